@@ -1,0 +1,1 @@
+"""The typed intermediate representation: structured regions over SSA values."""

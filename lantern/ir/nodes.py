@@ -1,0 +1,188 @@
+"""Values, operations and blocks, and walks over them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from lantern.errors import NOWHERE, Location
+from lantern.ir.types import BOOL, INT, Array, Sizes, Tensor, Type, is_scalar
+
+if TYPE_CHECKING:
+    from lantern.ir.builder import Primitive
+
+
+class Value:
+    """An SSA value: the result of `op`, or a block's parameter if `op` is None."""
+
+    __slots__ = ("__weakref__", "name", "op", "type")
+
+    def __init__(self, type: Type, name: str = "", op: Op | None = None) -> None:
+        self.type = type
+        self.name = name
+        self.op = op
+
+    @property
+    def elements(self) -> Tensor | Array:
+        assert isinstance(self.type, Tensor | Array), f"{self.type} has no elements"
+        return self.type
+
+    @property
+    def layout(self) -> Array:
+        assert isinstance(self.type, Array), f"{self.type} has no layout"
+        return self.type
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.elements.dtype
+
+    @property
+    def shape(self) -> Sizes:
+        return self.elements.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.elements.shape)
+
+    def made_by(self, *primitives: Primitive) -> Op | None:
+        return self.op if self.op is not None and self.op.primitive in primitives else None
+
+    def __repr__(self) -> str:
+        return f"<{self.name or 'value'}: {self.type}>"
+
+
+class Constant(Value):
+    """A literal, in scope everywhere. Equal literals are one object."""
+
+    __slots__ = ("literal",)
+
+    def __init__(self, type: Type, literal: Any) -> None:
+        super().__init__(type)
+        self.literal = literal
+
+
+_constants: WeakValueDictionary[tuple[np.dtype, bytes], Constant] = WeakValueDictionary()
+
+
+def constant(number: Any, dtype: np.dtype = INT) -> Constant:
+    with np.errstate(all="ignore"):
+        scalar = dtype.type(number)
+    key = dtype, scalar.tobytes()
+    return _constants.get(key) or _constants.setdefault(key, Constant(Tensor(dtype), scalar.item()))
+
+
+def undefined(type: Type) -> Constant:
+    """A placeholder for a path on which the value is not used. It reads as zeros and owns nothing."""
+    return constant(0, type.dtype) if isinstance(type, Tensor) and is_scalar(type) else Constant(type, None)
+
+
+def literal(value: Value) -> Any:
+    """The number that a value is known to be, or None."""
+    return value.literal if isinstance(value, Constant) else None
+
+
+TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
+ZERO, ONE = constant(0), constant(1)
+
+
+@dataclass(eq=False)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+
+
+@dataclass(eq=False, repr=False)
+class Op:
+    primitive: Primitive
+    operands: list[Value]
+    attrs: dict[str, Any] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    location: Location = NOWHERE
+    results: list[Value] = field(default_factory=list)
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    def add_result(self, type: Type, name: str = "") -> Value:
+        self.results.append(Value(type, name, self))
+        return self.results[-1]
+
+    def __repr__(self) -> str:
+        return f"<{self.primitive.name} from line {self.location.line}>"
+
+
+@dataclass(eq=False)
+class Program:
+    name: str
+    body: Block
+    inputs_overlap: bool = False  # whether input arrays may share memory with one that is written
+
+
+def walk(block: Block) -> Iterator[Op]:
+    """Every operation, each before those in its regions."""
+    pending = [iter(block.ops)]
+    while pending:
+        for op in pending[-1]:
+            yield op
+            if op.blocks:
+                pending += [iter(inner.ops) for inner in reversed(op.blocks)]
+                break
+        else:
+            pending.pop()
+
+
+def blocks_of(block: Block) -> Iterator[Block]:
+    """The block itself and all inside it, outer ones first."""
+    yield block
+    for op in walk(block):
+        yield from op.blocks
+
+
+def defined_in(block: Block) -> list[Value]:
+    """The values whose scope is exactly this block."""
+    return block.params + [result for op in block.ops for result in op.results]
+
+
+def uses_in(block: Block) -> Iterator[Value]:
+    for inner in blocks_of(block):
+        for op in inner.ops:
+            yield from op.operands
+        yield from inner.outputs
+
+
+def free_values(block: Block) -> list[Value]:
+    """What a block uses from outside, in a stable order."""
+    inside = {value for inner in blocks_of(block) for value in defined_in(inner)}
+    return list(dict.fromkeys(v for v in uses_in(block) if v not in inside and not isinstance(v, Constant)))
+
+
+def inputs_of(op: Op) -> list[Value]:
+    """An operation's operands and what its regions capture."""
+    captured = [value for block in op.blocks for value in free_values(block) if value.op is not op]
+    return op.operands + captured
+
+
+def replaced(values: Iterable[Value], mapping: Mapping[Value, Value]) -> list[Value]:
+    return [mapping.get(value, value) for value in values]
+
+
+def substitute(block: Block, mapping: Mapping[Value, Value]) -> None:
+    for inner in blocks_of(block):
+        inner.outputs = replaced(inner.outputs, mapping)
+        for op in inner.ops:
+            op.operands = replaced(op.operands, mapping)
+
+
+def fresh_like(values: Sequence[Value]) -> list[Value]:
+    return [Value(value.type, value.name) for value in values]
+
+
+def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
+    return tuple(value.type for value in values)

@@ -1,0 +1,149 @@
+"""The types of IR values.
+
+A size or stride is an `int` where the compiler knows it and `None` where only the running program does.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+Sizes = tuple[int | None, ...]
+
+BOOL = np.dtype(np.bool_)
+INT = np.dtype(np.int64)
+FLOAT = np.dtype(np.float64)
+DTYPES = tuple(np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split())
+
+
+def known_size(shape: Sizes) -> int | None:
+    return None if None in shape else math.prod(size or 0 for size in shape)
+
+
+def c_strides(shape: Sizes) -> Sizes:
+    return tuple(known_size(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def common(first: Sizes, second: Sizes) -> Sizes:
+    """What is known of sizes that may be either."""
+    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+
+def _spell(sizes: Sizes) -> str:
+    return ", ".join("?" if size is None else str(size) for size in sizes)
+
+
+def _spell_elements(dtype: np.dtype, shape: Sizes, device: str) -> str:
+    name = "bool" if dtype == BOOL else f"{dtype.kind}{8 * dtype.itemsize}"
+    return name + (f"[{_spell(shape)}]" if shape else "") + ("" if device == "cpu" else f"@{device}")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An immutable value. With no axes, it is a scalar."""
+
+    dtype: np.dtype
+    shape: Sizes = ()
+    device: str = "cpu"
+
+    def __str__(self) -> str:
+        return _spell_elements(self.dtype, self.shape, self.device)
+
+
+@dataclass(frozen=True)
+class Array:
+    """A reference: a strided view of a mutable buffer. Strides count elements."""
+
+    dtype: np.dtype
+    shape: Sizes
+    strides: Sizes
+    contiguous: bool  # known to be in C order without gaps, which unknown strides cannot say
+    device: str = "cpu"
+
+    @staticmethod
+    def dense(dtype: np.dtype, shape: Sizes, device: str = "cpu") -> Array:
+        return Array(dtype, shape, c_strides(shape), True, device)
+
+    def __str__(self) -> str:
+        layout = "" if self.contiguous else f"{{{_spell(self.strides)}}}"
+        return f"&{_spell_elements(self.dtype, self.shape, self.device)}{layout}"
+
+
+@dataclass(eq=False)
+class Table:
+    """A nullable reference to mutable rows of named fields. A record is a table of one row.
+
+    Tables are nominal, so a field can refer to its own table.
+    """
+
+    name: str
+    fields: list[tuple[str, Type]] = field(default_factory=list, repr=False)
+
+    def __str__(self) -> str:
+        return f"&{self.name}"
+
+
+@dataclass(frozen=True)
+class Function:
+    """A local function. It can be passed down, but never returned or stored."""
+
+    params: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"fn({', '.join(map(str, self.params))}) -> ({', '.join(map(str, self.results))})"
+
+
+Type = Tensor | Array | Table | Function
+
+
+def is_scalar(type: Type) -> bool:
+    return isinstance(type, Tensor) and not type.shape
+
+
+def is_tensor(type: Type) -> bool:
+    """Whether it is a value with at least one axis."""
+    return isinstance(type, Tensor) and bool(type.shape)
+
+
+def is_reference(type: Type) -> bool:
+    return isinstance(type, Array | Table)
+
+
+def has_adjoint(type: Type) -> bool:
+    """Whether derivatives flow through it as values; references have shadows instead."""
+    return isinstance(type, Tensor) and type.dtype.kind == "f"
+
+
+def words(type: Type) -> int:
+    """The 8-byte words that it takes in a table's row or a message to Python."""
+    return 2 + 2 * len(type.shape) if isinstance(type, Array) else 1
+
+
+def reachable_tables(types: list[Type]) -> list[Table]:
+    found: dict[Table, None] = {}
+    pending = list(types)
+    while pending:
+        type = pending.pop()
+        if isinstance(type, Table) and type not in found:
+            found[type] = None
+            pending += [held for _, held in type.fields]
+    return list(found)
+
+
+def fits(given: Type, wanted: Type) -> bool:
+    """Whether a value of one type may stand where the other is declared."""
+    if isinstance(given, Function) and isinstance(wanted, Function):
+        ours, theirs = given.params + given.results, wanted.params + wanted.results
+        return len(ours) == len(theirs) and all(map(fits, ours, theirs))
+    if not isinstance(given, Tensor | Array) or not isinstance(wanted, Tensor | Array):
+        return given is wanted
+    if (type(given), given.dtype, given.device) != (type(wanted), wanted.dtype, wanted.device):
+        return False
+    if isinstance(given, Array) and isinstance(wanted, Array) and wanted.contiguous and not given.contiguous:
+        return False
+    return len(given.shape) == len(wanted.shape) and all(
+        a == b or a is None or b is None for a, b in zip(given.shape, wanted.shape, strict=True)
+    )

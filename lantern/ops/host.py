@@ -1,0 +1,53 @@
+"""Operations that Python sees: errors, and messages such as a `print` or a change to an argument."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lantern.errors import Location
+from lantern.ir.builder import Effect, resolved
+from lantern.ir.nodes import TRUE, Value
+from lantern.ir.types import BOOL, Tensor, is_tensor
+from lantern.ops.elementwise import assume
+from lantern.ops.rules import Operation
+
+
+@dataclass(eq=False)
+class Message:
+    """What Python does with the operands of a `check` or `send`."""
+
+    label: str
+    layout: Any  # how the runtime makes one Python object of the operands
+    receive: Callable[[Any], Any]
+    calls: tuple[Location, ...]
+    # Messages with a slot wait for the end of the call, and only the last one sent to each slot is delivered.
+    slot: int | None = None
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class _Check(Operation):
+    """Unless the condition holds, end the call with the exception that the message makes."""
+
+    name, effect = "check", Effect.ORDERED
+
+    def infer(self, condition: Value, *operands: Value, message: Message) -> None:
+        assert condition.type == Tensor(BOOL) and not any(is_tensor(x.type) for x in operands)
+
+    def emit(self, operands: Any, attrs: dict[str, Any]) -> None:
+        if (condition := resolved(operands[0])) is not TRUE:
+            super().emit([condition, *operands[1:]], attrs)
+            assume(condition, True)
+
+
+class _Send(Operation):
+    name, effect = "send", Effect.ORDERED
+
+    def infer(self, *operands: Value, message: Message) -> None:
+        assert not any(is_tensor(x.type) for x in operands)
+
+
+check, send = _Check(), _Send()

@@ -1,0 +1,99 @@
+"""The operations that delimit a differentiation, and those that find the adjoints of memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lantern.ir.builder import Effect, Primitive
+from lantern.ir.nodes import Op, Value, types_of
+from lantern.ir.types import INT, Array, Table, Tensor, Type, has_adjoint
+from lantern.ops.control import assert_fit
+from lantern.ops.rules import Operation, Sweep
+from lantern.ops.views import dim
+
+
+@dataclass(eq=False)
+class Level:
+    """One differentiation in a program. Each has shadows of its own, so nested ones cannot be confused."""
+
+    number: int
+    tables: list[Table] = field(default_factory=list)  # those whose contents are differentiated
+    refuse_overlap: Callable[[Value], None] = lambda overlapping: None  # emits the check
+    shadow_tables: dict[Table, Table] = field(default_factory=dict)
+
+    def shadow_table(self, table: Table) -> Table:
+        """A table of the same layout, of which only the floats are used."""
+        if table not in self.shadow_tables:
+            self.shadow_tables[table] = Table(f"d_{table.name}", table.fields)
+        return self.shadow_tables[table]
+
+    def __str__(self) -> str:
+        return str(self.number)
+
+
+class _Epoch(Operation):
+    """A number that tells this run of a differentiation from its earlier runs."""
+
+    name, effect = "epoch", Effect.FRESH
+
+    def infer(self) -> Type:
+        return Tensor(INT)
+
+
+class _Alias(Operation):
+    borrows = True
+
+    def infer(self, x: Value, epoch: Value, *, level: Level) -> Type:
+        return level.shadow_table(x.type) if isinstance(x.type, Table) else x.layout
+
+    def size(self, op: Op, axis: int) -> Value:
+        return dim(op.operands[0], axis=axis)
+
+    def adjoint(self, op: Op, sweep: Sweep) -> None:
+        """It moves no data."""
+
+
+class _Shadow(_Alias):
+    """The same view of the buffer's shadow, which comes into being, as zeros, the first time that it is asked for."""
+
+    name, cheap = "shadow", True
+
+
+class _Fork(_Alias):
+    """The same memory, with a shadow of its own at this level and the original's at every other."""
+
+    name, effect, borrows = "fork", Effect.FRESH, False
+
+
+class _Gradient(Primitive):
+    """`gradient(epoch, *leaves)` runs `block(*leaves) -> (y, *others)` and gives `(*dy/dleaves, *others)`."""
+
+    name, effect = "gradient", Effect.REGIONS
+
+    def check(self, op: Op) -> None:
+        (body,) = op.blocks
+        assert_fit(op.operands[1:], types_of(body.params))
+        assert has_adjoint(body.outputs[0].type)
+        assert_fit(body.outputs[1:], types_of(op.results[len(body.params) :]))
+
+
+class _Marker(Primitive):
+    """Staging brackets a differentiated call with two of these, which `ad.delimit` turns into a `gradient`."""
+
+    effect = Effect.ORDERED
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def check(self, op: Op) -> Any:
+        assert isinstance(op.attrs["level"], Level)
+
+
+epoch, shadow, fork, gradient = _Epoch(), _Shadow(), _Fork(), _Gradient()
+begin_gradient, end_gradient = _Marker("begin_gradient"), _Marker("end_gradient")
+
+
+def gradient_type(leaf: Value) -> Type:
+    return Array.dense(leaf.dtype, leaf.shape, leaf.type.device) if isinstance(leaf.type, Array) else leaf.type

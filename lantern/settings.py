@@ -1,0 +1,47 @@
+"""The environment variables that configure Lantern."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+
+BACKENDS = ("cpp",)
+
+
+def disabled() -> bool:
+    return os.environ.get("LANTERN_DISABLE", "") not in ("", "0")
+
+
+def backend(requested: str | None) -> str:
+    name = requested or os.environ.get("LANTERN_BACKEND") or "cpp"
+    if name not in BACKENDS:
+        raise ValueError(f"unknown back end {name!r}; Lantern has {', '.join(map(repr, BACKENDS))}")
+    return name
+
+
+def cache_dir() -> Path:
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("LANTERN_CACHE_DIR") or user_cache_dir("lantern")).expanduser().absolute()
+
+
+def compiler_command() -> list[str]:
+    return shlex.split(os.environ.get("CXX", "")) or ["c++"]
+
+
+def num_threads() -> int:
+    return _positive_integer("LANTERN_NUM_THREADS", len(os.sched_getaffinity(0)))
+
+
+def stack_limit() -> int:
+    return _positive_integer("LANTERN_STACK_LIMIT", 4 << 30)
+
+
+def _positive_integer(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    if not text:
+        return default
+    if not text.isdecimal() or not 0 < int(text) < 2**62:
+        raise ValueError(f"{name} must be a positive whole number, not {text!r}")
+    return int(text)
