@@ -1,0 +1,157 @@
+// Functions for the bodies of vectorised loops. They are scalar code without branches, tables or calls, so the
+// compiler can run them on every lane at once. No standard header is included, as in scalar.h.
+#pragma once
+
+#include "scalar.h"
+
+#define LT_LANE [[gnu::always_inline]] inline
+
+namespace lt::lanes {
+namespace detail {
+
+// The series are Chebyshev fits, lowest power first:
+//   exp_series(r) = (e^r - 1 - r) / r^2        for |r| <= log(2) / 2,
+//   log_series(s^2) = (2 atanh(s) - 2 s) / s^3  for |s| <= (sqrt(2) - 1) / (sqrt(2) + 1).
+// `ln2_high` is short enough that its product with any exponent is exact, with or without FMA.
+template <class T> struct Format;
+
+template <> struct Format<float> {
+    using Bits = u32;
+    static constexpr int fraction_bits = 23, bias = 127;
+    static constexpr float epsilon = 0x1p-23f, least_normal = 0x1p-126f;
+    static constexpr float ln2_high = 0x1.62e4p-1f, ln2_low = 1.4286068e-06f;
+    static constexpr float exp_underflowed = -105, exp_overflowed = 89, exp_negligible = -20;
+    static constexpr float exp_series[] = {0.5f, 0.16666576f, 0.041666552f, 0.008363233f, 0.001392625f};
+    static constexpr float log_series[] = {0.66666687f, 0.3998876f, 0.29580986f};
+};
+
+template <> struct Format<double> {
+    using Bits = u64;
+    static constexpr int fraction_bits = 52, bias = 1023;
+    static constexpr double epsilon = 0x1p-52, least_normal = 0x1p-1022;
+    static constexpr double ln2_high = 0x1.62e42fefa2p-1, ln2_low = 7.371002565167799e-13;
+    static constexpr double exp_underflowed = -746, exp_overflowed = 710, exp_negligible = -40;
+    static constexpr double exp_series[] = {
+        0.5000000000000001,     0.16666666666666669,    0.041666666666623824,   0.008333333333330039,
+        0.0013888888917367081,  0.00019841269863171557, 2.4801521057868204e-05, 2.7557268276905696e-06,
+        2.7620201591031547e-07, 2.5100472505694996e-08};
+    static constexpr double log_series[] = {0.666666666666667,   0.3999999999989889, 0.28571428626253836,
+                                            0.22222211089379496, 0.1818289243253687, 0.15331611722055008,
+                                            0.14617807153417325};
+};
+
+template <class T> using Bits = typename Format<T>::Bits;
+
+template <class T> LT_LANE Bits<T> to_bits(T x) { return __builtin_bit_cast(Bits<T>, x); }
+template <class T> LT_LANE T from_bits(Bits<T> bits) { return __builtin_bit_cast(T, bits); }
+
+// 2^(exponent - bias). Bits of `exponent` above the sign's position are ignored.
+template <class T> LT_LANE T from_biased_exponent(Bits<T> exponent) {
+    return from_bits<T>(exponent << Format<T>::fraction_bits);
+}
+
+// Without the instruction, the builtin would be a call to libm.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA)
+LT_LANE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+LT_LANE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+#else
+template <class T> LT_LANE T multiply_add(T a, T b, T c) { return a * b + c; }
+#endif
+
+// Horner's rule on pairs of terms, which halves the dependency chain: loops here are often only a few vectors long.
+template <int first = 0, class T, int size> LT_LANE T polynomial(const T (&coefficients)[size], T x, T square) {
+    if constexpr (first + 1 == size) {
+        return coefficients[first];
+    } else {
+        T pair = multiply_add(coefficients[first + 1], x, coefficients[first]);
+        if constexpr (first + 2 == size) return pair;
+        else return multiply_add(polynomial<first + 2>(coefficients, x, square), square, pair);
+    }
+}
+
+// Both keep a NaN in `x`.
+template <class T> LT_LANE T at_most(T x, T limit) { return limit < x ? limit : x; }
+template <class T> LT_LANE T at_least(T x, T limit) { return limit > x ? limit : x; }
+
+// e^x = 2^n (1 + excess), where the low bits of `exponent` hold n + offset.
+template <class T> struct Exponential {
+    Bits<T> exponent;
+    T excess;
+};
+
+template <class T> LT_LANE Exponential<T> split_exponential(T x, int offset) {
+    using F = Format<T>;
+    // Adding this rounds to a whole number and leaves it in the low bits. AVX2 cannot convert doubles to longs.
+    T rounder = T(1.5) / F::epsilon + T(offset);
+    T rounded = multiply_add(x, T(1.4426950408889634), rounder);
+    T n = rounded - rounder;
+    T r = multiply_add(n, -F::ln2_low, multiply_add(n, -F::ln2_high, x));
+    T square = r * r;
+    return {to_bits(rounded), multiply_add(polynomial(F::exp_series, r, square), square, r)};
+}
+
+}  // namespace detail
+
+template <class T> LT_LANE T chain(T a, T b) {
+    T product = a * b;
+    return ((product != product) & ((a == 0) | (b == 0))) ? T(0) : product;
+}
+
+template <class T> LT_LANE T exp(T x) {
+    using namespace detail;
+    using F = Format<T>;
+    auto [exponent, excess] = split_exponential(at_least(at_most(x, F::exp_overflowed), F::exp_underflowed),
+                                                2 * F::bias);
+    // Each half of 2^n is a normal number, so the last product alone overflows or rounds to a subnormal.
+    Bits<T> half = exponent >> 1;
+    T scale = from_biased_exponent<T>(half);
+    return multiply_add(excess, scale, scale) * from_biased_exponent<T>(exponent - half);
+}
+
+template <class T> LT_LANE T expm1(T x) {
+    using namespace detail;
+    using F = Format<T>;
+    // Computes half the result, because 2^n overflows slightly before e^x does.
+    auto [exponent, excess] = split_exponential(at_least(at_most(x, F::exp_overflowed), F::exp_negligible),
+                                                F::bias - 1);
+    T scale = from_biased_exponent<T>(exponent);
+    T half = multiply_add(excess, scale, scale - T(0.5));
+    // Halving would lose the last bit of a subnormal, and the sum the sign of a zero.
+    return absolute(x) < F::epsilon / 4 ? x : half + half;
+}
+
+template <class T> LT_LANE T tanh(T x) {
+    using namespace detail;
+    using F = Format<T>;
+    auto [exponent, excess] = split_exponential(at_least(T(-2) * absolute(x), F::exp_negligible), F::bias);
+    T scale = from_biased_exponent<T>(exponent);
+    // (e^-2|x| - 1) / (e^-2|x| + 1), with neither side computed from the other's rounded value.
+    return copysign(multiply_add(excess, scale, scale - 1) / multiply_add(excess, scale, scale + 1), x);
+}
+
+template <class T> LT_LANE T log(T x) {
+    using namespace detail;
+    using F = Format<T>;
+    constexpr T whole = 1 / F::epsilon;  // The last bit of this number is worth 1.
+    bool subnormal = x < F::least_normal;
+    T normal = x * (subnormal ? whole : T(1));
+
+    // normal = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    Bits<T> root_half = to_bits(T(0.7071067811865476));
+    Bits<T> shifted = to_bits(normal) + (to_bits(T(1)) - root_half);
+    T f = from_bits<T>((shifted & ((Bits<T>(1) << F::fraction_bits) - 1)) + root_half) - 1;
+    T n = from_bits<T>((shifted >> F::fraction_bits) | to_bits(whole)) -
+          (subnormal ? whole + (F::bias + F::fraction_bits) : whole + F::bias);
+
+    // log(1 + f) = 2 atanh(s), and writing 2 s as f - s f keeps the division's error out of the leading term.
+    T s = f / (f + 2), square = s * s;
+    T correction = multiply_add(polynomial(F::log_series, square, square * square), square, -f);
+    T result = multiply_add(n, F::ln2_high, f) + multiply_add(s, correction, n * F::ln2_low);
+
+    T special = x == 0 ? -infinity<T> : x < 0 ? nan<T> : x;
+    return ((x > 0) & (x < infinity<T>)) ? result : special;
+}
+
+}  // namespace lt::lanes
+
+#undef LT_LANE

@@ -1,0 +1,281 @@
+// NumPy's ufuncs on single values, defined for every input: nothing here traps or has undefined behaviour.
+// Every generated program includes this file, so it includes no standard header: they would dominate compile time.
+#pragma once
+
+namespace lt {
+
+using i8 = __INT8_TYPE__;
+using i16 = __INT16_TYPE__;
+using i32 = __INT32_TYPE__;
+using u8 = __UINT8_TYPE__;
+using u16 = __UINT16_TYPE__;
+using u32 = __UINT32_TYPE__;
+using u64 = unsigned long;
+static_assert(sizeof(long) == 8, "generated code spells int64 as long");
+
+template <class T> inline constexpr T nan = T(__builtin_nan(""));
+template <class T> inline constexpr T infinity = T(__builtin_inf());
+inline constexpr long least_long = -__LONG_MAX__ - 1;
+
+namespace detail {
+
+template <class T> inline constexpr bool is_float = false;
+template <> inline constexpr bool is_float<float> = true;
+template <> inline constexpr bool is_float<double> = true;
+template <class T> inline constexpr bool is_signed = T(-1) < T(0);
+template <class T> inline constexpr bool is_bool = false;
+template <> inline constexpr bool is_bool<bool> = true;
+
+template <class T> T wrapping_negate(T x) { return T(u64(0) - u64(x)); }
+
+// Clang has no builtin for these, and plain lgamma writes the global `signgam`.
+extern "C" double lgamma_r(double, int*) noexcept;
+extern "C" float lgammaf_r(float, int*) noexcept;
+
+}  // namespace detail
+
+#define LT_UNARY(name, libm)                                      \
+    inline float name(float x) { return __builtin_##libm##f(x); } \
+    inline double name(double x) { return __builtin_##libm(x); }
+#define LT_BINARY(name, libm)                                                 \
+    inline float name(float a, float b) { return __builtin_##libm##f(a, b); } \
+    inline double name(double a, double b) { return __builtin_##libm(a, b); }
+
+LT_UNARY(absolute, fabs)
+LT_UNARY(floor, floor)
+LT_UNARY(ceil, ceil)
+LT_UNARY(trunc, trunc)
+LT_UNARY(rint, rint)
+LT_UNARY(sqrt, sqrt)
+LT_UNARY(cbrt, cbrt)
+LT_UNARY(exp, exp)
+LT_UNARY(exp2, exp2)
+LT_UNARY(expm1, expm1)
+LT_UNARY(log, log)
+LT_UNARY(log2, log2)
+LT_UNARY(log10, log10)
+LT_UNARY(log1p, log1p)
+LT_UNARY(sin, sin)
+LT_UNARY(cos, cos)
+LT_UNARY(tan, tan)
+LT_UNARY(arcsin, asin)
+LT_UNARY(arccos, acos)
+LT_UNARY(arctan, atan)
+LT_UNARY(sinh, sinh)
+LT_UNARY(cosh, cosh)
+LT_UNARY(tanh, tanh)
+LT_UNARY(arcsinh, asinh)
+LT_UNARY(arccosh, acosh)
+LT_UNARY(arctanh, atanh)
+LT_UNARY(erf, erf)
+LT_UNARY(erfc, erfc)
+LT_UNARY(gamma, tgamma)
+LT_BINARY(copysign, copysign)
+LT_BINARY(nextafter, nextafter)
+LT_BINARY(arctan2, atan2)
+LT_BINARY(hypot, hypot)
+LT_BINARY(fmod, fmod)
+LT_BINARY(power, pow)
+
+#undef LT_UNARY
+#undef LT_BINARY
+
+inline float lgamma(float x) {
+    int sign;
+    return detail::lgammaf_r(x, &sign);
+}
+
+inline double lgamma(double x) {
+    int sign;
+    return detail::lgamma_r(x, &sign);
+}
+
+// Where a template shares its name with the overloads above, only integers reach it.
+template <class T> T floor(T x) { return x; }
+template <class T> T ceil(T x) { return x; }
+template <class T> T trunc(T x) { return x; }
+template <class T> T rint(T x) { return x; }
+
+template <class T> T absolute(T x) {
+    if constexpr (detail::is_signed<T>) return x < 0 ? detail::wrapping_negate(x) : x;
+    else return x;
+}
+
+template <class T> T fmod(T a, T b) {
+    // The least integer divided by -1 traps on x86, even when only the remainder is wanted.
+    if (b == 0 || (detail::is_signed<T> && b == T(-1))) return 0;
+    return T(a % b);
+}
+
+template <class T> T power(T base, T exponent) {
+    if constexpr (detail::is_signed<T>) {
+        if (exponent < 0) return 0;
+    }
+    u64 result = 1, square = u64(base);
+    for (u64 bits = u64(exponent); bits != 0; bits >>= 1, square *= square) {
+        if (bits & 1) result *= square;
+    }
+    return T(result);
+}
+
+template <class T> T remainder(T a, T b) {
+    T rest = fmod(a, b);
+    if constexpr (detail::is_float<T>) {
+        if (rest == 0) return copysign(T(0), b);
+    }
+    if constexpr (detail::is_signed<T>) {
+        if (rest != 0 && (rest < 0) != (b < 0)) return T(rest + b);
+    }
+    return rest;
+}
+
+template <class T> T floor_divide(T a, T b) {
+    if constexpr (detail::is_float<T>) {
+        if (b == 0) return a / b;
+        // floor(a / b) would disagree with `remainder` when the quotient rounds up to a whole number, as in 1 // 0.1.
+        T rest = fmod(a, b);
+        T quotient = (a - rest) / b;
+        if (rest != 0 && (rest < 0) != (b < 0)) quotient -= 1;
+        if (quotient == 0) return copysign(T(0), a / b);
+        T whole = floor(quotient);
+        return quotient - whole > T(0.5) ? whole + 1 : whole;
+    } else if constexpr (detail::is_signed<T>) {
+        if (b == 0) return 0;
+        if (b == -1) return detail::wrapping_negate(a);
+        return T(a / b - (a % b != 0 && (a < 0) != (b < 0)));
+    } else {
+        return b == 0 ? T(0) : T(a / b);
+    }
+}
+
+template <class T> T sign(T x) {
+    if constexpr (detail::is_float<T>) return x > 0 ? T(1) : x < 0 ? T(-1) : x == 0 ? T(0) : x;
+    else if constexpr (detail::is_signed<T>) return T((x > 0) - (x < 0));
+    else return T(x != 0);
+}
+
+// The first selection already yields a NaN in `b`, so only `a` needs a test.
+template <class T> T maximum(T a, T b) {
+    T larger = a > b ? a : b;
+    if constexpr (detail::is_float<T>) return a != a ? a : larger;
+    else return larger;
+}
+
+template <class T> T minimum(T a, T b) {
+    T smaller = a < b ? a : b;
+    if constexpr (detail::is_float<T>) return a != a ? a : smaller;
+    else return smaller;
+}
+
+inline bool maximum(bool a, bool b) { return a | b; }
+inline bool minimum(bool a, bool b) { return a & b; }
+
+// A negative count converts to a huge one, which shifts everything out, as in NumPy.
+template <class T> T left_shift(T x, T count) { return u64(count) < 8 * sizeof(T) ? T(u64(x) << count) : T(0); }
+
+template <class T> T right_shift(T x, T count) {
+    if (u64(count) < 8 * sizeof(T)) return T(x >> count);
+    if constexpr (detail::is_signed<T>) return x < 0 ? T(-1) : T(0);
+    else return 0;
+}
+
+// Follows x86, whose 32- and 64-bit conversions yield the least integer out of range; other types wrap that result.
+template <class I, class T> I truncate(T x) {
+    if constexpr (detail::is_bool<I>) {
+        return x != 0;
+    } else if constexpr (sizeof(I) < 4 || (sizeof(I) == 4 && detail::is_signed<I>)) {
+        return I(absolute(x) < T(0x1p31) ? i32(x) : -__INT32_MAX__ - 1);
+    } else {
+        if constexpr (sizeof(I) == 8 && !detail::is_signed<I>) {
+            if (x >= T(0x1p63)) return x < T(0x1p64) ? I(x) : I(0);
+        }
+        return I(absolute(x) < T(0x1p63) ? long(x) : least_long);
+    }
+}
+
+inline bool add_overflows(long a, long b) { return __builtin_add_overflow(a, b, &a); }
+inline bool subtract_overflows(long a, long b) { return __builtin_sub_overflow(a, b, &a); }
+inline bool multiply_overflows(long a, long b) { return __builtin_mul_overflow(a, b, &a); }
+
+inline bool power_overflows(long base, long exponent) {
+    for (long result = 1; exponent > 0; exponent >>= 1) {
+        if ((exponent & 1) && __builtin_mul_overflow(result, base, &result)) return true;
+        // The square after the last bit is never used, so it may overflow.
+        if (exponent > 1 && __builtin_mul_overflow(base, base, &base)) return true;
+    }
+    return false;
+}
+
+// The chain rule's product: a zero factor wins over an infinite or NaN one. Vectorised loops use `lanes::chain`.
+template <class T> [[gnu::always_inline]] inline T chain(T a, T b) {
+    T product = a * b;
+    if (__builtin_expect(product != product, 0)) {
+        // Keeps this a branch: a conditional move would make every user of the product wait for the test.
+        __asm__ volatile("");
+        if (a == 0 || b == 0) product = 0;
+    }
+    return product;
+}
+
+namespace detail {
+
+// B(2), B(4), ..., B(16): enough for double precision once the argument has been raised to `asymptotic_from`.
+inline constexpr double even_bernoulli[] = {1. / 6,  -1. / 30,     1. / 42, -1. / 30,
+                                            5. / 66, -691. / 2730, 7. / 6,  -3617. / 510};
+inline constexpr double asymptotic_from = 10;
+
+inline double digamma(double x) {
+    constexpr double pi = 3.141592653589793;
+    if (x == 0) return -1 / x;
+    double sum = 0;
+    if (x < 0) {
+        // Reducing before the multiplication by pi is exact, which keeps the accuracy near the poles.
+        double offset = x - rint(x);
+        if (offset == 0) return nan<double>;
+        sum = -pi / tan(pi * offset);
+        x = 1 - x;
+    }
+    for (; x < asymptotic_from; x += 1) sum -= 1 / x;
+    double inverse_square = 1 / (x * x), series = 0;
+    for (int k = 8; k > 0; --k) series = (series + even_bernoulli[k - 1] / (2 * k)) * inverse_square;
+    return sum + (log(x) - 0.5 / x - series);
+}
+
+// The sum of (x + k)^-s over k >= 0, for x > 0 and s > 1, by the Euler-Maclaurin formula.
+inline double hurwitz_zeta(double s, double x) {
+    double sum = 0;
+    for (; x < asymptotic_from + 2 * s; x += 1) {
+        double term = power(x, -s);
+        sum += term;
+        if (term <= sum * 0x1p-60) return sum;  // Bounds the loop for large s.
+    }
+    double series = 1 / (s - 1) + 0.5 / x, factor = s / (2 * x * x);
+    for (int k = 1; k <= 8; ++k) {
+        series += even_bernoulli[k - 1] * factor;
+        factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * x * x);
+    }
+    return sum + power(x, 1 - s) * series;
+}
+
+inline double polygamma(double n, double x) {
+    if (n == 0) return digamma(x);
+    if (!(n > 0)) return nan<double>;
+    double s = n + 1, parity = fmod(s, 2.0) == 0 ? 1 : -1, zeta;
+    if (!(x <= 0)) {
+        zeta = hurwitz_zeta(s, x);
+    } else if (x == floor(x)) {
+        zeta = infinity<double>;
+    } else {
+        // The sum over all whole k has period 1 in x; the terms with k < 0 are then taken out of it.
+        double periodic = hurwitz_zeta(s, x - floor(x)) + parity * hurwitz_zeta(s, ceil(x) - x);
+        zeta = periodic - parity * hurwitz_zeta(s, 1 - x);
+    }
+    return parity * gamma(s) * zeta;
+}
+
+}  // namespace detail
+
+// The n-th derivative of the digamma function, for whole n >= 0. Poles have the values that SciPy gives them.
+template <class T> T polygamma(T n, T x) { return T(detail::polygamma(n, x)); }
+
+}  // namespace lt
