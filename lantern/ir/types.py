@@ -80,6 +80,7 @@ class Table:
 
     name: str
     fields: list[tuple[str, Type]] = field(default_factory=list, repr=False)
+    write_once: bool = False  # whether each cell is put at most once, before any `get` of it
 
     def __str__(self) -> str:
         return f"&{self.name}"
@@ -141,8 +142,6 @@ def fits(given: Type, wanted: Type) -> bool:
     if not isinstance(given, Tensor | Array) or not isinstance(wanted, Tensor | Array):
         return given is wanted
     if (type(given), given.dtype, given.device) != (type(wanted), wanted.dtype, wanted.device):
-        return False
-    if isinstance(given, Array) and isinstance(wanted, Array) and wanted.contiguous and not given.contiguous:
         return False
     return len(given.shape) == len(wanted.shape) and all(
         a == b or a is None or b is None for a, b in zip(given.shape, wanted.shape, strict=True)

@@ -43,8 +43,6 @@ class _Epoch(Operation):
 
 
 class _Alias(Operation):
-    borrows = True
-
     def infer(self, x: Value, epoch: Value, *, level: Level) -> Type:
         return level.shadow_table(x.type) if isinstance(x.type, Table) else x.layout
 
@@ -58,13 +56,22 @@ class _Alias(Operation):
 class _Shadow(_Alias):
     """The same view of the buffer's shadow, which comes into being, as zeros, the first time that it is asked for."""
 
-    name, cheap = "shadow", True
+    name = "shadow"
 
 
 class _Fork(_Alias):
     """The same memory, with a shadow of its own at this level and the original's at every other."""
 
-    name, effect, borrows = "fork", Effect.FRESH, False
+    name, effect = "fork", Effect.FRESH
+
+
+class _Snapshot(Operation):
+    """A copy of a table and of all the tables that it reaches, each of which shares its original's shadow."""
+
+    name, effect = "snapshot", Effect.ORDERED
+
+    def infer(self, table: Value) -> Type:
+        return table.type
 
 
 class _Gradient(Primitive):
@@ -91,7 +98,7 @@ class _Marker(Primitive):
         assert isinstance(op.attrs["level"], Level)
 
 
-epoch, shadow, fork, gradient = _Epoch(), _Shadow(), _Fork(), _Gradient()
+epoch, shadow, fork, snapshot, gradient = _Epoch(), _Shadow(), _Fork(), _Snapshot(), _Gradient()
 begin_gradient, end_gradient = _Marker("begin_gradient"), _Marker("end_gradient")
 
 

@@ -19,7 +19,7 @@ class _NewTable(Operation):
 
     name, effect = "table", Effect.FRESH
 
-    def infer(self, rows: Value, *, of: Table, in_frame: bool = False) -> Type:
+    def infer(self, rows: Value, *, of: Table, chunk: bool = False, in_frame: bool = False) -> Type:
         assert rows.type == Tensor(INT) and not any(is_tensor(type) for _, type in of.fields)
         return of
 

@@ -144,7 +144,7 @@ class _View(Operation):
         base, window = lowering.elements(op.operands[0]), window_of(op)
         if base.cost and any(literal(window.sizes[axis]) != 1 for axis in window.repeated_axes()):
             base = lowering.stored(op.operands[0])
-        if base.array is not None:
+        if base.array is not None and window.sizes:
             lowering.define(op.result, elements_of(window.of(base.array)))
             return
         at, loads = base.at, frozenset((array, False) for array, _ in base.loads)
@@ -229,6 +229,19 @@ class _Iota(Operation):
 
 
 dim, stride, view, reshape, iota = _Dim(), _Stride(), _View(), _Reshape(), _Iota()
+
+
+def root_of(x: Value) -> Value:
+    """The value that a chain of views starts from."""
+    while op := x.made_by(view, reshape):
+        x = op.operands[0]
+    return x
+
+
+def review(x: Value, root: Value) -> Value:
+    """Apply the views that lead to `x` to another root of the same shape."""
+    op = x.made_by(view, reshape)
+    return op.primitive(review(op.operands[0], root), *op.operands[1:], **op.attrs) if op else root
 
 
 def shape_of(x: Value) -> list[Value]:

@@ -1,0 +1,52 @@
+// What generated code and the runtime agree on. Like every header here, it includes no standard one: they are slow
+// to compile.
+#pragma once
+
+namespace lt {
+
+// Values cross the boundary in 8-byte words. A narrow number takes the first bytes of its word.
+using Word = long;
+
+// The header of a counted piece of memory. An array's elements or a table's rows follow it.
+struct alignas(64) Block {
+    long references;
+    char* base;         // where the bytes start, which is elsewhere for an argument or a fork
+    long bytes;
+    const long* row;    // for a table: words in a row, the number of references in it, and their offsets
+    Block* shadow;      // the first of its shadows
+    Block* next;        // the next shadow of the same block, or the next free block
+    Block* origin;      // whose shadows this block shares
+    long epoch : 40;    // for a shadow: the run that it belongs to
+    long level : 14;    // for a shadow, or a fork: the differentiation that it belongs to
+    long size_class : 9;
+    unsigned long is_argument : 1;
+};
+static_assert(sizeof(Block) == 64);
+
+template <class T>
+struct Strided {
+    const T* data;
+    long rows, columns, row_stride, column_stride;
+};
+
+// One call's state, and the runtime's services. A service that fails does not return: it jumps to the entry point.
+struct Context {
+    const char* stack_mark;
+    const volatile bool* attention;  // set now and then, so that a long call can look for Ctrl-C
+    long epoch;
+
+    void (*pass_stack_mark)(Context*);
+    void (*attend)(Context*);
+    Block* (*allocate)(Context*, long bytes, bool zeroed);
+    void (*destroy)(Context*, Block*);
+    Block* (*shadow)(Context*, Block*, long epoch, int level, long* offset);
+    Block* (*fork)(Context*, Block*, char* base, long bytes, int level);
+    Block* (*snapshot)(Context*, Block*);
+    void (*finish)(Context*, const Word*, long count);
+    void (*fail)(Context*, long site, const Word*, long count);
+    void (*send)(Context*, long site, const Word*, const bool* is_reference, long count);
+    void (*multiply_floats)(Context*, float* out, Strided<float>, Strided<float>, bool add);
+    void (*multiply_doubles)(Context*, double* out, Strided<double>, Strided<double>, bool add);
+};
+
+}  // namespace lt

@@ -1,0 +1,154 @@
+// Arrays and tables, their reference counts and their shadows.
+#pragma once
+
+#include "abi.h"
+
+namespace lt {
+
+template <class T, int Rank>
+struct Array {
+    Block* owner;  // null if the elements are in a frame
+    T* data;
+    long shape[Rank];
+    long strides[Rank];  // in elements
+};
+
+template <class T>
+struct Array<T, 0> {
+    Block* owner;
+    T* data;
+};
+
+template <class Row>
+struct Table {
+    Block* owner;
+    Row& operator[](long row) const { return reinterpret_cast<Row*>(owner + 1)[row]; }
+};
+
+// Stands for the rows of a table that lives in a frame. It is a macro because `alloca` must run in that frame.
+#define LANTERN_ROWS_IN_FRAME(Row, count) static_cast<Row*>(__builtin_alloca(sizeof(Row) * (count)))
+
+template <class Reference>
+inline void retain(const Reference& x) {
+    if (x.owner) ++x.owner->references;
+}
+
+template <class Reference>
+inline void release(Context* cx, const Reference& x) {
+    if (x.owner && --x.owner->references == 0) cx->destroy(cx, x.owner);
+}
+
+template <class Reference>
+inline void assign(Context* cx, Reference& cell, const Reference& x) {
+    retain(x);
+    release(cx, cell);
+    cell = x;
+}
+
+template <class T, class... Sizes>
+inline Array<T, sizeof...(Sizes)> dense(Block* owner, T* data, Sizes... sizes) {
+    constexpr int rank = sizeof...(Sizes);
+    if constexpr (rank == 0) {
+        return {owner, data};
+    } else {
+        Array<T, rank> array{owner, data, {sizes...}, {}};
+        long stride = 1;
+        for (int axis = rank - 1; axis >= 0; stride *= array.shape[axis--]) array.strides[axis] = stride;
+        return array;
+    }
+}
+
+// A count too large to hold comes out negative, which the runtime refuses.
+template <class... Sizes>
+inline long bytes_of(long bytes, Sizes... sizes) {
+    return (__builtin_mul_overflow(bytes, long{sizes}, &bytes) || ...) ? -1 : bytes;
+}
+
+template <class T, class... Sizes>
+inline auto empty(Context* cx, Sizes... sizes) {
+    Block* block = cx->allocate(cx, bytes_of(sizeof(T), sizes...), false);
+    return dense(block, reinterpret_cast<T*>(block + 1), sizes...);
+}
+
+template <class T, class... Sizes>
+inline auto zeros(Context* cx, Sizes... sizes) {
+    Block* block = cx->allocate(cx, bytes_of(sizeof(T), sizes...), true);
+    return dense(block, reinterpret_cast<T*>(block + 1), sizes...);
+}
+
+template <class T, class... Sizes>
+inline auto in_frame(T* storage, Sizes... sizes) {
+    return dense(nullptr, storage, sizes...);
+}
+
+// The value of a variable on a path that does not use it.
+template <class T, long Count, class... Sizes>
+inline auto undefined(Sizes... sizes) {
+    static T nothing[Count + 1];
+    return dense(nullptr, nothing, sizes...);
+}
+
+template <class T, int Rank, class... Sizes>
+inline auto reshape(const Array<T, Rank>& x, Sizes... sizes) {
+    return dense(x.owner, x.data, sizes...);
+}
+
+template <class Row>
+inline Table<Row> table(Context* cx, long rows) {
+    const bool holds_references = Row::layout[1] > 0;
+    Block* block = cx->allocate(cx, bytes_of(sizeof(Row), rows), holds_references);
+    block->row = Row::layout;
+    return {block};
+}
+
+struct Extent {
+    char *begin, *end;
+};
+
+template <class T, int Rank>
+inline Extent extent(const Array<T, Rank>& x) {
+    T *low = x.data, *high = x.data + 1;
+    if constexpr (Rank > 0) {
+        for (int axis = 0; axis < Rank; ++axis) {
+            if (x.shape[axis] == 0) return {reinterpret_cast<char*>(x.data), reinterpret_cast<char*>(x.data)};
+            (x.strides[axis] < 0 ? low : high) += (x.shape[axis] - 1) * x.strides[axis];
+        }
+    }
+    return {reinterpret_cast<char*>(low), reinterpret_cast<char*>(high)};
+}
+
+template <class A, class B>
+inline bool overlap(const A& a, const B& b) {
+    const Extent first = extent(a), second = extent(b);
+    return first.begin < first.end && second.begin < second.end && first.begin < second.end && second.begin < first.end;
+}
+
+template <class T, int Rank>
+inline Array<T, Rank> shadow(Context* cx, Array<T, Rank> x, long epoch, int level) {
+    if (x.owner) {
+        long offset;
+        x.owner = cx->shadow(cx, x.owner, epoch, level, &offset);
+        x.data = reinterpret_cast<T*>(reinterpret_cast<char*>(x.data) + offset);
+    }
+    return x;
+}
+
+template <class Row>
+inline Table<Row> shadow(Context* cx, Table<Row> x, long epoch, int level) {
+    long offset;
+    return {x.owner ? cx->shadow(cx, x.owner, epoch, level, &offset) : nullptr};
+}
+
+template <class T, int Rank>
+inline Array<T, Rank> fork(Context* cx, Array<T, Rank> x, long, int level) {
+    const Extent span = extent(x);
+    x.owner = cx->fork(cx, x.owner, span.begin, span.end - span.begin, level);
+    return x;
+}
+
+template <class Row>
+inline Table<Row> snapshot(Context* cx, Table<Row> x) {
+    return {x.owner ? cx->snapshot(cx, x.owner) : nullptr};
+}
+
+}  // namespace lt

@@ -1,0 +1,111 @@
+// The one header that generated code includes.
+#pragma once
+
+#include "lanes.h"
+#include "memory.h"
+
+namespace lt {
+
+// A local function or continuation: a code pointer and a pointer to what it captured, which stays in its maker's frame.
+template <class Signature>
+class Function;
+
+template <class Result, class... Params>
+class Function<Result(Params...)> {
+  public:
+    template <class Lambda>
+    void bind(const Lambda& lambda) {
+        frame = &lambda;
+        code = [](const void* captures, Params... params) { return (*static_cast<const Lambda*>(captures))(params...); };
+    }
+    Result operator()(Params... params) const { return code(frame, params...); }
+
+  private:
+    Result (*code)(const void*, Params...) = nullptr;
+    const void* frame = nullptr;
+};
+
+inline void poll(Context* cx) {
+    if (__builtin_expect(*cx->attention, 0)) cx->attend(cx);
+}
+
+// The runtime keeps a margin below the mark for the frame itself and for the libraries that it calls.
+[[gnu::always_inline]] inline void enter(Context* cx) {
+    const char here = 0;
+    if (__builtin_expect(reinterpret_cast<unsigned long>(&here) < reinterpret_cast<unsigned long>(cx->stack_mark), 0)) {
+        cx->pass_stack_mark(cx);
+    }
+    poll(cx);
+}
+
+// Both sides are computed, so that loops which hold it can be vectorised.
+template <class T>
+inline T select(bool condition, T chosen, T otherwise) {
+    return condition ? chosen : otherwise;
+}
+
+template <class T>
+inline T unpack(const Word* words) {
+    T value;
+    __builtin_memcpy(&value, words, sizeof value);
+    return value;
+}
+
+template <class... Values>
+struct Packed {
+    static constexpr long count = (((sizeof(Values) + 7) / 8) + ... + 0);
+    Word words[count + 1] = {};
+    bool is_reference[count + 1] = {};
+
+    explicit Packed(const Values&... values) {
+        [[maybe_unused]] long at = 0;
+        ((__builtin_memcpy(words + at, &values, sizeof values), is_reference[at] = __is_class(Values),
+          at += (sizeof values + 7) / 8),
+         ...);
+    }
+};
+
+template <class... Values>
+inline void finish(Context* cx, Values... values) {
+    const Packed<Values...> packed(values...);
+    cx->finish(cx, packed.words, packed.count);
+}
+
+template <class... Values>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Context* cx, long site, Values... values) {
+    const Packed<Values...> packed(values...);
+    cx->fail(cx, site, packed.words, packed.count);
+    __builtin_unreachable();
+}
+
+template <class... Values>
+inline void send(Context* cx, long site, Values... values) {
+    const Packed<Values...> packed(values...);
+    cx->send(cx, site, packed.words, packed.is_reference, packed.count);
+}
+
+constexpr bool store_in = false, add_to = true;
+
+template <class T>
+inline Strided<T> strided(const Array<T, 2>& x) {
+    return {x.data, x.shape[0], x.shape[1], x.strides[0], x.strides[1]};
+}
+
+template <class T>
+inline Strided<T> strided(const Array<T, 1>& column) {
+    return {column.data, column.shape[0], 1, column.strides[0], 1};
+}
+
+template <int Rank>
+inline void product(Context* cx, bool add, const Array<float, Rank>& out, const Array<float, 2>& a,
+                    const Array<float, Rank>& b) {
+    cx->multiply_floats(cx, out.data, strided(a), strided(b), add);
+}
+
+template <int Rank>
+inline void product(Context* cx, bool add, const Array<double, Rank>& out, const Array<double, 2>& a,
+                    const Array<double, Rank>& b) {
+    cx->multiply_doubles(cx, out.data, strided(a), strided(b), add);
+}
+
+}  // namespace lt

@@ -1,0 +1,156 @@
+#include "dispatcher.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "build.h"
+
+namespace lantern {
+namespace {
+
+unsigned long main_thread;
+
+// All that one call needs. These are reused, so that a call in the steady state allocates only its results.
+class Session final : Host {
+  public:
+    struct Recycle {
+        void operator()(Session* session) const {
+            session->clear();
+            idle().push_back(session);
+        }
+    };
+
+    // The GIL guards the idle list.
+    static std::unique_ptr<Session, Recycle> acquire() {
+        if (idle().empty()) idle().push_back(new Session);
+        Session* session = idle().back();
+        idle().pop_back();
+        return std::unique_ptr<Session, Recycle>(session);
+    }
+
+    void clear() {
+        loader.clear();
+        waiting_.clear();
+        call_.thrown = nullptr;
+        call_.pool.reset();
+    }
+
+    py::object run(const Version& version) {
+        version_ = &version;
+        const bool attentive = !version.is_brief && PyThread_get_thread_ident() == main_thread;
+        const auto go = [&] { return call_.run(version.entry, loader.words.data(), *this, version.stack_limit, attentive); };
+        const Outcome outcome = version.is_brief ? go() : without_gil(go);
+
+        Builder builder(call_.pool, loader, version.classes, true);
+        deliver_waiting(builder);
+        switch (outcome) {
+            case Outcome::finished:
+                return builder.build(*version.result, call_.words.data());
+            case Outcome::failed: {
+                const Site& site = version.sites[call_.failed_site];
+                const py::object error = site.receive(builder.build(*site.layout, call_.words.data()));
+                PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error.ptr())), error.ptr());
+                break;
+            }
+            case Outcome::too_deep:
+                PyErr_Format(PyExc_RecursionError,
+                             "maximum recursion depth exceeded: the call needs more than LANTERN_STACK_LIMIT (%ld bytes of "
+                             "stack) or more memory than there is", version.stack_limit);
+                break;
+            case Outcome::out_of_memory:
+                PyErr_SetString(PyExc_MemoryError, "the call needs more memory than this machine has");
+                break;
+            case Outcome::threw:
+                std::rethrow_exception(call_.thrown);
+        }
+        throw py::error_already_set();
+    }
+
+  private:
+    struct Waiting {
+        long slot, site;
+        std::vector<Word> words;
+        std::vector<Block*> held;
+    };
+
+    static std::vector<Session*>& idle() {
+        static auto* const sessions = new std::vector<Session*>;  // never destroyed: they hold Python objects
+        return *sessions;
+    }
+
+    template <class Function>
+    static Outcome without_gil(Function function) {
+        const py::gil_scoped_release released;
+        return function();
+    }
+
+    void attend() override {
+        const py::gil_scoped_acquire held;
+        if (PyErr_CheckSignals()) throw py::error_already_set();
+    }
+
+    void receive(long index, const Word* words, const bool* is_reference, long count) override {
+        const Site& site = version_->sites[index];
+        if (site.slot < 0) {
+            const py::gil_scoped_acquire held;
+            Builder builder(call_.pool, loader, version_->classes, false);
+            site.receive(builder.build(*site.layout, words));
+            return;
+        }
+        auto entry = std::find_if(waiting_.begin(), waiting_.end(), [&](const Waiting& x) { return x.slot == site.slot; });
+        Waiting& waiting = entry != waiting_.end() ? *entry : waiting_.emplace_back(Waiting{site.slot, index, {}, {}});
+        // The sender still holds what it sends, so releasing first cannot free any of it.
+        for (Block* block : waiting.held) call_.pool.release(block);
+        waiting.held.clear();
+        waiting.site = index;
+        waiting.words.assign(words, words + count);
+        for (long n = 0; n < count; ++n) {
+            if (is_reference[n] && words[n]) ++waiting.held.emplace_back(word_as<Block*>(words + n))->references;
+        }
+    }
+
+    void deliver_waiting(Builder& builder) {
+        for (const Waiting& waiting : waiting_) {
+            const Site& site = version_->sites[waiting.site];
+            site.receive(builder.build(*site.layout, waiting.words.data()));
+        }
+    }
+
+    Call call_;
+    const Version* version_ = nullptr;
+    std::vector<Waiting> waiting_;
+
+  public:
+    Loader loader{call_.pool};
+};
+
+}  // namespace
+
+void set_main_thread(unsigned long identity) { main_thread = identity; }
+
+// A library is never unloaded: another thread may be running it.
+Entry load_entry(const std::string& library_path) {
+    void* library = dlopen(library_path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* entry = library ? dlsym(library, "lantern_main") : nullptr;
+    if (!entry) {
+        PyErr_Format(PyExc_OSError, "cannot load compiled code: %s", dlerror());
+        throw py::error_already_set();
+    }
+    return reinterpret_cast<Entry>(entry);
+}
+
+py::object Dispatcher::call(py::handle given) {
+    const auto session = Session::acquire();
+    Miss miss = Miss::none_fits;
+    // By index, because another thread may add a version whenever Python code runs.
+    for (std::size_t n = versions_.size(); n-- > 0; session->clear()) {
+        const Version& version = *versions_[n];
+        if (!session->loader.load(version.steps, version.classes, version.input_words, given)) continue;
+        if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) return session->run(version);
+        miss = Miss::inputs_overlap;
+    }
+    return py::cast(miss);
+}
+
+}  // namespace lantern

@@ -1,0 +1,46 @@
+// The compiled versions of one function, and the path of a call through them.
+#pragma once
+
+#include <string>
+
+#include "load.h"
+
+namespace lantern {
+
+// What Python does with the operands of a `check` or `send`.
+struct Site {
+    std::shared_ptr<Layout> layout;
+    py::object receive;
+    long slot;  // negative to be delivered at once
+};
+
+struct Version {
+    Entry entry;
+    std::vector<Step> steps;
+    std::vector<HeapClass> classes;
+    long input_words;
+    std::shared_ptr<Layout> result;
+    std::vector<Site> sites;
+    long stack_limit;
+    bool inputs_overlap;
+    bool is_brief;  // too short to be worth releasing the GIL for
+};
+
+Entry load_entry(const std::string& library_path);
+
+enum class Miss { none_fits, inputs_overlap };
+
+class Dispatcher {
+  public:
+    void add(std::shared_ptr<Version> version) { versions_.push_back(std::move(version)); }
+    // The result of the newest version that fits, or a `Miss`.
+    py::object call(py::handle given);
+
+  private:
+    std::vector<std::shared_ptr<Version>> versions_;
+};
+
+// Only this thread runs Python's signal handlers.
+void set_main_thread(unsigned long identity);
+
+}  // namespace lantern

@@ -1,0 +1,66 @@
+// From Python objects to words: tests that a call's arguments and globals are what a program was compiled for.
+#pragma once
+
+#include <unordered_map>
+
+#include "layout.h"
+
+namespace lantern {
+
+enum class Fetch { given, constant, item, key, attribute, class_attribute };
+
+// Fetches one object into the next register, and tests it.
+struct Step {
+    Fetch fetch;
+    long source;
+    py::object key;
+    std::shared_ptr<Layout> layout;
+    bool differentiated;
+};
+
+class Loader {
+  public:
+    struct Node {
+        Block* table;
+        const HeapClass* heap_class;
+        py::object object;
+    };
+
+    explicit Loader(Pool& pool) : pool_(pool) {}
+
+    bool load(const std::vector<Step>& steps, const std::vector<HeapClass>& classes, long word_count, py::handle given);
+    // Whether an array that may be written overlaps another. If so, those that overlap now share their shadows.
+    bool unite_overlapping_arrays();
+    void clear();
+
+    // The array that an argument's block stands for.
+    static py::handle array_of(Block* argument) { return word_as<PyObject*>(rows_of(argument)); }
+
+    std::vector<Word> words;
+    std::vector<py::object> registers;
+    std::vector<Node> nodes;
+
+  private:
+    struct Argument {
+        Block* block;
+        bool written;
+        py::object array;
+    };
+
+    py::object fetch(const Step& step, py::handle given) const;
+    bool match(const Layout& layout, PyObject* object, Word* row);
+    bool match_array(const Layout& layout, PyObject* object, Word* row);
+    bool match_reference(const Layout& layout, PyObject* object, Word* row);
+    bool fill(Node node);
+    bool written_containers_are_distinct(const std::vector<Step>& steps) const;
+    Block* pinned(long bytes, const long* row);
+
+    Pool& pool_;
+    const std::vector<HeapClass>* classes_ = nullptr;
+    std::vector<Argument> arrays_;
+    // What is differentiated is loaded apart from the rest, so that `f(tree, tree)` has the gradient of one argument.
+    std::unordered_map<PyObject*, long> node_index_[2];
+    bool differentiated_ = false;
+};
+
+}  // namespace lantern

@@ -1,0 +1,64 @@
+#include <pybind11/stl.h>
+
+#include "../runtime/blas.h"
+#include "../runtime/products.h"
+#include "dispatcher.h"
+
+using namespace lantern;
+using namespace pybind11::literals;
+using Layouts = std::vector<std::shared_ptr<Layout>>;
+
+PYBIND11_MODULE(_runtime, module) {
+    module.attr("MISSING") = missing();
+    module.def("configure_blas", &configure_blas);
+    module.def("set_main_thread", &set_main_thread);
+
+    py::enum_<Kind>(module, "Kind")
+        .value("ANY", Kind::any)
+        .value("CONSTANT", Kind::constant)
+        .value("EQUAL", Kind::equal)
+        .value("KNOWN", Kind::known)
+        .value("INSTANCE", Kind::instance)
+        .value("NUMBER", Kind::number)
+        .value("ARRAY", Kind::array)
+        .value("SEQUENCE", Kind::sequence)
+        .value("DICT", Kind::dict)
+        .value("CHOICE", Kind::choice)
+        .value("REFERENCE", Kind::reference)
+        .value("CALL", Kind::call)
+        .value("SHARED", Kind::shared)
+        .value("GRADIENT", Kind::gradient);
+    py::enum_<Fetch>(module, "Fetch")
+        .value("GIVEN", Fetch::given)
+        .value("CONSTANT", Fetch::constant)
+        .value("ITEM", Fetch::item)
+        .value("KEY", Fetch::key)
+        .value("ATTRIBUTE", Fetch::attribute)
+        .value("CLASS_ATTRIBUTE", Fetch::class_attribute);
+    py::enum_<Miss>(module, "Miss").value("NONE_FITS", Miss::none_fits).value("INPUTS_OVERLAP", Miss::inputs_overlap);
+
+    py::class_<Layout, std::shared_ptr<Layout>>(module, "Layout")
+        .def(py::init([](Kind kind, py::object object, long at, long index, Layouts children, std::vector<long> sizes,
+                         char code, bool contiguous, bool writeable) {
+                 return Layout{kind, object, at, index, children, sizes, code == 'f', code == 'b', contiguous, writeable};
+             }),
+             "kind"_a, "object"_a = py::none(), "at"_a = 0, "index"_a = 0, "children"_a = Layouts{},
+             "sizes"_a = std::vector<long>{}, "code"_a = ' ', "contiguous"_a = false, "writeable"_a = false)
+        .def_readonly("kind", &Layout::kind)
+        .def_readonly("at", &Layout::at)
+        .def_readonly("children", &Layout::children)
+        .def_readwrite("written", &Layout::written);
+    py::class_<HeapClass>(module, "HeapClass")
+        .def(py::init<py::object, std::vector<py::object>, Layouts, std::vector<long>>());
+    py::class_<Step>(module, "Step").def(py::init<Fetch, long, py::object, std::shared_ptr<Layout>, bool>());
+    py::class_<Site>(module, "Site").def(py::init<std::shared_ptr<Layout>, py::object, long>());
+    py::class_<Version, std::shared_ptr<Version>>(module, "Version")
+        .def(py::init([](const std::string& library, std::vector<Step> steps, std::vector<HeapClass> classes, long input_words,
+                         std::shared_ptr<Layout> result, std::vector<Site> sites, long stack_limit, bool inputs_overlap,
+                         bool is_brief) {
+                 return Version{load_entry(library), steps, classes, input_words, result, sites, stack_limit, inputs_overlap, is_brief};
+             }),
+             "library"_a, "steps"_a, "classes"_a, "input_words"_a, "result"_a, "sites"_a, "stack_limit"_a, "inputs_overlap"_a,
+             "is_brief"_a);
+    py::class_<Dispatcher>(module, "Dispatcher").def(py::init<>()).def("add", &Dispatcher::add).def("call", &Dispatcher::call);
+}

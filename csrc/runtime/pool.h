@@ -1,0 +1,62 @@
+// The memory of one call. Everything in it is released at once when the call ends, however it ends.
+#pragma once
+
+#include <lantern/abi.h>
+
+#include <new>
+#include <unordered_set>
+#include <vector>
+
+namespace lantern {
+
+using lt::Block;
+
+// The call would take more memory than the machine has.
+struct Exhausted : std::bad_alloc {};
+
+class Pool {
+  public:
+    Pool() = default;
+    Pool(const Pool&) = delete;
+    ~Pool();
+
+    // The block has one reference.
+    Block* allocate(long bytes, bool zeroed);
+    // Frees a block whose count has reached zero, and what only it referred to.
+    void destroy(Block* block);
+    void release(Block* block) {
+        if (block && --block->references == 0) destroy(block);
+    }
+    void reset();
+
+    static bool is_large(const Block* block) { return block->size_class >= small_classes; }
+    // Lets a large block outlive the call. It must later go to `give_back`, which any thread may call.
+    void detach(Block* block);
+    static void give_back(Block* block);
+
+  private:
+    static constexpr int small_classes = 33;  // up to 64 KiB
+
+    Block* carve(long capacity);
+    void recycle(Block* block);
+
+    Block* free_[small_classes] = {};
+    std::vector<Block*> slabs_;
+    std::size_t slabs_in_use_ = 0;
+    char *cursor_ = nullptr, *slab_end_ = nullptr;
+    std::unordered_set<Block*> large_;
+    std::vector<Block*> dying_;
+    long bytes_in_use_ = 0;
+};
+
+// Calls `visit` on each cell of a table that holds a reference.
+template <class Visit>
+void for_each_reference(Block* table, Visit visit) {
+    if (!table->row || table->row[1] == 0) return;
+    Block** cells = reinterpret_cast<Block**>(table + 1);
+    for (Block** end = cells + table->bytes / 8; cells < end; cells += table->row[0]) {
+        for (long n = 0; n < table->row[1]; ++n) visit(cells[table->row[2 + n]]);
+    }
+}
+
+}  // namespace lantern

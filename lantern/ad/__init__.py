@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation, with the call stack as the tape."""

@@ -1,0 +1,111 @@
+"""Which values, memory and operations of one differentiation depend on its leaves."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from lantern.analysis.aliases import Aliases, Cells, Held, Memory
+from lantern.analysis.flows import Partition
+from lantern.ir.builder import Effect
+from lantern.ir.nodes import Constant, Op, Program, Value, blocks_of, defined_in, uses_in, walk
+from lantern.ir.types import Array, Function, Tensor, has_adjoint
+from lantern.ops.control import call, define
+from lantern.ops.elementwise import Elementwise
+from lantern.ops.memory import alloc, new
+from lantern.ops.tables import put
+from lantern.ops.views import reshape, root_of
+
+
+class Activity:
+    def __init__(self, program: Program, gradient: Op) -> None:
+        (self.body,) = gradient.blocks
+        self.aliases = Aliases(program, apart=gradient)
+        self.written = self.aliases.written_in(self.body)
+        self.inside = {value for block in blocks_of(self.body) for value in defined_in(block)}
+        self.ops = list(walk(self.body))
+        self.varied: set[Hashable] = set(map(self._node, self.body.params))
+        for table in gradient.attrs["level"].tables:
+            for field in range(len(table.fields)):
+                self.varied |= {Cells(table, field), self.aliases.of(Held(table, field))}
+        _close(self.varied, [edge for op in self.ops for edge in self._dependencies(op)])
+        self._working = self._find_working_ops()
+        self.roots: dict[Memory, dict[Value, None]] = defaultdict(dict)
+        for value in *self.body.params, *uses_in(self.body):
+            if isinstance(value.type, Array) and not isinstance(value, Constant):
+                self.roots[self.aliases.of(value)][root_of(value)] = None
+        self._reshaped = {self.aliases.of(op.result) for op in self.aliases.flows.ops if op.primitive is reshape}
+
+    def is_active(self, value: Value) -> bool:
+        return _holds_floats(value) and self._node(value) in self.varied
+
+    def has_backward_step(self, op: Op) -> bool:
+        return op in self._working
+
+    def has_own_shadow(self, root: Value) -> bool:
+        """Whether every access to a buffer visibly goes through this root, so its shadow can be a local array."""
+        memory = self.aliases.of(root)
+        made_once = root.made_by(alloc, new) or root in self.body.params or root not in self.inside
+        dense_will_do = root.layout.contiguous or memory not in self._reshaped
+        return bool(made_once) and dense_will_do and len(self.roots[memory]) == 1
+
+    def _node(self, value: Value) -> Hashable:
+        return self.aliases.of(value) if isinstance(value.type, Array) else value
+
+    def _dependencies(self, op: Op) -> Iterator[tuple[Hashable, Hashable]]:
+        primitive = op.primitive
+        if primitive.effect is Effect.REGIONS:
+            for edge in self.aliases.flows.edges(op):
+                if all(has_adjoint(node.type) for node in edge if isinstance(node, Value)):
+                    yield edge
+        elif primitive.effect is Effect.WRITES:
+            stored = op.operands[2 if primitive is put else 1]
+            if has_adjoint(stored.type):
+                yield stored, self.aliases.touched_by(op)
+        elif primitive.effect is Effect.READS:
+            if has_adjoint(op.result.type):
+                yield self.aliases.touched_by(op), op.result
+        elif op.results and _holds_floats(op.result) and not (isinstance(primitive, Elementwise) and not primitive.partials):
+            yield from ((x, self._node(op.result)) for x in op.operands if has_adjoint(x.type))
+
+    def _find_working_ops(self) -> set[Hashable]:
+        # Functions that are passed to one another change their signatures together.
+        groups, find = Partition(), self.aliases.flows.functions.find
+        for op in self.ops:
+            if op.primitive in (call, define):
+                functions = op.operands if op.primitive is call else [op.result, *op.blocks[0].params]
+                for function in functions:
+                    if isinstance(function.type, Function):
+                        groups.unite(find(functions[0]), find(function))
+        edges: list[tuple[Hashable, Hashable]] = []
+        for op in self.ops:
+            edges += [(inner, op) for block in op.blocks for inner in block.ops]
+            if op.primitive in (call, define):
+                group = groups.find(find(op.operands[0] if op.primitive is call else op.result))
+                edges += [(op, group), (group, op)]
+        working: set[Hashable] = set(filter(self._works_itself, self.ops))
+        _close(working, edges)
+        return working
+
+    def _works_itself(self, op: Op) -> bool:
+        if op.primitive.effect is Effect.WRITES:
+            stored = op.operands[2 if op.primitive is put else 1]
+            return has_adjoint(stored.type) and self.aliases.touched_by(op) in self.varied
+        if op.primitive is new:
+            return self.is_active(op.operands[0])
+        return any(has_adjoint(result.type) and result in self.varied for result in op.results)
+
+
+def _holds_floats(value: Value) -> bool:
+    return isinstance(value.type, Tensor | Array) and value.dtype.kind == "f"
+
+
+def _close(reached: set[Hashable], edges: list[tuple[Hashable, Hashable]]) -> None:
+    targets = defaultdict(list)
+    for source, target in edges:
+        targets[source].append(target)
+    pending = list(reached)
+    while pending:
+        for target in targets.pop(pending.pop(), []):
+            reached.add(target)
+            pending.append(target)

@@ -1,0 +1,235 @@
+"""Reverse mode: replaces each `gradient` with ordinary IR.
+
+A block runs forward up to its first call. The rest of the block becomes the continuation `k`, which the callee
+calls with its results and which returns their adjoints. Once the callee returns, the block runs backward, with all
+that it computed still in its frame. Branches and counted loops that hold no call need no continuation: their
+backward halves come after the rest of the block, and `residuals` connects the halves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from lantern.ad.activity import Activity
+from lantern.ad.open_loops import holds_call, rewrite_open_loops
+from lantern.ad.residuals import connect_arm, connect_loop
+from lantern.ad.sweep import BlockSweep
+from lantern.analysis.aliases import Aliases
+from lantern.ir.builder import Builder, append, current, located, named, region
+from lantern.ir.nodes import ONE, TRUE, ZERO, Block, Op, Program, Value, blocks_of, constant, defined_in, substitute, types_of
+from lantern.ir.types import INT, Array, Function, Table, Tensor, Type, has_adjoint, is_tensor
+from lantern.ops import elementwise as ew
+from lantern.ops.control import call, define, if_, loop, signature
+from lantern.ops.memory import new, overlap, read
+from lantern.ops.rules import Operation
+from lantern.ops.shadows import fork, gradient
+from lantern.ops.tables import get, new_table, put
+
+# What ends a block: a continuation to call with its outputs, or a function that emits something else.
+Ending = Value | Callable[[BlockSweep], None]
+
+
+def differentiate_innermost(program: Program) -> bool:
+    """Expand one `gradient` that holds no other. Returns whether there was any."""
+    found = [(block, op) for block in blocks_of(program.body) for op in block.ops if op.primitive is gradient]
+    if not found:
+        return False
+    home, op = found[-1]
+    rewrite_open_loops(op.blocks[0], Activity(program, op).has_backward_step)
+    with Builder(Block()) as builder, located(op.location):
+        replacements = _Reverser(program, op).expand()
+    position = home.ops.index(op)
+    home.ops[position : position + 1] = builder.block.ops
+    substitute(program.body, {old: replacements.get(value, value) for old, value in replacements.items()})
+    return True
+
+
+class _Reverser:
+    def __init__(self, program: Program, gradient: Op) -> None:
+        self.gradient, self.activity, self.outside = gradient, Activity(program, gradient), Aliases(program)
+
+    def expand(self) -> dict[Value, Value]:
+        """Emit the forward and backward passes. Returns what stands for the parameters and results."""
+        (body,), (epoch, *leaves), level = self.gradient.blocks, self.gradient.operands, self.gradient.attrs["level"]
+        replacements = dict(zip(body.params, leaves, strict=True))
+        self.refuse_overlaps()
+        for param, leaf in zip(body.params, leaves, strict=True):
+            if isinstance(leaf.type, Array) and not self.activity.has_own_shadow(param):
+                replacements[param] = named(fork(leaf, epoch, level=level), param.name)
+        y, *others = body.outputs
+        exit = _Exit(others, any(map(self.takes_continuation, body.ops)))
+
+        def seed(sweep: BlockSweep) -> None:
+            exit.store()
+            sweep.add(y, constant(1, y.dtype))
+
+        sweep = BlockSweep(self.activity, level, epoch, body.params)
+        self.run(body.ops, body.outputs, seed, sweep)
+        gradients = [self.gradient_of(param, sweep) for param in body.params]
+        return replacements | dict(zip(self.gradient.results, gradients + exit.load(), strict=True))
+
+    def gradient_of(self, leaf: Value, sweep: BlockSweep) -> Value:
+        if not isinstance(leaf.type, Array):
+            return sweep.take_or_zero(leaf)
+        return sweep.shadow(leaf) if self.activity.has_own_shadow(leaf) else new(read(sweep.shadow(leaf)))
+
+    def refuse_overlaps(self) -> None:
+        """A write would reach a leaf, or what overlaps it, without reaching its shadow."""
+        activity, params = self.activity, self.gradient.blocks[0].params
+        roots = [root for group in activity.roots.values() for root in group]
+        for leaf, other in product([param for param in params if isinstance(param.type, Array)], roots):
+            classes = {activity.aliases.of(leaf), activity.aliases.of(other)}
+            if other is leaf or self.outside.of(leaf) != self.outside.of(other) or classes.isdisjoint(activity.written):
+                continue
+            if other in params or other not in activity.inside:
+                self.gradient.attrs["level"].refuse_overlap(overlap(leaf, other))
+            elif len(classes) == 2 and other.made_by(get):
+                self.gradient.attrs["level"].refuse_overlap(TRUE)
+
+    def takes_continuation(self, op: Op) -> bool:
+        return holds_call(op, self.activity.has_backward_step)
+
+    def run(self, ops: Sequence[Op], outputs: Sequence[Value], ending: Ending, sweep: BlockSweep) -> None:
+        """Emit operations, then their ending, then their backward steps."""
+        split = next((position for position, op in enumerate(ops) if self.takes_continuation(op)), len(ops))
+        for op in ops[:split]:
+            sweep.owned.update(op.results)
+            if op.primitive is define and self.activity.has_backward_step(op):
+                self.convert_function(op, sweep)
+            append(op)
+        if split < len(ops):
+            with located(ops[split].location):
+                self.continue_from(ops[split], self.continuation(ops[split], ops[split + 1 :], outputs, ending, sweep), sweep)
+        elif isinstance(ending, Value):
+            _add_all(sweep, outputs, call(ending, *outputs))
+        else:
+            ending(sweep)
+        self.reverse(ops[:split], current().block, sweep)
+
+    def continuation(self, op: Op, rest: Sequence[Op], outputs: Sequence[Value], ending: Ending, sweep: BlockSweep) -> Value:
+        """The function that takes the results of `op`, runs the rest of its block and returns their adjoints."""
+        if not rest and list(outputs) == op.results and isinstance(ending, Value):
+            return ending
+        for result in op.results:
+            result.op = None
+        with region(op.results) as body:
+            inner = sweep.inner(op.results)
+            self.run(rest, outputs, ending, inner)
+            body.block.outputs = list(map(inner.take_or_zero, _floats(op.results)))
+        return append(define.declare("k", body.block, types_of(_floats(op.results)))).result
+
+    def continue_from(self, op: Op, k: Value, sweep: BlockSweep) -> None:
+        if op.primitive is call:
+            _add_all(sweep, op.operands, call(*op.operands, k))
+            return
+        assert op.primitive is if_, "loops that hold calls have become functions"
+        arms = []
+        for block in op.blocks:
+            with region():
+                arms.append(sweep.inner([], return_scalars=True))
+                self.run(block.ops, block.outputs, k, arms[-1])
+        _join_arms(op.operands[0], arms, sweep)
+
+    def convert_function(self, op: Op, sweep: BlockSweep) -> None:
+        """`f(x) -> y` becomes `f(x, k) -> dx`."""
+        (body,) = op.blocks
+        for value in op.result, *body.params:
+            value.type = _with_continuation(value.type)
+        k = Value(signature(op.result).params[-1], "k")
+        with region([*body.params, k]) as converted, located(op.location):
+            inner = sweep.inner(body.params)
+            self.run(body.ops, body.outputs, k, inner)
+            converted.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
+        op.blocks = [converted.block]
+
+    def reverse(self, ops: Sequence[Op], home: Block, sweep: BlockSweep) -> None:
+        """Emit the backward steps of operations that need no continuation."""
+        for op in reversed(list(ops)):
+            if self.activity.has_backward_step(op) and op.primitive is not define:
+                with located(op.location):
+                    if isinstance(op.primitive, Operation):
+                        op.primitive.adjoint(op, sweep)
+                    elif op.primitive is if_:
+                        self.reverse_if(op, sweep)
+                    else:
+                        self.reverse_loop(op, home, sweep)
+
+    def reverse_if(self, op: Op, sweep: BlockSweep) -> None:
+        adjoints = [sweep.take(result) if has_adjoint(result.type) else None for result in op.results]
+        arms = []
+        for block in op.blocks:
+            with region():
+                arms.append(sweep.inner(defined_in(block), return_scalars=True))
+                for output, adjoint in zip(block.outputs, adjoints, strict=True):
+                    if adjoint is not None:
+                        arms[-1].add(output, adjoint)
+                self.reverse(block.ops, block, arms[-1])
+        _join_arms(op.operands[0], arms, sweep)
+        for block, arm in zip(op.blocks, arms, strict=True):
+            connect_arm(self.activity, op, block, arm.builder.block)
+
+    def reverse_loop(self, op: Op, home: Block, sweep: BlockSweep) -> None:
+        (body,), count = op.blocks, op.results[0]
+        carried = [n for n, param in enumerate(body.params) if has_adjoint(param.type) and sweep.active(param)]
+        initial = [sweep.take_or_zero(op.results[n]) for n in carried]
+        params = [Value(body.params[n].type, f"d_{body.params[n].name}") for n in carried]
+        step = Value(Tensor(INT), "back")
+        with Builder(Block()) as prologue:
+            row = named(ew.subtract(ew.subtract(count, 1), step), body.params[0].name)
+        with region([step, *params]) as backward:
+            inner = sweep.inner(defined_in(body), return_scalars=True)
+            for n, param in zip(carried, params, strict=True):
+                inner.add(body.outputs[n], param)
+            self.reverse(body.ops, body, inner)
+            backward.block.outputs = [TRUE, *(inner.take_or_zero(body.params[n]) for n in carried)]
+            outer = inner.outer_terms()
+            for value, term in outer.items():
+                backward.block.params.append(Value(value.type, f"d_{value.name}"))
+                backward.block.outputs.append(ew.add(backward.block.params[-1], term))
+                initial.append(constant(0, value.dtype))
+        connect_loop(self.activity, home, op, backward.block, row, prologue.block)
+        _add_all(sweep, [*(op.operands[n + 1] for n in carried), *outer], loop(count, TRUE, initial, backward.block)[1:])
+
+
+class _Exit:
+    """Takes values out of the innermost continuation, which can only return adjoints."""
+
+    def __init__(self, values: Sequence[Value], from_continuation: bool) -> None:
+        self.values = list(values)
+        types = [Array.dense(x.dtype, x.shape) if is_tensor(x.type) else x.type for x in values]
+        table = Table("Results", [(x.name, type) for x, type in zip(values, types, strict=True)], write_once=True)
+        self.table = named(new_table(ONE, of=table), "results") if from_continuation else None
+
+    def store(self) -> None:
+        for field, value in enumerate(self.values if self.table else []):
+            put(self.table, ZERO, new(value) if is_tensor(value.type) else value, field=field)
+
+    def load(self) -> list[Value]:
+        if self.table is None:
+            return self.values
+        loaded = [get(self.table, ZERO, field=field) for field in range(len(self.values))]
+        return [read(x) if is_tensor(value.type) else x for x, value in zip(loaded, self.values, strict=True)]
+
+
+def _floats(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if has_adjoint(value.type)]
+
+
+def _add_all(sweep: BlockSweep, values: Sequence[Value], adjoints: Sequence[Value]) -> None:
+    for value, adjoint in zip(_floats(values), adjoints, strict=True):
+        sweep.add(value, adjoint)
+
+
+def _join_arms(condition: Value, arms: Sequence[BlockSweep], sweep: BlockSweep) -> None:
+    outer = list(arms[0].outer_terms() | arms[1].outer_terms())
+    for arm in arms:
+        arm.builder.block.outputs = [arm.pending.get(value) or constant(0, value.dtype) for value in outer]
+    _add_all(sweep, outer, if_(condition, arms[0].builder.block, arms[1].builder.block, types_of(outer)))
+
+
+def _with_continuation(type: Type) -> Type:
+    if not isinstance(type, Function):
+        return type
+    k = Function(type.results, tuple(filter(has_adjoint, type.results)))
+    return Function((*map(_with_continuation, type.params), k), tuple(filter(has_adjoint, type.params)))

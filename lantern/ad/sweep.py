@@ -1,0 +1,85 @@
+"""Where adjoints accumulate while the backward pass over one block is built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from lantern.ad.activity import Activity
+from lantern.ir.builder import current, named
+from lantern.ir.nodes import Constant, Value
+from lantern.ir.types import Array, Tensor, is_scalar
+from lantern.ops import elementwise as ew
+from lantern.ops.memory import alloc, read, write
+from lantern.ops.shadows import Level, shadow
+from lantern.ops.views import review, root_of, shape_of, zeros_like
+
+
+class BlockSweep:
+    """The adjoint of a value of this block is an SSA value for as long as only this block adds to it.
+
+    An inner block adds to a cell, which is an array that the owner allocates at that point. Branches and loops can
+    instead return what they add to scalars, and are then said to `return_scalars`.
+    """
+
+    def __init__(
+        self, activity: Activity, level: Level, epoch: Value, owned: Iterable[Value], parent: BlockSweep | None = None
+    ) -> None:
+        self.activity, self.level, self.epoch, self.parent = activity, level, epoch, parent
+        self.builder = current()
+        self.owned = set(owned)
+        self.return_scalars = False
+        self.pending: dict[Value, Value] = {}
+        self.cells: dict[Value, Value] = {}
+
+    def inner(self, owned: Iterable[Value], return_scalars: bool = False) -> BlockSweep:
+        sweep = BlockSweep(self.activity, self.level, self.epoch, owned, self)
+        sweep.return_scalars = return_scalars
+        return sweep
+
+    def active(self, value: Value) -> bool:
+        return self.activity.is_active(value)
+
+    def take(self, value: Value) -> Value | None:
+        adjoint = self.pending.pop(value, None)
+        if value in self.cells:
+            gathered = read(self.cells[value])
+            adjoint = gathered if adjoint is None else ew.add(adjoint, gathered)
+        return adjoint if adjoint is None or not value.name else named(adjoint, f"d_{value.name}")
+
+    def take_or_zero(self, value: Value) -> Value:
+        return self.take(value) or zeros_like(value)
+
+    def add(self, value: Value, adjoint: Value) -> None:
+        if not self.active(value):
+            return
+        held_here = value in self.owned or (self.return_scalars and is_scalar(value.type))
+        if held_here and self._unchanging_source(value) is None:
+            self.pending[value] = ew.add(self.pending[value], adjoint) if value in self.pending else adjoint
+        else:
+            write(self.shadow(value), adjoint, add=True)
+
+    def outer_terms(self) -> dict[Value, Value]:
+        """What this block has added to scalars that it does not own."""
+        return {value: term for value, term in self.pending.items() if value not in self.owned}
+
+    def shadow(self, value: Value) -> Value:
+        value = self._unchanging_source(value) or value
+        return review(value, self._cell(root_of(value))) if isinstance(value.type, Array) else self._cell(value)
+
+    def _unchanging_source(self, value: Value) -> Value | None:
+        """The array that a tensor was read from, if nothing writes it, so that the two can share a shadow."""
+        op = value.made_by(read)
+        return op.operands[0] if op and value.rank and self.activity.aliases.is_stable(op, self.activity.written) else None
+
+    def _cell(self, value: Value) -> Value:
+        if value not in self.owned and self.parent is not None and not isinstance(value, Constant):
+            return self.parent._cell(value)
+        if value not in self.cells:
+            # The region that asks for the cell is still being built, so this comes before it.
+            with self.builder:
+                if isinstance(value.type, Tensor) or (isinstance(value.type, Array) and self.activity.has_own_shadow(value)):
+                    cell = alloc(*shape_of(value), dtype=value.dtype, zeroed=True)
+                else:
+                    cell = shadow(value, self.epoch, level=self.level)
+            self.cells[value] = named(cell, f"d_{value.name}" if value.name else "")
+        return self.cells[value]

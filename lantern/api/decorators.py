@@ -1,0 +1,111 @@
+"""`diff`, `grad` and `value_and_grad`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from lantern import settings
+from lantern.api.compiled import Argnums, CacheInfo, Compiled, Derivative
+from lantern.wrapper import Wrapper
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Differentiable(Compiled, Generic[P, R]):
+    """What `diff` returns: the compiled function, with its gradients as attributes."""
+
+    def __init__(
+        self, function: Callable[P, R], argnums: Argnums, has_aux: bool, static_argnums: tuple[int, ...], backend: str | None
+    ) -> None:
+        super().__init__(function, None, static_argnums, backend)
+        self._argnums, self._has_aux = argnums, has_aux
+        self.grad = Compiled(self, Derivative(argnums, has_aux, with_value=False))
+        self.value_and_grad = Compiled(self, Derivative(argnums, has_aux, with_value=True))
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else BoundDifferentiable(self, instance)
+
+    def __reduce__(self) -> Any:
+        """By name where the decorator has taken the function's place, as functions are pickled."""
+        found: Any = sys.modules.get(self.__module__)
+        for name in (qualified := getattr(self, "__qualname__", "")).split("."):
+            found = getattr(found, name, None)
+        options = self._argnums, self._has_aux, self._static_argnums, self._backend
+        return qualified if found is self else (Differentiable, (self._function, *options))
+
+
+class BoundDifferentiable(Wrapper):
+    """A decorated method of an instance. `argnums` counts `self`, as it does in the definition."""
+
+    def __init__(self, function: Differentiable[..., Any], instance: Any) -> None:
+        self.__func__, self.__self__ = function, instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    @property
+    def grad(self) -> Callable[..., Any]:
+        return self.__func__.grad.__get__(self.__self__)
+
+    @property
+    def value_and_grad(self) -> Callable[..., Any]:
+        return self.__func__.value_and_grad.__get__(self.__self__)
+
+    def cache_info(self) -> CacheInfo:
+        return self.__func__.cache_info()
+
+    def staged(self, place: Any) -> Any:
+        from lantern.stage.state import staging
+
+        return staging().inputs.bound_function(place)
+
+
+@overload
+def diff(function: Callable[P, R], /, **options: Any) -> Differentiable[P, R]: ...
+@overload
+def diff(**options: Any) -> Callable[[Callable[P, R]], Differentiable[P, R]]: ...
+def diff(
+    function: Any = None,
+    /,
+    *,
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    static_argnums: int | Sequence[int] = (),
+    backend: str | None = None,
+) -> Any:
+    """Compile a function, and give it `.grad` and `.value_and_grad`.
+
+    `argnums` and `has_aux` are as in `grad`. The numbers in the arguments at `static_argnums` are compile-time
+    constants, so each new value compiles a new version.
+    """
+    if backend is not None:
+        settings.backend(backend)
+    if function is None:
+        return functools.partial(diff, argnums=argnums, has_aux=has_aux, static_argnums=static_argnums, backend=backend)
+    static = positions(static_argnums, "static_argnums")
+    return Differentiable(function, positions(argnums), bool(has_aux), (static,) if isinstance(static, int) else static, backend)
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
+    """The compiled gradient of a function that returns a scalar, with respect to the arguments at `argnums`.
+
+    A gradient has its argument's structure and dtypes, with `None` where a leaf is not floating point. With
+    `has_aux`, `f` returns `(scalar, aux)` and the result is `(gradient, aux)`.
+    """
+    return Compiled(f, Derivative(positions(argnums), bool(has_aux), with_value=False))
+
+
+def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
+    """Like `grad`, but the result is `(what f returns, gradient)`."""
+    return Compiled(f, Derivative(positions(argnums), bool(has_aux), with_value=True))
+
+
+def positions(given: Any, name: str = "argnums") -> Argnums:
+    numbers = tuple(given) if isinstance(given, Sequence) else (given,)
+    if not all(type(number) is int for number in numbers):
+        raise TypeError(f"{name} must be an int or a sequence of ints, not {given!r}")
+    return numbers if isinstance(given, Sequence) else numbers[0]

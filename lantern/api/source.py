@@ -1,0 +1,49 @@
+"""`source`: a function at each stage of the compiler, as text."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from lantern.api.compiled import Compiled
+from lantern.errors import CompileError
+
+STAGES = ("python", "ir", "cpp")
+
+
+def source(f: Callable[..., Any], /, *args: Any, stage: str = "cpp", **kwargs: Any) -> str:
+    """What Lantern makes of `f` for arguments like these. Nothing is compiled or run.
+
+    The stages are `python` (the rewritten function), `ir` (after differentiation and optimisation) and `cpp`.
+    """
+    from lantern.api import versions
+    from lantern.backends import pipeline
+    from lantern.backends.cpp.printer import print_cpp
+    from lantern.ir.printer import print_program
+    from lantern.stage.functions import definition_of
+    from lantern.stage.state import Decisions
+
+    if stage not in STAGES:
+        raise ValueError(f"unknown stage {stage!r}; Lantern has {', '.join(map(repr, STAGES))}")
+    try:
+        with versions.compiler_lock():
+            if stage == "python":
+                return ast.unparse(definition_of(_plain_function(f), calls=()).tree) + "\n"
+            program = versions.stage_call(f if isinstance(f, Compiled) else Compiled(f), args, kwargs, Decisions()).program
+    except CompileError as error:
+        raise error.with_traceback(None) from None
+    pipeline.optimise(program)
+    if stage == "ir":
+        return print_program(program)
+    pipeline.lower_to_loops(program)
+    return print_cpp(program).source
+
+
+def _plain_function(f: Any) -> Any:
+    while isinstance(f, Compiled) or hasattr(f, "__func__"):
+        f = f._function if isinstance(f, Compiled) else f.__func__
+    if not inspect.isfunction(f):
+        raise TypeError(f"the stage 'python' needs a Python function, not {type(f).__name__}")
+    return f

@@ -1,0 +1,49 @@
+"""The disk cache of compiled libraries.
+
+An entry is named by a hash of its source, compiler, flags and processor, so it cannot go stale. It appears by
+rename, so processes can share the cache, and it ends with a hash of its own bytes, so damage is noticed.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from hashlib import sha256
+from pathlib import Path
+
+from lantern import settings
+from lantern.backends.cpp import toolchain
+
+FORMAT = b"lantern-cache-1"
+_SEAL_BYTES = sha256().digest_size
+
+
+def library_for(source: str) -> Path:
+    key = sha256(FORMAT + toolchain.fingerprint().encode() + source.encode()).hexdigest()[:40]
+    entry = settings.cache_dir() / f"{key}.so"
+    if not _is_intact(entry):
+        try:
+            _build(source, entry)
+        except OSError as error:
+            if error.errno is not None:
+                error.add_note(f"Lantern cannot write its cache in {entry.parent}; LANTERN_CACHE_DIR moves it.")
+            raise
+    return entry
+
+
+def _seal(contents: bytes, entry: Path) -> bytes:
+    return sha256(entry.name.encode() + contents).digest()
+
+
+def _is_intact(entry: Path) -> bool:
+    contents = entry.read_bytes() if entry.is_file() else b""
+    return contents[-_SEAL_BYTES:] == _seal(contents[:-_SEAL_BYTES], entry)
+
+
+def _build(source: str, entry: Path) -> None:
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=entry.parent, prefix="building-") as folder:
+        library = Path(folder, entry.name)
+        toolchain.compile_library(source, library)
+        contents = library.read_bytes()
+        library.write_bytes(contents + _seal(contents, entry))
+        library.replace(entry)

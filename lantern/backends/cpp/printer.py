@@ -1,0 +1,269 @@
+"""Prints a lowered program as one C++ function. Local functions and continuations are lambdas inside it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from lantern.backends.cpp.expressions import ATOM, PREFIX, Code, Expressions
+from lantern.backends.cpp.spelling import Names, Types, comment, number_type
+from lantern.errors import NOWHERE, Location
+from lantern.ir.builder import Effect
+from lantern.ir.nodes import FALSE, TRUE, Block, Constant, Op, Program, Value, free_values, literal, uses_in, walk
+from lantern.ir.types import is_reference, is_scalar, known_size, words
+from lantern.ops.control import FOREVER, call, define, if_, loop, signature
+from lantern.ops.host import Message, check, send
+from lantern.ops.memory import alloc, write
+from lantern.ops.ownership import release, retain
+from lantern.ops.products import gemm, matvec
+from lantern.ops.tables import get, put, table_type
+
+LONGEST_INLINE = 72
+BRIEF_LOOP = 1000  # iterations; a loop known to be no longer need not look for Ctrl-C
+
+
+class Translation(NamedTuple):
+    source: str
+    messages: list[Message]  # by the site numbers that the source uses
+
+
+def print_cpp(program: Program) -> Translation:
+    printer = _Printer(program)
+    printer.main(program.body)
+    heading = [comment(f"{program.name}, compiled by Lantern"), "#include <lantern/program.h>", ""]
+    if structs := printer.types.declarations():
+        heading += ["namespace {", *structs, "}  // namespace", ""]
+    return Translation("\n".join(heading + printer.lines) + "\n", list(printer.sites))
+
+
+class _Printer:
+    def __init__(self, program: Program) -> None:
+        accesses = (op for op in walk(program.body) if op.primitive in (get, put))
+        self.names = Names()
+        self.types = Types(self.names, {(id(table_type(op.operands[0]).fields), op.attrs["field"]) for op in accesses})
+        self.expressions = Expressions(self.types, self.code)
+        self.uses = Counter(uses_in(program.body))
+        self.variables: dict[Value, str] = {}
+        # Expressions that wait to be written into their one user. None waits past a statement with an effect.
+        self.waiting: dict[Value, Code] = {}
+        self.sites: dict[Message, int] = {}
+        self.lines: list[str] = []
+        self.depth = 0
+        self.location = self.commented = NOWHERE
+
+    def code(self, value: Value, typed: bool = False) -> Code:
+        if isinstance(value, Constant):
+            text = self.types.constant(value, typed)
+            return Code(text, PREFIX if text.startswith("-") else ATOM)
+        return self.waiting.pop(value, None) or Code(self.variables[value])
+
+    def text(self, value: Value) -> str:
+        return self.code(value).text
+
+    def name(self, value: Value) -> str:
+        self.variables[value] = self.names.fresh(value.name)
+        return self.variables[value]
+
+    def line(self, text: str) -> None:
+        if self.location not in (self.commented, NOWHERE):
+            self.commented = self.location
+            self.lines.append("    " * self.depth + _describe(self.location))
+        self.lines.append("    " * self.depth + text)
+
+    def statement(self, text: str) -> None:
+        """Write a line that may have an effect, after whatever was computed before it."""
+        for value in list(self.waiting):
+            self.declare(value, self.waiting.pop(value).text)
+        self.line(text)
+
+    def declare(self, value: Value, text: str, qualifier: str = "const ") -> None:
+        self.line(f"{qualifier}{self.types.spell(value.type)} {self.name(value)} = {text};")
+
+    @contextmanager
+    def braces(self, heading: str, closing: str = "}") -> Iterator[None]:
+        self.statement(f"{heading} {{")
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.lines.append("    " * self.depth + closing)
+
+    def main(self, body: Block) -> None:
+        with self.braces('extern "C" void lantern_main(lt::Context* cx, [[maybe_unused]] const lt::Word* inputs)'):
+            at = 0
+            for param in body.params:
+                if self.uses[param]:
+                    self.line(f"const auto {self.name(param)} = lt::unpack<{self.types.spell(param.type)}>(inputs + {at});")
+                at += words(param.type)
+            self.block(body)
+            self.statement(f"lt::finish({self.expressions.arguments(body.outputs, 'cx')});")
+
+    def block(self, block: Block) -> None:
+        # A loop's limit is read again at every iteration, so it has to be a variable.
+        direct = {x for op in block.ops for x in op.operands[op.primitive is loop :]}.union(block.outputs)
+        for op in block.ops:
+            if op.location is not NOWHERE:
+                self.location = op.location
+            if op.primitive in _STATEMENTS:
+                _STATEMENTS[op.primitive](self, op)
+            elif op.primitive is alloc and op.attrs.get("in_frame"):
+                self.array_in_frame(op)
+            else:
+                self.compute(op, op.result in direct and self.uses[op.result] == 1)
+
+    def compute(self, op: Op, has_one_user_here: bool) -> None:
+        code, result = self.expressions.of(op), op.result
+        movable = op.primitive.effect in (Effect.NONE, Effect.READS) and is_scalar(result.type)
+        if movable and has_one_user_here and not result.name and len(code.text) <= LONGEST_INLINE:
+            self.waiting[result] = code
+        elif op.attrs.get("in_frame"):
+            self.line(f"auto* const {self.name(result)} = {code.text};")
+        else:
+            self.declare(result, code.text)
+
+    def array_in_frame(self, op: Op) -> None:
+        array, storage = op.result, self.names.fresh(f"{op.result.name or 'frame'}_storage")
+        self.line(f"{number_type(array.dtype)} {storage}[{known_size(array.shape)}]{' = {}' * op.attrs['zeroed']};")
+        self.line(f"const auto {self.name(array)} = lt::in_frame({', '.join([storage, *map(str, array.shape)])});")
+
+    def write(self, op: Op) -> None:
+        array, x, *index = op.operands
+        self.statement(f"{self.expressions.element(array, index)} {'+=' if op.attrs.get('add') else '='} {self.text(x)};")
+
+    def put(self, op: Op) -> None:
+        cell, x = self.expressions.cell(op), op.operands[2]
+        self.statement(f"lt::assign(cx, {cell}, {self.text(x)});" if is_reference(x.type) else f"{cell} = {self.text(x)};")
+
+    def product(self, op: Op) -> None:
+        mode = "lt::add_to" if op.attrs["add"] else "lt::store_in"
+        self.statement(f"lt::product({self.expressions.arguments(op.operands, 'cx', mode)});")
+
+    def count(self, op: Op) -> None:
+        self.statement(f"lt::{op.primitive.name}({'cx, ' * (op.primitive is release)}{self.text(op.operands[0])});")
+
+    def message(self, op: Op) -> None:
+        message = op.attrs["message"]
+        site = str(self.sites.setdefault(message, len(self.sites)))
+        if op.primitive is send:
+            text = f"lt::send({self.expressions.arguments(op.operands, 'cx', site)});"
+        else:
+            guard = "" if op.operands[0] is FALSE else f"if ({_negated(self.code(op.operands[0]))}) "
+            text = f"{guard}lt::fail({self.expressions.arguments(op.operands[1:], 'cx', site)});"
+        self.statement(f"{text}  {comment(message.label)}")
+
+    def branch(self, op: Op) -> None:
+        for result in op.results:
+            self.line(f"{self.types.spell(result.type)} {self.name(result)};")
+        then, otherwise = op.blocks
+        condition = self.code(op.operands[0])
+        if not then.ops and not op.results:
+            then, otherwise, condition = otherwise, then, Code(_negated(condition))
+        with self.braces(f"if ({condition.text})"):
+            self.arm(then, op.results)
+            if otherwise.ops or op.results:
+                self.lines.append("    " * (self.depth - 1) + "} else {")
+                self.arm(otherwise, op.results)
+
+    def arm(self, block: Block, results: Sequence[Value]) -> None:
+        self.block(block)
+        self.assign([self.variables[result] for result in results], block.outputs)
+
+    def assign(self, targets: Sequence[str], values: Sequence[Value]) -> None:
+        """All at once: no value sees the new contents of a target."""
+        moves = [(target, self.text(value), value) for target, value in zip(targets, values, strict=True)]
+        later = []
+        for position, (target, text, value) in enumerate(moves):
+            if any(re.search(rf"\b{target}\b", other) for _, other, _ in moves[position + 1 :]) and text != target:
+                later.append((target, self.names.fresh(f"next_{target}")))
+                self.line(f"const {self.types.spell(value.type)} {later[-1][1]} = {text};")
+            elif text != target:
+                self.line(f"{target} = {text};")
+        for target, text in later:
+            self.line(f"{target} = {text};")
+
+    def loop(self, op: Op) -> None:
+        (body,), (limit, go, *initial) = op.blocks, op.operands
+        index, *carried = body.params
+        for param, start in zip(carried, initial, strict=True):
+            self.declare(param, self.text(start), qualifier="")
+        i, targets, outputs = self.name(index), [self.variables[param] for param in carried], body.outputs[1:]
+        self.variables.update(zip(op.results, [i, *targets], strict=True))
+        tests, start = [f"{i} < {self.text(limit)}"] * (limit is not FOREVER), f"long {i} = 0"
+        if go is not TRUE or body.outputs[0] is not TRUE:
+            flag = self.names.fresh("go")
+            self.line(f"bool {flag} = {self.text(go)};")
+            tests, targets, outputs = [flag, *tests], [*targets, flag], [*outputs, body.outputs[0]]
+        if self.uses[op.results[0]]:
+            self.line(f"{start};")
+            start = ""
+        heading = f"for ({start}; {' && '.join(tests)}; ++{i})"
+        if lanes := bool(op.attrs.get("lanes")):
+            self.statement("#pragma omp simd" + "".join(f" reduction(+ : {target})" for target in targets))
+        with self.braces(heading):
+            if not op.attrs.get("kernel") and not _is_brief(op):
+                self.line("lt::poll(cx);")
+            outer, self.expressions.in_lanes = self.expressions.in_lanes, lanes
+            self.block(body)
+            self.assign(targets, outputs)
+            self.expressions.in_lanes = outer
+
+    def function(self, op: Op) -> None:
+        (body,), name = op.blocks, self.name(op.result)
+        self.statement(f"{self.types.spell(op.result.type)} {name};")
+        # Scalars are captured by value, so that the C++ compiler can keep them in registers.
+        captures = ["&", "cx", *dict.fromkeys(self.variables[x] for x in free_values(body) if is_scalar(x.type))]
+        params = [self.types.parameter(x.type) + (f" {self.name(x)}" if self.uses[x] else "") for x in body.params]
+        closure, results = self.names.fresh(f"{name}_body"), self.types.results(signature(op.result).results)
+        with self.braces(f"const auto {closure} = [{', '.join(captures)}]({', '.join(params)}) -> {results}", "};"):
+            self.line("lt::enter(cx);")
+            self.block(body)
+            returned = ", ".join(map(self.text, body.outputs))
+            if body.outputs:
+                self.statement(f"return {returned if len(body.outputs) == 1 else '{' + returned + '}'};")
+        self.lines.append("    " * self.depth + f"{name}.bind({closure});")
+
+    def call(self, op: Op) -> None:
+        text = f"{self.text(op.operands[0])}({', '.join(map(self.text, op.operands[1:]))})"
+        if not any(self.uses[result] for result in op.results):
+            self.statement(f"{text};")
+        elif len(op.results) == 1:
+            self.statement(f"const {self.types.spell(op.result.type)} {self.name(op.result)} = {text};")
+        else:
+            returned = self.names.fresh("returned")
+            self.statement(f"const auto {returned} = {text};")
+            for position, result in enumerate(op.results):
+                if self.uses[result]:
+                    self.declare(result, f"{returned}.r{position}")
+
+
+_STATEMENTS = {
+    write: _Printer.write,
+    put: _Printer.put,
+    matvec: _Printer.product,
+    gemm: _Printer.product,
+    retain: _Printer.count,
+    release: _Printer.count,
+    check: _Printer.message,
+    send: _Printer.message,
+    if_: _Printer.branch,
+    loop: _Printer.loop,
+    define: _Printer.function,
+    call: _Printer.call,
+}
+
+
+def _describe(location: Location) -> str:
+    return comment(f"{Path(location.filename).name}:{location.line}: {location.text}")
+
+
+def _negated(condition: Code) -> str:
+    return condition.text[1:] if condition.binding == PREFIX and condition.text[0] == "!" else f"!{condition.within(ATOM)}"
+
+
+def _is_brief(op: Op) -> bool:
+    count = literal(op.operands[0])
+    short = op.attrs.get("chunk") or (count is not None and count <= BRIEF_LOOP)
+    return bool(short) and not any(inner.primitive in (loop, gemm, matvec) for inner in walk(op.blocks[0]))

@@ -1,0 +1,133 @@
+"""How types, literals, names and comments are written in C++. Whatever comes from the user is made harmless here."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from lantern.ir.nodes import Constant
+from lantern.ir.types import BOOL, INT, Array, Function, Table, Tensor, Type, is_reference, known_size, words
+
+_RESERVED = frozenset(
+    """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
+    concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default delete
+    do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
+    requires return short signed sizeof static static_assert static_cast struct switch template this thread_local throw
+    true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
+    linux unix lt cx inputs layout lantern_main""".split()
+)
+_NUMBERS = {"b1": "bool", "i8": "long", "f4": "float", "f8": "double"}
+
+
+class Names:
+    """Distinct identifiers that stay close to the user's names."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set(_RESERVED)
+        self.counts: dict[str, int] = {}
+
+    def fresh(self, wish: str) -> str:
+        spelled = "".join(letter if letter.isascii() else f"u{ord(letter):x}" for letter in wish)
+        stem = re.sub(r"[\W_]+", "_", spelled).strip("_")[:40]
+        name = stem = stem if re.match(r"(?!LANTERN)[A-Za-z]", stem) else f"t{stem}"
+        while name in self.taken or name == "t" != wish:
+            self.counts[stem] = self.counts.get(stem, 0) + 1
+            name = f"{stem}{'_' if wish else ''}{self.counts[stem]}"
+        self.taken.add(name)
+        return name
+
+
+def comment(text: str) -> str:
+    """A backslash, or its trigraph, would join the next line to the comment."""
+    plain = re.sub(r"[^ -\[\]-~]", "?", text[:110])
+    return "// " + re.sub(r"\?{2,}", "?", plain)
+
+
+def number_type(dtype: np.dtype) -> str:
+    return _NUMBERS.get(f"{dtype.kind}{dtype.itemsize}") or f"lt::{dtype.kind}{8 * dtype.itemsize}"
+
+
+def number(value: float, dtype: np.dtype, typed: bool) -> str:
+    """`typed` keeps the suffix of a `long`, which an operator can do without."""
+    if dtype == BOOL:
+        return "true" if value else "false"
+    if dtype == INT:
+        return "lt::least_long" if value == -(2**63) else f"{value}{'L' if typed else ''}"
+    if dtype.kind != "f":
+        return f"{number_type(dtype)}({value}{'UL' if dtype.kind == 'u' else ''})"
+    if math.isfinite(value):
+        return f"{dtype.type(value)!s}{'f' if dtype.itemsize == 4 else ''}"
+    return f"{'-' if value < 0 else ''}lt::{'nan' if math.isnan(value) else 'infinity'}<{number_type(dtype)}>"
+
+
+class Types:
+    """Spells types, and collects the structs that they need."""
+
+    def __init__(self, names: Names, used_fields: set[tuple[int, int]]) -> None:
+        self.names, self.used_fields = names, used_fields
+        self.structs: dict[Hashable, str] = {}
+        self.field_names: dict[tuple[int, int], str] = {}
+        self.row_definitions: list[str] = []
+        self.result_definitions: list[str] = []
+
+    def spell(self, type: Type) -> str:
+        match type:
+            case Tensor():
+                return number_type(type.dtype)
+            case Array():
+                return f"lt::Array<{number_type(type.dtype)}, {len(type.shape)}>"
+            case Table():
+                return f"lt::Table<{self.row(type)}>"
+            case Function():
+                return f"lt::Function<{self.results(type.results)}({', '.join(map(self.parameter, type.params))})>"
+
+    def parameter(self, type: Type) -> str:
+        return f"const {self.spell(type)}&" if isinstance(type, Array) else self.spell(type)
+
+    def results(self, types: Sequence[Type]) -> str:
+        spelled = tuple(map(self.spell, types))
+        if len(spelled) < 2:
+            return spelled[0] if spelled else "void"
+        if spelled not in self.structs:
+            name = self.structs[spelled] = self.names.fresh("Values")
+            members = " ".join(f"{type} r{position};" for position, type in enumerate(spelled))
+            self.result_definitions.append(f"struct {name} {{ {members} }};")
+        return self.structs[spelled]
+
+    def row(self, table: Table) -> str:
+        """A table and its shadows share one list of fields, and so one struct."""
+        key = id(table.fields)
+        if key not in self.structs:
+            name = self.structs[key] = self.names.fresh(table.name.removeprefix("d_"))
+            members, offsets, width, names = [], [], 0, Names()
+            names.taken.add(name)
+            for position, (wish, type) in enumerate(table.fields):
+                if not table.write_once or (key, position) in self.used_fields:
+                    self.field_names[key, position] = names.fresh(wish)
+                    members.append(f"    alignas(8) {self.spell(type)} {self.field_names[key, position]};")
+                    offsets += [width] * is_reference(type)
+                    width += words(type)
+            layout = ", ".join(map(str, [max(width, 1), len(offsets), *offsets]))
+            self.row_definitions += [f"struct alignas(8) {name} {{", *members]
+            self.row_definitions += [f"    static constexpr long layout[] = {{{layout}}};", "};"]
+        return self.structs[key]
+
+    def field(self, table: Table, position: int) -> str:
+        self.row(table)
+        return self.field_names[id(table.fields), position]
+
+    def declarations(self) -> list[str]:
+        ahead = [f"struct {name};" for key, name in self.structs.items() if isinstance(key, int)]
+        return ahead + self.row_definitions + self.result_definitions
+
+    def constant(self, value: Constant, typed: bool) -> str:
+        if isinstance(value.type, Tensor):
+            return number(value.literal, value.dtype, typed)
+        if isinstance(value.type, Array):
+            sizes = ", ".join(str(size or 0) for size in value.shape)
+            return f"lt::undefined<{number_type(value.dtype)}, {known_size(value.shape) or 0}>({sizes})"
+        return f"{self.spell(value.type)}{{}}"

@@ -1,0 +1,41 @@
+"""Puts small arrays, and the saved chunks of open loops, in the frame of the function that makes them."""
+
+from __future__ import annotations
+
+from lantern.ir.nodes import Op, Program, Value, blocks_of, walk
+from lantern.ir.types import is_reference, known_size
+from lantern.ops.control import define
+from lantern.ops.memory import alloc, read, write
+from lantern.ops.products import gemm, matvec
+from lantern.ops.tables import get, new_table, put, table_type
+from lantern.ops.views import dim, reshape, root_of, stride, view
+
+LARGEST_ARRAY_BYTES = 1024
+WIDEST_CHUNK_FIELDS = 256
+_LOOK_INSIDE = (read, write, dim, stride, view, reshape, matvec, gemm, get)
+
+
+def place_in_frames(program: Program) -> None:
+    escaping = {root_of(x) for block in blocks_of(program.body) for x in block.outputs}
+    ops = list(walk(program.body))
+    for op in ops:
+        if op.primitive not in _LOOK_INSIDE:
+            escaping.update(map(root_of, op.operands[1:] if op.primitive is put else op.operands))
+    for op in ops:
+        if op.primitive is alloc and op.result not in escaping and _is_small(op.result):
+            op.attrs = op.attrs | {"in_frame": True}
+        # A chunk's size is dynamic, so its memory lasts until the function returns: it must not be made in a loop.
+        for inner in op.blocks[0].ops if op.primitive is define else ():
+            if inner.primitive is new_table and inner.result not in escaping and _is_plain_chunk(inner):
+                inner.attrs = inner.attrs | {"in_frame": True}
+
+
+def _is_small(array: Value) -> bool:
+    size = known_size(array.shape)
+    return size is not None and 0 < size * array.dtype.itemsize <= LARGEST_ARRAY_BYTES
+
+
+def _is_plain_chunk(op: Op) -> bool:
+    fields = table_type(op.result).fields
+    plain = len(fields) <= WIDEST_CHUNK_FIELDS and not any(is_reference(type) for _, type in fields)
+    return plain and bool(op.attrs.get("chunk"))

@@ -1,0 +1,1 @@
+"""Optimisations, one a file. `backends.pipeline` orders them."""

@@ -1,0 +1,1 @@
+"""Python AST to Python AST: every operation becomes a call that staging can intercept."""

@@ -1,0 +1,81 @@
+"""Finds the syntax tree of a function, and makes sure that it is the code that Python would run."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dis
+import functools
+import linecache
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from lantern.rewrite.syntax import FunctionNode, Unsupported
+
+
+def find_function(code: CodeType, namespace: dict[str, Any]) -> tuple[FunctionNode, str]:
+    """A copy of the function's node, and the name of the class around it, if any."""
+    linecache.checkcache(code.co_filename)
+    text = "".join(linecache.getlines(code.co_filename, namespace))
+    if not text:
+        problem = f"the source of `{code.co_name}` cannot be found"
+        raise Unsupported(code.co_firstlineno, problem, "define it in a file or a notebook cell")
+    tree, codes = _parse(text, code.co_filename)
+    found = [(node, owner) for node, owner in _functions(tree, "") if _could_be(node, code)]
+    # pytest rewrites the `assert` statements of the functions that it imports.
+    comparable = "@pytest_ar" not in {name for each in _codes(code) for name in each.co_names}
+    twins = (each for each in codes if (each.co_name, each.co_firstlineno) == (code.co_name, code.co_firstlineno))
+    if not found or (comparable and all(_gist(each) != _gist(code) for each in twins)):
+        problem = f"the file of `{code.co_name}` has changed since it was imported"
+        raise Unsupported(code.co_firstlineno, problem, "reload the module, or restart Python")
+    node, owner = found[-1]
+    return copy.deepcopy(node), owner
+
+
+@functools.lru_cache(maxsize=16)
+def _parse(text: str, filename: str) -> tuple[ast.AST, list[CodeType]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            return tree, list(_codes(compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)))
+    except SyntaxError:
+        return ast.Module([], []), []
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _functions(node: ast.AST, owner: str) -> Iterator[tuple[FunctionNode, str]]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.Lambda):
+            yield child, owner
+        yield from _functions(child, child.name if isinstance(child, ast.ClassDef) else owner)
+
+
+def _could_be(node: FunctionNode, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return (node.name, min(each.lineno for each in [node, *node.decorator_list])) == (code.co_name, code.co_firstlineno)
+    if ("<lambda>", node.lineno) != (code.co_name, code.co_firstlineno):
+        return False
+    # Lambdas may share a line, but each one's instructions lie within its own body.
+    body = node.body
+    spans = [((line, start), (last, end)) for line, last, start, end in code.co_positions() if line and last and end]
+    return all((body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset) for start, end in spans)
+
+
+def _gist(code: CodeType) -> Counter[object]:
+    """The instructions that do not depend on how the code around the function was compiled."""
+    return Counter(
+        (each.positions, each.argval if not isinstance(each.argval, float | tuple) else repr(each.argval))
+        for inner in _codes(code)
+        for each in dis.get_instructions(inner)
+        if each.opname.startswith(("BINARY_OP", "COMPARE_OP", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_CONST", "STORE_", "RETURN"))
+        and not isinstance(each.argval, CodeType)
+    ) + Counter(name for inner in _codes(code) for name in inner.co_names)

@@ -1,0 +1,60 @@
+"""Small helpers for making and searching syntax trees."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
+FunctionNode = ast.FunctionDef | ast.Lambda
+INTRINSIC = ".lt."  # no name of the user's starts with a dot, so the rewriter's own all do
+
+
+class Unsupported(Exception):
+    def __init__(self, line: int, problem: str, remedy: str) -> None:
+        self.line, self.problem, self.remedy = line, problem, remedy
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def assign(name: str, value: ast.expr | bool | None, like: ast.AST) -> ast.stmt:
+    expression = value if isinstance(value, ast.expr) else ast.Constant(value)
+    return at(like, ast.Assign([ast.Name(name, ast.Store())], expression))
+
+
+def intrinsic(name: str, *arguments: ast.expr) -> ast.Call:
+    """A direct call of one of staging's operators."""
+    return ast.Call(load(INTRINSIC + name), list(arguments), [])
+
+
+def negate(test: ast.expr) -> ast.expr:
+    return ast.UnaryOp(ast.Not(), test)
+
+
+def at(like: ast.AST, node: Node) -> Node:
+    """Give a new node the position of an old one."""
+    return ast.fix_missing_locations(ast.copy_location(node, like))
+
+
+def parameters(*names: str) -> ast.arguments:
+    return ast.arguments([ast.arg(name) for name in names], [], None, [], [], None, [])
+
+
+def function(name: str, arguments: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
+    template = ast.parse("def f(): pass").body[0]  # its fields differ between versions of Python
+    assert isinstance(template, ast.FunctionDef)
+    template.name, template.args, template.body = name, arguments, body or [ast.Pass()]
+    return template
+
+
+def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """All nodes but those in the bodies of nested functions."""
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            yield from in_scope([*node.args.defaults, *filter(None, node.args.kw_defaults)])
+        else:
+            yield from in_scope(ast.iter_child_nodes(node))

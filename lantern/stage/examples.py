@@ -1,0 +1,141 @@
+"""Looks at the objects that a function was called with, to decide how compiled code should hold them."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import re
+from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from lantern.ir.types import DTYPES, Array
+from lantern.stage.forms import ArrayForm, Form, LostForm, NumberForm, ReferenceForm, Same, TupleForm
+from lantern.stage.heap import ITEM, declared_fields, widen_field
+from lantern.stage.state import Restage, Site, staging
+from lantern.stage.values import NUMBER_KINDS, UNBOUND
+
+IMMUTABLE = (NoneType, EllipsisType, type, ModuleType, np.ufunc, enum.Enum, np.finfo, np.iinfo, re.Pattern)
+COMPARABLE = (str, bytes, range, frozenset)
+
+
+def is_constant(x: Any) -> bool:
+    """Whether it is right to compile for this very object."""
+    is_free_function = isinstance(x, BuiltinFunctionType) and isinstance(x.__self__, ModuleType | NoneType | type | np.ufunc)
+    return isinstance(x, IMMUTABLE) or is_free_function
+
+
+def is_supported_number(x: Any) -> bool:
+    return type(x) in NUMBER_KINDS and (type(x) is not int or -(2**63) <= x < 2**63)
+
+
+def is_supported_array(x: Any) -> bool:
+    return type(x) is np.ndarray and x.dtype in DTYPES and x.flags.aligned
+
+
+def is_record_class(cls: type) -> bool:
+    """Whether its instances keep all their state in attributes."""
+    return cls is SimpleNamespace or (cls.__new__ is object.__new__ and cls is not object and cls.__module__ != "builtins")
+
+
+def is_named_tuple_class(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:
+    dtype = DTYPES[DTYPES.index(x.dtype)]
+    return Array.dense(dtype, shape) if x.flags.c_contiguous else Array(dtype, shape, (None,) * x.ndim, False)
+
+
+def slot_names(cls: type) -> list[str]:
+    return [name for base in cls.__mro__ for name, member in vars(base).items() if type(member).__name__ == "member_descriptor" and name != "__dict__"]
+
+
+def attributes_of(x: Any) -> dict[str, Any]:
+    names = [*declared_fields(type(x)), *slot_names(type(x)), *getattr(x, "__dict__", ())]
+    return {name: getattr(x, name, UNBOUND) for name in names}
+
+
+def refers_to_itself(x: Any) -> bool:
+    """Whether a record's class says that it may hold one of its own kind, or it does hold one."""
+    cls = type(x)
+    declared = [each.type for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else getattr(cls, "__annotations__", {}).values()
+    if any(re.search(rf"\b({re.escape(cls.__name__)}|Self)\b", str(annotation)) for annotation in declared):
+        return True
+    if not declared_fields(cls) and callable(x):
+        return False  # models nest their containers, but are not data to recurse over
+    pending, seen = [x], {id(x)}
+    for each in pending:
+        for part in _children(each):
+            if type(part) is cls:
+                return True
+            if id(part) not in seen:
+                seen.add(id(part))
+                pending.append(part)
+    return False
+
+
+def _children(x: Any) -> list[Any]:
+    if isinstance(x, list | tuple):
+        return [item for item in x if type(item) not in NUMBER_KINDS]
+    return list(attributes_of(x).values()) if is_record_class(type(x)) and not is_constant(x) else []
+
+
+def are_alike(items: list[Any]) -> bool:
+    """Whether one loop body can serve for all of them."""
+
+    def kind(x: Any) -> object:
+        if isinstance(x, tuple | list):
+            return type(x), frozenset(map(kind, x)) if type(x) is list else None if is_named_tuple_class(type(x)) else tuple(map(kind, x))
+        if is_supported_array(x):
+            return x.dtype, x.ndim
+        return "number" if is_supported_number(x) else "record" if is_record_class(type(x)) and not callable(x) else None
+
+    return None not in (kinds := set(map(kind, items))) and len(kinds) <= 1
+
+
+def survey(root: Any, site: Site) -> None:
+    """Widen the heap's classes to cover all that can be reached from a list or record."""
+    decisions = staging().decisions
+    known = len(decisions.on_heap)
+    pending, seen, covered, changed = [(root, site)], {id(root)}, set(), False
+
+    def form(x: Any, list_site: Site) -> Form:
+        if is_supported_number(x):
+            return NumberForm(type(x))
+        if is_supported_array(x):
+            return ArrayForm(array_type(x, x.shape), x.flags.writeable)
+        if x is UNBOUND or type(x) is str or is_constant(x):
+            return Same(x)
+        if type(x) is tuple or (is_named_tuple_class(type(x)) and type(x) not in decisions.on_heap):
+            return TupleForm(type(x), tuple(form(item, (list_site, n)) for n, item in enumerate(x)))
+        if type(x) is list or is_record_class(type(x)) or is_named_tuple_class(type(x)):
+            own = list_site if type(x) is list else type(x)
+            decisions.on_heap.add(own)
+            if id(x) not in seen:
+                seen.add(id(x))
+                pending.append((x, own))
+            return ReferenceForm(own)
+        problem = f"may be a {type(x).__name__}, which cannot be part of a list or record that lives at run time"
+        return LostForm(problem, "use numbers, arrays, tuples, lists and dataclasses there")
+
+    for x, own in pending:
+        if type(x) is list:
+            fields = [(ITEM, item) for item in x]
+        else:
+            earlier = decisions.heap_fields.get(own, {})
+            attributes = {name: getattr(x, name, UNBOUND) for name in earlier} | attributes_of(x)
+            if any(name not in earlier for name in attributes) and earlier:
+                fields = [(name, UNBOUND) for name in attributes if name not in earlier]
+            else:
+                fields = []
+            fields += attributes.items()
+        for name, item in fields:
+            found = form(item, (own, name))
+            key = (own, name, getattr(found, "site", None) or getattr(found, "kind", None) or (item is None))
+            if key[2] is False or key not in covered:
+                covered.add(key)
+                changed |= widen_field(own, name, found)
+    if changed or len(decisions.on_heap) != known:
+        raise Restage

@@ -1,0 +1,116 @@
+"""Functions as values."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from types import CodeType, FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from lantern._runtime import Kind, Layout
+from lantern.errors import CompileError, Location
+from lantern.rewrite.definitions import Definition, rewrite
+from lantern.rewrite.syntax import Unsupported
+from lantern.stage.scopes import Captured, Environment, Library
+from lantern.stage.state import call_chain, staging
+from lantern.stage.values import Composite, stands_for
+
+if TYPE_CHECKING:
+    from lantern.stage.inputs import Place
+
+Pairs = tuple[tuple[str, Any], ...]
+_FOREIGN_PACKAGES = frozenset(["numpy", "scipy", "torch", "jax", "pandas", *sys.stdlib_module_names])
+
+# By identity, since code objects from different files compare equal. They are kept, so no identity is used twice.
+_definitions: dict[int, tuple[CodeType, Definition]] = {}
+
+
+@dataclass(eq=False)
+class Closure(Composite):
+    """A function that was defined while staging, or one of the library's."""
+
+    definition: Definition
+    environment: Environment
+    defaults: Pairs
+
+    python_type = stands_for(FunctionType)
+
+
+@dataclass(eq=False)
+class Imported(Composite):
+    """A function that Python made. Any other with the same code will do, so a new lambda compiles nothing."""
+
+    environment: Captured
+
+    python_type = stands_for(FunctionType)
+
+    @property
+    def register(self) -> int:
+        return self.environment.place.register
+
+    def opened(self) -> Closure:
+        place, inputs = self.environment.place, staging().inputs
+        function, definition = place.object, definition_of(place.object)
+        if not hasattr(self, "closure"):
+            names = [name for name, x in definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
+            takes_defaults = any(x.default is not x.empty for x in definition.signature.parameters.values())
+            positional, keyword = (
+                inputs.bring(inputs.attribute(place, name)) if takes_defaults else None for name in ("__defaults__", "__kwdefaults__")
+            )
+            defaults = [*zip(names[::-1], (positional or ())[::-1], strict=False), *(keyword.contents().items() if function.__kwdefaults__ else ())]
+            self.closure = Closure(definition, self.environment, tuple(defaults))
+        return self.closure
+
+
+@dataclass(eq=False)
+class Method(Composite):
+    function: Any
+    receiver: Any
+
+    python_type = stands_for(MethodType)
+
+
+@dataclass(eq=False)
+class Partial(Composite):
+    function: Any
+    arguments: tuple[Any, ...]
+    keywords: Pairs
+
+
+def is_foreign(x: Any) -> bool:
+    """Whether a function, class or module belongs to a library whose code Lantern does not look into."""
+    name = getattr(x, "__module__", None) or getattr(x, "__name__", "")
+    path = getattr(sys.modules.get(name), "__file__", None) or sys.base_prefix
+    installed = path.startswith(sys.base_prefix) or "-packages" in path
+    return name.partition(".")[0] in _FOREIGN_PACKAGES and installed
+
+
+def import_function(place: Place) -> Any:
+    inputs, function = staging().inputs, place.object
+    if is_foreign(function) or (function.__module__ or "").startswith("lantern."):
+        inputs.expect(place, Layout(Kind.CONSTANT, function))
+        return function
+    inputs.expect(place, Layout(Kind.INSTANCE, FunctionType))
+    inputs.expect(inputs.attribute(place, "__code__"), Layout(Kind.CONSTANT, function.__code__))
+    return Imported(Captured(place))
+
+
+def library_closure(function: FunctionType) -> Closure:
+    definition = definition_of(function)
+    names = [name for name, x in definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    defaults = [*zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False), *(function.__kwdefaults__ or {}).items()]
+    return Closure(definition, Library(function), tuple(defaults))
+
+
+def definition_of(function: FunctionType, calls: tuple[Location, ...] | None = None) -> Definition:
+    from lantern.stage import operators
+
+    code = function.__code__
+    if id(code) not in _definitions:
+        try:
+            _definitions[id(code)] = code, rewrite(code, function.__globals__, operators)
+        except Unsupported as error:
+            callers = (call_chain() if staging().calls else ()) if calls is None else calls
+            where = Location(code.co_filename, error.line, code.co_name)
+            raise CompileError(error.problem, error.remedy, [*callers, where]) from None
+    return _definitions[id(code)][1]

@@ -1,0 +1,177 @@
+"""What rewritten code calls, as `lt.*`."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from lantern.ir.nodes import FALSE
+from lantern.ops import elementwise as ew
+from lantern.rewrite.definitions import Definition
+from lantern.stage import heap
+from lantern.stage.branches import branch, dispatch, speculate
+from lantern.stage.calls import call
+from lantern.stage.constants import static
+from lantern.stage.forms import scalar
+from lantern.stage.functions import Closure
+from lantern.stage.holders import Dict, List
+from lantern.stage.iteration import Pushing, for_, generator, items, source_of, while_
+from lantern.stage.objects import get_attribute, set_attribute
+from lantern.stage.outputs import natively, require, require_that, throw
+from lantern.stage.protocols import binary, compare, condition, delete_item, get_item, length, set_item, truth, unary, update
+from lantern.stage.scopes import Scope
+from lantern.stage.state import Thunk, current_site, refuse, staging
+from lantern.stage.values import UNBOUND, Choice, Deferred, describe, is_static, python_type
+
+__all__ = [
+    *["binary", "call", "compare", "delete_item", "for_", "generator", "get_attribute", "get_item", "items"],
+    *["set_attribute", "set_item", "truth", "unary", "update", "while_"],
+]
+
+slice_ = slice
+
+
+def if_(test: Any, then: Thunk, otherwise: Thunk = lambda: None) -> Any:
+    return branch(condition(test), then, otherwise)
+
+
+def and_(first: Any, second: Thunk) -> Any:
+    return if_(first, second, lambda: _known_to_be(first, False))
+
+
+def or_(first: Any, second: Thunk) -> Any:
+    return if_(first, lambda: _known_to_be(first, True), second)
+
+
+def _known_to_be(x: Any, value: bool) -> Any:
+    if isinstance(x, Choice) and value and (rest := {tag: case for tag, case in x.alternatives.items() if case is not None}):
+        return Choice(x.tag, rest) if len(rest) > 1 else rest.popitem()[1]
+    return value if python_type(x) is bool else x
+
+
+def compare_chain(left: Any, *links: tuple[str, Thunk]) -> Any:
+    (symbol, operand), rest = links[0], links[1:]
+    right = operand()
+    result = compare(symbol, left, right)
+    return and_(result, lambda: compare_chain(right, *rest)) if rest else result
+
+
+def assign(scope: Scope, name: str, value: Any) -> Any:
+    scope[name] = value
+    return value
+
+
+def delete_attribute(x: Any, name: str) -> None:
+    get_attribute(x, name)
+    set_attribute(x, name, UNBOUND)
+
+
+def function(definition: Definition, scope: Scope, *defaults: tuple[str, Any]) -> Closure:
+    return Closure(definition, scope, defaults)
+
+
+def list_(*members: Any) -> Any:
+    site = current_site()
+    if site not in staging().decisions.on_heap:
+        return List.of(members, site)
+    made = heap.new_list(site)
+    for member in members:
+        heap.append_item(made, member)
+    return made
+
+
+def set_(*members: Any) -> frozenset[Any]:
+    return natively(frozenset, static(members, "a member of a set"))
+
+
+def dict_(*pairs: tuple[Any, Any]) -> Dict:
+    return Dict.of(natively(dict, [(static(key, "a dict's key"), value) for key, value in pairs]))
+
+
+def entries(x: Any) -> Iterable[tuple[Any, Any]]:
+    if not isinstance(x, Dict):
+        refuse(f"`**` needs a dict, not {describe(x)}", "pass the entries one by one")
+    return [(key, x.load((key,))) for key in x.keys]
+
+
+def keywords(x: Any) -> dict[Any, Any]:
+    return dict(entries(x))
+
+
+def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
+    if isinstance(x, Choice):
+        return dispatch(x, lambda case: unpack(case, count, star))
+    source = source_of(x)
+    source = source_of(tuple(items(source))) if isinstance(source, Pushing) else source
+    size, least = source.length(), count - (star is not None)  # type: ignore[union-attr]
+    require_that(ew.greater_equal(scalar(size), least), ValueError, "not enough values to unpack (expected {}, got {})", least, size)
+    if star is None:
+        require_that(ew.less_equal(scalar(size), count), ValueError, "too many values to unpack (expected {})", count)
+        return tuple(source.item(index) for index in range(count))  # type: ignore[union-attr]
+    found = items(source)
+    stop = len(found) - (least - star)
+    return (*found[:star], list_(*found[star:stop]), *found[stop:])
+
+
+def raise_(x: Any) -> None:
+    def on(error: Any) -> None:
+        error = call(error) if isinstance(error, type) else error
+        if not issubclass(python_type(error), BaseException):
+            throw(TypeError, "exceptions must derive from BaseException")
+        require(FALSE, lambda made: made, error, label=python_type(error).__name__)
+
+    dispatch(x, on)
+
+
+def assertion_error(*message: Any) -> Deferred:
+    return Deferred(AssertionError, AssertionError, message)
+
+
+def text(make: Callable[..., str], *arguments: Any) -> Any:
+    """A string: made now if it can be, and otherwise by Python when it is printed or raised."""
+    return natively(make, *arguments) if is_static(arguments) else Deferred(str, make, arguments)
+
+
+def join(*parts: Any) -> Any:
+    return text(_concatenate, *parts)
+
+
+def format_(x: Any, conversion: int, specification: Any) -> Any:
+    return text(_format, x, conversion, specification)
+
+
+def _concatenate(*parts: str) -> str:
+    return "".join(parts)
+
+
+def _format(x: Any, conversion: int, specification: str) -> str:
+    converters: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+    return format(converters[conversion](x) if conversion in converters else x, specification)
+
+
+def import_(package: str | None, name: str, is_renamed: bool) -> Any:
+    if package is None:
+        return natively(importlib.import_module if is_renamed else __import__, name)
+    return get_attribute(natively(__import__, package, fromlist=[name]), name)
+
+
+def is_instance(x: Any, classes: Any) -> Any:
+    return speculate(x, lambda case: natively(issubclass, python_type(case), static(classes, "a class")))
+
+
+def is_sequence(x: Any, count: int, or_more: bool) -> Any:
+    return dispatch(x, lambda case: issubclass(python_type(case), list | tuple | range) and compare(">=" if or_more else "==", length(case), count))
+
+
+def match_field(x: Any, cls: type, position: int) -> Any:
+    if not hasattr(cls, "__match_args__") and cls in (bool, int, float, str, list, tuple, dict):
+        return x
+    names = getattr(cls, "__match_args__", ())
+    if position >= len(names):
+        throw(TypeError, "{}() accepts {} positional sub-patterns", cls.__name__, len(names))
+    return get_attribute(x, names[position])
+
+
+def matched(bound: Any) -> bool:
+    return True

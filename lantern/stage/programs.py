@@ -1,0 +1,102 @@
+"""Stages one call from Python into a whole program."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from lantern import _runtime
+from lantern._runtime import Fetch, Kind, Layout
+from lantern.ad.delimit import delimit_gradients
+from lantern.analysis.aliases import Aliases
+from lantern.errors import Location
+from lantern.ir.builder import Builder, located
+from lantern.ir.nodes import Block, Program
+from lantern.stage.calls import call
+from lantern.stage.heap import Heap
+from lantern.stage.holders import Journal
+from lantern.stage.inputs import ARGUMENTS, KEYWORDS, Inputs, Place
+from lantern.stage.outputs import Exporter
+from lantern.stage.state import Decisions, Restage, Staging, Unreachable, here, local, refuse
+
+MOST_ATTEMPTS = 200
+PYTHON_FRAMES = 20_000  # staging takes many of Python's frames for each level of nesting in the program
+
+
+@dataclass
+class Request:
+    """`callee` gives the stand-in for the function. Arguments are named by position or keyword."""
+
+    name: str
+    location: Location
+    callee: Callable[[], Any]
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    differentiated: set[int | str]
+    static: set[int | str]
+    inputs_overlap: bool = False
+
+
+@dataclass
+class StagedProgram:
+    program: Program
+    steps: list[_runtime.Step]
+    classes: list[_runtime.HeapClass]
+    input_words: int
+    result: Layout
+
+
+def stage(request: Request, decisions: Decisions) -> StagedProgram:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + PYTHON_FRAMES)
+    try:
+        for _ in range(MOST_ATTEMPTS):
+            try:
+                return _attempt(request, decisions)
+            except Restage:
+                continue
+        refuse("the types in this function's lists and records do not settle", "keep one kind of item in each list")
+    finally:
+        sys.setrecursionlimit(limit)
+        del local.staging
+
+
+def _path(place: int | str) -> tuple[Hashable, ...]:
+    return (ARGUMENTS, place) if isinstance(place, int) else (KEYWORDS, (place,))
+
+
+def _attempt(request: Request, decisions: Decisions) -> StagedProgram:
+    top, exporter = Builder(Block()), Exporter()
+    inputs = Inputs(top, set(map(_path, request.differentiated)), set(map(_path, request.static)))
+    state = local.staging = Staging(decisions, Journal(), inputs, Heap(), entry=request.location)
+    with top, located(here):
+        given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
+        positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
+        try:
+            result = exporter.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
+        except Unreachable:
+            result = exporter.layout(None)
+    top.block.outputs = exporter.values
+    program = Program(request.name, top.block, request.inputs_overlap)
+    delimit_gradients(program)
+    aliases = Aliases(program)
+    for array, error in state.must_not_be_written:
+        if aliases.of(array) in aliases.written:
+            raise error
+    for array, layout in inputs.arrays.items():
+        layout.written = aliases.of(array) in aliases.written
+    steps = [_runtime.Step(step.fetch, step.source, step.key, step.layout, step.differentiated) for step in inputs.steps]
+    classes = [heap_class.for_runtime(aliases) for heap_class in state.heap.classes.values()]
+    return StagedProgram(program, steps, classes, inputs.word_count, result)
+
+
+def _arguments(inputs: Inputs, place: Place) -> tuple[Any, ...]:
+    inputs.expect(place, Layout(Kind.SEQUENCE, tuple, index=len(place.object)))
+    return inputs.items(place)
+
+
+def _keywords(inputs: Inputs, place: Place) -> dict[str, Any]:
+    inputs.expect(place, Layout(Kind.DICT, tuple(place.object)))
+    return {name: inputs.bring(inputs.entry(place, name)) for name in place.object}

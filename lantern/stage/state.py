@@ -1,0 +1,126 @@
+"""What one attempt at staging keeps, what it leaves for the next attempt, and the ways in which it can stop."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from lantern.analysis.flows import Partition
+from lantern.errors import NOWHERE, CompileError, Location
+from lantern.ir.nodes import TRUE, Value
+from lantern.rewrite.definitions import MARK
+
+if TYPE_CHECKING:
+    from lantern.stage.calls import Activation
+    from lantern.stage.forms import Form
+    from lantern.stage.heap import Heap
+    from lantern.stage.holders import Journal
+    from lantern.stage.inputs import Inputs
+
+Site = Hashable  # a place in the program with the calls that led to it, or the path to a part of the arguments
+
+
+class Restage(Exception):
+    """A decision has changed, so staging must start again. Decisions only ever move one way, so this ends."""
+
+
+class Unreachable(Exception):
+    """The code that has been emitted never reaches this point."""
+
+
+@dataclass
+class Decisions:
+    """What has been learnt about a function from its earlier calls and attempts."""
+
+    examples: dict[Site, Any] = field(default_factory=dict)  # constants and sizes that were seen
+    varying: set[Site] = field(default_factory=set)  # inputs that were seen to vary
+    specialised: set[Site] = field(default_factory=set)  # inputs that are needed at compile time
+    equal_sizes: dict[Site, Site] = field(default_factory=dict)
+    sizes_are_independent: bool = False
+    unrolled: set[Site] = field(default_factory=set)
+    recursive: set[Site] = field(default_factory=set)
+    on_heap: set[Site] = field(default_factory=set)  # the sites of lists, and the types of records
+    list_classes: Partition = field(default_factory=Partition)
+    heap_fields: dict[Site, dict[str, Form]] = field(default_factory=dict)
+
+
+@dataclass
+class Staging:
+    decisions: Decisions
+    journal: Journal
+    inputs: Inputs
+    heap: Heap
+    calls: list[Activation] = field(default_factory=list)
+    regions: int = 0  # how many staged branches and loops enclose this point
+    levels: int = 0  # how many differentiations enclose this point
+    differentiations: int = 0
+    guard: Value = TRUE  # while code is emitted on speculation: whether it really runs
+    # For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to
+    # bring that about, and how many copies of code it would make.
+    origins: dict[Value | tuple[Value, int], tuple[set[Site], Site, int]] = field(default_factory=dict)
+    # Arrays whose layout may differ from NumPy's, with the refusal that a write to them calls for.
+    must_not_be_written: list[tuple[Value, CompileError]] = field(default_factory=list)
+    slots: dict[Hashable, int] = field(default_factory=dict)
+    entry: Location = NOWHERE
+
+
+class _Local(threading.local):
+    staging: Staging
+
+
+local = _Local()
+
+
+def staging() -> Staging:
+    return local.staging
+
+
+def _program_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and MARK not in frame.f_globals:
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Location:
+    """The user's line, also while Lantern's own library runs."""
+    calls = staging().calls
+    if not calls:
+        return staging().entry
+    frame, call = _program_frame(), calls[-1]
+    if call.is_library or frame is None:
+        return call.caller
+    return Location(call.definition.filename, frame.f_lineno, call.definition.name)
+
+
+def call_chain() -> tuple[Location, ...]:
+    calls = staging().calls
+    callers = [inner.caller for outer, inner in zip(calls, calls[1:], strict=False) if not outer.is_library]
+    return tuple(dict.fromkeys([*callers, here()]))
+
+
+def current_site() -> Site:
+    calls, frame = staging().calls, _program_frame()
+    return (calls[-1].site, id(frame.f_code), frame.f_lasti) if calls and frame else ()
+
+
+def refusal(problem: str, remedy: str) -> CompileError:
+    return CompileError(problem, remedy, call_chain())
+
+
+def refuse(problem: str, remedy: str) -> NoReturn:
+    raise refusal(problem, remedy)
+
+
+def decide(decisions: set[Site], *sites: Site) -> None:
+    """Start again, unless this has all been decided already."""
+    if not decisions.issuperset(sites):
+        decisions.update(sites)
+        raise Restage
+
+
+Thunk = Callable[[], Any]

@@ -1,0 +1,13 @@
+"""What staging knows of the callables that the API makes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Wrapper:
+    """A Python callable that compiled code can call as well, such as a decorated function."""
+
+    def staged(self, place: Any) -> Any:
+        """Its stand-in, given where the program found it."""
+        raise NotImplementedError
