@@ -65,7 +65,11 @@ class Activity:
         elif primitive.effect is Effect.READS:
             if has_adjoint(op.result.type):
                 yield self.aliases.touched_by(op), op.result
-        elif op.results and _holds_floats(op.result) and not (isinstance(primitive, Elementwise) and not primitive.partials):
+        elif (
+            op.results
+            and _holds_floats(op.result)
+            and not (isinstance(primitive, Elementwise) and not primitive.partials)
+        ):
             yield from ((x, self._node(op.result)) for x in op.operands if has_adjoint(x.type))
 
     def _find_working_ops(self) -> set[Hashable]:

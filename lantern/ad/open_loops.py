@@ -71,7 +71,9 @@ def _frame_each_chunk(op: Op) -> None:
         done = ew.add(done, count)
         proceed = ew.bitwise_and(go, ew.less(done, limit))
         with region() as again:
-            again.block.outputs = call(function.result, done, ew.minimum(ew.multiply(size, 4), LARGEST_CHUNK), go, *leaving)
+            again.block.outputs = call(
+                function.result, done, ew.minimum(ew.multiply(size, 4), LARGEST_CHUNK), go, *leaving
+            )
         current().block.outputs = if_(proceed, again.block, Block([], [], [done, *leaving]), types_of(op.results))
     _call_in_place_of(op, function, [ZERO, constant(FIRST_CHUNK), *initial])
 

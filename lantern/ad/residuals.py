@@ -97,4 +97,6 @@ def _is_cheap(activity: Activity, op: Op) -> bool:
 
 def _copy(op: Op, operands: Sequence[Value]) -> Value:
     """Without folding, which could reach through the operands to values that were not saved."""
-    return append(Op(op.primitive, list(operands), op.attrs, [], op.location)).add_result(op.result.type, op.result.name)
+    return append(Op(op.primitive, list(operands), op.attrs, [], op.location)).add_result(
+        op.result.type, op.result.name
+    )

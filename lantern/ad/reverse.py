@@ -17,7 +17,20 @@ from lantern.ad.residuals import connect_arm, connect_loop
 from lantern.ad.sweep import BlockSweep
 from lantern.analysis.aliases import Aliases
 from lantern.ir.builder import Builder, append, current, located, named, region
-from lantern.ir.nodes import ONE, TRUE, ZERO, Block, Op, Program, Value, blocks_of, constant, defined_in, substitute, types_of
+from lantern.ir.nodes import (
+    ONE,
+    TRUE,
+    ZERO,
+    Block,
+    Op,
+    Program,
+    Value,
+    blocks_of,
+    constant,
+    defined_in,
+    substitute,
+    types_of,
+)
 from lantern.ir.types import INT, Array, Function, Table, Tensor, Type, has_adjoint, is_tensor
 from lantern.ops import elementwise as ew
 from lantern.ops.control import call, define, if_, loop, signature
@@ -100,14 +113,18 @@ class _Reverser:
             append(op)
         if split < len(ops):
             with located(ops[split].location):
-                self.continue_from(ops[split], self.continuation(ops[split], ops[split + 1 :], outputs, ending, sweep), sweep)
+                self.continue_from(
+                    ops[split], self.continuation(ops[split], ops[split + 1 :], outputs, ending, sweep), sweep
+                )
         elif isinstance(ending, Value):
             _add_all(sweep, outputs, call(ending, *outputs))
         else:
             ending(sweep)
         self.reverse(ops[:split], current().block, sweep)
 
-    def continuation(self, op: Op, rest: Sequence[Op], outputs: Sequence[Value], ending: Ending, sweep: BlockSweep) -> Value:
+    def continuation(
+        self, op: Op, rest: Sequence[Op], outputs: Sequence[Value], ending: Ending, sweep: BlockSweep
+    ) -> Value:
         """The function that takes the results of `op`, runs the rest of its block and returns their adjoints."""
         if not rest and list(outputs) == op.results and isinstance(ending, Value):
             return ending
@@ -189,7 +206,9 @@ class _Reverser:
                 backward.block.outputs.append(ew.add(backward.block.params[-1], term))
                 initial.append(constant(0, value.dtype))
         connect_loop(self.activity, home, op, backward.block, row, prologue.block)
-        _add_all(sweep, [*(op.operands[n + 1] for n in carried), *outer], loop(count, TRUE, initial, backward.block)[1:])
+        _add_all(
+            sweep, [*(op.operands[n + 1] for n in carried), *outer], loop(count, TRUE, initial, backward.block)[1:]
+        )
 
 
 class _Exit:

@@ -69,7 +69,9 @@ class BlockSweep:
     def _unchanging_source(self, value: Value) -> Value | None:
         """The array that a tensor was read from, if nothing writes it, so that the two can share a shadow."""
         op = value.made_by(read)
-        return op.operands[0] if op and value.rank and self.activity.aliases.is_stable(op, self.activity.written) else None
+        return (
+            op.operands[0] if op and value.rank and self.activity.aliases.is_stable(op, self.activity.written) else None
+        )
 
     def _cell(self, value: Value) -> Value:
         if value not in self.owned and self.parent is not None and not isinstance(value, Constant):
@@ -77,7 +79,9 @@ class BlockSweep:
         if value not in self.cells:
             # The region that asks for the cell is still being built, so this comes before it.
             with self.builder:
-                if isinstance(value.type, Tensor) or (isinstance(value.type, Array) and self.activity.has_own_shadow(value)):
+                if isinstance(value.type, Tensor) or (
+                    isinstance(value.type, Array) and self.activity.has_own_shadow(value)
+                ):
                     cell = alloc(*shape_of(value), dtype=value.dtype, zeroed=True)
                 else:
                     cell = shadow(value, self.epoch, level=self.level)

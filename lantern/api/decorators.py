@@ -19,7 +19,12 @@ class Differentiable(Compiled, Generic[P, R]):
     """What `diff` returns: the compiled function, with its gradients as attributes."""
 
     def __init__(
-        self, function: Callable[P, R], argnums: Argnums, has_aux: bool, static_argnums: tuple[int, ...], backend: str | None
+        self,
+        function: Callable[P, R],
+        argnums: Argnums,
+        has_aux: bool,
+        static_argnums: tuple[int, ...],
+        backend: str | None,
     ) -> None:
         super().__init__(function, None, static_argnums, backend)
         self._argnums, self._has_aux = argnums, has_aux
@@ -87,7 +92,9 @@ def diff(
     if function is None:
         return functools.partial(diff, argnums=argnums, has_aux=has_aux, static_argnums=static_argnums, backend=backend)
     static = positions(static_argnums, "static_argnums")
-    return Differentiable(function, positions(argnums), bool(has_aux), (static,) if isinstance(static, int) else static, backend)
+    return Differentiable(
+        function, positions(argnums), bool(has_aux), (static,) if isinstance(static, int) else static, backend
+    )
 
 
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:

@@ -31,7 +31,9 @@ def source(f: Callable[..., Any], /, *args: Any, stage: str = "cpp", **kwargs: A
         with versions.compiler_lock():
             if stage == "python":
                 return ast.unparse(definition_of(_plain_function(f), calls=()).tree) + "\n"
-            program = versions.stage_call(f if isinstance(f, Compiled) else Compiled(f), args, kwargs, Decisions()).program
+            program = versions.stage_call(
+                f if isinstance(f, Compiled) else Compiled(f), args, kwargs, Decisions()
+            ).program
     except CompileError as error:
         raise error.with_traceback(None) from None
     pipeline.optimise(program)

@@ -75,7 +75,11 @@ def build(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], inp
 
 
 def stage_call(
-    function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], decisions: Decisions, inputs_overlap: bool = False
+    function: Compiled,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    decisions: Decisions,
+    inputs_overlap: bool = False,
 ) -> StagedProgram:
     plain = inspect.unwrap(function, stop=lambda each: not isinstance(each, Compiled))
     code = getattr(plain, "__code__", None)
@@ -91,7 +95,9 @@ def stage_call(
     location = Location(code.co_filename, code.co_firstlineno, code.co_name) if code else NOWHERE
     differentiated = places(function._derivative.argnums if function._derivative else ())
     name = f"{'The gradient of ' * bool(function._derivative)}{getattr(plain, '__name__', 'a function')}"
-    request = Request(name, location, callee, args, kwargs, differentiated, places(function._static_argnums), inputs_overlap)
+    request = Request(
+        name, location, callee, args, kwargs, differentiated, places(function._static_argnums), inputs_overlap
+    )
     return stage(request, decisions)
 
 

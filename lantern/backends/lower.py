@@ -113,7 +113,9 @@ class _Lowerer:
     def elements(self, value: Value) -> Elements:
         if is_scalar(value.type):
             return uniform(value)
-        return uniform(constant(0, value.dtype), shape_of(value)) if isinstance(value, Constant) else self.recipes[value]
+        return (
+            uniform(constant(0, value.dtype), shape_of(value)) if isinstance(value, Constant) else self.recipes[value]
+        )
 
     def stored(self, value: Value, contiguous: bool = False) -> Elements:
         elements = self.elements(value)
@@ -152,7 +154,9 @@ class _Lowerer:
 
     def overlaps(self, elements: Elements, target: Value) -> bool:
         memory = self.memory(target)
-        return any(self.memory(array) == memory and not (in_step and array is target) for array, in_step in elements.loads)
+        return any(
+            self.memory(array) == memory and not (in_step and array is target) for array, in_step in elements.loads
+        )
 
     def storage_for(self, array: Value, tensor: Value) -> Value | None:
         return self.unchanging_storage(tensor) if self.aliases.is_frozen(array) else None

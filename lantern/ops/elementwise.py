@@ -135,7 +135,11 @@ def _is_exact(value: Value) -> bool:
 def _simplify_add(a: Value, b: Value) -> Value | None:
     if not _is_exact(a):
         return None
-    return a if literal(b) == 0 else b if literal(a) == 0 else None
+    if literal(a) is not None:
+        return add(b, a)
+    if literal(b) is not None and (op := a.made_by(add)) and literal(op.operands[1]) is not None:
+        return add(op.operands[0], add(op.operands[1], b))
+    return a if literal(b) == 0 else None
 
 
 def _simplify_subtract(a: Value, b: Value) -> Value | None:
@@ -143,7 +147,9 @@ def _simplify_subtract(a: Value, b: Value) -> Value | None:
         return None
     if (op := a.made_by(add)) and b in op.operands and not a.shape:
         return op.operands[1 - op.operands.index(b)]
-    return a if literal(b) == 0 else constant(0, a.dtype) if a is b else None
+    return (
+        add(a, negative(b)) if literal(b) is not None and a.dtype == INT else constant(0, a.dtype) if a is b else None
+    )
 
 
 def _simplify_multiply(a: Value, b: Value) -> Value | None:

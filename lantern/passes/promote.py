@@ -56,7 +56,9 @@ class _Promoter:
             op.operands[1:] = self.send(op.operands[1:], list(op.results))
             self.rewrite(op.blocks[0], list(op.results), receives=True)
         elif op.primitive is call:
-            op.operands[1:] = self.send(op.operands[1:], [*self.flows.slots(op.operands[0], False, len(op.operands) - 1)])
+            op.operands[1:] = self.send(
+                op.operands[1:], [*self.flows.slots(op.operands[0], False, len(op.operands) - 1)]
+            )
         elif op.primitive is define:
             (body,) = op.blocks
             for value in op.result, *body.params:

@@ -80,7 +80,9 @@ class _Simplifier:
         if go is FALSE or (isinstance(limit, Constant) and limit.literal <= 0):
             self.values.update(zip(op.results, [ZERO, *initial], strict=True))
             return
-        for param, start, output, result in zip(body.params[1:], initial, body.outputs[1:], op.results[1:], strict=True):
+        for param, start, output, result in zip(
+            body.params[1:], initial, body.outputs[1:], op.results[1:], strict=True
+        ):
             if output is param or self.values.get(output, output) is start:
                 self.values[param] = self.values[result] = start
         self.rebuild(body, current())

@@ -42,12 +42,20 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
         name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
         body = node.body if isinstance(node, ast.FunctionDef) else [at(node.body, ast.Return(node.body))]
         body = lower_jumps(Desugar().visit(ast.Module(body, [])).body)
-        declared = {kind: {n for x in in_scope(body) if isinstance(x, kind) for n in x.names} for kind in (ast.Global, ast.Nonlocal)}
+        declared = {
+            kind: {n for x in in_scope(body) if isinstance(x, kind) for n in x.names}
+            for kind in (ast.Global, ast.Nonlocal)
+        }
         signature = _signature(node.args)
         local_names = frozenset([*signature.parameters, *_bound_names(body)]).difference(*declared.values())
         label = f"{re.sub(r'[<>]', '', name)}_{len(definitions)}"
-        definitions[label] = Definition(name, code.co_filename, node.lineno, signature, local_names, frozenset(declared[ast.Global]), module)
-        statements = [*OperatorCalls(hoist, class_name).block(body), at(body[-1], ast.Return(variable(RESULT, ast.Load())))]
+        definitions[label] = Definition(
+            name, code.co_filename, node.lineno, signature, local_names, frozenset(declared[ast.Global]), module
+        )
+        statements = [
+            *OperatorCalls(hoist, class_name).block(body),
+            at(body[-1], ast.Return(variable(RESULT, ast.Load()))),
+        ]
         module.body.append(at(node, function(label, parameters("v"), statements)))
         return label
 
@@ -76,14 +84,23 @@ def _signature(node: ast.arguments) -> Signature:
     required = len(kinds) - len(node.defaults)
     found = [_Parameter(x.arg, kinds[n], n >= required) for n, x in enumerate(node.posonlyargs + node.args)]
     found += [_Parameter(x.arg, Parameter.VAR_POSITIONAL) for x in filter(None, [node.vararg])]
-    found += [_Parameter(x.arg, Parameter.KEYWORD_ONLY, value) for x, value in zip(node.kwonlyargs, node.kw_defaults, strict=True)]
+    found += [
+        _Parameter(x.arg, Parameter.KEYWORD_ONLY, value)
+        for x, value in zip(node.kwonlyargs, node.kw_defaults, strict=True)
+    ]
     found += [_Parameter(x.arg, Parameter.VAR_KEYWORD) for x in filter(None, [node.kwarg])]
     return Signature(found)
 
 
 def _bound_names(body: list[ast.stmt]) -> Iterator[str]:
     nodes = list(in_scope(body))
-    private = {name for x in nodes if isinstance(x, Comprehension) for clause in x.generators for name in ast.walk(clause.target)}
+    private = {
+        name
+        for x in nodes
+        if isinstance(x, Comprehension)
+        for clause in x.generators
+        for name in ast.walk(clause.target)
+    }
     for node in nodes:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) and node not in private:
             yield node.id

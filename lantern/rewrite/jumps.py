@@ -96,7 +96,9 @@ def _lower_continues(body: Statements, flags: Sequence[str], numbers: Iterator[i
                 after = [at(node, ast.If(negate(load(own[0])), _lower_continues(rest, flags, numbers), []))]
             elif leaves and staying:
                 staying[0] += rest
-            node.body, node.orelse = (_lower_continues(arm, [*flags, *own], numbers) for arm in (node.body, node.orelse))
+            node.body, node.orelse = (
+                _lower_continues(arm, [*flags, *own], numbers) for arm in (node.body, node.orelse)
+            )
             if leaves:
                 return [*before, node, *after]
     return body

@@ -48,7 +48,9 @@ def _later(value: ast.expr) -> ast.Lambda:
 
 
 def _unsupported(node: ast.stmt | ast.expr) -> Unsupported:
-    what, remedy = _REFUSED.get(type(node), (f"the syntax `{type(node).__name__}`", "move it out of the compiled function"))
+    what, remedy = _REFUSED.get(
+        type(node), (f"the syntax `{type(node).__name__}`", "move it out of the compiled function")
+    )
     return Unsupported(node.lineno, f"{what} is not supported in compiled code", remedy)
 
 
@@ -96,7 +98,10 @@ class OperatorCalls:
             case ast.Import() | ast.ImportFrom(level=0):
                 module = getattr(node, "module", None)
                 return [
-                    ast.Assign([variable(imported_name(each), ast.Store())], lt("import_", module, each.name, bool(each.asname)))
+                    ast.Assign(
+                        [variable(imported_name(each), ast.Store())],
+                        lt("import_", module, each.name, bool(each.asname)),
+                    )
                     for each in node.names
                 ]
             case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign():
@@ -119,7 +124,10 @@ class OperatorCalls:
         if isinstance(target, ast.Tuple | ast.List):
             star = next((n for n, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
             first, items = self.hold(lt("unpack", value, len(target.elts), star), target)
-            parts = [self.store(each, ast.Subscript(items, ast.Constant(n), ast.Load())) for n, each in enumerate(target.elts)]
+            parts = [
+                self.store(each, ast.Subscript(items, ast.Constant(n), ast.Load()))
+                for n, each in enumerate(target.elts)
+            ]
             return [first, *itertools.chain(*parts)]
         first, value = self.hold(value, target)
         kind, owner, key = self.place(target)
@@ -139,7 +147,11 @@ class OperatorCalls:
             return self.store(node.target, lt("update", symbol, variable(node.target.id, ast.Load()), value))
         kind, owner, key = self.place(node.target)
         (first, owner), (second, key) = self.hold(owner, node), self.hold(key, node)
-        return [first, second, ast.Expr(lt(f"set_{kind}", owner, key, lt("update", symbol, lt(f"get_{kind}", owner, key), value)))]
+        return [
+            first,
+            second,
+            ast.Expr(lt(f"set_{kind}", owner, key, lt("update", symbol, lt(f"get_{kind}", owner, key), value))),
+        ]
 
     def delete(self, target: ast.expr) -> Statements:
         if isinstance(target, ast.Name):
@@ -178,9 +190,16 @@ class OperatorCalls:
             case ast.BinOp():
                 return lt("binary", _SYMBOLS[type(node.op)], each(node.left), each(node.right))
             case ast.UnaryOp():
-                return self.test(node) if isinstance(node.op, ast.Not) else lt("unary", _SYMBOLS[type(node.op)], each(node.operand))
+                return (
+                    self.test(node)
+                    if isinstance(node.op, ast.Not)
+                    else lt("unary", _SYMBOLS[type(node.op)], each(node.operand))
+                )
             case ast.Compare():
-                links = [_tuple([ast.Constant(_SYMBOLS[type(op)]), _later(each(x))]) for op, x in zip(node.ops, node.comparators, strict=True)]
+                links = [
+                    _tuple([ast.Constant(_SYMBOLS[type(op)]), _later(each(x))])
+                    for op, x in zip(node.ops, node.comparators, strict=True)
+                ]
                 if len(links) > 1:
                     return lt("compare_chain", each(node.left), *links)
                 return lt("compare", _SYMBOLS[type(node.ops[0])], each(node.left), each(node.comparators[0]))
@@ -201,14 +220,19 @@ class OperatorCalls:
                 return lt("list_" if isinstance(node, ast.List) else "set_", *map(each, node.elts))
             case ast.Dict():
                 pairs = zip(node.keys, node.values, strict=True)
-                entries = [_tuple([each(k), each(x)]) if k else ast.Starred(lt("entries", each(x)), ast.Load()) for k, x in pairs]
+                entries = [
+                    _tuple([each(k), each(x)]) if k else ast.Starred(lt("entries", each(x)), ast.Load())
+                    for k, x in pairs
+                ]
                 return lt("dict_", *entries)
             case ast.Call():
                 return self.call(node)
             case ast.JoinedStr():
                 return lt("join", *map(each, node.values))
             case ast.FormattedValue():
-                return lt("format_", each(node.value), node.conversion, each(node.format_spec) if node.format_spec else "")
+                return lt(
+                    "format_", each(node.value), node.conversion, each(node.format_spec) if node.format_spec else ""
+                )
             case ast.Lambda():
                 return self.closure(node)
             case ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
@@ -229,7 +253,9 @@ class OperatorCalls:
         signature = node.args
         positional = (signature.posonlyargs + signature.args)[::-1]
         defaults = [*zip(positional, signature.defaults[::-1], strict=False)][::-1]
-        defaults += [(name, value) for name, value in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if value]
+        defaults += [
+            (name, value) for name, value in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if value
+        ]
         pairs = [_tuple([ast.Constant(name.arg), self.expression(value)]) for name, value in defaults]
         return lt("function", load(self.hoist(node)), load("v"), *pairs)
 

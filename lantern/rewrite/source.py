@@ -40,7 +40,9 @@ def _parse(text: str, filename: str) -> tuple[ast.AST, list[CodeType]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            return tree, list(_codes(compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)))
+            return tree, list(
+                _codes(compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+            )
     except SyntaxError:
         return ast.Module([], []), []
 
@@ -61,13 +63,19 @@ def _functions(node: ast.AST, owner: str) -> Iterator[tuple[FunctionNode, str]]:
 
 def _could_be(node: FunctionNode, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        return (node.name, min(each.lineno for each in [node, *node.decorator_list])) == (code.co_name, code.co_firstlineno)
+        return (node.name, min(each.lineno for each in [node, *node.decorator_list])) == (
+            code.co_name,
+            code.co_firstlineno,
+        )
     if ("<lambda>", node.lineno) != (code.co_name, code.co_firstlineno):
         return False
     # Lambdas may share a line, but each one's instructions lie within its own body.
     body = node.body
     spans = [((line, start), (last, end)) for line, last, start, end in code.co_positions() if line and last and end]
-    return all((body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset) for start, end in spans)
+    return all(
+        (body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset)
+        for start, end in spans
+    )
 
 
 def _gist(code: CodeType) -> Counter[object]:
@@ -76,6 +84,8 @@ def _gist(code: CodeType) -> Counter[object]:
         (each.positions, each.argval if not isinstance(each.argval, float | tuple) else repr(each.argval))
         for inner in _codes(code)
         for each in dis.get_instructions(inner)
-        if each.opname.startswith(("BINARY_OP", "COMPARE_OP", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_CONST", "STORE_", "RETURN"))
+        if each.opname.startswith(
+            ("BINARY_OP", "COMPARE_OP", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_CONST", "STORE_", "RETURN")
+        )
         and not isinstance(each.argval, CodeType)
     ) + Counter(name for inner in _codes(code) for name in inner.co_names)

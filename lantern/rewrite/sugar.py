@@ -26,7 +26,9 @@ class Desugar(ast.NodeTransformer):
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         error = intrinsic("assertion_error", *filter(None, [node.msg]))
-        return self.visit(at(node, ast.If(negate(node.test), [ast.Raise(error, None)], []) if __debug__ else ast.Pass()))
+        return self.visit(
+            at(node, ast.If(negate(node.test), [ast.Raise(error, None)], []) if __debug__ else ast.Pass())
+        )
 
     def visit_Match(self, node: ast.Match) -> list[ast.AST]:
         subject = self.temporary("subject")
@@ -64,18 +66,28 @@ class Desugar(ast.NodeTransformer):
             case ast.MatchSequence():
                 count = len(node.patterns)
                 star = next((n for n, item in enumerate(node.patterns) if isinstance(item, ast.MatchStar)), count)
-                tests = [intrinsic("is_sequence", subject, ast.Constant(count - (star < count)), ast.Constant(star < count))]
+                tests = [
+                    intrinsic("is_sequence", subject, ast.Constant(count - (star < count)), ast.Constant(star < count))
+                ]
                 for n, item in enumerate(node.patterns):
                     if isinstance(item, ast.MatchStar):
-                        rest = ast.Subscript(subject, ast.Slice(ast.Constant(n), ast.Constant(n + 1 - count or None)), ast.Load())
+                        rest = ast.Subscript(
+                            subject, ast.Slice(ast.Constant(n), ast.Constant(n + 1 - count or None)), ast.Load()
+                        )
                         bind(item.name, ast.List([ast.Starred(rest, ast.Load())], ast.Load()))
                     else:
-                        tests += each([item], [ast.Subscript(subject, ast.Constant(n if n < star else n - count), ast.Load())])
+                        tests += each(
+                            [item], [ast.Subscript(subject, ast.Constant(n if n < star else n - count), ast.Load())]
+                        )
                 return _all(tests)
             case ast.MatchClass():
-                fields: list[ast.expr] = [intrinsic("match_field", subject, node.cls, ast.Constant(n)) for n in range(len(node.patterns))]
+                fields: list[ast.expr] = [
+                    intrinsic("match_field", subject, node.cls, ast.Constant(n)) for n in range(len(node.patterns))
+                ]
                 fields += [ast.Attribute(subject, name, ast.Load()) for name in node.kwd_attrs]
-                return _all([intrinsic("is_instance", subject, node.cls), *each(node.patterns + node.kwd_patterns, fields)])
+                return _all(
+                    [intrinsic("is_instance", subject, node.cls), *each(node.patterns + node.kwd_patterns, fields)]
+                )
         raise Unsupported(node.lineno, "a mapping pattern is not supported", "test the keys with `in`")
 
 
@@ -99,7 +111,9 @@ def comprehension_function(node: Comprehension) -> ast.FunctionDef:
     for clause in reversed(node.generators):
         for test in reversed(clause.ifs):
             innermost = ast.If(test, [innermost], [])
-        innermost = ast.For(clause.target, load(".iterable") if clause is node.generators[0] else clause.iter, [innermost], [])
+        innermost = ast.For(
+            clause.target, load(".iterable") if clause is node.generators[0] else clause.iter, [innermost], []
+        )
     body = [innermost] if start is None else [assign(".collected", start, node), innermost, ast.Return(collected)]
     if outer := [each.target.id for each in ast.walk(node) if isinstance(each, ast.NamedExpr)]:
         body.insert(0, ast.Nonlocal(outer))

@@ -83,7 +83,9 @@ def _join_blocks(condition: Value, blocks: Sequence[Block], types: Sequence[Any]
     """Scalars that neither arm computes are selected, so that tests of flags and tags can be followed back."""
     inner = {result for block in blocks for op in block.ops for result in op.results}
     pairs = list(zip(*(block.outputs for block in blocks), strict=True))
-    selected = {n: ew.select(condition, *pair) for n, pair in enumerate(pairs) if is_scalar(types[n]) and inner.isdisjoint(pair)}
+    selected = {
+        n: ew.select(condition, *pair) for n, pair in enumerate(pairs) if is_scalar(types[n]) and inner.isdisjoint(pair)
+    }
     for block in blocks:
         block.outputs = [value for n, value in enumerate(block.outputs) if n not in selected]
     results = iter(if_(condition, blocks[0], blocks[1], [type for n, type in enumerate(types) if n not in selected]))

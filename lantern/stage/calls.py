@@ -21,7 +21,18 @@ from lantern.stage.holders import Dict, Holder
 from lantern.stage.outputs import natively, throw
 from lantern.stage.scopes import Environment, Library, Scope
 from lantern.stage.state import Site, current_site, decide, here, refuse, staging
-from lantern.stage.values import Choice, NDArray, Opaque, Reference, Staged, describe, is_number, is_static, python_type, same
+from lantern.stage.values import (
+    Choice,
+    NDArray,
+    Opaque,
+    Reference,
+    Staged,
+    describe,
+    is_number,
+    is_static,
+    python_type,
+    same,
+)
 
 if TYPE_CHECKING:
     from lantern.stage.recursion import Recursion
@@ -77,7 +88,9 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
             if (special := objects.special_method(function, "__call__")) is not None:
                 return call(special, *arguments, **keywords)
             if isinstance(function, Opaque):
-                refuse(f"{describe(function)} cannot be called in compiled code", "call it outside, and pass the result in")
+                refuse(
+                    f"{describe(function)} cannot be called in compiled code", "call it outside, and pass the result in"
+                )
             throw(TypeError, "{!r} object is not callable", python_type(function).__name__)
     if rules.is_pure(function) and is_static((arguments, tuple(keywords.values()))):
         result = natively(function, *arguments, **keywords)
@@ -89,7 +102,10 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return objects.construct(function, arguments, keywords)
     if isinstance(function, FunctionType) and function.__module__.startswith("lantern.lib."):
         return _call_implementation(rules.compiled(function), function.__name__, arguments, keywords)
-    refuse(f"`{_name(function)}` is not supported in compiled code", "call it outside and pass the result in, or write it with the functions in docs/numpy.md")
+    refuse(
+        f"`{_name(function)}` is not supported in compiled code",
+        "call it outside and pass the result in, or write it with the functions in docs/numpy.md",
+    )
 
 
 def _is_mutable(x: Any) -> bool:
@@ -139,7 +155,9 @@ def _call_closure(closure: Closure, positional: tuple[Any, ...], keywords: dict[
     from lantern.stage.recursion import Recursion
 
     state = staging()
-    activation = Activation(closure, _bind(closure, positional, keywords), current_site(), here(), state.regions, state.levels)
+    activation = Activation(
+        closure, _bind(closure, positional, keywords), current_site(), here(), state.regions, state.levels
+    )
     activation.site = (activation.site, closure.definition)
     if not activation.is_library and (earlier := _reentered(activation)):
         if earlier.recursion is None:
@@ -177,7 +195,9 @@ def _reentered(new: Activation) -> Activation | None:
     earlier = [
         old
         for old in staging().calls
-        if old.definition is new.definition and old.closure.environment is new.closure.environment and old.levels == new.levels
+        if old.definition is new.definition
+        and old.closure.environment is new.closure.environment
+        and old.levels == new.levels
     ]
     for old in reversed(earlier):
         if old.recursion is not None and old.recursion.takes_anything:

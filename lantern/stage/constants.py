@@ -42,7 +42,10 @@ def static(x: Any, what: str) -> Any:
     """A value that must be known at compile time, such as an axis."""
     if not is_static(x):
         try_to_make_static(x)
-        refuse(f"{what} must be known at compile time, but here it is computed at run time", "pass it as an argument or make it a constant")
+        refuse(
+            f"{what} must be known at compile time, but here it is computed at run time",
+            "pass it as an argument or make it a constant",
+        )
     return x
 
 

@@ -22,7 +22,9 @@ COMPARABLE = (str, bytes, range, frozenset)
 
 def is_constant(x: Any) -> bool:
     """Whether it is right to compile for this very object."""
-    is_free_function = isinstance(x, BuiltinFunctionType) and isinstance(x.__self__, ModuleType | NoneType | type | np.ufunc)
+    is_free_function = isinstance(x, BuiltinFunctionType) and isinstance(
+        x.__self__, ModuleType | NoneType | type | np.ufunc
+    )
     return isinstance(x, IMMUTABLE) or is_free_function
 
 
@@ -36,7 +38,9 @@ def is_supported_array(x: Any) -> bool:
 
 def is_record_class(cls: type) -> bool:
     """Whether its instances keep all their state in attributes."""
-    return cls is SimpleNamespace or (cls.__new__ is object.__new__ and cls is not object and cls.__module__ != "builtins")
+    return cls is SimpleNamespace or (
+        cls.__new__ is object.__new__ and cls is not object and cls.__module__ != "builtins"
+    )
 
 
 def is_named_tuple_class(cls: type) -> bool:
@@ -49,7 +53,12 @@ def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:
 
 
 def slot_names(cls: type) -> list[str]:
-    return [name for base in cls.__mro__ for name, member in vars(base).items() if type(member).__name__ == "member_descriptor" and name != "__dict__"]
+    return [
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if type(member).__name__ == "member_descriptor" and name != "__dict__"
+    ]
 
 
 def attributes_of(x: Any) -> dict[str, Any]:
@@ -60,7 +69,11 @@ def attributes_of(x: Any) -> dict[str, Any]:
 def refers_to_itself(x: Any) -> bool:
     """Whether a record's class says that it may hold one of its own kind, or it does hold one."""
     cls = type(x)
-    declared = [each.type for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else getattr(cls, "__annotations__", {}).values()
+    declared = (
+        [each.type for each in dataclasses.fields(cls)]
+        if dataclasses.is_dataclass(cls)
+        else getattr(cls, "__annotations__", {}).values()
+    )
     if any(re.search(rf"\b({re.escape(cls.__name__)}|Self)\b", str(annotation)) for annotation in declared):
         return True
     if not declared_fields(cls) and callable(x):
@@ -87,10 +100,14 @@ def are_alike(items: list[Any]) -> bool:
 
     def kind(x: Any) -> object:
         if isinstance(x, tuple | list):
-            return type(x), frozenset(map(kind, x)) if type(x) is list else None if is_named_tuple_class(type(x)) else tuple(map(kind, x))
+            return type(x), frozenset(map(kind, x)) if type(x) is list else None if is_named_tuple_class(
+                type(x)
+            ) else tuple(map(kind, x))
         if is_supported_array(x):
             return x.dtype, x.ndim
-        return "number" if is_supported_number(x) else "record" if is_record_class(type(x)) and not callable(x) else None
+        return (
+            "number" if is_supported_number(x) else "record" if is_record_class(type(x)) and not callable(x) else None
+        )
 
     return None not in (kinds := set(map(kind, items))) and len(kinds) <= 1
 

@@ -20,7 +20,19 @@ from lantern.ops import elementwise as ew
 from lantern.ops.control import if_
 from lantern.stage.holders import Holder, List, Object
 from lantern.stage.state import Site, refuse, staging
-from lantern.stage.values import Choice, Lost, NDArray, Number, Reference, born, describe, is_number, number, python_type, same
+from lantern.stage.values import (
+    Choice,
+    Lost,
+    NDArray,
+    Number,
+    Reference,
+    born,
+    describe,
+    is_number,
+    number,
+    python_type,
+    same,
+)
 
 MOST_ALTERNATIVES = 32
 
@@ -176,7 +188,9 @@ class ChoiceForm(Form):
         candidates: dict[int, list[tuple[Value | None, Value]]] = defaultdict(list)
         for condition, case in _cases(x):
             tag = _find_alternative(self.alternatives, case)
-            for place, value in zip([0, *taken[tag]], [constant(tag), *self.alternatives[tag].flatten(case)], strict=True):
+            for place, value in zip(
+                [0, *taken[tag]], [constant(tag), *self.alternatives[tag].flatten(case)], strict=True
+            ):
                 candidates[place].append((condition, value))
         if isinstance(x, Choice) and [value for _, value in candidates[0]] == list(map(constant, x.alternatives)):
             if not any(isinstance(case, Choice) for case in x.alternatives.values()):
@@ -186,7 +200,9 @@ class ChoiceForm(Form):
     def rebuild(self, values: Iterator[Value]) -> Any:
         types, taken = self.places()
         places = [next(values) for _ in types]
-        alternatives = [form.rebuild(places[n] for n in own) for form, own in zip(self.alternatives, taken, strict=True)]
+        alternatives = [
+            form.rebuild(places[n] for n in own) for form, own in zip(self.alternatives, taken, strict=True)
+        ]
         return Choice(places[0], dict(enumerate(alternatives)))
 
 
@@ -273,14 +289,18 @@ def _merge(a: Form, b: Form) -> Form | None:
     if isinstance(a, TupleForm) and isinstance(b, TupleForm):
         return TupleForm(a.cls, tuple(map(join, a.items, b.items)))
     if isinstance(a, CopyForm) and isinstance(b, CopyForm) and a.keys == b.keys:
-        return replace(a, contents=TupleForm(tuple, tuple(map(join, a.contents.items, b.contents.items))), sites=a.sites | b.sites)
+        return replace(
+            a, contents=TupleForm(tuple, tuple(map(join, a.contents.items, b.contents.items))), sites=a.sites | b.sites
+        )
     if isinstance(a, ReferenceForm) and isinstance(b, ReferenceForm):
         staging().heap.unite_lists(a.site, b.site)
     if a == b:
         return a
     if isinstance(a, Same) or isinstance(b, Same):
         return None
-    return LostForm("has different items on different paths", "give it the same items on every path", _sites(a) | _sites(b))
+    return LostForm(
+        "has different items on different paths", "give it the same items on every path", _sites(a) | _sites(b)
+    )
 
 
 def _family(form: Form) -> object:
@@ -314,7 +334,9 @@ def _sites(form: Form) -> frozenset[Site]:
 def _find_alternative(alternatives: Sequence[Form], x: Any) -> int:
     wanted = _family(Same(x))
     exact = [n for n, form in enumerate(alternatives) if isinstance(form, Same) and same(form.value, x)]
-    return (exact or [n for n, form in enumerate(alternatives) if not isinstance(form, Same) and _family(form) == wanted])[0]
+    return (
+        exact or [n for n, form in enumerate(alternatives) if not isinstance(form, Same) and _family(form) == wanted]
+    )[0]
 
 
 def _cases(x: Any, condition: Value | None = None) -> Iterator[tuple[Value | None, Any]]:
@@ -343,7 +365,9 @@ def carried(form: Form, x: Any) -> list[Value]:
     if isinstance(form, ChoiceForm) or not isinstance(x, Choice) or not form.types():
         return form.flatten(x)
     cases = [(condition, form.flatten(case)) for condition, case in _cases(x)]
-    return [_choose([(condition, values[n]) for condition, values in cases], type) for n, type in enumerate(form.types())]
+    return [
+        _choose([(condition, values[n]) for condition, values in cases], type) for n, type in enumerate(form.types())
+    ]
 
 
 def merged(x: Choice) -> Any:

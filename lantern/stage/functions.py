@@ -55,9 +55,13 @@ class Imported(Composite):
             names = [name for name, x in definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
             takes_defaults = any(x.default is not x.empty for x in definition.signature.parameters.values())
             positional, keyword = (
-                inputs.bring(inputs.attribute(place, name)) if takes_defaults else None for name in ("__defaults__", "__kwdefaults__")
+                inputs.bring(inputs.attribute(place, name)) if takes_defaults else None
+                for name in ("__defaults__", "__kwdefaults__")
             )
-            defaults = [*zip(names[::-1], (positional or ())[::-1], strict=False), *(keyword.contents().items() if function.__kwdefaults__ else ())]
+            defaults = [
+                *zip(names[::-1], (positional or ())[::-1], strict=False),
+                *(keyword.contents().items() if function.__kwdefaults__ else ()),
+            ]
             self.closure = Closure(definition, self.environment, tuple(defaults))
         return self.closure
 
@@ -98,7 +102,10 @@ def import_function(place: Place) -> Any:
 def library_closure(function: FunctionType) -> Closure:
     definition = definition_of(function)
     names = [name for name, x in definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
-    defaults = [*zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False), *(function.__kwdefaults__ or {}).items()]
+    defaults = [
+        *zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False),
+        *(function.__kwdefaults__ or {}).items(),
+    ]
     return Closure(definition, Library(function), tuple(defaults))
 
 

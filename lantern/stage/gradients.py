@@ -22,7 +22,19 @@ from lantern.stage.functions import Closure, Imported, Method, Partial
 from lantern.stage.holders import Dict, Holder, List, Object
 from lantern.stage.outputs import Exporter, throw
 from lantern.stage.state import call_chain, refusal, refuse, staging
-from lantern.stage.values import UNBOUND, Choice, Composite, HeapGradient, Lost, NDArray, Number, Reference, describe, is_number, python_type
+from lantern.stage.values import (
+    UNBOUND,
+    Choice,
+    Composite,
+    HeapGradient,
+    Lost,
+    NDArray,
+    Number,
+    Reference,
+    describe,
+    is_number,
+    python_type,
+)
 
 MOST_LEVELS = 8000  # what a block's header can count
 
@@ -73,7 +85,9 @@ def parameter_names(function: Any) -> list[str]:
         return parameter_names(function.function)
     if isinstance(function, Imported | Closure):
         closure = function.opened() if isinstance(function, Imported) else function
-        return [name for name, x in closure.definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
+        return [
+            name for name, x in closure.definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD
+        ]
     return []
 
 
@@ -133,7 +147,9 @@ class _Leaves:
             return tuple.__new__(type(x), [a for a, _ in pairs]), tuple.__new__(type(x), [b for _, b in pairs])
         if isinstance(x, Choice):
             cases = {tag: self.split(case) for tag, case in x.alternatives.items()}
-            return Choice(x.tag, {tag: a for tag, (a, _) in cases.items()}), Choice(x.tag, {tag: b for tag, (_, b) in cases.items()})
+            return Choice(x.tag, {tag: a for tag, (a, _) in cases.items()}), Choice(
+                x.tag, {tag: b for tag, (_, b) in cases.items()}
+            )
         if isinstance(x, List | Dict | Object):
             return self.split_holder(x)
         if isinstance(x, Reference):

@@ -46,7 +46,9 @@ class HeapClass:
         for name, form in self.forms.items():
             types = form.types()
             self.columns[name] = range(len(self.rows.fields), len(self.rows.fields) + len(types))
-            self.rows.fields += [(name + "_tag" * (n == 0 and isinstance(form, ChoiceForm)), type) for n, type in enumerate(types)]
+            self.rows.fields += [
+                (name + "_tag" * (n == 0 and isinstance(form, ChoiceForm)), type) for n, type in enumerate(types)
+            ]
 
     def load(self, rows: Value, row: Value, name: str) -> Any:
         values = [get(rows, row, field=column) for column in self.columns[name]]
@@ -108,7 +110,11 @@ def widen_field(site: Site, name: str, form: Form) -> bool:
 
 def declared_fields(cls: type) -> list[str]:
     """The attributes that every instance has once it is made."""
-    return [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else getattr(cls, "_fields", [])
+    return (
+        [each.name for each in dataclasses.fields(cls)]
+        if dataclasses.is_dataclass(cls)
+        else getattr(cls, "_fields", [])
+    )
 
 
 def new_record(cls: type, attributes: dict[str, Any]) -> Reference:
@@ -208,7 +214,10 @@ def _stored_form(x: Any) -> Form:
 def _layout(form: Form, offsets: Iterator[int]) -> Layout:
     match form:
         case Same():
-            return Layout(Kind.EQUAL if isinstance(form.value, str) else Kind.CONSTANT, MISSING if form.value is UNBOUND else form.value)
+            return Layout(
+                Kind.EQUAL if isinstance(form.value, str) else Kind.CONSTANT,
+                MISSING if form.value is UNBOUND else form.value,
+            )
         case forms.NumberForm():
             return number_layout(form.kind, next(offsets))
         case forms.ArrayForm():
@@ -220,7 +229,9 @@ def _layout(form: Form, offsets: Iterator[int]) -> Layout:
         case ChoiceForm():
             types, taken = form.places()
             places = [next(offsets) for _ in types]
-            children = [_layout(each, (places[n] for n in own)) for each, own in zip(form.alternatives, taken, strict=True)]
+            children = [
+                _layout(each, (places[n] for n in own)) for each, own in zip(form.alternatives, taken, strict=True)
+            ]
             return Layout(Kind.CHOICE, at=places[0], children=children)
     return Layout(Kind.ANY)
 

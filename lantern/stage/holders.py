@@ -147,7 +147,9 @@ class Dict(Holder):
     @property
     def keys(self) -> tuple[Any, ...]:
         if not is_static(keys := self.peek(KEYS)):
-            refuse("the keys of this dict depend on the path that the program takes", "give it all its keys from the start")
+            refuse(
+                "the keys of this dict depend on the path that the program takes", "give it all its keys from the start"
+            )
         return keys
 
     def contents(self) -> dict[Any, Any]:

@@ -63,7 +63,9 @@ class Inputs:
 
     def fetch(self, how: Fetch, parent: Place | None, key: Any, found: Any, *path: Hashable) -> Place:
         path = (*parent.path, *path) if parent else path
-        self.steps.append(Step(how, parent.register if parent else 0, key, Layout(Kind.ANY), path[:2] in self.differentiated))
+        self.steps.append(
+            Step(how, parent.register if parent else 0, key, Layout(Kind.ANY), path[:2] in self.differentiated)
+        )
         return Place(len(self.steps) - 1, found, path)
 
     def constant(self, x: Any, *path: Hashable) -> Place:
@@ -115,7 +117,11 @@ class Inputs:
         """The stand-in for an object."""
         x, cls = place.object, type(place.object)
         if len(place.path) > 2 * DEEPEST_NESTING:
-            return Lost(f"is nested more than {DEEPEST_NESTING} deep", "build it from dataclasses, which can nest to any depth", born=0)
+            return Lost(
+                f"is nested more than {DEEPEST_NESTING} deep",
+                "build it from dataclasses, which can nest to any depth",
+                born=0,
+            )
         if x is MISSING or examples.is_constant(x) or rules.is_known(x):
             self.expect(place, Layout(Kind.CONSTANT, x))
             return UNBOUND if x is MISSING else x
@@ -246,7 +252,9 @@ class Inputs:
                 return self.bring(self.attribute(place, name))
             return UNBOUND if own.object is MISSING else self.bring(self.entry(own, name))
 
-        return Object(cls=cls, sites=frozenset([cls]), outside=Outside(place.register, fetch, _update_attribute), born=0)
+        return Object(
+            cls=cls, sites=frozenset([cls]), outside=Outside(place.register, fetch, _update_attribute), born=0
+        )
 
     def bound_function(self, place: Place) -> Any:
         self.expect(place, Layout(Kind.INSTANCE, type(place.object)))

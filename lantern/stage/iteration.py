@@ -120,7 +120,10 @@ def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> Non
         if runs is FALSE:
             return
         branch(runs, lambda index=index: body(source.item(index)) and None, lambda: None)  # type: ignore[misc]
-    refuse(f"this loop would be unrolled more than {MOST_STATIC_ITEMS} times", "loop over an array, or a list of like items")
+    refuse(
+        f"this loop would be unrolled more than {MOST_STATIC_ITEMS} times",
+        "loop over an array, or a list of like items",
+    )
 
 
 def _has_item(source: Sequence, index: int) -> Value:
@@ -156,5 +159,7 @@ def items(x: Any, what: str = "unpacking this") -> list[Any]:
         try_to_make_static(length)
         refuse(f"{what} needs the length of {describe(x)} at compile time", "keep the items in a list or an array")
     if length > LONGEST_UNROLLED and not source.unlike:
-        refuse(f"{what} would make more than {LONGEST_UNROLLED} separate values", "keep the items in a list or an array")
+        refuse(
+            f"{what} would make more than {LONGEST_UNROLLED} separate values", "keep the items in a list or an array"
+        )
     return [source.item(index) for index in range(length)]

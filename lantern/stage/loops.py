@@ -65,4 +65,6 @@ def widened(forms: dict[Slot, Form], mark: Mark) -> dict[Slot, Form]:
 
 def refuse_unsettled(slot: Slot) -> NoReturn:
     name = f"`{slot.key}`" if isinstance(slot.key, str) and slot.key.isidentifier() else describe(slot.holder)
-    refuse(f"{name} has a new structure each time round", "keep its type fixed; to collect values, append them to a list")
+    refuse(
+        f"{name} has a new structure each time round", "keep its type fixed; to collect values, append them to a list"
+    )

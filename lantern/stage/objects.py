@@ -50,7 +50,10 @@ def _bind(cls: type, name: str, receiver: Any) -> Any:
         return function if isinstance(member, staticmethod) else Method(function, cls)
     is_method = isinstance(member, FunctionType | Wrapper)
     if hasattr(type(member), "__get__") and not is_method:
-        refuse(f"`{cls.__name__}.{name}` is a {type(member).__name__}, which is not supported", "use a method or a property")
+        refuse(
+            f"`{cls.__name__}.{name}` is a {type(member).__name__}, which is not supported",
+            "use a method or a property",
+        )
     if (cls, name) not in inputs.members:
         inputs.members[cls, name] = inputs.bring(place)
     value = inputs.members[cls, name]
@@ -104,20 +107,31 @@ def _find_attribute(x: Any, name: str) -> Any:
     if is_static(x):
         return _static_attribute(x, name)
     if hasattr(cls, name) or isinstance(x, Opaque) or cls is FunctionType:
-        refuse(f"`.{name}` of {describe(x)} is not supported in compiled code", "compute it outside and pass it in, or see docs/numpy.md for what is supported")
+        refuse(
+            f"`.{name}` of {describe(x)} is not supported in compiled code",
+            "compute it outside and pass it in, or see docs/numpy.md for what is supported",
+        )
     return UNBOUND
 
 
 def _constant(x: Any) -> Any:
     """Something that belongs to a library, or to an immutable object, and so needs no guard."""
     inputs = staging().inputs
-    plain = x is UNBOUND or callable(x) or examples.is_constant(x) or examples.is_supported_number(x) or isinstance(x, str | np.dtype)
+    plain = (
+        x is UNBOUND
+        or callable(x)
+        or examples.is_constant(x)
+        or examples.is_supported_number(x)
+        or isinstance(x, str | np.dtype)
+    )
     return x if plain or rules.is_known(x) else inputs.bring(inputs.constant(x, "constant", id(x)))
 
 
 def _static_attribute(x: Any, name: str) -> Any:
     found = getattr(x, name, UNBOUND)
-    if isinstance(found, BuiltinFunctionType) and isinstance(descriptor := getattr(type(x), name, None), MethodDescriptorType):
+    if isinstance(found, BuiltinFunctionType) and isinstance(
+        descriptor := getattr(type(x), name, None), MethodDescriptorType
+    ):
         if isinstance(x, np.ufunc):
             refuse(f"`{x.__name__}.{name}` is not supported in compiled code", "write it as a loop")
         rules.pure(descriptor)  # the methods of immutable objects
@@ -168,7 +182,10 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
     if x is None or issubclass(cls, tuple):
         throw(AttributeError, "cannot set the attribute {!r} of {}", name, describe(x))
     if not is_record(x):
-        refuse(f"setting `.{name}` of {describe(x)} is not supported in compiled code", "keep the value in an instance of your own class")
+        refuse(
+            f"setting `.{name}` of {describe(x)} is not supported in compiled code",
+            "keep the value in an instance of your own class",
+        )
     if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
         throw(dataclasses.FrozenInstanceError, "cannot assign to field {!r}", name)
     if (custom := special_method(x, "__setattr__")) is not None:
@@ -195,7 +212,9 @@ def set_plain_attribute(x: Any, name: str, value: Any) -> None:
 
 def can_construct(cls: type) -> bool:
     own = not is_foreign(cls) or cls is SimpleNamespace
-    return issubclass(cls, BaseException) or (own and (examples.is_record_class(cls) or examples.is_named_tuple_class(cls)))
+    return issubclass(cls, BaseException) or (
+        own and (examples.is_record_class(cls) or examples.is_named_tuple_class(cls))
+    )
 
 
 def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -212,7 +231,11 @@ def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
     initialiser = class_member(cls, "__init__")
     if cls is SimpleNamespace:
         return new_instance(cls, keywords)
-    if dataclasses.is_dataclass(cls) and getattr(initialiser, "__code__", None) and initialiser.__code__.co_filename == "<string>":
+    if (
+        dataclasses.is_dataclass(cls)
+        and getattr(initialiser, "__code__", None)
+        and initialiser.__code__.co_filename == "<string>"
+    ):
         return _construct_dataclass(cls, arguments, keywords)
     instance = new_instance(cls, {})
     if initialiser is not MISSING:
@@ -225,7 +248,11 @@ def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
 def new_instance(cls: type, attributes: dict[str, Any]) -> Any:
     if cls in staging().decisions.on_heap:
         return heap.new_record(cls, attributes)
-    return tuple.__new__(cls, attributes.values()) if issubclass(cls, tuple) else Object(attributes, cls=cls, sites=frozenset([cls]))
+    return (
+        tuple.__new__(cls, attributes.values())
+        if issubclass(cls, tuple)
+        else Object(attributes, cls=cls, sites=frozenset([cls]))
+    )
 
 
 def _construct_dataclass(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -245,7 +272,9 @@ def _construct_dataclass(cls: Any, arguments: tuple[Any, ...], keywords: dict[st
     instance = new_instance(cls, attributes)
     if (finish := special_method(instance, "__post_init__")) is not None:
         extra = [name for name in signature.parameters if name not in attributes]
-        call(finish, *(given[name] if name in given else _constant(signature.parameters[name].default) for name in extra))
+        call(
+            finish, *(given[name] if name in given else _constant(signature.parameters[name].default) for name in extra)
+        )
     return instance
 
 

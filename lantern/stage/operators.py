@@ -16,10 +16,14 @@ from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.functions import Closure
 from lantern.stage.holders import Dict, List
-from lantern.stage.iteration import Pushing, for_, generator, items, source_of, while_
+from lantern.stage.iteration import Pushing, items, source_of
 from lantern.stage.objects import get_attribute, set_attribute
 from lantern.stage.outputs import natively, require, require_that, throw
-from lantern.stage.protocols import binary, compare, condition, delete_item, get_item, length, set_item, truth, unary, update
+from lantern.stage.protocols import (
+    compare,
+    condition,
+    length,
+)
 from lantern.stage.scopes import Scope
 from lantern.stage.state import Thunk, current_site, refuse, staging
 from lantern.stage.values import UNBOUND, Choice, Deferred, describe, is_static, python_type
@@ -45,7 +49,11 @@ def or_(first: Any, second: Thunk) -> Any:
 
 
 def _known_to_be(x: Any, value: bool) -> Any:
-    if isinstance(x, Choice) and value and (rest := {tag: case for tag, case in x.alternatives.items() if case is not None}):
+    if (
+        isinstance(x, Choice)
+        and value
+        and (rest := {tag: case for tag, case in x.alternatives.items() if case is not None})
+    ):
         return Choice(x.tag, rest) if len(rest) > 1 else rest.popitem()[1]
     return value if python_type(x) is bool else x
 
@@ -105,7 +113,13 @@ def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
     source = source_of(x)
     source = source_of(tuple(items(source))) if isinstance(source, Pushing) else source
     size, least = source.length(), count - (star is not None)  # type: ignore[union-attr]
-    require_that(ew.greater_equal(scalar(size), least), ValueError, "not enough values to unpack (expected {}, got {})", least, size)
+    require_that(
+        ew.greater_equal(scalar(size), least),
+        ValueError,
+        "not enough values to unpack (expected {}, got {})",
+        least,
+        size,
+    )
     if star is None:
         require_that(ew.less_equal(scalar(size), count), ValueError, "too many values to unpack (expected {})", count)
         return tuple(source.item(index) for index in range(count))  # type: ignore[union-attr]
@@ -161,7 +175,13 @@ def is_instance(x: Any, classes: Any) -> Any:
 
 
 def is_sequence(x: Any, count: int, or_more: bool) -> Any:
-    return dispatch(x, lambda case: issubclass(python_type(case), list | tuple | range) and compare(">=" if or_more else "==", length(case), count))
+    return dispatch(
+        x,
+        lambda case: (
+            issubclass(python_type(case), list | tuple | range)
+            and compare(">=" if or_more else "==", length(case), count)
+        ),
+    )
 
 
 def match_field(x: Any, cls: type, position: int) -> Any:

@@ -119,7 +119,9 @@ def send(label: str, receive: Callable[..., Any], arguments: tuple[Any, ...], sl
     exporter, slots = Exporter(slot), staging().slots
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
-    host.send(*exporter.values, message=host.Message(label, layout, lambda values: receive(*values), call_chain(), number))
+    host.send(
+        *exporter.values, message=host.Message(label, layout, lambda values: receive(*values), call_chain(), number)
+    )
 
 
 def publish(slot: Slot) -> None:

@@ -21,7 +21,7 @@ from lantern.stage.inputs import ARGUMENTS, KEYWORDS, Inputs, Place
 from lantern.stage.outputs import Exporter
 from lantern.stage.state import Decisions, Restage, Staging, Unreachable, here, local, refuse
 
-MOST_ATTEMPTS = 200
+MOST_ATTEMPTS = 2000
 PYTHON_FRAMES = 20_000  # staging takes many of Python's frames for each level of nesting in the program
 
 
@@ -75,7 +75,9 @@ def _attempt(request: Request, decisions: Decisions) -> StagedProgram:
         given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
         try:
-            result = exporter.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
+            result = exporter.layout(
+                call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named))
+            )
         except Unreachable:
             result = exporter.layout(None)
     top.block.outputs = exporter.values
@@ -87,7 +89,9 @@ def _attempt(request: Request, decisions: Decisions) -> StagedProgram:
             raise error
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
-    steps = [_runtime.Step(step.fetch, step.source, step.key, step.layout, step.differentiated) for step in inputs.steps]
+    steps = [
+        _runtime.Step(step.fetch, step.source, step.key, step.layout, step.differentiated) for step in inputs.steps
+    ]
     classes = [heap_class.for_runtime(aliases) for heap_class in state.heap.classes.values()]
     return StagedProgram(program, steps, classes, inputs.word_count, result)
 

@@ -19,7 +19,20 @@ from lantern.stage.holders import Holder
 from lantern.stage.objects import has_user_class, special_method
 from lantern.stage.outputs import natively, throw
 from lantern.stage.state import refuse
-from lantern.stage.values import Choice, Deferred, HeapGradient, Opaque, Reference, Staged, describe, is_number, is_static, number, python_type, same
+from lantern.stage.values import (
+    Choice,
+    Deferred,
+    HeapGradient,
+    Opaque,
+    Reference,
+    Staged,
+    describe,
+    is_number,
+    is_static,
+    number,
+    python_type,
+    same,
+)
 
 BINARY = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul"},
@@ -54,11 +67,20 @@ def call_special(x: Any, name: str, complaint: str, *arguments: Any) -> Any:
 def _refuse_if_python_could(name: str, *operands: Any) -> None:
     for x in operands:
         if isinstance(x, HeapGradient):
-            refuse("the gradient of a tree or a long list can be returned, but not used in compiled code", "use it outside")
+            refuse(
+                "the gradient of a tree or a long list can be returned, but not used in compiled code", "use it outside"
+            )
         cls = python_type(x)
-        unknown = not has_user_class(x) and special_method(x, name) is None and getattr(cls, name, None) is not getattr(object, name, None)
+        unknown = (
+            not has_user_class(x)
+            and special_method(x, name) is None
+            and getattr(cls, name, None) is not getattr(object, name, None)
+        )
         if isinstance(x, Opaque | Deferred) or unknown:
-            refuse(f"this operation (`{name}`) on {describe(x)} is not supported in compiled code", "do it outside, and pass in numbers or arrays")
+            refuse(
+                f"this operation (`{name}`) on {describe(x)} is not supported in compiled code",
+                "do it outside, and pass in numbers or arrays",
+            )
 
 
 def _plain(*operands: Any) -> bool:
@@ -76,7 +98,13 @@ def _either_side(symbol: str, name: str, reflected: str, a: Any, b: Any) -> Any:
     _refuse_if_python_could(reflected, b)
     if symbol in ("==", "!="):
         return compare("is" if symbol == "==" else "is not", a, b)
-    throw(TypeError, "unsupported operand type(s) for {}: {!r} and {!r}", symbol, python_type(a).__name__, python_type(b).__name__)
+    throw(
+        TypeError,
+        "unsupported operand type(s) for {}: {!r} and {!r}",
+        symbol,
+        python_type(a).__name__,
+        python_type(b).__name__,
+    )
 
 
 def binary(symbol: str, a: Any, b: Any) -> Any:
@@ -88,7 +116,10 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
         if symbol in ("**", "<<") and type(a) is type(b) is int and abs(a) > 1 and b > 1 << 16:
             throw(OverflowError, "the integer is too large for compiled code")
         if isinstance(result := natively(getattr(operator, f"__{name}__"), a, b), complex | np.ndarray):
-            refuse(f"this gives {describe(result)} from constants, which is not supported", "make the operands arrays of real numbers")
+            refuse(
+                f"this gives {describe(result)} from constants, which is not supported",
+                "make the operands arrays of real numbers",
+            )
         return result
 
     return _for_each_type(on, a, b)
@@ -112,7 +143,11 @@ def unary(symbol: str, x: Any) -> Any:
     name = f"__{UNARY[symbol]}__"
 
     def on(x: Any) -> Any:
-        return natively(getattr(operator, name), x) if _plain(x) else call_special(x, name, f"bad operand type for unary {symbol}: {{!r}}")
+        return (
+            natively(getattr(operator, name), x)
+            if _plain(x)
+            else call_special(x, name, f"bad operand type for unary {symbol}: {{!r}}")
+        )
 
     return _for_each_type(on, x)
 
@@ -151,13 +186,17 @@ def _is(a: Any, b: Any) -> Any:
     if isinstance(a, Holder | Reference) and isinstance(b, Holder | Reference):
         for x in a, b:
             if isinstance(x, Holder) and x.frozen:
-                x.move_to_heap("is compared by identity, and which one it is depends on the path that the program takes")
+                x.move_to_heap(
+                    "is compared by identity, and which one it is depends on the path that the program takes"
+                )
             if isinstance(x, Holder) and x.outside:
                 x.must_be_distinct()
         return isinstance(a, Holder) and isinstance(b, Holder) and (a in b.mirrors or b in a.mirrors)
     if isinstance(a, Staged) and same(a, b):
         return True
-    refuse(f"`is` cannot compare {describe(a)} with another in compiled code", "compare values with `==`, or keep a flag")
+    refuse(
+        f"`is` cannot compare {describe(a)} with another in compiled code", "compare values with `==`, or keep a flag"
+    )
 
 
 def truth(x: Any) -> Any:

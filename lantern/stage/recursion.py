@@ -74,12 +74,17 @@ class Recursion:
 
     def call(self, arguments: dict[str, Any]) -> Any:
         """A call from inside the body."""
-        self.widen({name: join(form, form_of(arguments[name], self.mark.time)) for name, form in self.parameters.items()}, self.result)
+        self.widen(
+            {name: join(form, form_of(arguments[name], self.mark.time)) for name, form in self.parameters.items()},
+            self.result,
+        )
         return self.emit_call(arguments)
 
     def emit_call(self, arguments: dict[str, Any]) -> Any:
         if self.settled:
-            values = control.call(self.function.result, *self.flatten(list(self.parameters.values()), list(arguments.values())))
+            values = control.call(
+                self.function.result, *self.flatten(list(self.parameters.values()), list(arguments.values()))
+            )
         else:  # this pass will be thrown away, but going on lets it learn more
             values = [Value(type) for type in _types([self.result, *self.slots.values()] if self.result else [])]
         if self.result is None:

@@ -60,7 +60,9 @@ def attribute(owners: type | tuple[type, ...], *names: str) -> Callable[[F], F]:
     return _member(_attributes, owners, names)
 
 
-def _member(table: dict[tuple[type, str], Any], owners: type | tuple[type, ...], names: tuple[str, ...]) -> Callable[[F], F]:
+def _member(
+    table: dict[tuple[type, str], Any], owners: type | tuple[type, ...], names: tuple[str, ...]
+) -> Callable[[F], F]:
     def register(implementation: F) -> F:
         for owner in owners if isinstance(owners, tuple) else [owners]:
             table.update({(owner, name): implementation for name in names})

@@ -45,7 +45,12 @@ class Scope(Holder, Environment):
         slot = self.slot(name)
         value = usable(slot.peek(), "the result" if name.startswith(".") else f"`{name}`")
         if slot.holder is self:
-            return bound(value, UnboundLocalError, "cannot access local variable {!r} where it is not associated with a value", name)
+            return bound(
+                value,
+                UnboundLocalError,
+                "cannot access local variable {!r} where it is not associated with a value",
+                name,
+            )
         if value is UNBOUND and isinstance(slot.holder, Namespace) and hasattr(builtins, name):
             return getattr(builtins, name)
         return bound(value, NameError, "name {!r} is not defined", name)
@@ -89,7 +94,10 @@ def namespace(place: Place) -> Namespace:
     def make(place: Place) -> Namespace:
         inputs.expect(place, Layout(Kind.CONSTANT, place.object))
         module = place._replace(path=("globals", place.object.get("__name__")))
-        return Namespace(outside=Outside(place.register, lambda name: inputs.bring(inputs.entry(module, name)), _update_global), born=0)
+        return Namespace(
+            outside=Outside(place.register, lambda name: inputs.bring(inputs.entry(module, name)), _update_global),
+            born=0,
+        )
 
     return inputs.once(place, make)
 
@@ -109,7 +117,9 @@ class Captured(Environment):
 
         def make(cell: Place) -> Holder:
             inputs.expect(cell, Layout(Kind.INSTANCE, type(cell.object)))
-            outside = Outside(cell.register, lambda key: inputs.bring(inputs.attribute(cell, "cell_contents")), _update_cell)
+            outside = Outside(
+                cell.register, lambda key: inputs.bring(inputs.attribute(cell, "cell_contents")), _update_cell
+            )
             return Holder(outside=outside, born=0)
 
         def cell() -> Holder:

@@ -70,7 +70,9 @@ class Expressions:
         if primitive is view:
             return Code(self.view(op))
         if primitive in (dim, stride):
-            return Code(f"{self.plain(operands[0]).text}.{'shape' if primitive is dim else 'strides'}[{op.attrs['axis']}]")
+            return Code(
+                f"{self.plain(operands[0]).text}.{'shape' if primitive is dim else 'strides'}[{op.attrs['axis']}]"
+            )
         if primitive is identical:
             return Code(" == ".join(f"{self.plain(x).text}.owner" for x in operands), LOOSE)
         if primitive is epoch:
@@ -84,7 +86,9 @@ class Expressions:
             return f"lt::{function}({', '.join(['cx', *(self.plain(size).text for size in operands)])})"
         if primitive is new_table:
             row, rows = self.types.row(op.attrs["of"]), self.plain(operands[0]).text
-            return f"LANTERN_ROWS_IN_FRAME({row}, {rows})" if op.attrs.get("in_frame") else f"lt::table<{row}>(cx, {rows})"
+            return (
+                f"LANTERN_ROWS_IN_FRAME({row}, {rows})" if op.attrs.get("in_frame") else f"lt::table<{row}>(cx, {rows})"
+            )
         if primitive in (shadow, fork):
             return f"lt::{primitive.name}({self.arguments(operands, 'cx')}, {op.attrs['level']})"
         if primitive is snapshot:
@@ -115,7 +119,11 @@ class Expressions:
 
     def stride(self, array: Value, axis: int) -> Code:
         known = array.layout.strides[axis]
-        return Code(f"{self.plain(array).text}.strides[{axis}]") if known is None else Code(str(known), PREFIX * (known < 0))
+        return (
+            Code(f"{self.plain(array).text}.strides[{axis}]")
+            if known is None
+            else Code(str(known), PREFIX * (known < 0))
+        )
 
     def offset(self, array: Value, steps: Sequence[tuple[int, Value]]) -> Code:
         """The distance covered by so many steps along each of some axes."""
@@ -139,14 +147,19 @@ class Expressions:
 
     def cell(self, op: Op) -> str:
         table, row = op.operands[:2]
-        return f"{self.plain(table).text}[{self.plain(row).text}].{self.types.field(table_type(table), op.attrs['field'])}"
+        return (
+            f"{self.plain(table).text}[{self.plain(row).text}].{self.types.field(table_type(table), op.attrs['field'])}"
+        )
 
     def view(self, op: Op) -> str:
         base, window = op.operands[0], window_of(op)
         name, start = self.plain(base).text, self.offset(base, list(enumerate(window.starts)))
         parts = [f"{name}.owner", f"{name}.data" + ("" if start.text == "0" else f" + {start.within(PRODUCT)}")]
         if window.sizes:
-            steps = [[(walk.along, walk.step) for walk in window.walks if walk.axis == axis] for axis in range(op.result.rank)]
+            steps = [
+                [(walk.along, walk.step) for walk in window.walks if walk.axis == axis]
+                for axis in range(op.result.rank)
+            ]
             parts.append("{" + ", ".join(self.plain(size).text for size in window.sizes) + "}")
             parts.append("{" + ", ".join(self.offset(base, each).text for each in steps) + "}")
         return "{" + ", ".join(parts) + "}"

@@ -96,7 +96,9 @@ class _Printer:
             at = 0
             for param in body.params:
                 if self.uses[param]:
-                    self.line(f"const auto {self.name(param)} = lt::unpack<{self.types.spell(param.type)}>(inputs + {at});")
+                    self.line(
+                        f"const auto {self.name(param)} = lt::unpack<{self.types.spell(param.type)}>(inputs + {at});"
+                    )
                 at += words(param.type)
             self.block(body)
             self.statement(f"lt::finish({self.expressions.arguments(body.outputs, 'cx')});")
@@ -131,11 +133,15 @@ class _Printer:
 
     def write(self, op: Op) -> None:
         array, x, *index = op.operands
-        self.statement(f"{self.expressions.element(array, index)} {'+=' if op.attrs.get('add') else '='} {self.text(x)};")
+        self.statement(
+            f"{self.expressions.element(array, index)} {'+=' if op.attrs.get('add') else '='} {self.text(x)};"
+        )
 
     def put(self, op: Op) -> None:
         cell, x = self.expressions.cell(op), op.operands[2]
-        self.statement(f"lt::assign(cx, {cell}, {self.text(x)});" if is_reference(x.type) else f"{cell} = {self.text(x)};")
+        self.statement(
+            f"lt::assign(cx, {cell}, {self.text(x)});" if is_reference(x.type) else f"{cell} = {self.text(x)};"
+        )
 
     def product(self, op: Op) -> None:
         mode = "lt::add_to" if op.attrs["add"] else "lt::store_in"
@@ -260,7 +266,9 @@ def _describe(location: Location) -> str:
 
 
 def _negated(condition: Code) -> str:
-    return condition.text[1:] if condition.binding == PREFIX and condition.text[0] == "!" else f"!{condition.within(ATOM)}"
+    return (
+        condition.text[1:] if condition.binding == PREFIX and condition.text[0] == "!" else f"!{condition.within(ATOM)}"
+    )
 
 
 def _is_brief(op: Op) -> bool:

@@ -33,7 +33,9 @@ _FLAGS = [
 def command() -> list[str]:
     program, *options = settings.compiler_command()
     if (path := shutil.which(program)) is None:
-        raise FileNotFoundError(f"Lantern needs a C++ compiler and cannot find {program!r}: install g++ or clang++, or set CXX")
+        raise FileNotFoundError(
+            f"Lantern needs a C++ compiler and cannot find {program!r}: install g++ or clang++, or set CXX"
+        )
     return [path, *_FLAGS, *options]
 
 

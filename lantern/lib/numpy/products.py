@@ -1,0 +1,93 @@
+"""`@` and `dot`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lantern.ir.nodes import ONE, ZERO, Value
+from lantern.ir.types import BOOL, INT
+from lantern.lib.numpy.indexing import part_at
+from lantern.lib.numpy.operands import ARRAYS, as_array, broadcast_shape, numbers, result_dtype, stretch
+from lantern.lib.numpy.ufuncs import define_operator, deliver
+from lantern.ops import elementwise as ew
+from lantern.ops.kernels import for_each
+from lantern.ops.memory import alloc, read, write
+from lantern.ops.products import matmul
+from lantern.ops.reductions import total
+from lantern.ops.views import Walk, Window, dim, product, reshape, shape_of, spread, transpose
+from lantern.stage.calls import call
+from lantern.stage.outputs import require_that, throw
+from lantern.stage.rules import implements, method
+
+
+def _operands(a: Any, b: Any) -> tuple[Value, Value]:
+    first, second = as_array(a), as_array(b)
+    dtype = result_dtype(first, second)
+    return ew.cast(read(first.value), dtype=dtype), ew.cast(read(second.value), dtype=dtype)
+
+
+def _without_axis(x: Value, dropped: int) -> Value:
+    kept = [axis for axis in range(x.rank) if axis != dropped]
+    return Window(
+        [ZERO] * x.rank, [dim(x, axis=axis) for axis in kept], [Walk(n, axis, ONE) for n, axis in enumerate(kept)]
+    ).of(x)
+
+
+def _multiply(a: Value, b: Value) -> Value:
+    """NumPy's `matmul` on tensors of one dtype."""
+    if a.dtype == BOOL:
+        return ew.not_equal(_multiply(ew.cast(a, dtype=INT), ew.cast(b, dtype=INT)), 0)
+    inner = dim(a, axis=a.rank - 1)
+    complaint = "shapes {} and {} not aligned: a mismatch in the core dimension"
+    require_that(
+        ew.equal(inner, dim(b, axis=max(b.rank - 2, 0))),
+        ValueError,
+        complaint,
+        numbers(shape_of(a)),
+        numbers(shape_of(b)),
+    )
+    if a.rank == b.rank == 1:
+        return total(ew.multiply(a, b))
+    if a.rank == 1:
+        found = _multiply(spread(a, [ONE, dim(a, axis=0)], [1]), b)
+        return _without_axis(found, found.rank - 2)
+    if b.rank == 1:
+        found = _multiply(a, spread(b, [dim(b, axis=0), ONE], [0]))
+        return _without_axis(found, found.rank - 1)
+    if a.rank == b.rank == 2:
+        return matmul(a, b)
+    if b.rank == 2:
+        rows = shape_of(a)[:-1]
+        return reshape(matmul(reshape(a, product(rows), inner), b), *rows, dim(b, axis=1))
+    batch = broadcast_shape([shape_of(a)[:-2], shape_of(b)[:-2]])
+    a, b = (stretch(x, batch + shape_of(x)[-2:]) for x in (a, b))
+    made = alloc(*shape_of(a)[:-1], shape_of(b)[-1], dtype=a.dtype, zeroed=False)
+    for_each(batch, lambda at: write(part_at(made, at), matmul(part_at(a, at), part_at(b, at))), independent=False)
+    return read(made)
+
+
+@implements(np.matmul)
+def _matmul(a: Any, b: Any, /, out: Any = None) -> Any:
+    first, second = _operands(a, b)
+    if not (first.rank and second.rank):
+        throw(ValueError, "matmul: Input operand does not have enough dimensions")
+    return deliver(_multiply(first, second), out)
+
+
+@implements(np.dot)
+@method(ARRAYS, "dot")
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    first, second = _operands(a, b)
+    if not (first.rank and second.rank):
+        return call(np.multiply, as_array(a), as_array(b), out=out)
+    if second.rank <= 2:
+        return deliver(_multiply(first, second), out)
+    moved = transpose(second, [second.rank - 2, *range(second.rank - 2), second.rank - 1])
+    inner, *columns = shape_of(moved)
+    found = _multiply(first, reshape(moved, inner, product(columns)))
+    return deliver(reshape(found, *shape_of(first)[:-1], *columns), out)
+
+
+define_operator("matmul", np.matmul)

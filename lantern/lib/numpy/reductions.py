@@ -1,0 +1,80 @@
+"""The reductions that the IR has a primitive for: sums, extremes and truth."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lantern.ir.nodes import ONE, Value
+from lantern.ir.types import BOOL, FLOAT
+from lantern.lib.numpy.operands import ARRAYS, axes_of, operand, supported, tensor
+from lantern.lib.numpy.ufuncs import deliver
+from lantern.ops import elementwise as ew
+from lantern.ops.reductions import reduce
+from lantern.ops.views import dim, product, spread
+from lantern.stage.constants import static
+from lantern.stage.outputs import require_that
+from lantern.stage.rules import implements, method
+
+
+def reduced(x: Value, combine: ew.Elementwise, axis: Any, keepdims: Any) -> Value:
+    axes = tuple(sorted(axes_of(axis, x.rank)))
+    found = reduce(x, combine=ew.maximum if combine is ew.add and x.dtype == BOOL else combine, axes=axes)
+    if not static(keepdims, "`keepdims`"):
+        return found
+    sizes = [ONE if n in axes else dim(x, axis=n) for n in range(x.rank)]
+    return spread(found, sizes, [n for n in range(x.rank) if n not in axes])
+
+
+def count_along(x: Value, axis: Any) -> Value:
+    return product([dim(x, axis=n) for n in axes_of(axis, x.rank)])
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """Narrow integers are summed in 64 bits."""
+    return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+
+
+@implements(np.sum)
+@method(ARRAYS, "sum")
+def _sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    x = tensor(a := operand(a))
+    x = ew.cast(x, dtype=accumulator(x.dtype) if dtype is None else supported(dtype))
+    return deliver(reduced(x, ew.add, axis, keepdims), out, a)
+
+
+@implements(np.mean)
+@method(ARRAYS, "mean")
+def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    x = tensor(a := operand(a))
+    wanted = supported(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT
+    total = reduced(ew.cast(x, dtype=wanted), ew.add, axis, keepdims)
+    real = wanted if wanted.kind == "f" else FLOAT
+    mean = ew.divide(ew.cast(total, dtype=real), ew.cast(count_along(x, axis), dtype=real))
+    return deliver(ew.cast(mean, dtype=wanted), out, a)
+
+
+def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None:
+    @implements(*functions)
+    @method(ARRAYS, name)
+    def extreme(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> Any:
+        x = tensor(a := operand(a))
+        if initial is None:
+            complaint = "zero-size array to reduction operation {} which has no identity"
+            require_that(ew.greater(count_along(x, axis), 0), ValueError, complaint, combine.name)
+        found = reduced(x, combine, axis, keepdims)
+        return deliver(found if initial is None else combine(found, tensor(initial, x.dtype)), out, a)
+
+
+def _define_truth(combine: ew.Elementwise, function: Any) -> None:
+    @implements(function)
+    @method(ARRAYS, function.__name__)
+    def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+        return deliver(reduced(tensor(a := operand(a), BOOL), combine, axis, keepdims), out, a)
+
+
+_define_extreme(ew.maximum, "max", np.max, np.amax)
+_define_extreme(ew.minimum, "min", np.min, np.amin)
+_define_truth(ew.maximum, np.any)
+_define_truth(ew.minimum, np.all)

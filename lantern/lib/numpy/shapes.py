@@ -1,0 +1,204 @@
+"""An array's attributes, and the views that rearrange it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from lantern.ir.nodes import ONE, TRUE, ZERO, Value, literal
+from lantern.lib.numpy.operands import (
+    ARRAYS,
+    as_array,
+    axes_of,
+    broadcast_into,
+    dtype_of,
+    numbers,
+    sizes_of,
+    tensor,
+    view_of,
+)
+from lantern.ops import elementwise as ew
+from lantern.ops import views
+from lantern.ops.memory import new, read
+from lantern.ops.views import product, shape_of, stride
+from lantern.stage.branches import branch
+from lantern.stage.calls import call
+from lantern.stage.outputs import require_that, throw
+from lantern.stage.rules import attribute, implements, method
+from lantern.stage.state import refusal, staging
+from lantern.stage.values import NDArray, is_number, number
+
+
+@implements(np.shape)
+@attribute(ARRAYS, "shape")
+def shape(a: Any) -> tuple[Any, ...]:
+    return () if is_number(a) else numbers(shape_of(as_array(a).value))
+
+
+implements(np.ndim)(attribute(ARRAYS, "ndim")(lambda a: len(shape(a))))
+attribute(ARRAYS, "size")(lambda a: number(product(sizes_of(shape(a))), int))
+attribute(ARRAYS, "dtype")(dtype_of)
+attribute(ARRAYS, "itemsize")(lambda a: dtype_of(a).itemsize)
+attribute(ARRAYS, "real")(lambda a: a)
+
+
+@method(np.ndarray, "__len__")
+def _length(a: NDArray) -> Any:
+    if not a.value.rank:
+        throw(TypeError, "len() of unsized object")
+    return shape(a)[0]
+
+
+def _only_element(a: Any, complaint: str) -> Value:
+    value = tensor(a)
+    require_that(ew.equal(product(shape_of(value)), 1), ValueError, complaint)
+    return read(value, *[ZERO] * value.rank)
+
+
+@method(np.ndarray, "__bool__")
+def _truth(a: NDArray) -> Any:
+    value = _only_element(
+        a, "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
+    )
+    return number(value, value.dtype.type)
+
+
+@method(ARRAYS, "item")
+def _item(a: Any) -> Any:
+    value = _only_element(a, "can only convert an array of size 1 to a Python scalar")
+    return call(type(value.dtype.type().item()), number(value, value.dtype.type))
+
+
+@implements(np.transpose)
+@attribute(ARRAYS, "T")
+def transpose(a: Any, axes: Any = None) -> Any:
+    array = as_array(a)
+    order = range(array.value.rank)[::-1] if axes is None else axes_of(axes, array.value.rank)
+    if len(order) != array.value.rank:
+        throw(ValueError, "axes don't match array")
+    return a if is_number(a) else view_of(array, views.transpose(array.value, order))
+
+
+method(ARRAYS, "transpose")(lambda a, *axes: transpose(a, axes[0] if len(axes) == 1 else axes or None))
+
+
+@implements(np.broadcast_to)
+def _broadcast_to(array: Any, shape: Any) -> NDArray:
+    source, sizes = as_array(array), sizes_of(shape)
+    if source.value.rank > len(sizes):
+        throw(ValueError, "input operand has more dimensions than allowed by the axis remapping")
+    require_that(
+        _all([ew.greater_equal(size, 0) for size in sizes]),
+        ValueError,
+        "all elements of broadcast shape must be non-negative",
+    )
+    return NDArray(broadcast_into(source.value, sizes), False, source.has_numpy_layout)
+
+
+def _all(conditions: Sequence[Value]) -> Value:
+    return reduce(ew.bitwise_and, conditions, TRUE)
+
+
+def is_contiguous(array: Value) -> Value:
+    if array.layout.contiguous:
+        return TRUE
+    sizes = shape_of(array)
+    packed = [
+        ew.bitwise_or(ew.equal(size, 1), ew.equal(stride(array, axis=axis), product(sizes[axis + 1 :])))
+        for axis, size in enumerate(sizes)
+    ]
+    return _all(packed)
+
+
+def _forbid_writes(array: Value, function: str) -> None:
+    problem = f"whether `{function}` gives a view or a copy here depends on the memory layout, and one of the two arrays is written"
+    staging().must_not_be_written.append((array, refusal(problem, f"call `.copy()` before `{function}`")))
+
+
+def _reshaped(array: NDArray, sizes: Sequence[Value], function: str) -> NDArray:
+    """A view if the array is contiguous. Otherwise `ravel` copies, and `reshape` may or may not."""
+    value = array.value
+
+    def copied() -> NDArray:
+        made = new(views.reshape(read(value), *sizes))
+        if function == "reshape" and not _cannot_be_a_view(value, sizes):
+            _forbid_writes(made, function)
+            _forbid_writes(value, function)
+        return NDArray(made)
+
+    if not array.has_numpy_layout:
+        _forbid_writes(value, function)
+    if function == "reshape" and (view := _with_other_unit_axes(value, sizes)) is not None:
+        return view_of(array, view)
+    return branch(is_contiguous(value), lambda: view_of(array, views.reshape(value, *sizes)), copied)
+
+
+def _with_other_unit_axes(array: Value, sizes: Sequence[Value]) -> Value | None:
+    old, new_ = (
+        [(axis, size) for axis, size in enumerate(each) if size is not ONE] for each in (shape_of(array), sizes)
+    )
+    if [size for _, size in old] != [size for _, size in new_]:
+        return None
+    walks = [views.Walk(axis, along, ONE) for (axis, _), (along, _) in zip(new_, old, strict=True)]
+    return views.Window([ZERO] * array.rank, sizes, walks).of(array)
+
+
+def _cannot_be_a_view(array: Value, sizes: Sequence[Value]) -> bool:
+    """NumPy is asked, if everything is known."""
+    known = [*array.shape, *array.layout.strides, *map(literal, sizes)]
+    if None in known:
+        return False
+    stand_in = np.lib.stride_tricks.as_strided(
+        np.empty(1, np.uint8), known[: array.rank], known[array.rank : 2 * array.rank]
+    )
+    try:
+        stand_in.reshape(known[2 * array.rank :], copy=False)
+    except ValueError:
+        return True
+    return False
+
+
+@implements(np.reshape)
+def reshape(a: Any, /, shape: Any) -> NDArray:
+    array, sizes = as_array(a), sizes_of(shape)
+    old = shape_of(array.value)
+    unknown = [n for n, size in enumerate(sizes) if (literal(size) or 0) < 0]
+    if len(unknown) > 1:
+        throw(ValueError, "can only specify one unknown dimension")
+    complaint = ("cannot reshape array of size {} into shape {}", number(product(old), int), numbers(sizes))
+    if not unknown:  # one of the sizes may still turn out to be negative
+        known = product([ew.select(ew.less(size, 0), 1, size) for size in sizes])
+        sizes = [
+            ew.select(ew.less(size, 0), ew.floor_divide(product(old), known), size) if literal(size) is None else size
+            for size in sizes
+        ]
+    for n in unknown:
+        rest, given = list(old), []
+        for size in sizes[:n] + sizes[n + 1 :]:
+            rest.remove(size) if size in rest else given.append(size)
+        require_that(_all([ew.greater(size, 0) for size in sizes[:n] + sizes[n + 1 :]]), ValueError, *complaint)
+        sizes[n] = ew.floor_divide(product(rest), product(given))
+    total, fits = ONE, TRUE
+    for size in sizes:
+        total, fits = ew.multiply(total, size), ew.bitwise_and(fits, ew.invert(ew.multiply_overflows(total, size)))
+    require_that(ew.bitwise_and(fits, ew.equal(total, product(old))), ValueError, *complaint)
+    return _reshaped(array, sizes, "reshape")
+
+
+method(ARRAYS, "reshape")(lambda a, *sizes: reshape(a, sizes[0] if len(sizes) == 1 else sizes))
+
+
+@implements(np.ravel)
+@method(ARRAYS, "ravel")
+def ravel(a: Any) -> NDArray:
+    array = as_array(a)
+    return _reshaped(array, [product(shape_of(array.value))], "ravel")
+
+
+@method(ARRAYS, "flatten")
+def _flatten(a: Any) -> NDArray:
+    value = tensor(a)
+    return NDArray(new(views.reshape(value, product(shape_of(value))) if value.rank else views.spread(value, [ONE])))

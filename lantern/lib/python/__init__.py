@@ -1,0 +1,1 @@
+"""Python's numbers, containers and builtins, and the standard library."""
