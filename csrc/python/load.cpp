@@ -101,6 +101,8 @@ py::object Loader::fetch(const Step& step, py::handle given) const {
             return or_missing(PyDict_GetItemWithError(source, step.key.ptr()));
         case Fetch::attribute:
             return attribute(source, step.key);
+        case Fetch::call:
+            return step.key(py::handle(source));
         default:
             return or_missing(_PyType_Lookup(reinterpret_cast<PyTypeObject*>(source), step.key.ptr()));
     }

@@ -7,7 +7,7 @@
 
 namespace lantern {
 
-enum class Fetch { given, constant, item, key, attribute, class_attribute };
+enum class Fetch { given, constant, item, key, attribute, class_attribute, call };
 
 // Fetches one object into the next register, and tests it.
 struct Step {

@@ -34,7 +34,8 @@ PYBIND11_MODULE(_runtime, module) {
         .value("ITEM", Fetch::item)
         .value("KEY", Fetch::key)
         .value("ATTRIBUTE", Fetch::attribute)
-        .value("CLASS_ATTRIBUTE", Fetch::class_attribute);
+        .value("CLASS_ATTRIBUTE", Fetch::class_attribute)
+        .value("CALL", Fetch::call);
     py::enum_<Miss>(module, "Miss").value("NONE_FITS", Miss::none_fits).value("INPUTS_OVERLAP", Miss::inputs_overlap);
 
     py::class_<Layout, std::shared_ptr<Layout>>(module, "Layout")

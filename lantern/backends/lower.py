@@ -36,7 +36,7 @@ class _Place:
     ops: list[Op]
     last_use: dict[Value, int]
     users: dict[Value, list[Op | None]]  # None stands for the block's outputs
-    position: int = 0
+    position: int
 
 
 class _Lowerer:
@@ -56,11 +56,11 @@ class _Lowerer:
                 users[value] += [op] * (op not in users[value])
         for value in block.outputs:
             users[value].append(None)
-        place = _Place(block.ops, last_uses(block), users)
+        last_use = last_uses(block)
         with Builder(Block(), parent) as builder:
             self.receive(block.params)
-            for place.position, op in enumerate(place.ops):
-                self.place = place
+            for position, op in enumerate(block.ops):
+                self.place = _Place(block.ops, last_use, users, position)
                 with located(op.location):
                     self.lower_op(op)
             with located(block.ops[-1].location if block.ops else NOWHERE):

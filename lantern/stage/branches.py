@@ -135,16 +135,18 @@ def speculate(x: Any, operation: Callable[[Any], Any]) -> Any:
     if not isinstance(x, Choice):
         return operation(x)
     state, results = staging(), {}
-    outer = state.guard
+    if state.assumed_tags.get(x.tag) in x.alternatives:
+        return speculate(x.alternatives[state.assumed_tags[x.tag]], operation)
+    outer, assumed = state.guard, state.assumed_tags
     for tag, case in x.alternatives.items():
         if literal(chosen := resolved(ew.equal(x.tag, tag))) is not False:
-            state.guard = ew.bitwise_and(outer, chosen)
+            state.guard, state.assumed_tags = ew.bitwise_and(outer, chosen), assumed | {x.tag: tag}
             try:
                 results[tag] = speculate(case, operation)
             except Unreachable:
                 pass
             finally:
-                state.guard = outer
+                state.guard, state.assumed_tags = outer, assumed
     if not results:
         raise Unreachable
     return merged(Choice(x.tag, results))

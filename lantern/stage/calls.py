@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -96,7 +94,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         result = natively(function, *arguments, **keywords)
         if not _is_mutable(result):
             return result
-    if (implementation := _implementation_of(function)) is not None:
+    if (implementation := rules.implementation_of(function)) is not None:
         return _call_implementation(implementation, _name(function), arguments, keywords)
     if isinstance(function, type) and objects.can_construct(function):
         return objects.construct(function, arguments, keywords)
@@ -110,12 +108,6 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _is_mutable(x: Any) -> bool:
     return isinstance(x, np.ndarray | list | dict | set) or (isinstance(x, tuple) and any(map(_is_mutable, x)))
-
-
-def _implementation_of(function: Any) -> Callable[..., Any] | None:
-    for module in [name for name in rules.optional_libraries if name in sys.modules]:
-        rules.optional_libraries.pop(module)()
-    return rules.implementation_of(function)
 
 
 def _name(function: Any) -> str:

@@ -21,6 +21,7 @@ from lantern.ops.control import if_
 from lantern.stage.holders import Holder, List, Object
 from lantern.stage.state import Site, refuse, staging
 from lantern.stage.values import (
+    NUMBER_KINDS,
     Choice,
     Lost,
     NDArray,
@@ -262,6 +263,9 @@ def join(a: Form, b: Form) -> Form:
             merged.append(form)
     if lost := [form for form in merged if isinstance(form, LostForm)]:
         return replace(lost[0], sites=frozenset().union(*map(_sites, merged)))
+    if sum(_family(form) in NUMBER_KINDS for form in merged) > 1:
+        # Kinds of one dtype then share a place, so arithmetic on them is computed once.
+        merged = [generalised(form) if _family(form) in NUMBER_KINDS else form for form in merged]
     if len(merged) > MOST_ALTERNATIVES:
         problem = f"may be any of more than {MOST_ALTERNATIVES} unlike values"
         return LostForm(problem, "number them, and use the number", frozenset().union(*map(_sites, merged)))

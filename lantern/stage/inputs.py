@@ -84,6 +84,10 @@ class Inputs:
             found = MISSING
         return self.fetch(Fetch.ATTRIBUTE, parent, name, found, name)
 
+    def computed(self, parent: Place, function: Callable[[Any], Any]) -> Place:
+        """What a Python function makes of an object, at every call."""
+        return self.fetch(Fetch.CALL, parent, function, function(parent.object), function.__name__)
+
     def class_attribute(self, cls: type, name: str) -> Place:
         """Fetched once, and guarded by identity unless it is then brought in."""
         if (cls, name) not in self.class_attributes:
@@ -138,6 +142,8 @@ class Inputs:
             return self.once(place, self.dict)
         if cls is FunctionType:
             return self.once(place, import_function)
+        if cls in rules.importers:
+            return rules.importers[cls](place)
         if isinstance(x, Wrapper):
             return x.staged(place)
         if cls is MethodType or cls is functools.partial:

@@ -16,22 +16,26 @@ from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.functions import Closure
 from lantern.stage.holders import Dict, List
-from lantern.stage.iteration import Pushing, items, source_of
+from lantern.stage.iteration import Pushing, for_, generator, items, source_of, while_
 from lantern.stage.objects import get_attribute, set_attribute
 from lantern.stage.outputs import natively, require, require_that, throw
 from lantern.stage.protocols import (
+    binary,
     compare,
     condition,
+    delete_item,
+    get_item,
     length,
+    set_item,
+    truth,
+    unary,
+    update,
 )
 from lantern.stage.scopes import Scope
 from lantern.stage.state import Thunk, current_site, refuse, staging
 from lantern.stage.values import UNBOUND, Choice, Deferred, describe, is_static, python_type
 
-__all__ = [
-    *["binary", "call", "compare", "delete_item", "for_", "generator", "get_attribute", "get_item", "items"],
-    *["set_attribute", "set_item", "truth", "unary", "update", "while_"],
-]
+__all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "update", "while_"]
 
 slice_ = slice
 

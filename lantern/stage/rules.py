@@ -6,6 +6,7 @@ is written in the Python that Lantern compiles, and so has every derivative for 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ _functions: dict[int, tuple[Any, Callable[..., Any]]] = {}
 _methods: dict[tuple[type, str], Callable[..., Any]] = {}
 _attributes: dict[tuple[type, str], Callable[..., Any]] = {}
 _pure: dict[int, Any] = {}
+# For types of the library's own choosing: what makes the stand-in for an object, given its `inputs.Place`.
+importers: dict[type, Callable[[Any], Any]] = {}
 # Implementations for libraries that the user may not have, by module name: run once that module has been imported.
 optional_libraries: dict[str, Callable[[], None]] = {}
 
@@ -81,10 +84,17 @@ def is_pure(function: Any) -> bool:
 
 
 def is_known(function: Any) -> bool:
+    _load_optional_libraries()
     return id(function) in _functions or id(function) in _pure
 
 
+def _load_optional_libraries() -> None:
+    for module in [name for name in optional_libraries if name in sys.modules]:
+        optional_libraries.pop(module)()
+
+
 def implementation_of(function: Any) -> Callable[..., Any] | None:
+    _load_optional_libraries()
     return _functions[id(function)][1] if id(function) in _functions else None
 
 

@@ -59,6 +59,7 @@ class Staging:
     levels: int = 0  # how many differentiations enclose this point
     differentiations: int = 0
     guard: Value = TRUE  # while code is emitted on speculation: whether it really runs
+    assumed_tags: dict[Value, int] = field(default_factory=dict)  # what the guard says of the tags of choices
     # For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to
     # bring that about, and how many copies of code it would make.
     origins: dict[Value | tuple[Value, int], tuple[set[Site], Site, int]] = field(default_factory=dict)

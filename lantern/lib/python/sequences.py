@@ -107,7 +107,7 @@ def to_list(iterable: Any = (), /) -> Any:
 
 @compiled
 def _collect(iterable: Any) -> Any:
-    return [item for item in iterable]  # noqa: C416  (this is what `list` does)
+    return [item for item in iterable]
 
 
 @method(EITHER, "__add__")
