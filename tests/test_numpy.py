@@ -1,0 +1,203 @@
+"""Runs every row of `tests/numpy_table` against NumPy and finite differences. `-k` selects by module or source text.
+
+Starting the C++ compiler costs more than a row does, so rows are compiled in batches. If a batch fails as a whole, each
+of its rows is compiled alone.
+"""
+
+import functools
+import warnings
+
+import numpy as np
+import pytest
+
+import lantern
+from tests import numpy_names
+from tests.numpy_table import SIZES, table
+from tests.oracle import assert_same, children, float_leaves, nudged
+
+ROWS_IN_A_BATCH = 16
+
+
+def natively(function, arguments):
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return function(*arguments)
+
+
+def parts_of(result):
+    return result if isinstance(result, (tuple, list)) else (result,)
+
+
+def is_float(x):
+    return isinstance(x, float | np.ndarray | np.floating) and np.asarray(x).dtype.kind == "f"
+
+
+def weights_for(row, sizes):
+    """A random direction in the space of the row's results, so that one gradient tests the whole Jacobian."""
+    r, result = np.random.default_rng(0), natively(row.function, row.arguments(sizes))
+    return tuple(r.uniform(0.5, 1.5, np.shape(part)) if is_float(part) else None for part in parts_of(result))
+
+
+def project(result, weights):
+    total = 0.0
+    for position, weight in enumerate(weights):
+        if weight is not None:
+            total += np.sum(parts_of(result)[position] * weight)
+    return total
+
+
+def call_all(arguments, functions):
+    results = ()
+    for function, given in zip(functions, arguments, strict=True):
+        results += (function(*given),)
+    return results
+
+
+def project_all(arguments, functions, weights):
+    results, total = call_all(arguments, functions), 0.0
+    for result, weight in zip(results, weights, strict=True):
+        total += project(result, weight)
+    return total, results
+
+
+def call_one(chosen, arguments, functions):
+    for position, function in enumerate(functions):
+        if position == chosen:
+            function(*arguments[position])
+
+
+def values(rows):
+    """For each of the sizes and each row: the result, and the arguments afterwards."""
+    compiled, functions = lantern.diff(call_all), tuple(row.function for row in rows)
+    for sizes in SIZES:
+        arguments = tuple(row.arguments(sizes) for row in rows)
+        yield list(zip(compiled(arguments, functions), arguments, strict=True))
+
+
+def gradients(rows):
+    """For each of the sizes and each row: the result, the arguments afterwards, and the gradient."""
+    compiled, functions = lantern.grad(project_all, has_aux=True), tuple(row.function for row in rows)
+    for sizes in SIZES:
+        arguments = tuple(row.arguments(sizes) for row in rows)
+        slopes, results = compiled(arguments, functions, tuple(weights_for(row, sizes) for row in rows))
+        yield list(zip(results, arguments, slopes, strict=True))
+
+
+def exceptions(rows):
+    compiled, functions = lantern.diff(call_one), tuple(row.function for row in rows)
+    for sizes in SIZES:
+        arguments = tuple(row.arguments(sizes) for row in rows)
+        yield [type_raised(compiled, (position, arguments, functions)) for position in range(len(rows))]
+
+
+def type_raised(function, arguments):
+    try:
+        natively(function, arguments)
+    except lantern.CompileError:
+        raise
+    except Exception as error:
+        return type(error)
+    return None
+
+
+@functools.lru_cache(maxsize=2)
+def run_together(run, batch):
+    try:
+        return list(run(batch))
+    except Exception:
+        return None
+
+
+def outcomes(run, row, batch):
+    """Pairs of the sizes and what `run` gives for the row."""
+    found, position = run_together(run, batch), batch.index(row)
+    if found is None:
+        found, position = list(run((row,))), 0
+    return [(sizes, each[position]) for sizes, each in zip(SIZES, found, strict=True)]
+
+
+def for_rows(wanted):
+    cases = []
+    for module, rows in table().items():
+        rows = [row for row in rows if wanted(row)]
+        for position, row in enumerate(rows):
+            batch = tuple(rows[position - position % ROWS_IN_A_BATCH :][:ROWS_IN_A_BATCH])
+            cases.append(pytest.param(row, batch, id=f"{module}: {numpy_names.source_of(row.function)}"))
+    return pytest.mark.parametrize(("row", "batch"), cases)
+
+
+def is_differentiated(row):
+    if row.expects != "gradient" or not float_leaves(row.arguments(SIZES[0])):
+        return False
+    return any(weight is not None for weight in weights_for(row, SIZES[0]))
+
+
+def arrays_in(x):
+    if isinstance(x, np.ndarray):
+        return [x]
+    return [array for part in (children(x) or {}).values() for array in arrays_in(part)]
+
+
+def aliasing(result, arguments):
+    """For each array in the result: whether it can be written, and which arguments it shares memory with."""
+    inputs = arrays_in(arguments)
+    return [(x.flags.writeable, [np.shares_memory(x, y) for y in inputs]) for x in arrays_in(result)]
+
+
+def assert_like_numpy(row, sizes, result, changed):
+    expected = row.arguments(sizes)
+    want = natively(row.function, expected)
+    assert_same(result, want)
+    assert_same(changed, expected, "the arguments")
+    assert aliasing(result, changed) == aliasing(want, expected)
+
+
+def finite_differences(row, sizes, path, step):
+    weights = weights_for(row, sizes)
+    slopes = np.zeros(np.shape(dict(float_leaves(row.arguments(sizes)))[path]))
+    for index in np.ndindex(slopes.shape):
+        high, low = (natively(row.function, nudged(row.arguments(sizes), path, index, h)) for h in (step, -step))
+        slopes[index] = (project(high, weights) - project(low, weights)) / (2 * step)
+    return slopes
+
+
+@for_rows(lambda row: row.expects in ("gradient", "value"))
+def test_value(row, batch):
+    for sizes, (result, changed) in outcomes(values, row, batch):
+        assert_like_numpy(row, sizes, result, changed)
+
+
+@for_rows(is_differentiated)
+def test_gradient(row, batch):
+    for sizes, (result, changed, gradient) in outcomes(gradients, row, batch):
+        assert_like_numpy(row, sizes, result, changed)
+        is_single = any(np.asarray(x).dtype == np.float32 for _, x in float_leaves((changed, result)))
+        step, tolerance = (1e-3, 1e-2) if is_single else (1e-6, 1e-5)
+        slopes = dict(float_leaves(gradient))
+        for path, leaf in float_leaves(row.arguments(sizes)):
+            assert (np.shape(slopes[path]), np.asarray(slopes[path]).dtype) == (np.shape(leaf), np.asarray(leaf).dtype)
+            want = finite_differences(row, sizes, path, step)
+            np.testing.assert_allclose(slopes[path], want, tolerance, tolerance, False, f"argument {path} at {sizes}")
+
+
+@for_rows(lambda row: row.expects == "exception")
+def test_exception(row, batch):
+    for sizes, raised in outcomes(exceptions, row, batch):
+        assert raised is not None and raised is type_raised(row.function, row.arguments(sizes))
+
+
+@for_rows(lambda row: row.expects == "refusal")
+def test_refusal(row, batch):
+    with pytest.raises(lantern.CompileError):
+        lantern.diff(row.function)(*row.arguments(SIZES[0]))
+
+
+def test_every_known_name_has_a_row():
+    covered = numpy_names.covered()
+    known = numpy_names.registered()
+    assert [
+        f"{prefix}.{name}" for prefix, names in known.items() for name in names if name not in covered[prefix]
+    ] == []
+
+
+def test_the_manual_is_current():
+    assert numpy_names.MANUAL.read_text() == numpy_names.current_manual(), "run `python -m tests.numpy_names`"
