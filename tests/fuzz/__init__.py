@@ -1,0 +1,1 @@
+"""Random programs, compared with CPython and with finite differences."""

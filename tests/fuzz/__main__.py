@@ -1,0 +1,56 @@
+"""Compares Lantern with CPython and finite differences on random programs.
+
+Most of the time goes to the C++ compiler; CXX="g++ -O0" shortens it.
+"""
+
+import argparse
+import collections
+import sys
+import time
+
+from tests.fuzz.generator import PRELUDE, generate
+from tests.fuzz.runner import check_source, warm_up
+from tests.fuzz.shrink import shrink
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="the first program's seed; the others count up from it")
+    parser.add_argument("--count", type=int, default=100, help="the number of programs")
+    parser.add_argument("--show", action="store_true", help="print each program")
+    parser.add_argument(
+        "--shrink", type=int, default=0, metavar="ATTEMPTS", help="cut down the first failure or refusal of each kind"
+    )
+    options = parser.parse_args()
+
+    warm_up()
+    start = time.perf_counter()
+    statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
+    for seed in range(options.seed, options.seed + options.count):
+        source = generate(seed)
+        if options.show:
+            print(source)
+        verdict = check_source(source)
+        statuses[verdict.status] += 1
+        counts += verdict.counts
+        if verdict.status == "agreed":
+            continue
+        seeds = seeds_by_kind[verdict.status, verdict.label]
+        seeds.append(seed)
+        print(f"seed {seed} {verdict.status}: {verdict.label}", flush=True)
+        if len(seeds) == 1:
+            if options.shrink and verdict.status != "invalid":
+                source, verdict = shrink(source, verdict, options.shrink)
+                print(source.removeprefix(PRELUDE))
+            print(verdict.details, end="\n\n", flush=True)
+
+    print(f"{options.count} programs in {time.perf_counter() - start:.0f} s")
+    for name, count in [*statuses.most_common(), *sorted(counts.items())]:
+        print(f"{count:8} {name}")
+    for (status, label), seeds in sorted(seeds_by_kind.items()):
+        print(f"{len(seeds):8} {status}: {label} (seeds {', '.join(map(str, seeds[:8]))})")
+    return 1 if statuses["failed"] or statuses["invalid"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,138 @@
+"""Writes a module that holds one random program and its inputs.
+
+The module has `program`, which returns a float and then other values; `CALLS`, a list of argument tuples; and `ORDER`,
+the highest derivative to check.
+"""
+
+import random
+
+from tests.fuzz.expressions import Callee, Scope, expression, fill
+from tests.fuzz.statements import block, call_statement, declare, declare_read_only, indented, returning
+
+PRELUDE = """\
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass
+class Box:
+    value: float
+    data: np.ndarray
+
+
+@dataclass
+class Tree:
+    value: float
+    left: Tree | None
+    right: Tree | None
+"""
+# Every function has these, so that any expression can be written in it.
+BASIC_KINDS = ("number", "vector", "int")
+CONTAINER_KINDS = ("numbers", "vectors", "pair", "table", "box", "tree")
+
+
+def generate(seed):
+    rng = random.Random(seed)
+    order = rng.choices([0, 1, 2], [25, 57, 18])[0]
+    kinds = [*BASIC_KINDS, "vector"] + ["matrix"] * (rng.random() < 0.3)
+    if order < 2:
+        kinds += rng.sample(CONTAINER_KINDS[:-1], rng.choice([0, 0, 1, 1, 2])) + ["tree"] * (rng.random() < 0.2)
+    writers = rng.choices([plain_helper, recursive_helper], k=rng.choice([0, 0, 1, 1, 2]))
+    callees, definitions = [], []
+    for number, write in enumerate(writers + [tree_helper] * ("tree" in kinds)):
+        result = rng.choice(["number", "number", "vector"])
+        scope = Scope(rng, {}, list(callees), (result,))
+        extra = rng.choice([(), (), ("vector",), (rng.choice(CONTAINER_KINDS[:-1]),)])
+        callee, lines = write(scope, f"helper{number}", (*BASIC_KINDS, *extra))
+        callees.append(callee)
+        definitions.append(lines)
+    definitions.append(main_function(rng, kinds, callees))
+    calls = [arguments(rng, kinds, length, may_alias=order == 0) for length in rng.choice([(3, 3, 3), (4, 3, 5, 4)])]
+    definitions.append([f"ORDER = {order}", "CALLS = [", *indented(f"{each}," for each in calls), "]"])
+    return "\n\n".join([PRELUDE, *("\n".join(lines) + "\n" for lines in definitions)])
+
+
+def header(scope, name, kinds):
+    names = [(declare_read_only if kind in ("depth", "tree") else declare)(scope, kind) for kind in kinds]
+    return f"def {name}({', '.join(names)}):"
+
+
+def main_function(rng, kinds, callees):
+    others = rng.choices(["number", "number", "int", "vector", "numbers"], k=2)
+    scope = Scope(rng, {}, callees, ("loss", *others))
+    first_line = header(scope, "program", kinds)
+    body = block(scope, rng.randint(2, 6))
+    for callee in list(callees[-2:]):
+        body += call_statement(scope, callee) or []
+    body += block(scope, rng.randint(1, 4))
+    return [first_line, *indented([*body, returning(scope, summarise=True)])]
+
+
+def plain_helper(scope, name, kinds):
+    first_line = header(scope, name, kinds)
+    body = [*block(scope, scope.random.randint(1, 4)), returning(scope, summarise=True)]
+    return Callee(name, kinds, scope.result[0]), [first_line, *indented(body)]
+
+
+def recursive_helper(scope, name, kinds):
+    first_line = header(scope, name, ("depth", *kinds))
+    depth = next(iter(scope.kinds))
+    body = recursion(
+        scope, name, kinds, f"{depth} <= 0", [f"{depth} - 1", f"{depth} - 2"][: scope.random.randint(1, 2)]
+    )
+    return Callee(name, ("depth", *kinds), scope.result[0]), [first_line, *indented(body)]
+
+
+def tree_helper(scope, name, kinds):
+    first_line = header(scope, name, ("tree", *kinds))
+    tree = next(iter(scope.kinds))
+    body = recursion(scope, name, kinds, f"{tree}.left is None", [f"{tree}.left", f"{tree}.right"])
+    return Callee(name, ("tree", *kinds), scope.result[0]), [first_line, *indented(body)]
+
+
+def recursion(scope, name, kinds, base_case, smaller_problems):
+    lines = [f"if {base_case}:", f"    {returning(scope)}", *block(scope, scope.random.randint(0, 2))]
+    for smaller in smaller_problems:
+        rest = ", ".join(expression(scope, kind, scope.random.randint(0, 1)) for kind in kinds)
+        if scope.chance(0.2):
+            loop = fill(scope, ["for _ in range({int} % 3):", "if {condition}:"], 0)
+            lines += [loop, f"    {name}({smaller}, {rest})"]
+        else:
+            lines.append(f"{declare(scope, scope.result[0])} = {name}({smaller}, {rest})")
+    return [*lines, *block(scope, scope.random.randint(0, 2)), returning(scope, summarise=True)]
+
+
+def arguments(rng, kinds, length, may_alias):
+    texts = [argument(rng, kind, length) for kind in kinds]
+    if may_alias and rng.random() < 0.25:
+        texts[1], texts[3] = f"(same := {texts[1]})", "same"
+    return f"({', '.join(texts)})"
+
+
+def argument(rng, kind, length, depth=3):
+    def some(item_kind, count):
+        return ", ".join(argument(rng, item_kind, length, depth - 1) for _ in range(count))
+
+    match kind:
+        case "number":
+            return f"{rng.uniform(-1.5, 1.5):.4f}"
+        case "int":
+            return str(rng.randint(0, 4))
+        case "vector":
+            return f"np.array([{some('number', length)}])"
+        case "matrix":
+            return f"np.array([{some('vector', length)}])"
+        case "numbers" | "vectors":
+            return f"[{some(kind.removesuffix('s'), rng.randint(1, 3))}]"
+        case "pair":
+            return f"({some('number', 1)}, {some('vector', 1)})"
+        case "table":
+            return f"{{'scale': {some('number', 1)}, 'row': {some('vector', 1)}}}"
+        case "box":
+            return f"Box({some('number', 1)}, {some('vector', 1)})"
+    is_leaf = depth == 0 or rng.random() < 0.25
+    return f"Tree({some('number', 1)}, {'None, None' if is_leaf else some('tree', 2)})"

@@ -1,0 +1,101 @@
+"""Checks a module's source in a forked process, so that a crash or a hang is a verdict like any other."""
+
+import collections
+import dataclasses
+import importlib.util
+import multiprocessing
+import re
+import signal
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+import lantern
+from lantern.backends import pipeline
+from tests.fuzz.compare import Disagreement, check_module, outcome
+
+SECONDS_A_PROGRAM = 180
+SECONDS_IN_CPYTHON = 2
+
+
+@dataclasses.dataclass
+class Verdict:
+    status: str  # agreed, refused, failed, or invalid where the program itself is at fault
+    label: str = ""
+    details: str = ""
+    counts: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+
+
+def warm_up():
+    """Imports the compiler before the first fork, so that no child pays for it."""
+    pipeline.check_every_pass = True
+    lantern.grad(lambda x: x * x)(1.0)
+
+
+def check_source(source):
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory(prefix="lantern-fuzz-") as folder, receiver:
+        path = Path(folder, "generated.py")
+        path.write_text(source)
+        child = context.Process(target=lambda: sender.send(verdict_on(path)))
+        child.start()
+        sender.close()
+        try:
+            return receiver.recv() if receiver.poll(SECONDS_A_PROGRAM) else Verdict("failed", "no end")
+        except EOFError:
+            child.join()
+            return Verdict("failed", f"crash with exit code {child.exitcode}")
+        finally:
+            child.kill()
+            child.join()
+
+
+def verdict_on(path):
+    try:
+        module = load(path)
+    except (Exception, NeverEnds) as error:
+        return Verdict("invalid", repr(error))
+    counts = collections.Counter()
+    try:
+        check_module(module, counts)
+    except lantern.CompileError as error:
+        return Verdict("refused", kind_of(error.args[0]), str(error), counts)
+    except Disagreement as disagreement:
+        label, details = disagreement.args
+        if (cause := disagreement.__cause__) is not None:
+            label += f": {kind_of(str(cause))}"
+            details = "".join([*traceback.format_tb(cause.__traceback__, limit=-4), details[:500]])
+        return Verdict("failed", label, details, counts)
+    return Verdict("agreed", counts=counts)
+
+
+class NeverEnds(BaseException):
+    """Generated programs always end, but one that is being shrunk may not."""
+
+
+def load(path):
+    """Imports the module, and tries it in CPython for mistakes that the generator does not make on purpose."""
+
+    def give_up(*_):
+        raise NeverEnds
+
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_IN_CPYTHON)
+    for arguments in module.CALLS:
+        result, _ = outcome(module.program, arguments)
+        if isinstance(result, TypeError | AttributeError | RecursionError):
+            raise result
+        if not isinstance(result, Exception) and not isinstance(result[0], float):
+            raise TypeError("the first result is not a float")
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    return module
+
+
+def kind_of(message):
+    """A message's first line, less the names and numbers that differ between programs."""
+    return re.sub(r"`[^`]*`|'[^']*'|/\S+|[\w%]*\d\w*", "_", message.partition("\n")[0])[:110]

@@ -1,0 +1,250 @@
+"""Random statements, as lists of lines."""
+
+from tests.fuzz.expressions import ERROR_RATE, PLACES, Callee, call, can_call, expression, fill, usable
+
+LONGEST_LIST = 6
+PREFIXES = {
+    "number": "x",
+    "int": "k",
+    "depth": "depth",
+    "vector": "v",
+    "matrix": "m",
+    "numbers": "xs",
+    "vectors": "vs",
+    "pair": "pair",
+    "table": "table",
+    "box": "box",
+    "tree": "tree",
+}
+COMMON_KINDS = [*["number"] * 5, *["vector"] * 4, "int", "numbers", "vectors", "pair", "table", "box"]
+WRITES = [
+    *[f"{place} {operator} {{number}}" for place in PLACES["number"] for operator in ("=", "+=")],
+    *[f"{place} {operator} {{vector}}" for place in PLACES["vector"] for operator in ("=", "-=")],
+    "{$vector}[{index}] *= math.cos({number})",
+    "{$vector}[:] = {vector}",
+    "{$vector}[1:] = {vector}[:-1]",
+    "{$vector}[:-1] += {vector}[1:]",
+    "{$vector}[::2] = {number}",
+    "{$vector}[:2] *= np.cos({vector}[-2:])",
+    "{$vector}[:{int}] -= {number}",
+    "{$vectors}[-1][:] = {vector}",
+    "{$matrix}[{index}] = {vector}",
+    "{$matrix}[:, {index}] += {vector}",
+    "{$matrix}[1:, :] = {matrix}[:-1, :]",
+]
+ERRORS = [
+    "assert {condition}",
+    "{$vector}[0] = 1.0 / ({int} - 1)",
+    "{$vector}[1] = math.sqrt({number} + 0.77)",
+    "{$vector}[:2] = {vector}[:{int}]",
+    "{$vector}[{int} + 2] = {number}",
+    "{$numbers}[{int}] = {number}",
+]
+
+
+def indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+def declare(scope, kind):
+    name = PREFIXES[kind] + str(scope.random.randrange(100))
+    if name in scope.kinds or name in scope.assigned:
+        return declare(scope, kind)
+    scope.kinds[name] = "int" if kind == "depth" else kind
+    scope.assigned.add(name)
+    return name
+
+
+def declare_read_only(scope, kind):
+    name = declare(scope, kind)
+    scope.read_only |= {name}
+    return name
+
+
+def variable_to_assign(scope, kind=None):
+    """None if there is no such variable."""
+    names = [name for name in (scope.names(kind) if kind else scope.kinds) if name not in scope.read_only]
+    if not names:
+        return None
+    name = scope.random.choice(names)
+    scope.assigned.add(name)
+    return name
+
+
+def block(scope, size):
+    """About `size` simple statements, some of them nested."""
+    lines = []
+    while size > 0:
+        if size >= 2 and scope.chance(0.4):
+            share = scope.random.randint(2, min(size, 6))
+            compound = scope.random.choice([branch, branch, for_loop, for_loop, while_loop, closure])
+            lines += compound(scope, share - 1)
+        else:
+            share = 1
+            lines += simple_statement(scope)
+        size -= share
+    return lines
+
+
+def simple_statement(scope):
+    if scope.chance(2 * ERROR_RATE):
+        return error(scope)
+    makers = [definition, definition, assignment, update, update, write, write, write, swap, resize, call_statement]
+    return scope.random.choice(makers + [jump] * (3 if scope.in_loop else 1))(scope) or simple_statement(scope)
+
+
+def definition(scope):
+    kind = scope.random.choice(COMMON_KINDS)
+    if kind == "pair" and scope.chance(0.5):
+        value = expression(scope, kind)
+        return [f"{declare(scope, 'number')}, {declare(scope, 'vector')} = {value}"]
+    value = expression(scope, "digit" if kind == "number" and scope.chance(0.3) else kind, scope.random.randint(0, 2))
+    return [f"{declare(scope, kind)} = {value}"]
+
+
+def assignment(scope):
+    name = variable_to_assign(scope)
+    return name and [f"{name} = {expression(scope, scope.kinds[name], scope.random.randint(0, 2))}"]
+
+
+def update(scope):
+    kind = scope.random.choice(["number", "number", "vector"])
+    name = variable_to_assign(scope, kind)
+    return name and [fill(scope, [f"{name} += {{{kind}}}", f"{name} -= {{number}}", f"{name} *= {{constant}}"], 2)]
+
+
+def write(scope):
+    return [fill(scope, WRITES, 1)]
+
+
+def swap(scope):
+    kind = scope.random.choice(["number", "vector"])
+    places = [each for each in PLACES[kind] if usable(scope, each)]
+    first, second = (
+        fill(scope, places, 0) if places and scope.chance(0.4) else variable_to_assign(scope, kind) for _ in range(2)
+    )
+    return first and second and first != second and [f"{first}, {second} = {second}, {first}"]
+
+
+def resize(scope):
+    names = scope.names("numbers") + scope.names("vectors")
+    if not names:
+        return None
+    name = scope.random.choice(names)
+    item_kind = scope.kinds[name].removesuffix("s")
+    if scope.chance(0.65):
+        # The bound also ends a loop over the list that it grows.
+        return [f"if len({name}) < {LONGEST_LIST}:", f"    {name}.append({expression(scope, item_kind)})"]
+    target = variable_to_assign(scope, item_kind)
+    return target and [f"if len({name}) > 1:", f"    {target} = {name}.pop({scope.random.choice(['', '', '0'])})"]
+
+
+def call_statement(scope, callee=None):
+    callees = [each for each in ([callee] if callee else scope.callees) if can_call(scope, each)]
+    if not callees:
+        return None
+    callee = scope.random.choice(callees)
+    text = call(scope, callee)
+    return [text if scope.chance(0.2) else f"{declare(scope, callee.result)} = {text}"]
+
+
+def jump(scope):
+    line = scope.random.choice(["break", "continue"]) if scope.in_loop and scope.chance(0.8) else returning(scope)
+    return [f"if {expression(scope, 'condition', 1)}:", f"    {line}"]
+
+
+def error(scope):
+    if scope.chance(0.25):
+        return [f"if {expression(scope, 'condition', 1)}:", "    raise ValueError('asked for')"]
+    if scope.chance(0.2):
+        condition, value = expression(scope, "condition", 0), expression(scope, "number", 1)
+        return [f"if {condition}:", f"    {declare(scope, 'number')} = {value}"]
+    return [fill(scope, ERRORS, 0)]
+
+
+def returning(scope, summarise=False):
+    """With `summarise` the result depends on most variables, so that a wrong one shows."""
+    values = [summary(scope) if kind == "loss" and summarise else result_value(scope, kind) for kind in scope.result]
+    if summarise and scope.result == ("number",):
+        values = [summary(scope, limit=3)]
+    return f"return {', '.join(values)}"
+
+
+def result_value(scope, kind):
+    return f"0.5 * {expression(scope, 'number')}" if kind == "loss" else expression(scope, kind, 1)
+
+
+def summary(scope, limit=7):
+    terms = {
+        "number": "@",
+        "vector": "np.sum(np.sin(@[1:])) * @[0]",
+        "matrix": "np.sum(np.sin(@[1:]))",
+        "numbers": "sum(@) * math.cos(@[-1])",
+        "vectors": "np.sum(@[0] * np.cos(@[-1]))",
+        "pair": "@[0] * @[1][1]",
+        "table": "@['scale'] * @['row'][-1]",
+        "box": "@.value * np.sum(@.data)",
+        "tree": "@.value",
+    }
+    names = [name for name, kind in scope.kinds.items() if kind in terms]
+    return " + ".join(
+        f"{expression(scope, 'constant')} * {terms[scope.kinds[name]].replace('@', name)}" for name in names[-limit:]
+    )
+
+
+def branch(scope, size):
+    lines = [f"if {expression(scope, 'condition', 1)}:", *indented(block(scope.inner(), (size + 1) // 2))]
+    if size > 2 and scope.chance(0.3):
+        lines += [f"elif {expression(scope, 'condition', 1)}:", *indented(block(scope.inner(), 1))]
+    if size > 1:
+        lines += ["else:", *indented(block(scope.inner(), size // 2))]
+    return lines
+
+
+def for_loop(scope, size):
+    body = scope.inner(in_loop=True)
+    sources = {
+        "range({int} % 5)": ["int"],
+        "range({$int} % 4 + 1)": ["int"],
+        "range(len({$vector}))": ["int"],
+        "range({int} % 5, -1, -2)": ["int"],
+        "range(2)": ["int"],
+        "{$vector}": ["number"],
+        "{$matrix}": ["vector"],
+        "{$numbers}": ["number"],
+        "{$vectors}": ["vector"],
+        "enumerate({$vector})": ["int", "number"],
+        "zip({$vector}, {$numbers})": ["number", "number"],
+    }
+    source = scope.random.choice([each for each in sources if usable(scope, each)])
+    header = f"for {', '.join(declare(body, kind) for kind in sources[source])} in {fill(scope, [source], 0)}:"
+    return [header, *indented(block(body, size)), *loop_else(scope)]
+
+
+def while_loop(scope, size):
+    condition = f" and {expression(scope, 'condition', 1)}" if scope.chance(0.6) else ""
+    limit = fill(scope, ["3", "4", "{$int} % 4 + 1"], 0)
+    counter = declare_read_only(scope, "int")
+    if scope.chance(0.25):
+        header = ["while True:", f"    if {counter} >= {limit}:", "        break"]
+    else:
+        header = [f"while {counter} < {limit}{condition}:"]
+    body = [f"{counter} += 1", *block(scope.inner(in_loop=True), size)]
+    return [f"{counter} = 0", *header, *indented(body), *loop_else(scope)]
+
+
+def loop_else(scope):
+    return ["else:", *indented(block(scope.inner(), 1))] if scope.chance(0.2) else []
+
+
+def closure(scope, size):
+    result = scope.random.choice(["number", "number", "vector"])
+    body = scope.inner(in_loop=False, result=(result,), assigned=set())
+    kind = scope.random.choice(["number", "vector"])
+    parameter = declare(body, kind)
+    lines = [*block(body, size), returning(body)]
+    if captured := sorted(body.assigned & scope.kinds.keys()):
+        lines.insert(0, f"nonlocal {', '.join(captured)}")
+    callee = Callee(f"inner{scope.random.randrange(10**4)}", (kind,), result)
+    scope.callees.append(callee)
+    return [f"def {callee.name}({parameter}):", *indented(lines), *call_statement(scope, callee)]
