@@ -40,3 +40,8 @@ class CompileError(Exception):
     def __str__(self) -> str:
         problem, remedy, calls = self.args
         return "\n".join([problem, *(call.describe() for call in calls), f"To fix it: {remedy}"])
+
+
+def hide_compiler_frames(error: CompileError) -> None:
+    """A refusal is about the user's code. A bare `raise` after this adds no frame of its own either."""
+    error.__traceback__ = error.__context__ = None

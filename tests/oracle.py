@@ -11,7 +11,9 @@ import lantern
 def children(x):
     """The parts of a container by name, or None for a leaf."""
     if dataclasses.is_dataclass(x) or (hasattr(x, "__dict__") and not callable(x)):
-        return vars(x) if hasattr(x, "__dict__") else {each.name: getattr(x, each.name) for each in dataclasses.fields(x)}
+        return (
+            vars(x) if hasattr(x, "__dict__") else {each.name: getattr(x, each.name) for each in dataclasses.fields(x)}
+        )
     if isinstance(x, dict):
         return x
     return dict(enumerate(x)) if isinstance(x, list | tuple) else None

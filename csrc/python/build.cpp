@@ -124,6 +124,7 @@ py::object Builder::convert(const Layout& layout, const Word* row, const Word* s
 py::object Builder::convert_array(const Layout& layout, const Word* words) {
     Block* block = word_as<Block*>(words);
     char* data = word_as<char*>(words + 1);
+    if (layout.written && !ended_ && !block->is_argument) return new_array(layout, words, data, {}, true);
     while (!block->is_argument && block->origin) block = block->origin;
     py::object base;
     if (block->is_argument) {

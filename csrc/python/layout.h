@@ -39,7 +39,7 @@ struct Layout {
     // For an array: a size, or `free_size`, or `free_size - 1 - n` for one that must equal the word `n`.
     std::vector<long> sizes;
     bool is_float = false, is_bool = false, contiguous = false, writeable = false;
-    bool written = false;  // whether the program may change it
+    bool written = false;  // whether the program may change it; in a message, whether Python may
 
     static constexpr long free_size = -1;
 };

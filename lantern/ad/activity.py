@@ -13,7 +13,6 @@ from lantern.ir.types import Array, Function, Tensor, has_adjoint
 from lantern.ops.control import call, define
 from lantern.ops.elementwise import Elementwise
 from lantern.ops.memory import alloc, new
-from lantern.ops.tables import put
 from lantern.ops.views import reshape, root_of
 
 
@@ -59,8 +58,7 @@ class Activity:
                 if all(has_adjoint(node.type) for node in edge if isinstance(node, Value)):
                     yield edge
         elif primitive.effect is Effect.WRITES:
-            stored = op.operands[2 if primitive is put else 1]
-            if has_adjoint(stored.type):
+            if stored := _stored_floats(op):
                 yield stored, self.aliases.touched_by(op)
         elif primitive.effect is Effect.READS:
             if has_adjoint(op.result.type):
@@ -93,11 +91,14 @@ class Activity:
 
     def _works_itself(self, op: Op) -> bool:
         if op.primitive.effect is Effect.WRITES:
-            stored = op.operands[2 if op.primitive is put else 1]
-            return has_adjoint(stored.type) and self.aliases.touched_by(op) in self.varied
+            return _stored_floats(op) is not None and self.aliases.touched_by(op) in self.varied
         if op.primitive is new:
             return self.is_active(op.operands[0])
         return any(has_adjoint(result.type) and result in self.varied for result in op.results)
+
+
+def _stored_floats(op: Op) -> Value | None:
+    return next((x for x in op.operands[1:] if has_adjoint(x.type)), None)
 
 
 def _holds_floats(value: Value) -> bool:

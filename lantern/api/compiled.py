@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lantern import settings
 from lantern._runtime import Dispatcher, Miss
-from lantern.errors import CompileError
+from lantern.errors import CompileError, hide_compiler_frames
 from lantern.wrapper import Wrapper
 
 if TYPE_CHECKING:
@@ -53,24 +53,28 @@ class Compiled(Wrapper):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_disabled:
             return self._function(*args, **kwargs)
+        compiles, attempts = self._compiles, 0
         result = self._dispatcher.call((args, kwargs))
-        return self._compile_and_call(args, kwargs, result) if type(result) is Miss else result
+        while type(result) is Miss:
+            attempts += 1
+            try:
+                self._compile(args, kwargs, result, compiles, attempts)
+            except CompileError as error:
+                hide_compiler_frames(error)
+                raise
+            result = self._dispatcher.call((args, kwargs))
+        return result
 
-    def _compile_and_call(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Any) -> Any:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Miss, compiles: int, attempts: int) -> None:
         from lantern.api import versions
 
-        for _ in range(versions.MOST_COMPILES_A_CALL):
-            compiles = self._compiles
-            try:
-                with versions.compiler_lock():
-                    if compiles == self._compiles:  # or else another thread may have compiled what is needed
-                        self._dispatcher.add(versions.build(self, args, kwargs, miss == Miss.INPUTS_OVERLAP))
-                        self._count_compile()
-            except CompileError as error:
-                raise error.with_traceback(None) from None
-            if type(miss := self._dispatcher.call((args, kwargs))) is not Miss:
-                return miss
-        raise RuntimeError(f"the arguments or globals of {self!r} keep changing while it is being compiled")
+        if attempts > versions.MOST_COMPILES_A_CALL:
+            raise RuntimeError(f"the arguments or globals of {self!r} keep changing while it is being compiled")
+        with versions.compiling():
+            # Another thread may have compiled what is needed in the meantime.
+            if compiles == self._compiles or attempts > 1:
+                self._dispatcher.add(versions.build(self, args, kwargs, miss == Miss.INPUTS_OVERLAP))
+                self._count_compile()
 
     def _count_compile(self) -> None:
         self._compiles += 1

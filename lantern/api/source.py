@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lantern.api.compiled import Compiled
-from lantern.errors import CompileError
+from lantern.errors import CompileError, hide_compiler_frames
 
 STAGES = ("python", "ir", "cpp")
 
@@ -19,23 +19,28 @@ def source(f: Callable[..., Any], /, *args: Any, stage: str = "cpp", **kwargs: A
     The stages are `python` (the rewritten function), `ir` (after differentiation and optimisation) and `cpp`.
     """
     from lantern.api import versions
+
+    if stage not in STAGES:
+        raise ValueError(f"unknown stage {stage!r}; Lantern has {', '.join(map(repr, STAGES))}")
+    try:
+        with versions.compiling():
+            return _text(f, args, kwargs, stage)
+    except CompileError as error:
+        hide_compiler_frames(error)
+        raise
+
+
+def _text(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], stage: str) -> str:
+    from lantern.api import versions
     from lantern.backends import pipeline
     from lantern.backends.cpp.printer import print_cpp
     from lantern.ir.printer import print_program
     from lantern.stage.functions import definition_of
     from lantern.stage.state import Decisions
 
-    if stage not in STAGES:
-        raise ValueError(f"unknown stage {stage!r}; Lantern has {', '.join(map(repr, STAGES))}")
-    try:
-        with versions.compiler_lock():
-            if stage == "python":
-                return ast.unparse(definition_of(_plain_function(f), calls=()).tree) + "\n"
-            program = versions.stage_call(
-                f if isinstance(f, Compiled) else Compiled(f), args, kwargs, Decisions()
-            ).program
-    except CompileError as error:
-        raise error.with_traceback(None) from None
+    if stage == "python":
+        return ast.unparse(definition_of(_plain_function(f), calls=()).tree) + "\n"
+    program = versions.stage_call(f if isinstance(f, Compiled) else Compiled(f), args, kwargs, Decisions()).program
     pipeline.optimise(program)
     if stage == "ir":
         return print_program(program)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any
@@ -32,6 +35,7 @@ from lantern.stage.state import Decisions, staging
 from lantern.stage.values import python_type
 
 MOST_COMPILES_A_CALL = 8
+PYTHON_FRAMES = 20_000
 
 lib.register()
 
@@ -48,8 +52,16 @@ _runtime.set_main_thread(threading.main_thread().ident)
 os.register_at_fork(after_in_child=_reset_for_this_process)
 
 
-def compiler_lock() -> Any:
-    return _lock
+@contextmanager
+def compiling() -> Iterator[None]:
+    """One thread compiles at a time, with room for the many frames that each level of nesting takes."""
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + PYTHON_FRAMES)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def build(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], inputs_overlap: bool) -> _runtime.Version:

@@ -284,6 +284,9 @@ cast: Elementwise = _Cast(
     simplify=lambda a, dtype: a if a.dtype == dtype else None,
 )
 stop_gradient = Elementwise("stop_gradient", lambda a: a)
+# Has the value of its first operand and the derivative of its second.
+straight_through = Elementwise("straight_through", None, lambda y, value, carrier: (None, 1))
+fma = Elementwise("fma", None, lambda y, a, b, c: (b, a, 1))
 
 bitwise_and: Elementwise = Elementwise("bitwise_and", np.bitwise_and, simplify=_simplify_logic(FALSE, TRUE))
 bitwise_or: Elementwise = Elementwise("bitwise_or", np.bitwise_or, simplify=_simplify_logic(TRUE, FALSE))

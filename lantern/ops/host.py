@@ -50,4 +50,13 @@ class _Send(Operation):
         assert not any(is_tensor(x.type) for x in operands)
 
 
-check, send = _Check(), _Send()
+class _Fill(Operation):
+    """Let Python write a new array, whose contents then have no derivative."""
+
+    name, effect = "fill", Effect.WRITES
+
+    def infer(self, array: Value, *, message: Message) -> None:
+        assert array.layout.contiguous
+
+
+check, send, fill = _Check(), _Send(), _Fill()

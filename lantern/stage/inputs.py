@@ -101,7 +101,8 @@ class Inputs:
         self.steps[place.register].layout = layout
 
     def parameter(self, type: Type, place: Place) -> tuple[Value, int]:
-        names = [part for step in place.path for part in (step if isinstance(step, tuple) else [step])]
+        path = place.path[2:] if place.path[0] == ARGUMENTS else place.path
+        names = [part for step in path for part in (step if isinstance(step, tuple) else [step])]
         name = next((part for part in reversed(names) if isinstance(part, str) and part not in _PLUMBING), "")
         self.body.params.append(Value(type, name))
         self.word_count += words(type)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -122,6 +123,22 @@ def send(label: str, receive: Callable[..., Any], arguments: tuple[Any, ...], sl
     host.send(
         *exporter.values, message=host.Message(label, layout, lambda values: receive(*values), call_chain(), number)
     )
+
+
+def fill_from_python(
+    label: str, function: Callable[..., Any], inputs: Sequence[NDArray], outputs: Sequence[NDArray]
+) -> None:
+    """At run time, copy the arrays that `function(*inputs)` returns into new arrays, which have no derivative."""
+    computed = threading.local()
+    send(label, lambda *arrays: setattr(computed, "arrays", function(*arrays)), tuple(inputs))
+    for position, output in enumerate(outputs):
+        layout = array_layout(output.value.layout, True, 0)
+        layout.written = True
+
+        def receive(target: np.ndarray, position: int = position) -> None:
+            target[...] = computed.arrays[position]
+
+        host.fill(output.value, message=host.Message(label, layout, receive, call_chain()))
 
 
 def publish(slot: Slot) -> None:

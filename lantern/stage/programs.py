@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +21,6 @@ from lantern.stage.outputs import Exporter
 from lantern.stage.state import Decisions, Restage, Staging, Unreachable, here, local, refuse
 
 MOST_ATTEMPTS = 2000
-PYTHON_FRAMES = 20_000  # staging takes many of Python's frames for each level of nesting in the program
 
 
 @dataclass
@@ -49,8 +47,6 @@ class StagedProgram:
 
 
 def stage(request: Request, decisions: Decisions) -> StagedProgram:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + PYTHON_FRAMES)
     try:
         for _ in range(MOST_ATTEMPTS):
             try:
@@ -59,7 +55,6 @@ def stage(request: Request, decisions: Decisions) -> StagedProgram:
                 continue
         refuse("the types in this function's lists and records do not settle", "keep one kind of item in each list")
     finally:
-        sys.setrecursionlimit(limit)
         del local.staging
 
 

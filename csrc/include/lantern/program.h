@@ -45,6 +45,14 @@ inline T select(bool condition, T chosen, T otherwise) {
 }
 
 template <class T>
+inline T straight_through(T value, T) {
+    return value;
+}
+
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+
+template <class T>
 inline T unpack(const Word* words) {
     T value;
     __builtin_memcpy(&value, words, sizeof value);

@@ -16,7 +16,7 @@ from lantern.ir.builder import Effect
 from lantern.ir.nodes import FALSE, TRUE, Block, Constant, Op, Program, Value, free_values, literal, uses_in, walk
 from lantern.ir.types import is_reference, is_scalar, known_size, words
 from lantern.ops.control import FOREVER, call, define, if_, loop, signature
-from lantern.ops.host import Message, check, send
+from lantern.ops.host import Message, check, fill, send
 from lantern.ops.memory import alloc, write
 from lantern.ops.ownership import release, retain
 from lantern.ops.products import gemm, matvec
@@ -153,7 +153,7 @@ class _Printer:
     def message(self, op: Op) -> None:
         message = op.attrs["message"]
         site = str(self.sites.setdefault(message, len(self.sites)))
-        if op.primitive is send:
+        if op.primitive is not check:
             text = f"lt::send({self.expressions.arguments(op.operands, 'cx', site)});"
         else:
             guard = "" if op.operands[0] is FALSE else f"if ({_negated(self.code(op.operands[0]))}) "
@@ -254,6 +254,7 @@ _STATEMENTS = {
     release: _Printer.count,
     check: _Printer.message,
     send: _Printer.message,
+    fill: _Printer.message,
     if_: _Printer.branch,
     loop: _Printer.loop,
     define: _Printer.function,

@@ -1,0 +1,187 @@
+"""Depth, interruption, threads, processes and the disk cache."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import lantern
+
+
+def test_the_gradient_of_ten_million_iterations():
+    def compound(rate, steps):
+        total, step = 1.0, 0
+        while step < steps:
+            total *= 1 + rate / steps
+            step += 1
+        return total
+
+    assert lantern.grad(compound)(0.5, 10**7) == pytest.approx(np.exp(0.5), rel=1e-6)
+
+
+@dataclass
+class Link:
+    value: float
+    rest: Link | None
+
+
+def horner(link, x):
+    return 0.0 if link is None else link.value + x * horner(link.rest, x)
+
+
+def test_recursion_over_a_list_of_a_hundred_thousand_links():
+    chain, count, x = None, 10**5, 0.9999
+    for _ in range(count):
+        chain = Link(1.0, chain)
+    by_link, by_x = lantern.grad(horner, (0, 1))(chain, x)
+    powers = x ** np.arange(count)
+    assert by_x == pytest.approx(np.sum(np.arange(count) * powers / x))
+    found = []
+    while by_link:
+        found.append(by_link.value)
+        by_link = by_link.rest
+    np.testing.assert_allclose(found, powers)
+
+
+def countdown(x, n):
+    return x if n == 0 else np.sin(countdown(x, n - 1))
+
+
+def forever(x):
+    return forever(x)
+
+
+@pytest.mark.parametrize("transform", [lantern.diff, lantern.grad])
+def test_runaway_recursion_raises_and_the_next_call_works(transform, monkeypatch):
+    monkeypatch.setenv("LANTERN_STACK_LIMIT", str(100 << 20))
+    f = transform(countdown)
+    for _ in range(2):
+        with pytest.raises(RecursionError, match="LANTERN_STACK_LIMIT"):
+            f(0.0, -1)
+        assert f(0.0, 3) == (transform is lantern.grad)
+    with pytest.raises(RecursionError):
+        transform(forever)(1.0)
+
+
+def test_a_bad_setting_is_named(monkeypatch):
+    monkeypatch.setenv("LANTERN_STACK_LIMIT", "lots")
+    with pytest.raises(ValueError, match="LANTERN_STACK_LIMIT"):
+        lantern.diff(countdown)(1.0, 1)
+
+
+def spin(counter, steps):
+    while steps:
+        counter[0] = np.cos(counter[0]) + 1
+        steps -= 1
+
+
+def test_ctrl_c_stops_a_call_while_other_threads_run():
+    f, counter = lantern.diff(spin), np.zeros(1)
+    f(counter, 1)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        f(counter, -1)
+    assert counter[0] == pytest.approx(np.cos(counter[0]) + 1)
+    assert f(counter, 1) is None
+
+
+def test_many_threads_share_first_calls():
+    f, start = lantern.grad(lambda x, n: np.sum(countdown(x, n))), threading.Barrier(8)
+
+    def work(n):
+        start.wait()
+        return [f(np.full(3, 0.5), n * 1000) for _ in range(20)]
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(work, range(8)))
+    assert f.cache_info().compiles == 1
+    for n, repeats in enumerate(results):
+        np.testing.assert_array_equal(repeats, [f(np.full(3, 0.5), n * 1000)] * 20)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_calls_and_compiles_work_after_fork():
+    square, matrix = lantern.diff(lambda a: a @ a), np.ones((200, 200))
+    square(matrix)
+
+    def child():
+        sys.exit(square(matrix)[0, 0] != 200 or lantern.grad(countdown)(0.0, 2) != 1)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(120)
+    assert process.exitcode == 0
+
+
+PROGRAM = """
+import lantern, numpy as np
+def f(p, n):
+    return sum(np.sum(p["a"] * p["b"] ** k) for k in range(n))
+print(lantern.grad(f)({"a": np.ones(2), "b": 2.0}, 3)["b"])
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Starts PROGRAM with a compiler that logs its runs, and a cache of its own."""
+    (tmp_path / "program.py").write_text(PROGRAM)
+    compiler = tmp_path / "logging-c++"
+    compiler.write_text(f'#!/bin/sh\necho run >> "{tmp_path}/log"\nexec c++ "$@"\n')
+    compiler.chmod(0o755)
+
+    def start(**settings):
+        environment = os.environ | {"CXX": str(compiler), "LANTERN_CACHE_DIR": str(tmp_path / "a cache")} | settings
+        command = [sys.executable, tmp_path / "program.py"]
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    return start
+
+
+def test_a_second_process_compiles_nothing(run, tmp_path):
+    for seed in "12":
+        assert run(PYTHONHASHSEED=seed).communicate()[0] == "10.0\n"
+    assert (tmp_path / "log").read_text() == "run\n"
+
+
+def test_processes_share_a_cache_and_a_damaged_entry_is_rebuilt(run, tmp_path):
+    assert [process.communicate()[0] for process in [run(), run()]] == ["10.0\n"] * 2
+    (entry,) = (tmp_path / "a cache").iterdir()
+    entry.write_bytes(entry.read_bytes()[:5000])
+    assert run().communicate()[0] == "10.0\n"
+
+
+def test_a_missing_compiler_is_named(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(FileNotFoundError, match="needs a C.. compiler and cannot find 'no-such-compiler'"):
+        lantern.diff(countdown)(1.0, 1)
+
+
+def test_a_full_disk_is_named_and_leaves_nothing_behind(monkeypatch, tmp_path):
+    compiler = tmp_path / "c++-on-a-full-disk"
+    compiler.write_text('#!/bin/sh\nfor output; do :; done\nln -s /dev/full "$output"\nexec cat > "$output"\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    monkeypatch.setenv("LANTERN_CACHE_DIR", str(tmp_path / "cache"))
+    with pytest.raises(OSError, match="No space left on device"):
+        lantern.diff(countdown)(1.0, 1)
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_calls_leave_reference_counts_as_they_were():
+    f, x, link = lantern.diff(lambda x, link, i: (x, x[i] * link.value)), np.ones(3), Link(1.0, None)
+    f(x, link, 0)
+    counts = sys.getrefcount(x), sys.getrefcount(link), sys.getrefcount(x.dtype)
+    for _ in range(100):
+        f(x, link, 0)
+        with pytest.raises(IndexError, match="index 7 is out of bounds for axis 0 with size 3"):
+            f(x, link, 7)
+    assert (sys.getrefcount(x), sys.getrefcount(link), sys.getrefcount(x.dtype)) == counts
