@@ -14,12 +14,22 @@ from lantern.ops import elementwise as ew
 from lantern.ops.reductions import reduce
 from lantern.ops.views import dim, product, spread
 from lantern.stage.constants import static
-from lantern.stage.outputs import require_that
-from lantern.stage.rules import implements, method
+from lantern.stage.outputs import require_that, throw
+from lantern.stage.rules import implements, method, pure
+from lantern.stage.values import python_type
+
+pure(np.sum, np.max, np.amax, np.min, np.amin, np.any, np.all)
+
+
+def reduction_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """A ufunc's reduction takes no list of axes, and lets a scalar pass for a vector."""
+    if python_type(axis) is list:
+        throw(TypeError, "'list' object cannot be interpreted as an integer")
+    return () if not rank and static(axis, "an axis") in (0, -1) else tuple(sorted(axes_of(axis, rank)))
 
 
 def reduced(x: Value, combine: ew.Elementwise, axis: Any, keepdims: Any) -> Value:
-    axes = tuple(sorted(axes_of(axis, x.rank)))
+    axes = reduction_axes(axis, x.rank)
     found = reduce(x, combine=ew.maximum if combine is ew.add and x.dtype == BOOL else combine, axes=axes)
     if not static(keepdims, "`keepdims`"):
         return found
@@ -62,7 +72,9 @@ def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None
         x = tensor(a := operand(a))
         if initial is None:
             complaint = "zero-size array to reduction operation {} which has no identity"
-            require_that(ew.greater(count_along(x, axis), 0), ValueError, complaint, combine.name)
+            require_that(
+                ew.greater(count_along(x, reduction_axes(axis, x.rank)), 0), ValueError, complaint, combine.name
+            )
         found = reduced(x, combine, axis, keepdims)
         return deliver(found if initial is None else combine(found, tensor(initial, x.dtype)), out, a)
 
