@@ -55,7 +55,7 @@ def sequence_patterns(x):
         case (np.True_, [a, *rest]) if a < 0:
             return a * rest[-1]
         case (_, [a, b]):
-            return a
+            return a * b
         case (flag, [*_, last]):
             return last * last + flag
 

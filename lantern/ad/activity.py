@@ -85,7 +85,7 @@ class Activity:
             if op.primitive in (call, define):
                 group = groups.find(find(op.operands[0] if op.primitive is call else op.result))
                 edges += [(op, group), (group, op)]
-        working: set[Hashable] = set(filter(self._works_itself, self.ops))
+        working: set[Hashable] = {op for op in self.ops if self._works_itself(op)}
         _close(working, edges)
         return working
 

@@ -28,6 +28,7 @@ from lantern.ir.nodes import (
     blocks_of,
     constant,
     defined_in,
+    replaced,
     substitute,
     types_of,
 )
@@ -68,6 +69,7 @@ class _Reverser:
         replacements = dict(zip(body.params, leaves, strict=True))
         self.refuse_overlaps()
         for param, leaf in zip(body.params, leaves, strict=True):
+            named(leaf, param.name)
             if isinstance(leaf.type, Array) and not self.activity.has_own_shadow(param):
                 replacements[param] = named(fork(leaf, epoch, level=level), param.name)
         y, *others = body.outputs
@@ -96,7 +98,7 @@ class _Reverser:
             if other is leaf or self.outside.of(leaf) != self.outside.of(other) or classes.isdisjoint(activity.written):
                 continue
             if other in params or other not in activity.inside:
-                self.gradient.attrs["level"].refuse_overlap(overlap(leaf, other))
+                self.gradient.attrs["level"].refuse_overlap(overlap(*replaced([leaf, other], dict(zip(params, self.gradient.operands[1:])))))
             elif len(classes) == 2 and other.made_by(get):
                 self.gradient.attrs["level"].refuse_overlap(TRUE)
 
@@ -207,7 +209,9 @@ class _Reverser:
                 initial.append(constant(0, value.dtype))
         connect_loop(self.activity, home, op, backward.block, row, prologue.block)
         _add_all(
-            sweep, [*(op.operands[n + 1] for n in carried), *outer], loop(count, TRUE, initial, backward.block)[1:]
+            sweep,
+            [*(op.operands[n + 1] for n in carried), *outer],
+            loop(count, TRUE, initial, backward.block, chunk=op.attrs.get("chunk", False))[1:],
         )
 
 

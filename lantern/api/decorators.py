@@ -70,9 +70,23 @@ class BoundDifferentiable(Wrapper):
 
 
 @overload
-def diff(function: Callable[P, R], /, **options: Any) -> Differentiable[P, R]: ...
+def diff(
+    function: Callable[P, R],
+    /,
+    *,
+    argnums: int | Sequence[int] = ...,
+    has_aux: bool = ...,
+    static_argnums: int | Sequence[int] = ...,
+    backend: str | None = ...,
+) -> Differentiable[P, R]: ...
 @overload
-def diff(**options: Any) -> Callable[[Callable[P, R]], Differentiable[P, R]]: ...
+def diff(
+    *,
+    argnums: int | Sequence[int] = ...,
+    has_aux: bool = ...,
+    static_argnums: int | Sequence[int] = ...,
+    backend: str | None = ...,
+) -> Callable[[Callable[P, R]], Differentiable[P, R]]: ...
 def diff(
     function: Any = None,
     /,

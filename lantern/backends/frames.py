@@ -19,7 +19,8 @@ def place_in_frames(program: Program) -> None:
     escaping = {root_of(x) for block in blocks_of(program.body) for x in block.outputs}
     ops = list(walk(program.body))
     for op in ops:
-        if op.primitive not in _LOOK_INSIDE:
+        is_view_of_scalar = op.primitive in (view, reshape) and not op.operands[0].rank
+        if op.primitive not in _LOOK_INSIDE or is_view_of_scalar:
             escaping.update(map(root_of, op.operands[1:] if op.primitive is put else op.operands))
     for op in ops:
         if op.primitive is alloc and op.result not in escaping and _is_small(op.result):

@@ -141,7 +141,7 @@ def located(location: Location | Callable[[], Location]) -> Iterator[None]:
 def named(value: Value, name: str) -> Value:
     """Suggest a name for printing; the first suggestion stands."""
     if not value.name and not isinstance(value, Constant):
-        value.name = name
+        value.name = name.replace(".", "")  # the rewriter's own variables start with a dot
     return value
 
 

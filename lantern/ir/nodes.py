@@ -68,14 +68,14 @@ class Constant(Value):
 _constants: WeakValueDictionary[tuple[np.dtype, bytes], Constant] = WeakValueDictionary()
 
 
-def constant(number: Any, dtype: np.dtype = INT) -> Constant:
+def constant(number: Any, dtype: np.dtype = INT) -> Value:
     with np.errstate(all="ignore"):
         scalar = dtype.type(number)
     key = dtype, scalar.tobytes()
     return _constants.get(key) or _constants.setdefault(key, Constant(Tensor(dtype), scalar.item()))
 
 
-def undefined(type: Type) -> Constant:
+def undefined(type: Type) -> Value:
     """A placeholder for a path on which the value is not used. It reads as zeros and owns nothing."""
     return constant(0, type.dtype) if isinstance(type, Tensor) and is_scalar(type) else Constant(type, None)
 
@@ -85,8 +85,10 @@ def literal(value: Value) -> Any:
     return value.literal if isinstance(value, Constant) else None
 
 
-TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
-ZERO, ONE = constant(0), constant(1)
+TRUE: Value = constant(True, BOOL)
+FALSE: Value = constant(False, BOOL)
+ZERO: Value = constant(0)
+ONE: Value = constant(1)
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+from lantern.ir.builder import current
 from lantern.ir.nodes import ONE, ZERO, Constant, Op, Value, constant, literal
 from lantern.ir.types import INT, Array, Tensor, Type, c_strides, is_scalar
 from lantern.ops.elementwise import add, multiply
@@ -242,6 +243,11 @@ def review(x: Value, root: Value) -> Value:
     """Apply the views that lead to `x` to another root of the same shape."""
     op = x.made_by(view, reshape)
     return op.primitive(review(op.operands[0], root), *op.operands[1:], **op.attrs) if op else root
+
+
+def declare_size(x: Value, axis: int, size: Value) -> None:
+    """From here on, `dim` gives this value."""
+    current().remember((dim, x, ("axis", axis)), size)
 
 
 def shape_of(x: Value) -> list[Value]:

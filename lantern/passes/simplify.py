@@ -38,6 +38,8 @@ class _Simplifier:
     def visit(self, op: Op) -> None:
         stable = op.primitive.effect is Effect.READS and self.aliases.is_stable(op, self.aliases.written)
         op.operands = replaced(op.operands, self.values)
+        if op.primitive is new:
+            named(op.operands[0], op.result.name)
         if op.primitive is if_:
             self.visit_if(op)
         elif op.primitive is loop:

@@ -31,6 +31,10 @@ class Definition:
     tree: ast.Module
     body: Callable[[Any], Any] = lambda scope: None  # takes a scope in which the parameters are bound
 
+    @property
+    def positional_names(self) -> list[str]:
+        return [name for name, each in self.signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
 
 def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Definition:
     """Rewritten code calls the attributes of `operators`. Raises `Unsupported`."""
@@ -40,7 +44,9 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
 
     def hoist(node: FunctionNode) -> str:
         name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
-        body = node.body if isinstance(node, ast.FunctionDef) else [at(node.body, ast.Return(node.body))]
+        body: list[ast.stmt] = (
+            node.body if isinstance(node, ast.FunctionDef) else [at(node.body, ast.Return(node.body))]
+        )
         body = lower_jumps(Desugar().visit(ast.Module(body, [])).body)
         declared = {
             kind: {n for x in in_scope(body) if isinstance(x, kind) for n in x.names}

@@ -13,13 +13,12 @@ from lantern.rewrite.syntax import INTRINSIC, FunctionNode, Unsupported, assign,
 
 Statements = list[ast.stmt]
 
-_SYMBOLS = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
-    **{ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"},
-    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
-    **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
-    **{ast.USub: "-", ast.UAdd: "+", ast.Invert: "~", ast.Not: "not"},
-}
+_SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
+_SYMBOLS |= {ast.Pow: "**", ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>"}
+_SYMBOLS |= {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
+_SYMBOLS |= {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_SYMBOLS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
+_SYMBOLS |= {ast.USub: "-", ast.UAdd: "+", ast.Invert: "~", ast.Not: "not"}
 _REFUSED = {
     ast.Try: ("`try`", "test for the condition with `if`, or catch the exception outside the compiled function"),
     ast.With: ("`with`", "put the `with` statement around the call of the compiled function"),
@@ -68,8 +67,8 @@ class OperatorCalls:
         match node:
             case ast.Expr():
                 return [] if isinstance(node.value, ast.Constant) else [ast.Expr(self.expression(node.value))]
-            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target, value=ast.expr()):
-                return self.store(target, self.expression(node.value))
+            case ast.Assign([target], value) | ast.AnnAssign(target=target, value=ast.expr() as value):
+                return self.store(target, self.expression(value))
             case ast.Assign():
                 first, value = self.hold(self.expression(node.value), node)
                 return [first, *(each for target in node.targets for each in self.store(target, value))]

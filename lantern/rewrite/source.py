@@ -63,10 +63,8 @@ def _functions(node: ast.AST, owner: str) -> Iterator[tuple[FunctionNode, str]]:
 
 def _could_be(node: FunctionNode, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        return (node.name, min(each.lineno for each in [node, *node.decorator_list])) == (
-            code.co_name,
-            code.co_firstlineno,
-        )
+        first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+        return (node.name, first_line) == (code.co_name, code.co_firstlineno)
     if ("<lambda>", node.lineno) != (code.co_name, code.co_firstlineno):
         return False
     # Lambdas may share a line, but each one's instructions lie within its own body.

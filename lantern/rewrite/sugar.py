@@ -66,7 +66,7 @@ class Desugar(ast.NodeTransformer):
             case ast.MatchSequence():
                 count = len(node.patterns)
                 star = next((n for n, item in enumerate(node.patterns) if isinstance(item, ast.MatchStar)), count)
-                tests = [
+                tests: list[ast.expr] = [
                     intrinsic("is_sequence", subject, ast.Constant(count - (star < count)), ast.Constant(star < count))
                 ]
                 for n, item in enumerate(node.patterns):
@@ -99,6 +99,7 @@ def comprehension_function(node: Comprehension) -> ast.FunctionDef:
     """A function of the first iterable. A generator's also takes a consumer, which returns true to stop it."""
     collected = load(".collected")
     innermost: ast.stmt
+    start: ast.expr | None
     if isinstance(node, ast.GeneratorExp):
         name, start = "<genexpr>", None
         innermost = ast.If(intrinsic("call", load(".consume"), node.elt), [ast.Return(None)], [])
@@ -114,7 +115,9 @@ def comprehension_function(node: Comprehension) -> ast.FunctionDef:
         innermost = ast.For(
             clause.target, load(".iterable") if clause is node.generators[0] else clause.iter, [innermost], []
         )
-    body = [innermost] if start is None else [assign(".collected", start, node), innermost, ast.Return(collected)]
+    body: list[ast.stmt] = [innermost]
+    if start is not None:
+        body = [assign(".collected", start, node), innermost, ast.Return(collected)]
     if outer := [each.target.id for each in ast.walk(node) if isinstance(each, ast.NamedExpr)]:
         body.insert(0, ast.Nonlocal(outer))
     arguments = parameters(".iterable", *[".consume"] * (start is None))

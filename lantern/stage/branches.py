@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from lantern.ir.builder import Builder, current, named, region, resolved
-from lantern.ir.nodes import Block, Value, literal
+from lantern.ir.builder import Builder, append, current, named, region, resolved
+from lantern.ir.nodes import FALSE, Block, Value, literal
 from lantern.ir.types import is_scalar
 from lantern.ops import elementwise as ew
 from lantern.ops.control import if_
+from lantern.ops.host import check
 from lantern.stage.forms import Form, Same, TupleForm, carried, form_of, join, merged
 from lantern.stage.holders import List, Mark, Slot
 from lantern.stage.state import Thunk, Unreachable, staging
@@ -43,7 +44,17 @@ def branch(condition: Value, then: Thunk, otherwise: Thunk) -> Any:
     if all(arm.ends for arm in arms):
         return _merge(condition, arms, mark)
     # What follows belongs to the arm that ends, so that arm needs no region and nothing needs merging.
-    if_(condition, *(Block() if arm.ends else arm.builder.block for arm in arms))
+    first, second = (Block() if arm.ends else arm.builder.block for arm in arms)
+    if (
+        len(dead_end := first.ops + second.ops) == 1
+        and dead_end[0].primitive is check
+        and dead_end[0].operands[0] is FALSE
+        and any(arm.ends for arm in arms)
+    ):
+        dead_end[0].operands[0] = ew.invert(condition) if first.ops else condition
+        append(dead_end[0])
+    else:
+        if_(condition, first, second)
     for arm in arms:
         if arm.ends:
             current().adopt(arm.builder)

@@ -15,6 +15,7 @@ from lantern.rewrite.definitions import Definition
 from lantern.stage import rules
 from lantern.stage.branches import dispatch, over_choices, speculate
 from lantern.stage.functions import Closure, Imported, Method, Partial, is_foreign, library_closure
+from lantern.stage.heap import new_list
 from lantern.stage.holders import Dict, Holder
 from lantern.stage.outputs import natively, throw
 from lantern.stage.scopes import Environment, Library, Scope
@@ -75,7 +76,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         case Choice():
             return dispatch(function, lambda case: call(case, *arguments, **keywords))
         case Imported():
-            return _call_closure(function.opened(), arguments, keywords)
+            return _call_closure(function.closure, arguments, keywords)
         case Closure():
             return _call_closure(function, arguments, keywords)
         case Method():
@@ -92,6 +93,8 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
             throw(TypeError, "{!r} object is not callable", python_type(function).__name__)
     if rules.is_pure(function) and is_static((arguments, tuple(keywords.values()))):
         result = natively(function, *arguments, **keywords)
+        if type(result) is list and not any(map(_is_mutable, result)):
+            return new_list(result)
         if not _is_mutable(result):
             return result
     if (implementation := rules.implementation_of(function)) is not None:

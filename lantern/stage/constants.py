@@ -6,9 +6,10 @@ from typing import Any
 
 from lantern.ir.nodes import Constant, Value
 from lantern.ops.elementwise import Elementwise
+from lantern.ops.tables import get
 from lantern.ops.views import dim
 from lantern.stage.state import Restage, Site, refuse, staging
-from lantern.stage.values import Choice, Number, is_static
+from lantern.stage.values import Choice, Number, Reference, is_static
 
 LONGEST_UNROLLED = 256
 
@@ -28,7 +29,7 @@ def try_to_make_static(x: Any, longest: int = LONGEST_UNROLLED, specialise: bool
             if cost > longest or (decisions is state.decisions.specialised and not specialise):
                 return
             needed.append((decisions, site))
-        elif value.op is not None and isinstance(value.op.primitive, Elementwise):
+        elif value.op is not None and (isinstance(value.op.primitive, Elementwise) or value.made_by(get)):
             pending += value.op.operands
         else:
             return
@@ -56,4 +57,4 @@ def _values_in(x: Any) -> list[Value]:
         return _values_in((x.start, x.stop, x.step))
     if isinstance(x, Choice):
         return [x.tag, *_values_in(tuple(x.alternatives.values()))]
-    return [x.value] if isinstance(x, Number) else []
+    return [x.value] if isinstance(x, Number | Reference) else []

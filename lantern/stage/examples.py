@@ -130,6 +130,8 @@ def survey(root: Any, site: Site) -> None:
         if type(x) is list or is_record_class(type(x)) or is_named_tuple_class(type(x)):
             own = list_site if type(x) is list else type(x)
             decisions.on_heap.add(own)
+            if type(x) is list:
+                staging().heap.note_argument_list(x, own)
             if id(x) not in seen:
                 seen.add(id(x))
                 pending.append((x, own))
@@ -137,6 +139,8 @@ def survey(root: Any, site: Site) -> None:
         problem = f"may be a {type(x).__name__}, which cannot be part of a list or record that lives at run time"
         return LostForm(problem, "use numbers, arrays, tuples, lists and dataclasses there")
 
+    if type(root) is list:
+        staging().heap.note_argument_list(root, site)
     for x, own in pending:
         if type(x) is list:
             fields = [(ITEM, item) for item in x]

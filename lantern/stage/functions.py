@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -48,22 +49,16 @@ class Imported(Composite):
     def register(self) -> int:
         return self.environment.place.register
 
-    def opened(self) -> Closure:
+    @cached_property
+    def closure(self) -> Closure:
         place, inputs = self.environment.place, staging().inputs
-        function, definition = place.object, definition_of(place.object)
-        if not hasattr(self, "closure"):
-            names = [name for name, x in definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
-            takes_defaults = any(x.default is not x.empty for x in definition.signature.parameters.values())
-            positional, keyword = (
-                inputs.bring(inputs.attribute(place, name)) if takes_defaults else None
-                for name in ("__defaults__", "__kwdefaults__")
+        definition = definition_of(place.object)
+        if any(each.default is not each.empty for each in definition.signature.parameters.values()):
+            positional, keyword = (inputs.bring(inputs.attribute(place, x)) for x in ("__defaults__", "__kwdefaults__"))
+            return Closure(
+                definition, self.environment, _defaults(definition, positional, keyword and keyword.contents())
             )
-            defaults = [
-                *zip(names[::-1], (positional or ())[::-1], strict=False),
-                *(keyword.contents().items() if function.__kwdefaults__ else ()),
-            ]
-            self.closure = Closure(definition, self.environment, tuple(defaults))
-        return self.closure
+        return Closure(definition, self.environment, ())
 
 
 @dataclass(eq=False)
@@ -101,12 +96,11 @@ def import_function(place: Place) -> Any:
 
 def library_closure(function: FunctionType) -> Closure:
     definition = definition_of(function)
-    names = [name for name, x in definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
-    defaults = [
-        *zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False),
-        *(function.__kwdefaults__ or {}).items(),
-    ]
-    return Closure(definition, Library(function), tuple(defaults))
+    return Closure(definition, Library(function), _defaults(definition, function.__defaults__, function.__kwdefaults__))
+
+
+def _defaults(definition: Definition, positional: tuple[Any, ...] | None, keyword: dict[str, Any] | None) -> Pairs:
+    return (*zip(definition.positional_names[::-1], (positional or ())[::-1], strict=False), *(keyword or {}).items())
 
 
 def definition_of(function: FunctionType, calls: tuple[Location, ...] | None = None) -> Definition:

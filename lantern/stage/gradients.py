@@ -14,9 +14,11 @@ from lantern.ir.types import FLOAT, reachable_tables
 from lantern.ops import elementwise as ew
 from lantern.ops import host, shadows
 from lantern.ops.memory import new, read
+from lantern.ops.views import declare_size, shape_of
 from lantern.stage import rules
 from lantern.stage.branches import dispatch
 from lantern.stage.calls import call
+from lantern.stage.constants import try_to_make_static
 from lantern.stage.forms import scalar
 from lantern.stage.functions import Closure, Imported, Method, Partial
 from lantern.stage.holders import Dict, Holder, List, Object
@@ -60,7 +62,7 @@ def differentiate(gradient: Gradient, /, *arguments: Any, **keywords: Any) -> An
         container: Any = keywords if isinstance(place, str) else positional
         leaves.holders = {}
         container[place], gradients[place] = leaves.split(container[place])
-    append(leaves.begin)
+    leaves.start()
     state.levels += 1
     try:
         result = call(gradient.function, *positional, **keywords)
@@ -84,10 +86,7 @@ def parameter_names(function: Any) -> list[str]:
     if isinstance(function, Gradient) or (isinstance(function, Partial) and not function.arguments):
         return parameter_names(function.function)
     if isinstance(function, Imported | Closure):
-        closure = function.opened() if isinstance(function, Imported) else function
-        return [
-            name for name, x in closure.definition.signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD
-        ]
+        return (function.closure if isinstance(function, Imported) else function).definition.positional_names
     return []
 
 
@@ -128,6 +127,13 @@ class _Leaves:
         self.holders: dict[Holder, tuple[Holder, Holder] | None] = {}
         self.twins: list[tuple[Holder, Holder]] = []
 
+    def start(self) -> None:
+        """A leaf's sizes are those of its array, with all that is known of them."""
+        for outer, inner in zip(self.begin.operands[1:], self.begin.results, strict=True):
+            for axis, size in enumerate(shape_of(outer)):
+                declare_size(inner, axis, size)
+        append(self.begin)
+
     def leaf(self, value: Value) -> tuple[Value, Value]:
         self.begin.operands.append(value)
         derivative = self.end.add_result(shadows.gradient_type(value), f"d_{value.name}" if value.name else "")
@@ -154,7 +160,8 @@ class _Leaves:
             return self.split_holder(x)
         if isinstance(x, Reference):
             if staging().calls or staging().levels:
-                problem = f"inside compiled code, a gradient cannot be taken with respect to {describe(x)} that lives at run time"
+                try_to_make_static(x)
+                problem = f"compiled code cannot take a gradient with respect to {describe(x)} that lives at run time"
                 refuse(problem, "take this gradient from Python, or keep the values in arrays, tuples or dicts")
             self.level.tables += reachable_tables([x.value.type])
             return x, HeapGradient(Reference(shadows.snapshot(x.value), x.heap_class), self.epoch, self.level)

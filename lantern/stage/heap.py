@@ -7,11 +7,13 @@ every value that the arguments hold there or that the program stores there.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
-from lantern import _runtime
+import lantern._runtime as _runtime
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.analysis.aliases import Aliases, Cells, Held
 from lantern.ir.builder import named
@@ -23,9 +25,9 @@ from lantern.ops.tables import get, new_table, put
 from lantern.stage import forms
 from lantern.stage.branches import branch
 from lantern.stage.forms import ChoiceForm, Form, LostForm, Same, TupleForm, carried, generalised, join
-from lantern.stage.holders import Holder
+from lantern.stage.holders import Holder, List
 from lantern.stage.outputs import array_layout, number_layout
-from lantern.stage.state import Restage, Site, decide, refuse, staging
+from lantern.stage.state import Restage, Site, current_site, decide, refuse, staging
 from lantern.stage.values import UNBOUND, Choice, Reference, Staged, describe, usable
 
 ITEM = "item"
@@ -82,6 +84,7 @@ class HeapClass:
 class Heap:
     def __init__(self) -> None:
         self.classes: dict[Site, HeapClass] = {}
+        self.argument_lists: dict[int, Site] = {}  # by identity
 
     def class_at(self, site: Site) -> HeapClass:
         site = staging().decisions.list_classes.find(site)
@@ -89,6 +92,10 @@ class Heap:
             self.classes[site] = HeapClass(site, len(self.classes))
             self.classes[site].lay_out()
         return self.classes[site]
+
+    def note_argument_list(self, x: list[Any], site: Site) -> None:
+        """A list that can be reached along two paths must have one class."""
+        self.unite_lists(self.argument_lists.setdefault(id(x), site), site)
 
     def unite_lists(self, first: Site, second: Site) -> None:
         decisions = staging().decisions
@@ -144,12 +151,18 @@ def store_attribute(record: Reference, name: str, x: Any) -> None:
     record.heap_class.store(record.value, ZERO, name, x)
 
 
-def new_list(site: Site) -> Reference:
+def new_list(items: Iterable[Any]) -> List | Reference:
+    """It lives at run time if one made at this site has been found to need that."""
+    site = current_site()
+    if site not in staging().decisions.on_heap:
+        return List.of(items, site)
     heap_class = staging().heap.class_at(site)
-    head = new_table(ONE, of=heap_class.table)
-    put(head, ZERO, ZERO, field=LENGTH)
-    put(head, ZERO, ZERO, field=CAPACITY)
-    return Reference(head, heap_class)
+    made = Reference(new_table(ONE, of=heap_class.table), heap_class)
+    put(made.value, ZERO, ZERO, field=LENGTH)
+    put(made.value, ZERO, ZERO, field=CAPACITY)
+    for item in items:
+        append_item(made, item)
+    return made
 
 
 def list_length(x: Reference) -> Value:
@@ -198,13 +211,12 @@ def _stored_form(x: Any) -> Form:
     if isinstance(x, tuple):
         return TupleForm(type(x), tuple(map(_stored_form, x)))
     if isinstance(x, Choice):
-        first, *rest = map(_stored_form, x.alternatives.values())
-        for form in rest:
-            first = join(first, form)
-        return first
+        return reduce(join, map(_stored_form, x.alternatives.values()))
     if isinstance(x, Holder):
         decide(staging().decisions.on_heap, *x.sites)
     form = None if isinstance(x, Holder) else generalised(Same(usable(x)))
+    if isinstance(form, forms.ArrayForm) and not form.type.contiguous:  # an argument may have any strides here
+        return replace(form, type=replace(form.type, strides=(None,) * len(form.type.shape)))
     if form is None or isinstance(form, LostForm) or (isinstance(form, Same) and isinstance(x, Staged)):
         problem = f"{describe(x)} cannot be stored in a list or record that lives at run time"
         refuse(problem, "store numbers, arrays, strings, tuples, lists or dataclasses")

@@ -18,12 +18,12 @@ from lantern._runtime import MISSING, Fetch, Kind, Layout
 from lantern.ir.builder import Builder
 from lantern.ir.nodes import Value
 from lantern.ir.types import Tensor, Type, words
-from lantern.ops.views import dim
+from lantern.ops.views import declare_size, dim
 from lantern.stage import examples, rules
 from lantern.stage.functions import Method, Partial, import_function
 from lantern.stage.holders import ITEMS, KEYS, Dict, Holder, List, Object, Outside
 from lantern.stage.outputs import array_layout, number_layout
-from lantern.stage.state import Restage, decide, staging
+from lantern.stage.state import Restage, Site, decide, staging
 from lantern.stage.values import UNBOUND, Lost, NDArray, Number, Opaque, Reference, is_static, same
 from lantern.wrapper import Wrapper
 
@@ -101,8 +101,7 @@ class Inputs:
         self.steps[place.register].layout = layout
 
     def parameter(self, type: Type, place: Place) -> tuple[Value, int]:
-        path = place.path[2:] if place.path[0] == ARGUMENTS else place.path
-        names = [part for step in path for part in (step if isinstance(step, tuple) else [step])]
+        names = [part for step in place.path for part in (step if isinstance(step, tuple) else [step])]
         name = next((part for part in reversed(names) if isinstance(part, str) and part not in _PLUMBING), "")
         self.body.params.append(Value(type, name))
         self.word_count += words(type)
@@ -193,7 +192,8 @@ class Inputs:
         if decisions.equal_sizes.setdefault(site, twin) != site and not decisions.sizes_are_independent:
             found, twin_word, twin_size = self.sizes.get(decisions.equal_sizes[site], (None, 0, array))
             if found == size:
-                self.top.remember((dim, array, ("axis", axis)), twin_size)
+                with self.top:
+                    declare_size(array, axis, twin_size)
                 return -2 - twin_word
             decisions.sizes_are_independent = True
             raise Restage
@@ -201,7 +201,7 @@ class Inputs:
             self.sizes[site] = (size, word, dim(array, axis=axis))
         return -1
 
-    def reference(self, place: Place, site: Hashable) -> Reference:
+    def reference(self, place: Place, site: Site) -> Reference:
         examples.survey(place.object, site)
         heap_class = staging().heap.class_at(site)
         value, at = self.parameter(heap_class.table, place)
@@ -211,10 +211,16 @@ class Inputs:
     def list(self, place: Place) -> Any:
         x, decisions = place.object, staging().decisions
         varied = self.has_varied((place.path, list), len(x))
-        if place.path not in decisions.on_heap and (varied or len(x) > LONGEST_STATIC_LIST) and examples.are_alike(x):
-            decisions.on_heap.add(place.path)
         if place.path in decisions.on_heap:
             return self.reference(place, place.path)
+        if (
+            (varied or len(x) > LONGEST_STATIC_LIST)
+            and place.path not in decisions.specialised
+            and examples.are_alike(x)
+        ):
+            found = self.reference(place, place.path)
+            staging().origins[found.value] = (decisions.specialised, place.path, 1)
+            return found
 
         def make(place: Place) -> Holder:
             self.expect(place, Layout(Kind.SEQUENCE, list, index=len(x)))
@@ -278,7 +284,7 @@ _PLUMBING = {ARGUMENTS, KEYWORDS, "__dict__", "__globals__", "__closure__", "cel
 
 
 def _unsupported_array(x: np.ndarray) -> Lost:
-    problem = f"is an array of {x.dtype.str if x.flags.aligned else 'unaligned'} elements ({x.dtype.name}), which Lantern does not support"
+    problem = f"is an array of {'' if x.flags.aligned else 'unaligned '}{x.dtype}, which Lantern does not support"
     return Lost(problem, "convert it with `astype` to float32, float64, bool or an integer type", born=0)
 
 

@@ -15,7 +15,7 @@ from lantern.stage.calls import call
 from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.functions import Closure
-from lantern.stage.holders import Dict, List
+from lantern.stage.holders import Dict
 from lantern.stage.iteration import Pushing, for_, generator, items, source_of, while_
 from lantern.stage.objects import get_attribute, set_attribute
 from lantern.stage.outputs import natively, require, require_that, throw
@@ -32,7 +32,7 @@ from lantern.stage.protocols import (
     update,
 )
 from lantern.stage.scopes import Scope
-from lantern.stage.state import Thunk, current_site, refuse, staging
+from lantern.stage.state import Thunk, refuse
 from lantern.stage.values import UNBOUND, Choice, Deferred, describe, is_static, python_type
 
 __all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "update", "while_"]
@@ -84,13 +84,7 @@ def function(definition: Definition, scope: Scope, *defaults: tuple[str, Any]) -
 
 
 def list_(*members: Any) -> Any:
-    site = current_site()
-    if site not in staging().decisions.on_heap:
-        return List.of(members, site)
-    made = heap.new_list(site)
-    for member in members:
-        heap.append_item(made, member)
-    return made
+    return heap.new_list(members)
 
 
 def set_(*members: Any) -> frozenset[Any]:

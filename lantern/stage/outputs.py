@@ -107,7 +107,7 @@ class Exporter:
         return self.holders[x] or x.move_to_heap("holds itself")
 
 
-def _make_object(cls: type[Any], names: Sequence[str], *values: Any) -> Any:
+def _make_object(cls: Any, names: Sequence[str], *values: Any) -> Any:
     made = cls.__new__(cls)
     for name, value in zip(names, values, strict=True):
         if value is not MISSING:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from lantern import _runtime
+import lantern._runtime as _runtime
 from lantern._runtime import Fetch, Kind, Layout
 from lantern.ad.delimit import delimit_gradients
 from lantern.analysis.aliases import Aliases

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lantern.stage.holders import Journal
     from lantern.stage.inputs import Inputs
 
-Site = Hashable  # a place in the program with the calls that led to it, or the path to a part of the arguments
+Site = Any  # a place in the program with the calls that led to it, or the path to a part of the arguments
 
 
 class Restage(Exception):

@@ -76,10 +76,22 @@ inline auto zeros(Context* cx, Sizes... sizes) {
     return dense(block, reinterpret_cast<T*>(block + 1), sizes...);
 }
 
-template <class T, class... Sizes>
-inline auto in_frame(T* storage, Sizes... sizes) {
-    return dense(nullptr, storage, sizes...);
-}
+// Declares an array whose elements are in the frame. No generated name holds two underscores in a row.
+#define LANTERN_IN_FRAME(name, T, initialiser, ...)                \
+    T name##__elements[lt::FixedShape<__VA_ARGS__>::count] initialiser; \
+    const auto name = lt::FixedShape<__VA_ARGS__>::over(name##__elements)
+#define LANTERN_EMPTY_IN_FRAME(name, T, ...) LANTERN_IN_FRAME(name, T, , __VA_ARGS__)
+#define LANTERN_ZEROS_IN_FRAME(name, T, ...) LANTERN_IN_FRAME(name, T, = {}, __VA_ARGS__)
+
+template <long... sizes>
+struct FixedShape {
+    static constexpr long count = (sizes * ... * 1);
+
+    template <class T>
+    static auto over(T* elements) {
+        return dense(nullptr, elements, sizes...);
+    }
+};
 
 // The value of a variable on a path that does not use it.
 template <class T, long Count, class... Sizes>

@@ -14,7 +14,7 @@ from lantern.ops.shadows import epoch, fork, shadow, snapshot
 from lantern.ops.tables import get, identical, new_table, table_type
 from lantern.ops.views import dim, reshape, stride, view, window_of
 
-ATOM, PREFIX, PRODUCT, SUM, LOOSE = range(5)
+ATOM, PREFIX, PRODUCT, SUM, LOOSE, LOGICAL = range(6)
 
 _INFIX = {
     ew.add: ("+", SUM),
@@ -52,6 +52,7 @@ class Expressions:
     def __init__(self, types: Types, code: Callable[[Value, bool], Code]) -> None:
         self.types, self.code = types, code
         self.in_lanes = False
+        self.plain_variables: set[Value] = set()  # arrays with no axes that are only read and written
 
     def plain(self, value: Value) -> Code:
         return self.code(value, False)
@@ -104,6 +105,11 @@ class Expressions:
             truncates = operands[0].dtype.kind == "f" and dtype.kind in "iu"
             function = f"lt::truncate<{number_type(dtype)}>" if truncates else f"static_cast<{number_type(dtype)}>"
             return Code(f"{function}({self.arguments(operands)})")
+        if primitive in (ew.bitwise_and, ew.bitwise_or) and dtype == BOOL and not self.in_lanes:
+            first, second = (self.plain(x).within(LOOSE) for x in operands)
+            return Code(f"{first} {_INFIX[primitive][0] * 2} {second}", LOGICAL)
+        if primitive is ew.add and dtype == INT and -(2**63) < (literal(operands[1]) or 0) < 0:
+            return infix(self.plain(operands[0]), "-", Code(str(-literal(operands[1]))), SUM)
         if primitive in _INFIX:
             symbol, binding = _INFIX[primitive]
             code = infix(self.plain(operands[0]), symbol, self.plain(operands[1]), binding)
@@ -143,6 +149,8 @@ class Expressions:
         return infix(total, "+", Code(str(fixed)), SUM) if fixed else total
 
     def element(self, array: Value, index: Sequence[Value]) -> str:
+        if array in self.plain_variables:
+            return self.plain(array).text
         return f"{self.plain(array).text}.data[{self.offset(array, list(enumerate(index))).text}]"
 
     def cell(self, op: Op) -> str:

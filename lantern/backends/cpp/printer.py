@@ -13,8 +13,21 @@ from lantern.backends.cpp.expressions import ATOM, PREFIX, Code, Expressions
 from lantern.backends.cpp.spelling import Names, Types, comment, number_type
 from lantern.errors import NOWHERE, Location
 from lantern.ir.builder import Effect
-from lantern.ir.nodes import FALSE, TRUE, Block, Constant, Op, Program, Value, free_values, literal, uses_in, walk
-from lantern.ir.types import is_reference, is_scalar, known_size, words
+from lantern.ir.nodes import (
+    FALSE,
+    TRUE,
+    Block,
+    Constant,
+    Op,
+    Program,
+    Value,
+    blocks_of,
+    free_values,
+    literal,
+    uses_in,
+    walk,
+)
+from lantern.ir.types import is_reference, is_scalar, words
 from lantern.ops.control import FOREVER, call, define, if_, loop, signature
 from lantern.ops.host import Message, check, fill, send
 from lantern.ops.memory import alloc, write
@@ -44,7 +57,9 @@ class _Printer:
     def __init__(self, program: Program) -> None:
         accesses = (op for op in walk(program.body) if op.primitive in (get, put))
         self.names = Names()
-        self.types = Types(self.names, {(id(table_type(op.operands[0]).fields), op.attrs["field"]) for op in accesses})
+        used_fields = {(id(table_type(op.operands[0]).fields), op.attrs["field"]) for op in accesses}
+        passed = {param.type for block in blocks_of(program.body) for param in block.params}
+        self.types = Types(self.names, used_fields, passed)
         self.expressions = Expressions(self.types, self.code)
         self.uses = Counter(uses_in(program.body))
         self.variables: dict[Value, str] = {}
@@ -127,9 +142,13 @@ class _Printer:
             self.declare(result, code.text)
 
     def array_in_frame(self, op: Op) -> None:
-        array, storage = op.result, self.names.fresh(f"{op.result.name or 'frame'}_storage")
-        self.line(f"{number_type(array.dtype)} {storage}[{known_size(array.shape)}]{' = {}' * op.attrs['zeroed']};")
-        self.line(f"const auto {self.name(array)} = lt::in_frame({', '.join([storage, *map(str, array.shape)])});")
+        array, macro = op.result, "LANTERN_ZEROS_IN_FRAME" if op.attrs["zeroed"] else "LANTERN_EMPTY_IN_FRAME"
+        if not array.rank:
+            self.line(f"{number_type(array.dtype)} {self.name(array)} = 0;")
+            self.expressions.plain_variables.add(array)
+            return
+        sizes = ", ".join(map(str, array.shape))
+        self.line(f"{macro}({self.name(array)}, {number_type(array.dtype)}, {sizes});")
 
     def write(self, op: Op) -> None:
         array, x, *index = op.operands
@@ -193,8 +212,8 @@ class _Printer:
     def loop(self, op: Op) -> None:
         (body,), (limit, go, *initial) = op.blocks, op.operands
         index, *carried = body.params
-        for param, start in zip(carried, initial, strict=True):
-            self.declare(param, self.text(start), qualifier="")
+        for param, value in zip(carried, initial, strict=True):
+            self.declare(param, self.text(value), qualifier="")
         i, targets, outputs = self.name(index), [self.variables[param] for param in carried], body.outputs[1:]
         self.variables.update(zip(op.results, [i, *targets], strict=True))
         tests, start = [f"{i} < {self.text(limit)}"] * (limit is not FOREVER), f"long {i} = 0"
@@ -267,9 +286,9 @@ def _describe(location: Location) -> str:
 
 
 def _negated(condition: Code) -> str:
-    return (
-        condition.text[1:] if condition.binding == PREFIX and condition.text[0] == "!" else f"!{condition.within(ATOM)}"
-    )
+    if condition.binding == PREFIX and condition.text[0] == "!":
+        return condition.text[1:]
+    return f"!{condition.within(ATOM)}"
 
 
 def _is_brief(op: Op) -> bool:

@@ -67,12 +67,12 @@ def number(value: float, dtype: np.dtype, typed: bool) -> str:
 class Types:
     """Spells types, and collects the structs that they need."""
 
-    def __init__(self, names: Names, used_fields: set[tuple[int, int]]) -> None:
-        self.names, self.used_fields = names, used_fields
+    def __init__(self, names: Names, used_fields: set[tuple[int, int]], passed: set[Type]) -> None:
+        self.names, self.used_fields, self.passed = names, used_fields, passed
         self.structs: dict[Hashable, str] = {}
         self.field_names: dict[tuple[int, int], str] = {}
         self.row_definitions: list[str] = []
-        self.result_definitions: list[str] = []
+        self.other_definitions: list[str] = []
 
     def spell(self, type: Type) -> str:
         match type:
@@ -83,7 +83,14 @@ class Types:
             case Table():
                 return f"lt::Table<{self.row(type)}>"
             case Function():
-                return f"lt::Function<{self.results(type.results)}({', '.join(map(self.parameter, type.params))})>"
+                return self.function(type)
+
+    def function(self, type: Function) -> str:
+        spelled = f"lt::Function<{self.results(type.results)}({', '.join(map(self.parameter, type.params))})>"
+        if spelled not in self.structs:
+            self.structs[spelled] = self.names.fresh("Continuation" if type in self.passed else "Function")
+            self.other_definitions.append(f"using {self.structs[spelled]} = {spelled};")
+        return self.structs[spelled]
 
     def parameter(self, type: Type) -> str:
         return f"const {self.spell(type)}&" if isinstance(type, Array) else self.spell(type)
@@ -95,7 +102,7 @@ class Types:
         if spelled not in self.structs:
             name = self.structs[spelled] = self.names.fresh("Values")
             members = " ".join(f"{type} r{position};" for position, type in enumerate(spelled))
-            self.result_definitions.append(f"struct {name} {{ {members} }};")
+            self.other_definitions.append(f"struct {name} {{ {members} }};")
         return self.structs[spelled]
 
     def row(self, table: Table) -> str:
@@ -122,7 +129,7 @@ class Types:
 
     def declarations(self) -> list[str]:
         ahead = [f"struct {name};" for key, name in self.structs.items() if isinstance(key, int)]
-        return ahead + self.row_definitions + self.result_definitions
+        return ahead + self.row_definitions + self.other_definitions
 
     def constant(self, value: Constant, typed: bool) -> str:
         if isinstance(value.type, Tensor):

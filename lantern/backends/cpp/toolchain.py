@@ -8,7 +8,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from lantern import _runtime, settings
+import lantern._runtime as _runtime
+from lantern import settings
 
 PACKAGE_DATA = Path(_runtime.__file__).parent
 
