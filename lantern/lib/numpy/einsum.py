@@ -1,0 +1,141 @@
+"""`einsum`, as a sequence of diagonals, sums and matrix products."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lantern.ir.nodes import ONE, ZERO, Value, literal
+from lantern.ir.types import BOOL, INT
+from lantern.lib.numpy.operands import as_array, broadcast_shape, result, result_dtype, stretch, view_of
+from lantern.lib.numpy.products import _multiply
+from lantern.lib.numpy.rows import resized
+from lantern.ops import elementwise as ew
+from lantern.ops.memory import new, read
+from lantern.ops.reductions import total
+from lantern.ops.views import Walk, Window, product, shape_of, spread
+from lantern.stage.constants import static
+from lantern.stage.outputs import natively, require_that
+from lantern.stage.rules import implements
+from lantern.stage.state import refuse
+from lantern.stage.values import NDArray, python_type
+
+Label = str | int  # a letter, or for an axis under `...` its negative position there
+Sizes = dict[Label, Value]
+
+_GUESSED_SIZE = 64  # for ordering the products, where a size is only known at run time
+
+
+class _Term(NamedTuple):
+    value: Value
+    labels: list[Label]  # all different
+
+    def over(self, labels: Sequence[Label], sizes: Sizes) -> Value:
+        """With its axes in that order, and repeated along those that it lacks."""
+        if not labels:
+            return self.value
+        return spread(self.value, [sizes[label] for label in labels], [labels.index(own) for own in self.labels])
+
+    def keeping(self, needed: Collection[Label]) -> _Term:
+        summed = [axis for axis, label in enumerate(self.labels) if label not in needed]
+        return _Term(total(self.value, summed), [label for label in self.labels if label in needed])
+
+
+def _labels(subscripts: str, unnamed: int) -> list[Label]:
+    before, dots, after = subscripts.partition("...")
+    return [*before, *(range(-unnamed, 0) if dots else ()), *after]
+
+
+def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Label]], list[Label]]:
+    """The labels of each operand and of the result. NumPy has checked the syntax."""
+    left, arrow, right = subscripts.replace(" ", "").partition("->")
+    parts = left.split(",")
+    unnamed = [rank - len(part.replace("...", "")) for part, rank in zip(parts, ranks, strict=True)]
+    if not arrow:
+        right = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
+    return list(map(_labels, parts, unnamed)), _labels(right, max(unnamed))
+
+
+def _diagonal(x: Value, labels: list[Label]) -> _Term:
+    sizes: Sizes = {}
+    for label, size in zip(labels, shape_of(x), strict=True):
+        complaint = "dimensions in operand for collapsing index {!r} don't match"
+        require_that(ew.equal(sizes.setdefault(label, size), size), ValueError, complaint, label)
+    walks = [Walk(list(sizes).index(label), along, ONE) for along, label in enumerate(labels)]
+    return _Term(Window([ZERO] * x.rank, list(sizes.values()), walks).of(x), list(sizes))
+
+
+def _common_sizes(terms: Sequence[_Term]) -> Sizes:
+    found: dict[Label, list[list[Value]]] = {}
+    for term in terms:
+        for label, size in zip(term.labels, shape_of(term.value), strict=True):
+            found.setdefault(label, []).append([size])
+    return {label: broadcast_shape(shapes)[0] for label, shapes in found.items()}
+
+
+def _contract(a: _Term, b: _Term, needed: Collection[Label], sizes: Sizes) -> _Term:
+    a, b = a.keeping({*needed, *b.labels}), b.keeping({*needed, *a.labels})
+    batch = [label for label in a.labels if label in b.labels and label in needed]
+    inner = [label for label in a.labels if label not in needed]
+    rows = [label for label in a.labels if label not in b.labels]
+    columns = [label for label in b.labels if label not in a.labels]
+    labels = batch + rows + columns
+    if not inner or not (rows or columns):
+        every = labels + inner
+        return _Term(ew.multiply(a.over(every, sizes), b.over(every, sizes)), every).keeping(labels)
+
+    def matrices(term: _Term, down: list[Label], across: list[Label]) -> Value:
+        groups = [*([label] for label in batch), down, across]
+        shape = [product([sizes[label] for label in group]) for group in groups]
+        moved = term.over(batch + down + across, sizes)
+        if all(len(group) <= 1 for group in groups):
+            return spread(moved, shape, [axis for axis, group in enumerate(groups) if group])
+        return resized(moved, shape)
+
+    found = _multiply(matrices(a, rows, inner), matrices(b, inner, columns))
+    return _Term(resized(found, [sizes[label] for label in labels]), labels)
+
+
+def _contract_all(terms: list[_Term], output: list[Label], sizes: Sizes) -> _Term:
+    """Greedy: the pair with the least work goes first."""
+
+    def work(pair: tuple[int, int]) -> int:
+        return math.prod(
+            literal(sizes[label]) or _GUESSED_SIZE for label in {*terms[pair[0]].labels, *terms[pair[1]].labels}
+        )
+
+    while len(terms) > 1:
+        first, second = min(itertools.combinations(range(len(terms)), 2), key=work)
+        rest = [term for n, term in enumerate(terms) if n not in (first, second)]
+        needed = {*output, *(label for term in rest for label in term.labels)}
+        terms = [_contract(terms[first], terms[second], needed, sizes), *rest]
+    return terms[0].keeping(output)
+
+
+@implements(np.einsum)
+def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
+    if python_type(subscripts) is not str:
+        refuse("`np.einsum` with lists of axes is not supported", "give the subscripts as a string")
+    arrays = list(map(as_array, operands))
+    samples = [np.ones((1,) * x.value.rank, x.value.dtype) for x in arrays]
+    natively(np.einsum, static(subscripts, "subscripts"), *samples, optimize=static(optimize, "`optimize`"))
+    inputs, output = _parse(subscripts, [x.value.rank for x in arrays])
+    # The order is always chosen here. In these cases NumPy's choice would show in the type or rounding of the result.
+    if optimize is not False and (not output or len({x.dtype for x in samples}) > 1):
+        refuse("`optimize` with a scalar result or with mixed dtypes is not supported", "leave it out")
+    terms = [_diagonal(x.value, labels) for x, labels in zip(arrays, inputs, strict=True)]
+    sizes = _common_sizes(terms)
+    if len(terms) == 1 and output and len(output) == len(sizes):
+        return view_of(arrays[0], terms[0].over(output, sizes))
+    dtype = result_dtype(*arrays)
+    working = INT if dtype == BOOL else dtype
+    terms = [
+        _Term(stretch(ew.cast(read(x), dtype=working), [sizes[label] for label in labels]), labels)
+        for x, labels in terms
+    ]
+    found = ew.cast(_contract_all(terms, output, sizes).over(output, sizes), dtype=dtype)
+    return NDArray(new(found), has_numpy_layout=found.rank < 2) if output else result(found)
