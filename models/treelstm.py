@@ -143,7 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.epochs < 1 or options.seed < 0:
         parser.error("--epochs must be at least 1, and --seed at least 0")
     try:
-        corpus = read_treebank(options.data) if options.data else generate_expressions(train=10_000, held_out=1_000)
+        corpus = read_treebank(options.data) if options.data else generate_expressions(train=15_000, held_out=1_000)
     except DataError as error:
         sys.exit(str(error))
     train(corpus, options.epochs, options.seed)

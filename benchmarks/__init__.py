@@ -1,0 +1,1 @@
+"""Runnable measurements. Each compares Lantern with a peer in the same run."""
