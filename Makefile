@@ -1,0 +1,46 @@
+# Each target does its own set-up. PYTHON=python3.12 picks the interpreter for a new environment.
+PYTHON ?= python3
+VENV := .venv
+SANITIZED := build/sanitizers
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g
+
+# The folders under csrc are listed too, so that removing a file also rebuilds.
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
+
+.PHONY: demo test test-sanitizers
+
+demo: $(VENV)/demo.installed
+	$(VENV)/bin/python -m models.treelstm
+
+test: $(VENV)/test.installed
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/pytest -n auto
+
+# Python itself is not instrumented, so ASan is preloaded, with libstdc++ for it to intercept exceptions. Leak detection
+# would report the interpreter's own blocks. With pytest's default capture, a report would die with its process.
+test-sanitizers: $(SANITIZED)/venv/test.installed
+	CXX="$(CXX) -O1 $(SANITIZE)" \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	$(SANITIZED)/venv/bin/pytest -n auto --capture=sys
+
+%/bin/pip:
+	$(PYTHON) -m venv $*
+
+# CMake remembers LANTERN_WERROR, and a newer compiler's warning must not stop the demo.
+$(VENV)/demo.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --editable ".[models]" --config-settings=cmake.define.LANTERN_WERROR=OFF
+	touch $@
+
+$(VENV)/test.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --editable ".[models,test]" --config-settings=cmake.define.LANTERN_WERROR=ON
+	touch $@ $(VENV)/demo.installed
+
+$(SANITIZED)/venv/test.installed: $(BUILD_INPUTS) | $(SANITIZED)/venv/bin/pip
+	CXX="$(CXX)" $(SANITIZED)/venv/bin/pip install --editable ".[models,test]" \
+		--config-settings=build-dir=$(SANITIZED)/cmake --config-settings=install.strip=false \
+		--config-settings=cmake.define.CMAKE_CXX_FLAGS="$(SANITIZE)"
+	touch $@
