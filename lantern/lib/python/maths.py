@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from lantern.ir.nodes import FALSE, Value, constant
+from lantern.ir.nodes import FALSE, Value
 from lantern.ir.types import FLOAT
 from lantern.lib.python.arithmetic import is_finite, only_element, to_float, to_int, whole
 from lantern.ops import elementwise as ew
 from lantern.stage.calls import call
 from lantern.stage.forms import scalar
-from lantern.stage.outputs import require_that
+from lantern.stage.objects import has_user_class, special_method
+from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import implements, pure, scalar_only, takes_choices
-from lantern.stage.values import is_number, number
+from lantern.stage.values import is_number, number, python_type
 
 pure(*filter(callable, vars(math).values()))
 
 Test = Callable[..., Value]
 
 
-def _real(x: Any) -> Value:
+def real(x: Any) -> Value:
+    """Unlike `float`, `math` does not parse text."""
+    if python_type(x) in (str, bytes):
+        throw(TypeError, "must be real number, not {}", python_type(x).__name__)
     return scalar(call(to_float, x))
 
 
@@ -30,11 +35,14 @@ def _define(
     function: Any, compute: Callable[..., Value], outside: Test | None = None, may_overflow: bool = False
 ) -> None:
     """`outside` tests for arguments outside the domain; NaN never is."""
+    counts = (1, 2) if function is math.log else (len(inspect.signature(function).parameters.keys() - {"steps"}),)
 
     @implements(function)
     @takes_choices
     def apply(*arguments: Any) -> Any:
-        values = list(map(_real, arguments))
+        if len(arguments) not in counts:
+            throw(TypeError, "math.{}() does not take {} arguments", function.__name__, len(arguments))
+        values = list(map(real, arguments))
         require_that(ew.invert(outside(*values) if outside else FALSE), ValueError, "math domain error")
         result = compute(*values)
         if may_overflow:
@@ -73,6 +81,7 @@ def _outside_remainder(a: Value, b: Value) -> Value:
     return ew.bitwise_and(neither_is_nan, ew.bitwise_or(_is_infinite(a), ew.equal(b, 0)))
 
 
+_function: Any
 for _function, _compute in (math.sin, ew.sin), (math.cos, ew.cos), (math.tan, ew.tan):
     _define(_function, _compute, _is_infinite)
 for _function, _compute in (
@@ -87,22 +96,18 @@ for _function, _compute in (math.asin, ew.arcsin), (math.acos, ew.arccos):
     _define(_function, _compute, lambda x: ew.greater(ew.absolute(x), 1))
 for _function, _compute in (math.log2, ew.log2), (math.log10, ew.log10):
     _define(_function, _compute, _not_positive)
-for _function, _compute in [
-    *[
-        (math.atan, ew.arctan),
-        (math.atan2, ew.arctan2),
-        (math.tanh, ew.tanh),
-        (math.asinh, ew.arcsinh),
-        (math.cbrt, ew.cbrt),
-    ],
-    *[
-        (math.erf, ew.erf),
-        (math.erfc, ew.erfc),
-        (math.fabs, ew.absolute),
-        (math.copysign, ew.copysign),
-        (math.nextafter, ew.nextafter),
-    ],
-]:
+for _function, _compute in (
+    (math.atan, ew.arctan),
+    (math.atan2, ew.arctan2),
+    (math.tanh, ew.tanh),
+    (math.asinh, ew.arcsinh),
+    (math.cbrt, ew.cbrt),
+    (math.erf, ew.erf),
+    (math.erfc, ew.erfc),
+    (math.fabs, ew.absolute),
+    (math.copysign, ew.copysign),
+    (math.nextafter, ew.nextafter),
+):
     _define(_function, _compute)
 _define(math.log, _log, _not_positive)
 _define(math.log1p, ew.log1p, lambda x: ew.less_equal(x, -1))
@@ -113,7 +118,6 @@ _define(math.gamma, ew.gamma, _is_pole, may_overflow=True)
 _define(math.lgamma, ew.lgamma, lambda x: ew.bitwise_and(_is_pole(x), is_finite(x)), may_overflow=True)
 _define(math.pow, ew.power, _outside_power, may_overflow=True)
 _define(math.fmod, ew.fmod, _outside_remainder)
-_define(math.hypot, lambda *sides: reduce(ew.hypot, sides, constant(0, FLOAT)))
 _define(math.degrees, lambda x: ew.multiply(x, 180 / math.pi))
 _define(math.radians, lambda x: ew.multiply(x, math.pi / 180))
 _define(math.isnan, lambda x: ew.not_equal(x, x))
@@ -125,8 +129,12 @@ def _define_rounding(function: Any, compute: ew.Elementwise) -> None:
     @implements(function)
     @scalar_only
     def apply(x: Any, /) -> Any:
+        if has_user_class(x) and (own := special_method(x, f"__{function.__name__}__")):
+            return call(own)
+        if function is math.trunc and not hasattr(python_type(x), "__trunc__"):
+            throw(TypeError, "type {} doesn't define __trunc__ method", python_type(x).__name__)
         x = only_element(x)
-        return to_int(x) if is_number(x) and scalar(x).dtype.kind != "f" else whole(compute(_real(x)))
+        return to_int(x) if is_number(x) and scalar(x).dtype.kind != "f" else whole(compute(real(x)))
 
 
 for _function, _compute in (math.floor, ew.floor), (math.ceil, ew.ceil), (math.trunc, ew.trunc):
