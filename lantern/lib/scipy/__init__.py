@@ -1,0 +1,1 @@
+"""SciPy, which is optional: nothing here imports it before the program has."""
