@@ -1,0 +1,50 @@
+"""The TreeLSTM's whole training step (loss, gradient and Adagrad), against PyTorch's on the same trees."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.timing import median_seconds
+from benchmarks.torch_treelstm import TorchTreeLSTM
+from models.treelstm import new_model, train_step, zeros_like
+from models.trees import DataError, generate_expressions, read_treebank
+
+TREES = 100
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.treelstm_step", description=__doc__)
+    parser.add_argument("--data", type=Path, help="the treebank's folder (default: generated expressions)")
+    folder = parser.parse_args().data
+    try:
+        corpus = read_treebank(folder) if folder else generate_expressions(TREES, held_out=0)
+    except DataError as error:
+        sys.exit(str(error))
+    sentences = corpus.train[:TREES]
+    model = new_model(corpus, np.random.default_rng(0))
+    squares, twin = zeros_like(model), TorchTreeLSTM(model)
+
+    def run_torch(threads: int) -> list[float]:
+        torch.set_num_threads(threads)
+        return [twin.train_step(sentence) for sentence in sentences]
+
+    peers = {
+        f"PyTorch, threads={n}": functools.partial(run_torch, n) for n in sorted({1, len(os.sched_getaffinity(0))})
+    }
+    seconds = median_seconds(
+        {**peers, "Lantern": lambda: [train_step(model, squares, sentence) for sentence in sentences]}, rounds=5
+    )
+    best_peer = min(seconds[name] for name in peers)
+    for name, each in seconds.items():
+        print(f"{name:20} {each / len(sentences) * 1e3:6.2f} ms a tree  {best_peer / each:5.2f}x PyTorch's best speed")
+
+
+if __name__ == "__main__":
+    main()
