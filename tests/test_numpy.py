@@ -5,17 +5,27 @@ of its rows is compiled alone.
 """
 
 import functools
+import shlex
 import warnings
 
 import numpy as np
 import pytest
 
 import lantern
+from lantern import settings
 from tests import numpy_names
 from tests.numpy_table import SIZES, table
 from tests.oracle import assert_same, children, float_leaves, nudged
 
 ROWS_IN_A_BATCH = 16
+
+
+@pytest.fixture(autouse=True)
+def quick_compiles(monkeypatch):
+    """Optimising takes ten times as long as all the rest. `CXX="c++ -O3"` runs the table as users' code is run."""
+    command = settings.compiler_command()
+    if not any(word.startswith("-O") for word in command):
+        monkeypatch.setenv("CXX", shlex.join([*command, "-O0"]))
 
 
 def natively(function, arguments):
@@ -86,14 +96,13 @@ def exceptions(rows):
     compiled, functions = lantern.diff(call_one), tuple(row.function for row in rows)
     for sizes in SIZES:
         arguments = tuple(row.arguments(sizes) for row in rows)
+        compiled(len(rows), arguments, functions)  # runs no row, so the compiler's own failures come out here
         yield [type_raised(compiled, (position, arguments, functions)) for position in range(len(rows))]
 
 
 def type_raised(function, arguments):
     try:
         natively(function, arguments)
-    except lantern.CompileError:
-        raise
     except Exception as error:
         return type(error)
     return None

@@ -40,12 +40,10 @@ from lantern.stage.rules import compiled, implements, method, pure, rule, scalar
 from lantern.stage.state import refuse
 from lantern.stage.values import Choice, NDArray, is_number, python_type
 
-pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast)
-
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."
 
 
-def _checked_sizes(shape: Any) -> list[Value]:
+def checked_sizes(shape: Any) -> list[Value]:
     sizes = sizes_of(shape)
     require_that(
         reduce(ew.bitwise_and, [ew.greater_equal(size, 0) for size in sizes], TRUE),
@@ -63,14 +61,14 @@ def _in_c_order(order: Any, allowed: str = "C") -> None:
 @implements(np.zeros, np.empty)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> NDArray:
     _in_c_order(order)
-    return NDArray(alloc(*_checked_sizes(shape), dtype=supported(dtype), zeroed=True))
+    return NDArray(alloc(*checked_sizes(shape), dtype=supported(dtype), zeroed=True))
 
 
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> NDArray:
     _in_c_order(order)
     value = tensor(fill_value, None if dtype is None else supported(dtype))
-    return NDArray(new(broadcast_into(value, _checked_sizes(shape))))
+    return NDArray(new(broadcast_into(value, checked_sizes(shape))))
 
 
 @implements(np.ones)
@@ -120,7 +118,7 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
         isinstance(object, NDArray)
         and not static(copy, "`copy`")
         and order != "C"
-        and wanted in (None, object.value.dtype)
+        and (wanted is None or wanted == object.value.dtype)
     ):
         made = object
     elif static(copy, "`copy`") is False or (copy is None and order == "C"):
@@ -130,8 +128,8 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
         )
     else:
         made = NDArray(new(tensor(object, wanted)), has_numpy_layout=order == "C" or is_in_c_order(object))
-    missing = static(ndmin, "`ndmin`") - made.value.rank
-    return get_item(made, (None,) * missing) if missing > 0 else made
+    least = static(ndmin, "`ndmin`")
+    return dispatch(made, lambda x: get_item(x, (None,) * (least - x.value.rank)) if least > x.value.rank else x)
 
 
 implements(np.asarray, np.asanyarray)(lambda a, dtype=None: array(a, dtype, copy=None))
@@ -162,8 +160,8 @@ for _dtype in DTYPES:
     _define_scalar_type(_dtype.type)
 
 
-def from_sequence(x: Any, dtype: np.dtype | None) -> NDArray:
-    """An array from nested lists, tuples and ranges."""
+def from_sequence(x: Any, dtype: np.dtype | None) -> Any:
+    """An array from nested lists, tuples and ranges; a choice of arrays, if their items' types decide at run time."""
     if python_type(x) is range:
         return _arange(x.start, x.stop, x.step, dtype)
     if not operands.is_array_like(x):
@@ -189,7 +187,7 @@ def _stack_members(members: list[Any], dtype: np.dtype | None) -> NDArray:
         possible = list(map(_dtypes, members))
         # Numbers of several kinds need no branch if the others decide the dtype anyway.
         floor = [min(each, key=DTYPES.index) for each in possible] or [FLOAT]
-        dtype = supported(np.result_type(*floor))
+        dtype = supported(reduce(np.promote_types, floor))
         unsure = [n for n in choices if any(np.result_type(dtype, each) != dtype for each in possible[n])]
         dtype = None if unsure else dtype
     if unsure:

@@ -15,6 +15,7 @@ from lantern.lib.numpy.operands import (
     as_array,
     broadcast_into,
     broadcast_shape,
+    laid_out_like,
     operand,
     require_writeable,
     result,
@@ -202,7 +203,9 @@ def get_item(x: Any, key: Any) -> Any:
         if isinstance(found, list):
             return number(read(array.value, *found), array.value.dtype.type)
         if isinstance(found, Value):
-            return view_of(array, found)
+            # An array with no axes selects as an integer does, but like any index array it makes a copy.
+            is_copy = any(isinstance(entry, NDArray) for entry in (key if isinstance(key, tuple) else [key]))
+            return laid_out_like(NDArray(new(read(found))), view_of(array, found)) if is_copy else view_of(array, found)
         gathered = alloc(*found.shape, dtype=array.value.dtype, zeroed=False)
         found.visit(lambda at, index: _store(gathered, at, _load(found.array, index)))
         ordered = gathered if found.place == 0 else new(read(transpose(gathered, found.order)))

@@ -15,15 +15,28 @@ from lantern.ops import elementwise as ew
 from lantern.ops.memory import new, read
 from lantern.ops.views import Walk, Window, shape_of
 from lantern.stage.branches import speculate
-from lantern.stage.calls import is_numeric
+from lantern.stage.calls import call, is_numeric
 from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.iteration import items
 from lantern.stage.outputs import natively, require_that
+from lantern.stage.rules import rule
 from lantern.stage.state import refuse
 from lantern.stage.values import Choice, NDArray, describe, is_number, number, python_type
 
 ARRAYS = (np.ndarray, np.generic)
+
+
+@rule
+def setting(x: Any, what: str) -> Any:
+    """`static`, for compiled library code."""
+    return static(x, what)
+
+
+@rule
+def unsupported(problem: str, remedy: str) -> None:
+    """`refuse`, for compiled library code. The conditions that lead here must be known at compile time."""
+    refuse(problem, remedy)
 
 
 def supported(dtype: Any) -> np.dtype:
@@ -37,6 +50,10 @@ def is_array_like(x: Any) -> bool:
     return isinstance(x, NDArray) or is_number(x) or issubclass(python_type(x), list | tuple | range)
 
 
+def is_numpy_scalar(x: Any) -> bool:
+    return issubclass(python_type(x), np.generic)
+
+
 def operand(x: Any) -> Any:
     """An array or a number: lists and tuples become arrays."""
     from lantern.lib.numpy.creation import from_sequence
@@ -45,7 +62,10 @@ def operand(x: Any) -> Any:
         return x
     if not is_array_like(x):
         refuse(f"NumPy is given {describe(x)} where it needs numbers", "pass an array, a number, or a list of them")
-    return from_sequence(x, None)
+    if isinstance(made := from_sequence(x, None), Choice):
+        problem = f"this list would become {describe(made)}, depending on the types that its items have at run time"
+        refuse(problem, "convert it with `np.array(items)` first, or give all the items one type")
+    return made
 
 
 def dtype_of(x: Any) -> np.dtype:
@@ -66,6 +86,8 @@ def tensor(x: Any, dtype: np.dtype | None = None) -> Value:
     """What an array-like holds at this moment. A Python number must fit an integer dtype, as in NumPy."""
     if isinstance(x, Choice) and dtype is not None and is_numeric(x):
         return scalar(speculate(x, lambda case: number(tensor(case, dtype), dtype.type)))
+    if dtype is not None and issubclass(python_type(x), list | tuple):
+        x = call(np.array, x, dtype)  # each item is converted on its own, with the checks below
     x = operand(x)
     if dtype is not None and type(x) is int and (dtype.kind == "f" or dtype == np.uint64):
         return constant(natively(dtype.type, x), dtype)
@@ -109,6 +131,13 @@ def is_in_c_order(x: Any) -> bool:
     )
 
 
+@rule
+def laid_out_like(made: NDArray, *operands: Any) -> NDArray:
+    """Notes of a new array that NumPy would lay it out like the `operands`, or in C order if there are none."""
+    is_alike = made.value.rank < 2 or all(map(is_in_c_order, operands))
+    return made if is_alike == made.has_numpy_layout else NDArray(made.value, made.writeable, is_alike)
+
+
 def view_of(x: NDArray, value: Value) -> NDArray:
     return NDArray(value, x.writeable, x.has_numpy_layout)
 
@@ -127,10 +156,12 @@ def sizes_of(shape: Any) -> list[Value]:
     return [as_int(shape)] if one else list(map(as_int, items(shape, "a shape")))
 
 
+@rule
 def axis_of(axis: Any, rank: int) -> int:
     return natively(np.lib.array_utils.normalize_axis_index, static(axis, "an axis"), rank)
 
 
+@rule
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     """`None` means all of them."""
     if axis is None:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lantern.ir.nodes import ONE, ZERO, Value
+from lantern.ir.nodes import FALSE, ONE, ZERO, Value
 from lantern.ir.types import BOOL, INT
 from lantern.lib.numpy.indexing import part_at
-from lantern.lib.numpy.operands import ARRAYS, as_array, broadcast_shape, numbers, result_dtype, stretch
+from lantern.lib.numpy.operands import ARRAYS, as_array, broadcast_shape, numbers, result, result_dtype, stretch
+from lantern.lib.numpy.shapes import is_contiguous
 from lantern.lib.numpy.ufuncs import define_operator, deliver
 from lantern.ops import elementwise as ew
 from lantern.ops.kernels import for_each
@@ -20,6 +21,7 @@ from lantern.ops.views import Walk, Window, dim, product, reshape, shape_of, spr
 from lantern.stage.calls import call
 from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import implements, method
+from lantern.stage.values import NDArray
 
 
 def _operands(a: Any, b: Any) -> tuple[Value, Value]:
@@ -73,7 +75,26 @@ def _matmul(a: Any, b: Any, /, out: Any = None) -> Any:
     first, second = _operands(a, b)
     if not (first.rank and second.rank):
         throw(ValueError, "matmul: Input operand does not have enough dimensions")
-    return deliver(_multiply(first, second), out)
+    found = _multiply(first, second)
+    _require_shape(found, out)
+    return deliver(found, out)
+
+
+def _require_shape(found: Value, out: Any) -> None:
+    """Unlike an elementwise result, a product does not stretch to fill `out`."""
+    if isinstance(out, NDArray):
+        for size, given in zip(shape_of(found)[::-1], shape_of(out.value)[::-1], strict=False):
+            require_that(ew.equal(size, given), ValueError, "output array has the wrong shape")
+
+
+def _deliver_exactly(found: Value, out: Any) -> Any:
+    if isinstance(out, NDArray):
+        is_alike = (found.dtype, found.rank) == (out.value.dtype, out.value.rank)
+        complaint = "output array is not acceptable (must have the right datatype and dimensions, and be a C-Array)"
+        require_that(is_contiguous(out.value) if is_alike else FALSE, ValueError, complaint)
+    _require_shape(found, out)
+    delivered = deliver(found, out)
+    return delivered if found.rank else result(found)
 
 
 @implements(np.dot)
@@ -83,11 +104,11 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
     if not (first.rank and second.rank):
         return call(np.multiply, as_array(a), as_array(b), out=out)
     if second.rank <= 2:
-        return deliver(_multiply(first, second), out)
+        return _deliver_exactly(_multiply(first, second), out)
     moved = transpose(second, [second.rank - 2, *range(second.rank - 2), second.rank - 1])
     inner, *columns = shape_of(moved)
     found = _multiply(first, reshape(moved, inner, product(columns)))
-    return deliver(reshape(found, *shape_of(first)[:-1], *columns), out)
+    return _deliver_exactly(reshape(found, *shape_of(first)[:-1], *columns), out)
 
 
 define_operator("matmul", np.matmul)

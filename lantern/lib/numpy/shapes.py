@@ -15,6 +15,7 @@ from lantern.lib.numpy.operands import (
     axes_of,
     broadcast_into,
     dtype_of,
+    is_numpy_scalar,
     numbers,
     sizes_of,
     tensor,
@@ -27,7 +28,7 @@ from lantern.ops.views import product, shape_of, stride
 from lantern.stage.branches import branch
 from lantern.stage.calls import call
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import attribute, implements, method
+from lantern.stage.rules import attribute, implements, method, rule
 from lantern.stage.state import refusal, staging
 from lantern.stage.values import NDArray, is_number, number
 
@@ -39,10 +40,16 @@ def shape(a: Any) -> tuple[Any, ...]:
 
 
 implements(np.ndim)(attribute(ARRAYS, "ndim")(lambda a: len(shape(a))))
-attribute(ARRAYS, "size")(lambda a: number(product(sizes_of(shape(a))), int))
 attribute(ARRAYS, "dtype")(dtype_of)
 attribute(ARRAYS, "itemsize")(lambda a: dtype_of(a).itemsize)
 attribute(ARRAYS, "real")(lambda a: a)
+
+
+@implements(np.size)
+@attribute(ARRAYS, "size")
+def _size(a: Any, axis: Any = None) -> Any:
+    sizes = sizes_of(shape(a))
+    return number(product([sizes[each] for each in axes_of(axis, len(sizes))]), int)
 
 
 @method(np.ndarray, "__len__")
@@ -79,7 +86,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
     order = range(array.value.rank)[::-1] if axes is None else axes_of(axes, array.value.rank)
     if len(order) != array.value.rank:
         throw(ValueError, "axes don't match array")
-    return a if is_number(a) else view_of(array, views.transpose(array.value, order))
+    return a if is_numpy_scalar(a) else view_of(array, views.transpose(array.value, order))
 
 
 method(ARRAYS, "transpose")(lambda a, *axes: transpose(a, axes[0] if len(axes) == 1 else axes or None))
@@ -114,7 +121,10 @@ def is_contiguous(array: Value) -> Value:
 
 
 def _forbid_writes(array: Value, function: str) -> None:
-    problem = f"whether `{function}` gives a view or a copy here depends on the memory layout, and one of the two arrays is written"
+    problem = (
+        f"whether `{function}` gives a view or a copy here depends on the memory layout, "
+        "and one of the two arrays is written"
+    )
     staging().must_not_be_written.append((array, refusal(problem, f"call `.copy()` before `{function}`")))
 
 
@@ -202,3 +212,23 @@ def ravel(a: Any) -> NDArray:
 def _flatten(a: Any) -> NDArray:
     value = tensor(a)
     return NDArray(new(views.reshape(value, product(shape_of(value))) if value.rank else views.spread(value, [ONE])))
+
+
+@rule
+def flat(a: Any) -> NDArray:
+    """The elements in C order, for library code that only reads them and so cannot tell a view from a copy."""
+    value = as_array(a).value
+    return NDArray(views.reshape(value, product(shape_of(value)))) if value.layout.contiguous else _flatten(a)
+
+
+@implements(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> NDArray:
+    array = call(np.atleast_1d, call(np.asarray, a, dtype))
+    value = array.value
+    if not array.has_numpy_layout:
+        _forbid_writes(value, "ascontiguousarray")
+    return branch(
+        is_contiguous(value),
+        lambda: NDArray(views.reshape(value, *shape_of(value)), array.writeable),
+        lambda: NDArray(new(read(value))),
+    )

@@ -31,7 +31,8 @@ from lantern.ops.views import shape_of
 from lantern.stage.calls import call
 from lantern.stage.outputs import natively, require_that, throw
 from lantern.stage.rules import implements, method, pure, scalar_only
-from lantern.stage.values import NDArray, python_type
+from lantern.stage.state import refuse
+from lantern.stage.values import NDArray, describe, python_type
 
 Compute = Callable[..., Value]
 
@@ -133,9 +134,9 @@ def _log_of_sum(exp: Compute, scale: float) -> Compute:
 
 
 _SAME_NAME = """subtract divide floor_divide remainder fmod negative sign copysign nextafter floor ceil trunc rint less
-    less_equal greater greater_equal equal not_equal maximum minimum bitwise_and bitwise_or bitwise_xor invert left_shift
-    right_shift sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh
-    arccosh arctanh arctan2 hypot"""
+    less_equal greater greater_equal equal not_equal maximum minimum bitwise_and bitwise_or bitwise_xor invert
+    left_shift right_shift sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh
+    arcsinh arccosh arctanh arctan2 hypot"""
 for _name in _SAME_NAME.split():
     define(getattr(np, _name), ew.ELEMENTWISE[_name])
 define(np.add, _or_for_booleans(ew.add, ew.bitwise_or))
@@ -167,20 +168,35 @@ for _ufunc in np.rad2deg, np.degrees:
     define(_ufunc, lambda x: ew.multiply(x, 180 / math.pi))
 
 
+def _takes(own: Any, other: Any, name: str) -> bool:
+    """Whether NumPy's operator handles the other operand, instead of leaving it to that operand's own method."""
+    if isinstance(own, NDArray):
+        if is_array_like(other) or getattr(python_type(other), "__array_ufunc__", True) is None:
+            return is_array_like(other)
+        if other is None and name not in ("eq", "ne"):
+            return False
+        problem = f"NumPy would combine {describe(own)} with {describe(other)} as objects, element by element"
+        refuse(problem, "use `is` to test for None; give a class of your own `__array_ufunc__ = None`")
+    is_repetition = name == "mul" and issubclass(python_type(other), list | tuple)
+    return is_array_like(other) and not is_repetition
+
+
 def define_operator(name: str, function: Any) -> None:
     def forward(a: Any, b: Any) -> Any:
-        is_repetition = name == "mul" and not isinstance(a, NDArray) and issubclass(python_type(b), list | tuple)
-        return call(function, a, b) if is_array_like(b) and not is_repetition else NotImplemented
+        return call(function, a, b) if _takes(a, b, name) else NotImplemented
 
     def reflected(b: Any, a: Any) -> Any:
-        return call(function, a, b) if is_array_like(a) else NotImplemented
+        return call(function, a, b) if _takes(b, a, name) else NotImplemented
+
+    def in_place(a: Any, b: Any) -> Any:
+        if not _takes(a, b, name):
+            throw(TypeError, "operand {!r} does not support ufuncs", python_type(b).__name__)
+        return call(function, a, b, out=a)
 
     method(ARRAYS, f"__{name}__")(forward)
     if function not in _COMPARISONS:
         method(ARRAYS, f"__r{name}__")(reflected)
-        method(np.ndarray, f"__i{name}__")(
-            lambda a, b: call(function, a, b, out=a) if is_array_like(b) else NotImplemented
-        )
+        method(np.ndarray, f"__i{name}__")(in_place)
 
 
 _OPERATORS = {

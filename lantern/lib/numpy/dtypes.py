@@ -1,0 +1,32 @@
+"""Questions about dtypes. NumPy answers them at compile time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lantern.stage.constants import static
+from lantern.stage.outputs import natively
+from lantern.stage.rules import implements, pure
+from lantern.stage.values import NDArray, Number
+
+
+def _example(x: Any) -> Any:
+    """A constant that NumPy treats in the same way: since NEP 50, no answer depends on a value."""
+    if isinstance(x, NDArray):
+        return np.zeros((1,) * x.value.rank, x.value.dtype)
+    return x.kind() if isinstance(x, Number) else static(x, "a dtype")
+
+
+def _define(function: Any) -> None:
+    pure(function)
+    implements(function)(
+        lambda *given, **named: natively(
+            function, *map(_example, given), **{name: _example(x) for name, x in named.items()}
+        )
+    )
+
+
+for _function in np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast, np.result_type:
+    _define(_function)
