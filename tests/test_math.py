@@ -70,7 +70,7 @@ def test_of_two_floats():
     check_group(OF_TWO_FLOATS, list(itertools.product(FLOATS, FLOATS)))
 
 
-@pytest.mark.parametrize("kind", [int, np.float32])
+@pytest.mark.parametrize("kind", [int, np.int64, np.float32])
 def test_of_other_kinds_of_number(kind):
     names = [name for name in OF_A_FLOAT if name != "trunc" or kind is int]
     check_group(names, [(kind(x),) for x in (0, 1, -1, 2, 800, 2**53 + 1)])

@@ -14,7 +14,7 @@ def shuffled_rows_and_columns(rng, A):
 ROWS = [
     lambda rng, n: (rng.random(), rng.random((n, 2)), rng.random(3, np.float32), rng.random(())),
     lambda rng, s, x, p: (rng.uniform(-s, 2), rng.uniform(x, x + p, (2, len(x)))),
-    lambda rng, s, A, v: (rng.normal(1, s), rng.normal(A, v * v)),
+    lambda rng, s, A, v: (rng.normal(1, s), rng.normal(A, v * v), rng.normal(s, size=())),
     lambda rng, n: (rng.standard_normal(n), rng.standard_normal(dtype=np.float32)),
     lambda rng, n: (rng.integers(n), rng.integers(-n, n, (2, n), np.int32, endpoint=True)),
     lambda rng, ints: (rng.integers(ints, 10), rng.integers(2**63, dtype=int), rng.integers(0, size=0)),

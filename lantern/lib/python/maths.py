@@ -10,7 +10,7 @@ from typing import Any
 
 from lantern.ir.nodes import FALSE, Value
 from lantern.ir.types import FLOAT
-from lantern.lib.python.arithmetic import is_finite, only_element, to_float, to_int, whole
+from lantern.lib.python.arithmetic import is_finite, to_float, to_int, whole
 from lantern.ops import elementwise as ew
 from lantern.stage.calls import call
 from lantern.stage.forms import scalar
@@ -126,15 +126,18 @@ _define(math.isfinite, is_finite)
 
 
 def _define_rounding(function: Any, compute: ew.Elementwise) -> None:
+    name = f"__{function.__name__}__"
+
     @implements(function)
     @scalar_only
     def apply(x: Any, /) -> Any:
-        if has_user_class(x) and (own := special_method(x, f"__{function.__name__}__")):
+        if has_user_class(x) and (own := special_method(x, name)):
             return call(own)
-        if function is math.trunc and not hasattr(python_type(x), "__trunc__"):
+        if function is math.trunc and not hasattr(python_type(x), name):
             throw(TypeError, "type {} doesn't define __trunc__ method", python_type(x).__name__)
-        x = only_element(x)
-        return to_int(x) if is_number(x) and scalar(x).dtype.kind != "f" else whole(compute(real(x)))
+        # What lacks the method goes through a float, even a NumPy integer.
+        is_exact = is_number(x) and scalar(x).dtype.kind != "f" and hasattr(python_type(x), name)
+        return to_int(x) if is_exact else whole(compute(real(x)))
 
 
 for _function, _compute in (math.floor, ew.floor), (math.ceil, ew.ceil), (math.trunc, ew.trunc):

@@ -63,6 +63,13 @@ def _size_for(size: Any, first: Any, second: Any) -> Any:
 
 
 @compiled
+def _placed(draw: Callable[..., Any], generator: Any, location: Any, scale: Any, size: Any) -> Any:
+    size = _size_for(size, location, scale)
+    drawn = location + scale * _filled(draw, generator, size)
+    return drawn if size is None else np.asarray(drawn)
+
+
+@compiled
 def _is_negative(x: Any) -> Any:
     """NumPy counts -0.0 too."""
     return np.any(np.signbit(x) & ~np.isnan(x))
@@ -77,7 +84,7 @@ def _uniform(generator: Any, /, low: Any = 0.0, high: Any = 1.0, size: Any = Non
         raise OverflowError("high - low range exceeds valid bounds")
     if _is_negative(width):
         raise ValueError("high - low < 0")
-    return low + width * _filled(fraction, generator, _size_for(size, low, width))
+    return _placed(fraction, generator, low, width, size)
 
 
 @method(Generator, "normal")
@@ -86,7 +93,7 @@ def _normal(generator: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = Non
     loc, scale = _parameter(loc), _parameter(scale)
     if _is_negative(scale):
         raise ValueError("scale < 0")
-    return loc + scale * _filled(gaussian, generator, _size_for(size, loc, scale))
+    return _placed(gaussian, generator, loc, scale, size)
 
 
 @rule
