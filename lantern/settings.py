@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 import shlex
 from pathlib import Path
 
 BACKENDS = ("cpp",)
+MOST_THREADS = 1024
+
+_chosen: dict[str, int] = {}
 
 
 def disabled() -> bool:
@@ -30,8 +34,16 @@ def compiler_command() -> list[str]:
     return shlex.split(os.environ.get("CXX", "")) or ["c++"]
 
 
+def choose_num_threads(count: int) -> None:
+    if not isinstance(count, numbers.Integral) or not 1 <= int(count) <= MOST_THREADS:
+        raise ValueError(f"the number of threads must be a whole number from 1 to {MOST_THREADS}, not {count!r}")
+    _chosen["threads"] = int(count)
+
+
 def num_threads() -> int:
-    return _positive_integer("LANTERN_NUM_THREADS", len(os.sched_getaffinity(0)))
+    return _chosen.get("threads") or min(
+        MOST_THREADS, _positive_integer("LANTERN_NUM_THREADS", len(os.sched_getaffinity(0)))
+    )
 
 
 def stack_limit() -> int:

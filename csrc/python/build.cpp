@@ -129,8 +129,8 @@ py::object Builder::convert_array(const Layout& layout, const Word* words) {
     py::object base;
     if (block->is_argument) {
         base = py::reinterpret_borrow<py::object>(Loader::array_of(block));
-    } else if (ended_ && Pool::is_large(block)) {
-        py::object& owner = built_[block];
+    } else if (ended_ && (pool_.can_detach(block) || detached_.count(block))) {
+        py::object& owner = detached_[block];
         if (!owner) {
             owner = py::capsule(block, [](void* held) { Pool::give_back(static_cast<Block*>(held)); });
             pool_.detach(block);

@@ -37,7 +37,7 @@ class Builder {
     const Loader& loader_;
     const std::vector<HeapClass>& classes_;
     const bool ended_;
-    std::unordered_map<const Block*, py::object> built_;
+    std::unordered_map<const Block*, py::object> built_, detached_;
     std::unordered_map<long, py::object> shared_;
     std::vector<Shell> unfilled_;
 };

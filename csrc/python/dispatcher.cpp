@@ -32,8 +32,7 @@ class Session final : Host {
     void clear() {
         loader.clear();
         waiting_.clear();
-        call_.thrown = nullptr;
-        call_.pool.reset();
+        call_.reset();
     }
 
     py::object run(const Version& version) {
@@ -90,11 +89,11 @@ class Session final : Host {
         if (PyErr_CheckSignals()) throw py::error_already_set();
     }
 
-    void receive(long index, const Word* words, const bool* is_reference, long count) override {
+    void receive(long index, const Word* words, const bool* is_reference, long count, Pool& pool) override {
         const Site& site = version_->sites[index];
         if (site.slot < 0) {
             const py::gil_scoped_acquire held;
-            Builder builder(call_.pool, loader, version_->classes, false);
+            Builder builder(pool, loader, version_->classes, false);
             site.receive(builder.build(*site.layout, words));
             return;
         }
@@ -140,17 +139,36 @@ Entry load_entry(const std::string& library_path) {
     return reinterpret_cast<Entry>(entry);
 }
 
-py::object Dispatcher::call(py::handle given) {
+template <class Action>
+py::object Dispatcher::with_fitting_version(py::handle given, Action action) {
     const auto session = Session::acquire();
     Miss miss = Miss::none_fits;
     // By index, because another thread may add a version whenever Python code runs.
     for (std::size_t n = versions_.size(); n-- > 0; session->clear()) {
         const Version& version = *versions_[n];
         if (!session->loader.load(version.steps, version.classes, version.input_words, given)) continue;
-        if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) return session->run(version);
+        if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) return action(*session, version);
         miss = Miss::inputs_overlap;
     }
     return py::cast(miss);
+}
+
+py::object Dispatcher::call(py::handle given) {
+    return with_fitting_version(given, [](Session& session, const Version& version) { return session.run(version); });
+}
+
+py::object Dispatcher::inspect(py::handle given) {
+    return with_fitting_version(given, [](Session& session, const Version& version) -> py::object {
+        const Loader& loader = session.loader;
+        py::list fetches, objects;
+        for (std::size_t n = 0; n < version.steps.size(); ++n) {
+            const Step& step = version.steps[n];
+            fetches.append(py::make_tuple(step.fetch, loader.registers[step.source], step.key, loader.registers[n]));
+        }
+        for (const Loader::Node& node : loader.nodes) objects.append(node.object);
+        for (const Loader::Argument& argument : loader.arrays) objects.append(argument.array);
+        return py::make_tuple(fetches, objects);
+    });
 }
 
 }  // namespace lantern

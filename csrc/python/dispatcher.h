@@ -36,7 +36,13 @@ class Dispatcher {
     // The result of the newest version that fits, or a `Miss`.
     py::object call(py::handle given);
 
+    // All that a call would depend on, or a `Miss`: each fetch as (how, from, key, found), and the records and arrays.
+    py::object inspect(py::handle given);
+
   private:
+    template <class Action>
+    py::object with_fitting_version(py::handle given, Action action);
+
     std::vector<std::shared_ptr<Version>> versions_;
 };
 

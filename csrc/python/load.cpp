@@ -67,7 +67,7 @@ py::handle missing() {
 
 void Loader::clear() {
     registers.clear();
-    arrays_.clear();
+    arrays.clear();
     if (nodes.empty()) return;
     nodes.clear();
     for (auto& index : node_index_) index = {};
@@ -175,7 +175,7 @@ bool Loader::match_array(const Layout& layout, PyObject* object, Word* row) {
     block->bytes = is_empty ? 0 : high - low;
     set_word(row + layout.at, block);
     set_word(row + layout.at + 1, array->data);
-    arrays_.push_back({block, layout.written, py::reinterpret_borrow<py::object>(object)});
+    arrays.push_back({block, layout.written, py::reinterpret_borrow<py::object>(object)});
     return true;
 }
 
@@ -230,14 +230,14 @@ bool Loader::written_containers_are_distinct(const std::vector<Step>& steps) con
 }
 
 bool Loader::unite_overlapping_arrays() {
-    if (std::none_of(arrays_.begin(), arrays_.end(), [](const Argument& x) { return x.written; })) return false;
-    std::sort(arrays_.begin(), arrays_.end(), [](auto& a, auto& b) { return a.block->base < b.block->base; });
+    if (std::none_of(arrays.begin(), arrays.end(), [](const Argument& x) { return x.written; })) return false;
+    std::sort(arrays.begin(), arrays.end(), [](auto& a, auto& b) { return a.block->base < b.block->base; });
     bool found = false;
-    for (auto first = arrays_.begin(); first != arrays_.end();) {
+    for (auto first = arrays.begin(); first != arrays.end();) {
         char* end = first->block->base + first->block->bytes;
         bool written = first->written;
         auto last = first + 1;
-        for (; last != arrays_.end() && last->block->base < end; ++last) {
+        for (; last != arrays.end() && last->block->base < end; ++last) {
             end = std::max(end, last->block->base + last->block->bytes);
             written |= last->written;
         }

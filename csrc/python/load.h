@@ -26,6 +26,12 @@ class Loader {
         py::object object;
     };
 
+    struct Argument {
+        Block* block;
+        bool written;
+        py::object array;
+    };
+
     explicit Loader(Pool& pool) : pool_(pool) {}
 
     bool load(const std::vector<Step>& steps, const std::vector<HeapClass>& classes, long word_count, py::handle given);
@@ -39,14 +45,9 @@ class Loader {
     std::vector<Word> words;
     std::vector<py::object> registers;
     std::vector<Node> nodes;
+    std::vector<Argument> arrays;
 
   private:
-    struct Argument {
-        Block* block;
-        bool written;
-        py::object array;
-    };
-
     py::object fetch(const Step& step, py::handle given) const;
     bool match(const Layout& layout, PyObject* object, Word* row);
     bool match_array(const Layout& layout, PyObject* object, Word* row);
@@ -57,7 +58,6 @@ class Loader {
 
     Pool& pool_;
     const std::vector<HeapClass>* classes_ = nullptr;
-    std::vector<Argument> arrays_;
     // What is differentiated is loaded apart from the rest, so that `f(tree, tree)` has the gradient of one argument.
     std::unordered_map<PyObject*, long> node_index_[2];
     bool differentiated_ = false;

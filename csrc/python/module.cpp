@@ -2,6 +2,7 @@
 
 #include "../runtime/blas.h"
 #include "../runtime/products.h"
+#include "../runtime/threads.h"
 #include "dispatcher.h"
 
 using namespace lantern;
@@ -11,6 +12,7 @@ using Layouts = std::vector<std::shared_ptr<Layout>>;
 PYBIND11_MODULE(_runtime, module) {
     module.attr("MISSING") = missing();
     module.def("configure_blas", &configure_blas);
+    module.def("set_thread_count", &set_thread_count);
     module.def("set_main_thread", &set_main_thread);
 
     py::enum_<Kind>(module, "Kind")
@@ -61,5 +63,5 @@ PYBIND11_MODULE(_runtime, module) {
              }),
              "library"_a, "steps"_a, "classes"_a, "input_words"_a, "result"_a, "sites"_a, "stack_limit"_a, "inputs_overlap"_a,
              "is_brief"_a);
-    py::class_<Dispatcher>(module, "Dispatcher").def(py::init<>()).def("add", &Dispatcher::add).def("call", &Dispatcher::call);
+    py::class_<Dispatcher>(module, "Dispatcher").def(py::init<>()).def("add", &Dispatcher::add).def("call", &Dispatcher::call).def("inspect", &Dispatcher::inspect);
 }

@@ -1,7 +1,13 @@
 #include "call.h"
 
+#include <algorithm>
+#include <atomic>
+#include <stdexcept>
+#include <thread>
+
 #include "products.h"
 #include "shadows.h"
+#include "threads.h"
 #include "ticker.h"
 
 namespace lantern {
@@ -9,6 +15,7 @@ namespace {
 
 // Memory that runs out this deep in the stack is blamed on the recursion.
 constexpr long runaway_depth = 1L << 20;
+const bool never = false;
 
 }  // namespace
 
@@ -48,7 +55,7 @@ Call::Call() : lt::Context{} {
         call.stack_mark = call.stack_.limit_mark();
     };
     attend = [](lt::Context* context) {
-        *ticking_flag() = false;
+        if (context->attention == ticking_flag()) *ticking_flag() = false;
         serve(context, [](Call& call) { call.host_->attend(); });
     };
     allocate = [](lt::Context* context, long bytes, bool zeroed) {
@@ -77,30 +84,97 @@ Call::Call() : lt::Context{} {
         static_cast<Call*>(context)->abandon(Outcome::failed);
     };
     send = [](lt::Context* context, long site, const Word* words, const bool* is_reference, long count) {
-        serve(context, [=](Call& call) { call.host_->receive(site, words, is_reference, count); });
+        serve(context, [=](Call& call) { call.host_->receive(site, words, is_reference, count, call.pool); });
+    };
+    parallel = [](lt::Context* context, long count, Task task, const void* captures) {
+        if (count <= 0) return;
+        const Outcome outcome = serve(context, [=](Call& call) { return call.run_tasks(count, task, captures); });
+        if (outcome != Outcome::finished) static_cast<Call*>(context)->abandon(outcome);
     };
     multiply_floats = multiply<float>;
     multiply_doubles = multiply<double>;
 }
 
 Outcome Call::run(Entry entry, const Word* inputs, Host& host, long stack_limit, bool attentive) {
-    static const bool never = false;
-    stack_.reserve(stack_limit);
-    stack_mark = stack_.shallow_mark();
-    attention = attentive ? ticking_flag() : &never;
     epoch = 0;
+    const std::pair start(entry, inputs);
+    return enter(host, stack_limit, attentive ? ticking_flag() : &never, [this, &start] { start.first(this, start.second); });
+}
+
+Outcome Call::enter(Host& host, long stack_limit, const volatile bool* flag, std::function<void()> body) {
+    stack_.reserve(stack_limit_ = stack_limit);
+    stack_mark = stack_.shallow_mark();
+    attention = flag;
     host_ = &host;
-    entry_ = entry;
-    inputs_ = inputs;
+    body_ = std::move(body);
     outcome_ = Outcome::finished;
     stack_.run(
         [](void* opaque) {
             Call* call = static_cast<Call*>(opaque);
-            if (!_setjmp(call->exit_)) call->entry_(call, call->inputs_);
+            if (!_setjmp(call->exit_)) call->body_();
         },
         this);
     if (stack_mark != stack_.shallow_mark()) stack_.return_deep_pages();
     return outcome_;
+}
+
+// Of the tasks that fail, the first in order decides the outcome, whichever failed first in time.
+Outcome Call::run_tasks(long count, Task task, const void* captures) {
+    struct Team final : Host {
+        Host& caller;
+        std::thread::id home = std::this_thread::get_id();
+        volatile bool cancelled = false;
+
+        explicit Team(Host& host) : caller(host) {}
+        void attend() override {
+            if (std::this_thread::get_id() != home) throw std::runtime_error("cancelled");
+            caller.attend();
+        }
+        void receive(long site, const Word* words, const bool* is_reference, long length, Pool& pool) override {
+            caller.receive(site, words, is_reference, length, pool);
+        }
+    } team(*host_);
+
+    const int threads = std::min<long>(count, thread_count());
+    while (static_cast<int>(helpers_.size()) < threads) helpers_.push_back(std::make_unique<Call>());
+    for (int thread = 0; thread < threads; ++thread) helpers_[thread]->stack_.reserve(stack_limit_);
+    std::vector<long> failed_at(threads, count);
+    std::atomic<long> next = 0;
+    const auto work = [&](int thread) {
+        Call& helper = *helpers_[thread];
+        long index = 0;
+        const auto body = [&] {
+            while ((index = next++) < count) task(&helper, index, captures);
+        };
+        if (helper.enter(team, stack_limit_, thread ? &team.cancelled : attention, std::cref(body)) == Outcome::finished) return;
+        next = count;
+        const bool interrupted = thread == 0 && helper.outcome_ == Outcome::threw;
+        failed_at[thread] = interrupted ? -1 : index;
+        if (interrupted) team.cancelled = true;
+    };
+    std::exception_ptr interruption;
+    run_on_threads(threads, work, [&] {
+        try {
+            if (attention != &never && !team.cancelled) host_->attend();
+        } catch (const std::exception&) {
+            interruption = std::current_exception();
+            team.cancelled = true;
+        }
+    });
+    if (interruption) std::rethrow_exception(interruption);
+    const auto first = std::min_element(failed_at.begin(), failed_at.end());
+    if (first == failed_at.end() || *first == count) return Outcome::finished;
+    const Call& culprit = *helpers_[first - failed_at.begin()];
+    words = culprit.words;
+    failed_site = culprit.failed_site;
+    thrown = culprit.thrown;
+    return culprit.outcome_;
+}
+
+void Call::reset() {
+    thrown = nullptr;
+    pool.reset();
+    for (const auto& helper : helpers_) helper->reset();
 }
 
 }  // namespace lantern

@@ -5,6 +5,8 @@
 
 #include <csetjmp>
 #include <exception>
+#include <functional>
+#include <memory>
 #include <vector>
 
 #include "pool.h"
@@ -14,12 +16,13 @@ namespace lantern {
 
 using lt::Word;
 using Entry = void (*)(lt::Context*, const Word*);
+using Task = void (*)(lt::Context*, long, const void*);
 
 // Whoever makes the call. Its methods may throw, which ends the call.
 class Host {
   public:
-    virtual void attend() = 0;
-    virtual void receive(long site, const Word* words, const bool* is_reference, long count) = 0;
+    virtual void attend() = 0;  // called only on the thread that made the call
+    virtual void receive(long site, const Word* words, const bool* is_reference, long count, Pool& pool) = 0;
 
   protected:
     ~Host() = default;
@@ -27,11 +30,12 @@ class Host {
 
 enum class Outcome { finished, failed, too_deep, out_of_memory, threw };
 
-// One call at a time. Its memory stays readable, for the results or the error, until `pool.reset()`.
+// One call at a time. Its memory stays readable, for the results or the error, until `reset`.
 class Call : lt::Context {
   public:
     Call();
     Outcome run(Entry entry, const Word* inputs, Host& host, long stack_limit, bool attentive);
+    void reset();
 
     Pool pool;
     std::vector<Word> words;   // the results, or the operands of the check that failed
@@ -44,11 +48,14 @@ class Call : lt::Context {
     template <class T>
     static void multiply(lt::Context* context, T* out, lt::Strided<T> a, lt::Strided<T> b, bool add);
     [[noreturn]] void abandon(Outcome outcome);
+    Outcome enter(Host& host, long stack_limit, const volatile bool* attention, std::function<void()> body);
+    Outcome run_tasks(long count, Task task, const void* captures);
 
     Stack stack_;
     Host* host_ = nullptr;
-    Entry entry_ = nullptr;
-    const Word* inputs_ = nullptr;
+    std::function<void()> body_;
+    long stack_limit_ = 0;
+    std::vector<std::unique_ptr<Call>> helpers_;  // one for each thread of a parallel loop
     Outcome outcome_ = Outcome::finished;
     std::jmp_buf exit_;
 };

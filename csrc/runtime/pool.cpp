@@ -117,7 +117,7 @@ Block* Pool::carve(long capacity) {
 
 void Pool::destroy(Block* block) {
     const auto drop = [this](Block* held) {
-        if (held && --held->references == 0) dying_.push_back(held);
+        if (held && count(held, -1) == 0) dying_.push_back(held);
     };
     // Without recursion, since a linked list may be millions long.
     for (;;) {

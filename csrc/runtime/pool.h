@@ -14,6 +14,9 @@ using lt::Block;
 // The call would take more memory than the machine has.
 struct Exhausted : std::bad_alloc {};
 
+// The tasks of a parallel loop may hold the same block. None of them holds the last reference to it.
+inline long count(Block* block, long change) { return __atomic_add_fetch(&block->references, change, __ATOMIC_RELAXED); }
+
 class Pool {
   public:
     Pool() = default;
@@ -25,11 +28,12 @@ class Pool {
     // Frees a block whose count has reached zero, and what only it referred to.
     void destroy(Block* block);
     void release(Block* block) {
-        if (block && --block->references == 0) destroy(block);
+        if (block && count(block, -1) == 0) destroy(block);
     }
     void reset();
 
     static bool is_large(const Block* block) { return block->size_class >= small_classes; }
+    bool can_detach(Block* block) const { return is_large(block) && large_.count(block); }
     // Lets a large block outlive the call. It must later go to `give_back`, which any thread may call.
     void detach(Block* block);
     static void give_back(Block* block);

@@ -39,7 +39,7 @@ Block* fork_block(Pool& pool, Block* origin, char* base, long bytes, int level) 
     fork->bytes = bytes;
     fork->level = level;
     fork->origin = origin;
-    if (origin) ++origin->references;
+    if (origin) count(origin, 1);
     return fork;
 }
 

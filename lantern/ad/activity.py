@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import product
 
 from lantern.analysis.aliases import Aliases, Cells, Held, Memory
 from lantern.analysis.flows import Partition
@@ -13,21 +14,26 @@ from lantern.ir.types import Array, Function, Tensor, has_adjoint
 from lantern.ops.control import call, define
 from lantern.ops.elementwise import Elementwise
 from lantern.ops.memory import alloc, new
+from lantern.ops.regions import custom_adjoint, values_of
 from lantern.ops.views import reshape, root_of
 
 
 class Activity:
-    def __init__(self, program: Program, gradient: Op) -> None:
-        (self.body,) = gradient.blocks
-        self.aliases = Aliases(program, apart=gradient)
+    def __init__(self, program: Program, derivative: Op) -> None:
+        (self.body,) = derivative.blocks
+        self.aliases = Aliases(program, apart=derivative)
         self.written = self.aliases.written_in(self.body)
         self.inside = {value for block in blocks_of(self.body) for value in defined_in(block)}
         self.ops = list(walk(self.body))
         self.varied: set[Hashable] = set(map(self._node, self.body.params))
-        for table in gradient.attrs["level"].tables:
+        for table in derivative.attrs["level"].tables:
             for field in range(len(table.fields)):
                 self.varied |= {Cells(table, field), self.aliases.of(Held(table, field))}
-        _close(self.varied, [edge for op in self.ops for edge in self._dependencies(op)])
+        seeds, dependencies = set(self.varied), [edge for op in self.ops for edge in self._dependencies(op)]
+        _close(self.varied, dependencies)
+        for op in self.ops:
+            if op.primitive is custom_adjoint:
+                _refuse_if_bypassed(op, set(seeds), dependencies)
         self._working = self._find_working_ops()
         self.roots: dict[Memory, dict[Value, None]] = defaultdict(dict)
         for value in *self.body.params, *uses_in(self.body):
@@ -38,22 +44,29 @@ class Activity:
     def is_active(self, value: Value) -> bool:
         return _holds_floats(value) and self._node(value) in self.varied
 
+    def reaches_active_memory(self, value: Value) -> bool:
+        return not self.varied.isdisjoint(self.aliases.behind([value]))
+
     def has_backward_step(self, op: Op) -> bool:
         return op in self._working
 
     def has_own_shadow(self, root: Value) -> bool:
         """Whether every access to a buffer visibly goes through this root, so its shadow can be a local array."""
-        memory = self.aliases.of(root)
         made_once = root.made_by(alloc, new) or root in self.body.params or root not in self.inside
-        dense_will_do = root.layout.contiguous or memory not in self._reshaped
-        return bool(made_once) and dense_will_do and len(self.roots[memory]) == 1
+        return bool(made_once) and self.may_have_dense_shadow(root) and len(self.roots[self.aliases.of(root)]) == 1
+
+    def may_have_dense_shadow(self, root: Value) -> bool:
+        """A `reshape` relies on the layout of what it is applied to."""
+        return root.layout.contiguous or self.aliases.of(root) not in self._reshaped
 
     def _node(self, value: Value) -> Hashable:
         return self.aliases.of(value) if isinstance(value.type, Array) else value
 
     def _dependencies(self, op: Op) -> Iterator[tuple[Hashable, Hashable]]:
         primitive = op.primitive
-        if primitive.effect is Effect.REGIONS:
+        if primitive is custom_adjoint:
+            yield from product(op.operands, op.results)
+        elif primitive.effect is Effect.REGIONS:
             for edge in self.aliases.flows.edges(op):
                 if all(has_adjoint(node.type) for node in edge if isinstance(node, Value)):
                     yield edge
@@ -81,7 +94,7 @@ class Activity:
                         groups.unite(find(functions[0]), find(function))
         edges: list[tuple[Hashable, Hashable]] = []
         for op in self.ops:
-            edges += [(inner, op) for block in op.blocks for inner in block.ops]
+            edges += [(inner, op) for block in op.blocks for inner in block.ops if op.primitive is not custom_adjoint]
             if op.primitive in (call, define):
                 group = groups.find(find(op.operands[0] if op.primitive is call else op.result))
                 edges += [(op, group), (group, op)]
@@ -95,6 +108,14 @@ class Activity:
         if op.primitive is new:
             return self.is_active(op.operands[0])
         return any(has_adjoint(result.type) and result in self.varied for result in op.results)
+
+
+def _refuse_if_bypassed(op: Op, reached: set[Hashable], dependencies: list[tuple[Hashable, Hashable]]) -> None:
+    """A custom adjoint knows only of its inputs, so its values must not be active through anything else."""
+    inputs = set(op.operands[: len(op.blocks[0].outputs)])
+    _close(reached, [(source, target) for source, target in dependencies if target not in inputs])
+    if not reached.isdisjoint(values_of(op)):
+        raise op.attrs["refusal"]
 
 
 def _stored_floats(op: Op) -> Value | None:

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from lantern.ad.replays import blocks_to_reverse
 from lantern.ir.builder import Builder, append, current, located, region
-from lantern.ir.nodes import ZERO, Block, Op, Value, constant, fresh_like, substitute, types_of, walk
+from lantern.ir.nodes import ZERO, Block, Op, Value, constant, fresh_like, substitute, types_of
 from lantern.ir.types import BOOL, INT, Tensor
 from lantern.ops import elementwise as ew
 from lantern.ops.control import call, define, if_, is_counted, loop
@@ -26,20 +27,22 @@ def rewrite_open_loops(block: Block, has_backward_step: Callable[[Op], bool]) ->
             if not has_backward_step(op):
                 append(op)
                 continue
-            holds_call = any([rewrite_open_loops(inner, has_backward_step) for inner in op.blocks])
+            holds_call = any([rewrite_open_loops(inner, has_backward_step) for inner in blocks_to_reverse(op)])
             if op.primitive is loop and (holds_call or not is_counted(op)):
                 with located(op.location):
                     (_frame_each_iteration if holds_call else _frame_each_chunk)(op)
                 unbounded = True
             else:
                 append(op)
-                unbounded |= holds_call or op.primitive is call
+                unbounded |= op.primitive is call or (holds_call and op.primitive is if_)
     return unbounded
 
 
 def holds_call(op: Op, has_backward_step: Callable[[Op], bool]) -> bool:
-    inner = [op, *(nested for block in op.blocks for nested in walk(block))]
-    return op.primitive is not define and any(each.primitive is call and has_backward_step(each) for each in inner)
+    if op.primitive is call:
+        return has_backward_step(op)
+    blocks = op.blocks if op.primitive in (if_, loop) else []
+    return any(holds_call(inner, has_backward_step) for block in blocks for inner in block.ops)
 
 
 def _frame_each_iteration(op: Op) -> None:

@@ -1,4 +1,4 @@
-"""Reverse mode: replaces each `gradient` with ordinary IR.
+"""Reverse mode.
 
 A block runs forward up to its first call. The rest of the block becomes the continuation `k`, which the callee
 calls with its results and which returns their adjoints. Once the callee returns, the block runs backward, with all
@@ -9,13 +9,12 @@ backward halves come after the rest of the block, and `residuals` connects the h
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
 from lantern.ad.activity import Activity
-from lantern.ad.open_loops import holds_call, rewrite_open_loops
+from lantern.ad.open_loops import holds_call
+from lantern.ad.replays import rewound, take_snapshots, written_from
 from lantern.ad.residuals import connect_arm, connect_loop
-from lantern.ad.sweep import BlockSweep
-from lantern.analysis.aliases import Aliases
+from lantern.ad.sweep import BlockSweep, PrivateSweep
 from lantern.ir.builder import Builder, append, current, located, named, region
 from lantern.ir.nodes import (
     ONE,
@@ -23,84 +22,52 @@ from lantern.ir.nodes import (
     ZERO,
     Block,
     Op,
-    Program,
     Value,
-    blocks_of,
     constant,
     defined_in,
-    replaced,
     substitute,
     types_of,
 )
 from lantern.ir.types import INT, Array, Function, Table, Tensor, Type, has_adjoint, is_tensor
 from lantern.ops import elementwise as ew
 from lantern.ops.control import call, define, if_, loop, signature
-from lantern.ops.memory import new, overlap, read
+from lantern.ops.kernels import for_each
+from lantern.ops.memory import new, read, write
+from lantern.ops.regions import checkpoint, custom_adjoint, dissolve, parallel, values_of
 from lantern.ops.rules import Operation
-from lantern.ops.shadows import fork, gradient
 from lantern.ops.tables import get, new_table, put
+from lantern.ops.views import shape_of
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
 Ending = Value | Callable[[BlockSweep], None]
 
 
-def differentiate_innermost(program: Program) -> bool:
-    """Expand one `gradient` that holds no other. Returns whether there was any."""
-    found = [(block, op) for block in blocks_of(program.body) for op in block.ops if op.primitive is gradient]
-    if not found:
-        return False
-    home, op = found[-1]
-    rewrite_open_loops(op.blocks[0], Activity(program, op).has_backward_step)
-    with Builder(Block()) as builder, located(op.location):
-        replacements = _Reverser(program, op).expand()
-    position = home.ops.index(op)
-    home.ops[position : position + 1] = builder.block.ops
-    substitute(program.body, {old: replacements.get(value, value) for old, value in replacements.items()})
-    return True
+def pull_back(op: Op, activity: Activity) -> list[Value]:
+    """Emit the forward and backward passes of a `gradient`. Returns what stands for its results."""
+    (body,), reverser = op.blocks, _Reverser(activity)
+    y, *others = body.outputs
+    exit = _Exit(others, any(map(reverser.takes_continuation, body.ops)))
+
+    def seed(sweep: BlockSweep) -> None:
+        exit.store()
+        sweep.add(y, constant(1, y.dtype))
+
+    def gradient_of(leaf: Value) -> Value:
+        if not isinstance(leaf.type, Array):
+            return sweep.take_or_zero(leaf)
+        return sweep.shadow(leaf) if activity.has_own_shadow(leaf) else new(read(sweep.shadow(leaf)))
+
+    sweep = BlockSweep(activity, op.attrs["level"], op.operands[0], body.params)
+    reverser.run(body.ops, body.outputs, seed, sweep)
+    return [*map(gradient_of, body.params), *exit.load()]
 
 
 class _Reverser:
-    def __init__(self, program: Program, gradient: Op) -> None:
-        self.gradient, self.activity, self.outside = gradient, Activity(program, gradient), Aliases(program)
-
-    def expand(self) -> dict[Value, Value]:
-        """Emit the forward and backward passes. Returns what stands for the parameters and results."""
-        (body,), (epoch, *leaves), level = self.gradient.blocks, self.gradient.operands, self.gradient.attrs["level"]
-        replacements = dict(zip(body.params, leaves, strict=True))
-        self.refuse_overlaps()
-        for param, leaf in zip(body.params, leaves, strict=True):
-            named(leaf, param.name)
-            if isinstance(leaf.type, Array) and not self.activity.has_own_shadow(param):
-                replacements[param] = named(fork(leaf, epoch, level=level), param.name)
-        y, *others = body.outputs
-        exit = _Exit(others, any(map(self.takes_continuation, body.ops)))
-
-        def seed(sweep: BlockSweep) -> None:
-            exit.store()
-            sweep.add(y, constant(1, y.dtype))
-
-        sweep = BlockSweep(self.activity, level, epoch, body.params)
-        self.run(body.ops, body.outputs, seed, sweep)
-        gradients = [self.gradient_of(param, sweep) for param in body.params]
-        return replacements | dict(zip(self.gradient.results, gradients + exit.load(), strict=True))
-
-    def gradient_of(self, leaf: Value, sweep: BlockSweep) -> Value:
-        if not isinstance(leaf.type, Array):
-            return sweep.take_or_zero(leaf)
-        return sweep.shadow(leaf) if self.activity.has_own_shadow(leaf) else new(read(sweep.shadow(leaf)))
-
-    def refuse_overlaps(self) -> None:
-        """A write would reach a leaf, or what overlaps it, without reaching its shadow."""
-        activity, params = self.activity, self.gradient.blocks[0].params
-        roots = [root for group in activity.roots.values() for root in group]
-        for leaf, other in product([param for param in params if isinstance(param.type, Array)], roots):
-            classes = {activity.aliases.of(leaf), activity.aliases.of(other)}
-            if other is leaf or self.outside.of(leaf) != self.outside.of(other) or classes.isdisjoint(activity.written):
-                continue
-            if other in params or other not in activity.inside:
-                self.gradient.attrs["level"].refuse_overlap(overlap(*replaced([leaf, other], dict(zip(params, self.gradient.operands[1:])))))
-            elif len(classes) == 2 and other.made_by(get):
-                self.gradient.attrs["level"].refuse_overlap(TRUE)
+    def __init__(self, activity: Activity) -> None:
+        self.activity = activity
+        # Found while the program is still whole.
+        replayed = [op for op in activity.ops if op.primitive in (checkpoint, parallel) and len(op.blocks) == 2]
+        self.overwritten = {op: written_from(op, activity.body, activity.aliases) for op in replayed}
 
     def takes_continuation(self, op: Op) -> bool:
         return holds_call(op, self.activity.has_backward_step)
@@ -171,8 +138,49 @@ class _Reverser:
                         op.primitive.adjoint(op, sweep)
                     elif op.primitive is if_:
                         self.reverse_if(op, sweep)
-                    else:
+                    elif op.primitive is loop:
                         self.reverse_loop(op, home, sweep)
+                    elif op.primitive is custom_adjoint:
+                        _apply_custom_adjoint(op, sweep)
+                    else:
+                        with rewound(take_snapshots(op, home, op, self.activity.aliases, self.overwritten[op])):
+                            (self.reverse_checkpoint if op.primitive is checkpoint else self.reverse_parallel)(
+                                op, sweep
+                            )
+
+    def reverse_checkpoint(self, op: Op, sweep: BlockSweep) -> None:
+        """Run the region again, this time with saving, inside a delimiter of its own."""
+        again = op.blocks.pop()
+        adjoints = [sweep.take(result) if has_adjoint(result.type) else None for result in op.results]
+        arrays = [result for result in op.results if isinstance(result.type, Array) and sweep.active(result)]
+        shadows = {array: sweep.shadow(array) for array in arrays}
+        if any(isinstance(x.type, Table) for x in op.results if self.activity.reaches_active_memory(x)):
+            raise op.attrs["refusal"]
+
+        def seed(inner: BlockSweep) -> None:
+            for output, result, adjoint in zip(again.outputs, op.results, adjoints, strict=True):
+                if adjoint is not None:
+                    inner.add(output, adjoint)
+                elif result in shadows:
+                    _move(shadows[result], inner.shadow(output))
+
+        inner = sweep.inner([], return_scalars=True)
+        self.run(again.ops, again.outputs, seed, inner)
+        _add_all(sweep, list(inner.outer_terms()), list(inner.outer_terms().values()))
+
+    def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
+        again, (count,) = op.blocks.pop(), op.operands
+        written = self.activity.aliases.written_in(again)
+        with region(again.params) as backward:
+            inner = PrivateSweep(sweep, count, again.params[0], written)
+            self.run(again.ops, [], lambda _: None, inner)
+        parallel(
+            count,
+            backward.block,
+            in_order=inner.shares_adjoints or op.attrs.get("in_order"),
+            refusal=op.attrs["refusal"],
+        )
+        inner.combine()
 
     def reverse_if(self, op: Op, sweep: BlockSweep) -> None:
         adjoints = [sweep.take(result) if has_adjoint(result.type) else None for result in op.results]
@@ -233,6 +241,26 @@ class _Exit:
             return self.values
         loaded = [get(self.table, ZERO, field=field) for field in range(len(self.values))]
         return [read(x) if is_tensor(value.type) else x for x, value in zip(loaded, self.values, strict=True)]
+
+
+def _apply_custom_adjoint(op: Op, sweep: BlockSweep) -> None:
+    """The rule moves to the backward pass. What stays is the plain function, for outer differentiations to see."""
+    (rule,), inputs = op.blocks, op.operands[: len(op.blocks[0].outputs)]
+    substitute(rule, dict(zip(rule.params, map(sweep.take_or_zero, op.results), strict=True)))
+    current().block.ops += rule.ops
+    _add_all(sweep, inputs, rule.outputs)
+    dissolve(op, Block(outputs=values_of(op)))
+
+
+def _move(source: Value, target: Value) -> None:
+    """Add to one shadow what is taken out of another. They may be the same, and elements may repeat."""
+
+    def move(index: Sequence[Value]) -> None:
+        adjoint = read(source, *index)
+        write(source, constant(0, source.dtype), *index)
+        write(target, adjoint, *index, add=True)
+
+    for_each(shape_of(source), move, independent=False)
 
 
 def _floats(values: Sequence[Value]) -> list[Value]:

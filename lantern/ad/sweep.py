@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from lantern.ad.activity import Activity
+from lantern.analysis.aliases import Memory
 from lantern.ir.builder import current, named
 from lantern.ir.nodes import Constant, Value
 from lantern.ir.types import Array, Tensor, is_scalar
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import alloc, read, write
+from lantern.ops.reductions import total
 from lantern.ops.shadows import Level, shadow
-from lantern.ops.views import review, root_of, shape_of, zeros_like
+from lantern.ops.views import part_at, review, root_of, shape_of, zeros_like
 
 
 class BlockSweep:
@@ -87,3 +89,42 @@ class BlockSweep:
                     cell = shadow(value, self.epoch, level=self.level)
             self.cells[value] = named(cell, f"d_{value.name}" if value.name else "")
         return self.cells[value]
+
+
+class PrivateSweep(BlockSweep):
+    """The backward pass over one task of a parallel loop.
+
+    Each task adds to a row of its own, and the rows are summed in order, so no sum depends on the threads. An array
+    that the loop writes needs no rows: its tasks keep to their own parts of it.
+    """
+
+    def __init__(self, parent: BlockSweep, count: Value, task: Value, written: frozenset[Memory]) -> None:
+        super().__init__(parent.activity, parent.level, parent.epoch, [], parent)
+        self.outside, self.count, self.task, self.written = parent, count, task, written
+        self.rows: dict[Value, Value] = {}
+        self.shares_adjoints = False  # whether the tasks have to run one after another
+
+    def _cell(self, value: Value) -> Value:
+        if value in self.owned or value in self.cells:
+            return super()._cell(value) if value in self.owned else self.cells[value]
+        if isinstance(value.type, Array) and self.activity.aliases.of(value) in self.written:
+            return self.outside._cell(value)
+        if not (
+            isinstance(value.type, Tensor)
+            or (isinstance(value.type, Array) and self.activity.may_have_dense_shadow(value))
+        ):
+            self.shares_adjoints = True
+            return self.outside._cell(value)
+        with self.outside.builder:
+            self.rows[value] = alloc(self.count, *shape_of(value), dtype=value.dtype, zeroed=False)
+        with self.builder:
+            cell = self.cells[value] = named(part_at(self.rows[value], [self.task]), f"d_{value.name}")
+            write(cell, zeros_like(cell))
+        return cell
+
+    def combine(self) -> None:
+        for value, rows in self.rows.items():
+            if isinstance(value.type, Array):
+                write(self.outside.shadow(value), total(read(rows), [0]), add=True)
+            else:
+                self.outside.add(value, total(read(rows), [0]))

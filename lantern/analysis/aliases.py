@@ -16,7 +16,8 @@ from lantern.ir.nodes import Block, Constant, Op, Program, Value, walk
 from lantern.ir.types import Array, Table, reachable_tables
 from lantern.ops.control import call, define
 from lantern.ops.memory import overlap
-from lantern.ops.shadows import begin_gradient, fork, gradient, shadow
+from lantern.ops.regions import begin, gradient, tangent
+from lantern.ops.shadows import fork, shadow
 from lantern.ops.tables import get, put, table_type
 from lantern.ops.views import reshape, stride, view
 
@@ -39,13 +40,13 @@ class Held(NamedTuple):
 
 
 class Aliases:
-    """`apart` is a `gradient` whose leaves are taken to share memory with nothing outside it."""
+    """`apart` is a differentiation whose leaves are taken to share memory with nothing outside it."""
 
     def __init__(self, program: Program, apart: Op | None = None) -> None:
         self.flows = Flows(program)
         self.classes = Partition()
         for op in self.flows.ops:
-            assert op.primitive is not begin_gradient, "gradients must be delimited first"
+            assert op.primitive is not begin, "regions must be delimited first"
             for first, second in self._shared_by(op):
                 if not (op is apart and second in op.blocks[0].params):
                     self.classes.unite(first, second)
@@ -127,7 +128,14 @@ class Aliases:
 
     def _identified_values(self) -> Iterator[Value]:
         for op in self.flows.ops:
-            if op.primitive.effect is Effect.ORDERED or op.primitive in (overlap, stride, shadow, fork, gradient):
+            if op.primitive.effect is Effect.ORDERED or op.primitive in (
+                overlap,
+                stride,
+                shadow,
+                fork,
+                gradient,
+                tangent,
+            ):
                 yield from op.operands
 
     @staticmethod

@@ -8,7 +8,16 @@ from typing import NamedTuple
 from lantern.ir.nodes import Op, Program, Value, walk
 from lantern.ir.types import Function
 from lantern.ops.control import call, define, if_, loop
-from lantern.ops.shadows import gradient
+from lantern.ops.regions import (
+    checkpoint,
+    custom_adjoint,
+    gradient,
+    leaves_of,
+    replay,
+    split_leaving,
+    tangent,
+    values_of,
+)
 
 
 class Partition:
@@ -61,7 +70,7 @@ class Flows:
             yield from zip(sources, targets, strict=True)
 
     def _rows(self, op: Op) -> list[tuple[Sequence[Node], Sequence[Node]]]:
-        if op.primitive is if_:
+        if op.primitive in (if_, checkpoint, replay):
             return [(block.outputs, op.results) for block in op.blocks]
         if op.primitive is call:
             function, *arguments = op.operands
@@ -72,8 +81,10 @@ class Flows:
         params, outputs = op.blocks[0].params, op.blocks[0].outputs
         if op.primitive is loop:
             return [(op.operands[2:], params[1:]), (outputs[1:], params[1:]), (params[1:], op.results[1:])]
-        if op.primitive is gradient:
-            return [(op.operands[1:], params), (outputs[1:], op.results[len(params) :])]
+        if op.primitive in (gradient, tangent):
+            return [(leaves_of(op), params), (split_leaving(op, outputs)[1], split_leaving(op, op.results)[1])]
+        if op.primitive is not define:
+            return [(values_of(op), op.results)] if op.primitive is custom_adjoint else []
         entry, leave = self.slots(op.result, False, len(params)), self.slots(op.result, True, len(outputs))
         return [(entry, params), (outputs, leave)]
 

@@ -37,10 +37,14 @@ class Compiled(Wrapper):
         derivative: Derivative | None = None,
         static_argnums: tuple[int, ...] = (),
         backend: str | None = None,
+        *,
+        named_after: Callable[..., Any] | None = None,
+        differentiated: tuple[int, ...] = (),
     ) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, not {type(function).__name__}")
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(self, named_after or function, updated=())
+        self._differentiated = differentiated  # arguments whose gradient a function with no `derivative` takes
         inner = function if isinstance(function, Compiled) else None
         self._function, self._derivative, self._inner = function, derivative, inner
         self._static_argnums: tuple[int, ...] = static_argnums or (inner._static_argnums if inner else ())
@@ -48,33 +52,43 @@ class Compiled(Wrapper):
         self._dispatcher = Dispatcher()
         self._decisions: Any = None
         self._compiles = 0
-        self._is_disabled = derivative is None and settings.disabled()
+        self._is_disabled = type(self) is not Compiled and settings.disabled()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_disabled:
             return self._function(*args, **kwargs)
-        compiles, attempts = self._compiles, 0
+        compiles = self._compiles
         result = self._dispatcher.call((args, kwargs))
-        while type(result) is Miss:
-            attempts += 1
-            try:
-                self._compile(args, kwargs, result, compiles, attempts)
-            except CompileError as error:
-                hide_compiler_frames(error)
-                raise
-            result = self._dispatcher.call((args, kwargs))
-        return result
+        if type(result) is not Miss:
+            return result
+        try:
+            return self._compile_and_retry(self._dispatcher.call, args, kwargs, result, compiles)
+        except CompileError as error:
+            hide_compiler_frames(error)
+            raise
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Miss, compiles: int, attempts: int) -> None:
+    def _inputs(self, *args: Any) -> Any:
+        """All the objects that such a call would read, as `Dispatcher.inspect` gives them."""
+        compiles = self._compiles
+        return self._compile_and_retry(
+            self._dispatcher.inspect, args, {}, self._dispatcher.inspect((args, {})), compiles
+        )
+
+    def _compile_and_retry(
+        self, attempt: Callable[[Any], Any], args: tuple[Any, ...], kwargs: dict[str, Any], result: Any, compiles: int
+    ) -> Any:
         from lantern.api import versions
 
-        if attempts > versions.MOST_COMPILES_A_CALL:
-            raise RuntimeError(f"the arguments or globals of {self!r} keep changing while it is being compiled")
-        with versions.compiling():
-            # Another thread may have compiled what is needed in the meantime.
-            if compiles == self._compiles or attempts > 1:
-                self._dispatcher.add(versions.build(self, args, kwargs, miss == Miss.INPUTS_OVERLAP))
-                self._count_compile()
+        for _ in range(versions.MOST_COMPILES_A_CALL):
+            if type(result) is not Miss:
+                return result
+            with versions.compiling():
+                if compiles == self._compiles:  # or else another thread may have compiled what is needed
+                    self._dispatcher.add(versions.build(self, args, kwargs, result == Miss.INPUTS_OVERLAP))
+                    self._count_compile()
+                compiles = self._compiles
+            result = attempt((args, kwargs))
+        raise RuntimeError(f"the arguments or globals of {self!r} keep changing while it is being compiled")
 
     def _count_compile(self) -> None:
         self._compiles += 1
@@ -91,6 +105,6 @@ class Compiled(Wrapper):
         return f"<compiled {'gradient of ' * bool(self._derivative)}{getattr(self, '__qualname__', self._function)}>"
 
     def staged(self, place: Place) -> Any:
-        from lantern.api import versions
+        from lantern.api.stand_ins import staged_callee
 
-        return versions.staged_callee(self, place)
+        return staged_callee(self, place)

@@ -8,13 +8,11 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from types import MethodType
 from typing import Any
 
 from lantern import _runtime, lib, settings
-from lantern.api import decorators
 from lantern.api.compiled import Compiled
+from lantern.api.stand_ins import staged_callee
 from lantern.backends import pipeline
 from lantern.backends.cache import library_for
 from lantern.backends.cpp.printer import print_cpp
@@ -23,18 +21,11 @@ from lantern.errors import NOWHERE, Location
 from lantern.ir.nodes import walk
 from lantern.ops.control import call, loop
 from lantern.ops.products import gemm, matvec
-from lantern.stage import rules
-from lantern.stage.constants import static
-from lantern.stage.functions import Method, Partial
-from lantern.stage.gradients import Gradient
-from lantern.stage.inputs import Place
-from lantern.stage.iteration import items
-from lantern.stage.objects import get_attribute
+from lantern.ops.regions import parallel
 from lantern.stage.programs import Request, StagedProgram, stage
 from lantern.stage.state import Decisions, staging
-from lantern.stage.values import python_type
 
-MOST_COMPILES_A_CALL = 8
+MOST_COMPILES_A_CALL = 100
 PYTHON_FRAMES = 20_000
 
 lib.register()
@@ -64,10 +55,16 @@ def compiling() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
+def configure_threads() -> None:
+    threads = settings.num_threads()
+    _runtime.set_thread_count(threads)
+    _runtime.configure_blas(str(PACKAGE_DATA / "openblas" / "libscipy_openblas.so"), threads)
+
+
 def build(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], inputs_overlap: bool) -> _runtime.Version:
     settings.backend(function._backend)
     stack_limit = settings.stack_limit()
-    _runtime.configure_blas(str(PACKAGE_DATA / "openblas" / "libscipy_openblas.so"), settings.num_threads())
+    configure_threads()
     function._decisions = function._decisions or Decisions()
     staged = stage_call(function, args, kwargs, function._decisions, inputs_overlap)
     pipeline.optimise(staged.program)
@@ -82,7 +79,7 @@ def build(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], inp
         sites=[_runtime.Site(each.layout, each.receive, -1 if each.slot is None else each.slot) for each in messages],
         stack_limit=stack_limit,
         inputs_overlap=inputs_overlap,
-        is_brief=not any(op.primitive in (loop, call, gemm, matvec) for op in walk(staged.program.body)),
+        is_brief=not any(op.primitive in (loop, parallel, call, gemm, matvec) for op in walk(staged.program.body)),
     )
 
 
@@ -93,7 +90,9 @@ def stage_call(
     decisions: Decisions,
     inputs_overlap: bool = False,
 ) -> StagedProgram:
-    plain = inspect.unwrap(function, stop=lambda each: not isinstance(each, Compiled))
+    plain: Any = function
+    while isinstance(plain, Compiled):
+        plain = plain._function
     code = getattr(plain, "__code__", None)
     names = code.co_varnames[inspect.ismethod(plain) : code.co_argcount] if code else ()
 
@@ -105,60 +104,9 @@ def stage_call(
         return staged_callee(function, staging().inputs.constant(function, "callee"))
 
     location = Location(code.co_filename, code.co_firstlineno, code.co_name) if code else NOWHERE
-    differentiated = places(function._derivative.argnums if function._derivative else ())
-    name = f"{'The gradient of ' * bool(function._derivative)}{getattr(plain, '__name__', 'a function')}"
+    differentiated = places(function._derivative.argnums if function._derivative else function._differentiated)
+    name = f"{'The gradient of ' * bool(function._derivative)}{getattr(function, '__name__', 'a function')}"
     request = Request(
         name, location, callee, args, kwargs, differentiated, places(function._static_argnums), inputs_overlap
     )
     return stage(request, decisions)
-
-
-@dataclass(eq=False)
-class Decorated(Partial):
-    """The stand-in for what `diff` returns."""
-
-    argnums: int | tuple[int, ...] = 0
-    has_aux: bool = False
-
-
-def staged_callee(function: Compiled, place: Place) -> Any:
-    inputs = staging().inputs
-    inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, function))
-    inner = inputs.bring(inputs.constant(function._function, *place.path, "function"))
-    if function._derivative:
-        return Gradient(inner, *function._derivative)
-    if isinstance(function, decorators.Differentiable):
-        return Decorated(inner, (), (), function._argnums, function._has_aux)
-    return inner
-
-
-def _argnums(given: Any) -> int | tuple[int, ...]:
-    return static(tuple(items(given)) if python_type(given) in (list, tuple) else given, "`argnums`")
-
-
-@rules.implements(decorators.diff)
-def _diff(function: Any, /, *, argnums: Any = 0, has_aux: bool = False) -> Decorated:
-    return Decorated(function, (), (), _argnums(argnums), static(has_aux, "`has_aux`"))
-
-
-@rules.implements(decorators.grad)
-def _grad(f: Any, argnums: Any = 0, has_aux: bool = False) -> Gradient:
-    return Gradient(f, _argnums(argnums), static(has_aux, "`has_aux`"), False)
-
-
-@rules.implements(decorators.value_and_grad)
-def _value_and_grad(f: Any, argnums: Any = 0, has_aux: bool = False) -> Gradient:
-    return Gradient(f, _argnums(argnums), static(has_aux, "`has_aux`"), True)
-
-
-def _gradient_attribute(with_value: bool) -> Any:
-    def get(x: Any) -> Any:
-        if isinstance(x, Method):
-            return Method(get_attribute(x.function, "value_and_grad" if with_value else "grad"), x.receiver)
-        return Gradient(x.function, x.argnums, x.has_aux, with_value)
-
-    return get
-
-
-for _name, _with_value in ("grad", False), ("value_and_grad", True):
-    rules.attribute((Decorated, MethodType), _name)(_gradient_attribute(_with_value))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lantern.ad.reverse import differentiate_innermost
+from lantern.ad.expand import differentiate_innermost
+from lantern.ad.replays import dissolve_hints
 from lantern.backends.frames import place_in_frames
 from lantern.backends.lower import lower_tensors
 from lantern.backends.refcounts import count_references
 from lantern.ir.checker import check_program
 from lantern.ir.nodes import Program
 from lantern.passes.dead_code import remove_dead_code
+from lantern.passes.independence import refuse_dependent_iterations, serialise_shared_shadows
 from lantern.passes.promote import promote_arrays
 from lantern.passes.simplify import simplify
 
@@ -27,12 +29,13 @@ LOWERING: Sequence[Pass] = (lower_tensors, remove_dead_code, place_in_frames, co
 
 
 def optimise(program: Program) -> None:
-    """Leaves tensors, but no `gradient`."""
-    _run(CLEAN_UP, program)
+    """Leaves tensors, but nothing to differentiate."""
+    _run((*CLEAN_UP, refuse_dependent_iterations), program)
     while differentiate_innermost(program):
         if check_every_pass:
             check_program(program, "differentiation")
         _run(CLEAN_UP, program)
+    _run((dissolve_hints, serialise_shared_shadows, simplify, remove_dead_code), program)
 
 
 def lower_to_loops(program: Program) -> None:

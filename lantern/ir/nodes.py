@@ -182,6 +182,19 @@ def substitute(block: Block, mapping: Mapping[Value, Value]) -> None:
             op.operands = replaced(op.operands, mapping)
 
 
+def copy_block(block: Block, copies: dict[Value, Value] | None = None) -> Block:
+    """The same operations on new values. What the block uses from outside stays as it is."""
+    copies = {} if copies is None else copies
+    copy = Block(fresh_like(block.params))
+    copies.update(zip(block.params, copy.params, strict=True))
+    for op in block.ops:
+        copy.ops.append(twin := Op(op.primitive, replaced(op.operands, copies), dict(op.attrs), [], op.location))
+        copies.update({result: twin.add_result(result.type, result.name) for result in op.results})
+        twin.blocks = [copy_block(inner, copies) for inner in op.blocks]
+    copy.outputs = replaced(block.outputs, copies)
+    return copy
+
+
 def fresh_like(values: Sequence[Value]) -> list[Value]:
     return [Value(value.type, value.name) for value in values]
 

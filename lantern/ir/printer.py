@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from lantern.ir.nodes import Block, Constant, Program, Value
 
+_FOR_THE_COMPILER = ("refusal", "forward_refusal", "dependent")
+
 
 def print_program(program: Program) -> str:
     printer = _Printer()
@@ -36,7 +38,8 @@ class _Printer:
         line = None
         for op in block.ops:
             results = f"{self.declare(op.results)} = " if op.results else ""
-            arguments = [*map(self.name, op.operands), *(f"{key}={value}" for key, value in op.attrs.items())]
+            attrs = [item for item in op.attrs.items() if item[0] not in _FOR_THE_COMPILER]
+            arguments = [*map(self.name, op.operands), *(f"{key}={value}" for key, value in attrs)]
             position = "" if op.location.line == line else f"  # line {op.location.line}"
             line = op.location.line
             yield f"{indent}{results}{op.primitive.name}({', '.join(arguments)}){position}"

@@ -6,6 +6,7 @@ the checks that Python needs beside them.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from lantern.ir.builder import current, resolved
 from lantern.ir.nodes import FALSE, TRUE, Constant, Op, Value, constant, literal
 from lantern.ir.types import BOOL, INT, Tensor, Type
-from lantern.ops.rules import Elements, Index, Lowering, Operation, Sweep
+from lantern.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
 
 # One for each operand: a value, a number, a boolean mask, or None for zero. The rule gets the result, then operands.
 Partials = Callable[..., Sequence[Any]]
@@ -82,6 +83,15 @@ class Elementwise(Operation):
             if partial is not None and sweep.active(operand):
                 term = _chain(adjoint, partial)
                 sweep.add(operand, cast(term if operand.shape else total(term), dtype=operand.dtype))
+
+    def tangent(self, op: Op, push: Push) -> Value | None:
+        from lantern.ops.views import shape_of, spread
+
+        partials = self.partials(op.result, *op.operands) if self.partials else ()
+        pairs = zip(map(push.tangent, op.operands), partials, strict=False)
+        terms = [_chain(cast(t, dtype=op.result.dtype), partial) for t, partial in pairs if t and partial is not None]
+        found = functools.reduce(add, terms) if terms else None
+        return found if found is None or found.rank == op.result.rank else spread(found, shape_of(op.result))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         inputs = [lowering.elements(x) for x in op.operands]
@@ -286,6 +296,7 @@ cast: Elementwise = _Cast(
 stop_gradient = Elementwise("stop_gradient", lambda a: a)
 # Has the value of its first operand and the derivative of its second.
 straight_through = Elementwise("straight_through", None, lambda y, value, carrier: (None, 1))
+iteration = Elementwise("iteration")  # marks the index of a parallel loop, and equals it
 fma = Elementwise("fma", None, lambda y, a, b, c: (b, a, 1))
 
 bitwise_and: Elementwise = Elementwise("bitwise_and", np.bitwise_and, simplify=_simplify_logic(FALSE, TRUE))

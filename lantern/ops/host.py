@@ -24,6 +24,7 @@ class Message:
     calls: tuple[Location, ...]
     # Messages with a slot wait for the end of the call, and only the last one sent to each slot is delivered.
     slot: int | None = None
+    is_pure: bool = False  # whether it only computes something for the program, so that it may be repeated
 
     def __str__(self) -> str:
         return self.label

@@ -10,7 +10,7 @@ from lantern.ir.builder import Effect, named
 from lantern.ir.nodes import Op, Value, constant, literal
 from lantern.ir.types import BOOL, INT, Array, Tensor, Type, fits
 from lantern.ops.kernels import for_each, has_distinct_lanes
-from lantern.ops.rules import Elements, Index, Lowering, Operation, Sweep
+from lantern.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
 from lantern.ops.views import dim, shape_of, zeros_like
 
 
@@ -44,6 +44,9 @@ class _New(Operation):
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         if sweep.active(op.operands[0]):
             sweep.add(op.operands[0], read(sweep.shadow(op.result)))
+
+    def tangent(self, op: Op, push: Push) -> None:
+        write(push.shadow(op.result), push.tangent_or_zero(op.operands[0]))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         (x,) = op.operands
@@ -104,6 +107,10 @@ class _Write(Operation):
             write(shadow, constant(0, x.dtype) if index else zeros_like(adjoint), *index)
         if sweep.active(x):
             sweep.add(x, adjoint)
+
+    def tangent(self, op: Op, push: Push) -> None:
+        array, x, *index = op.operands
+        write(push.shadow(array), push.tangent_or_zero(x), *index, **op.attrs)
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         array, elements = op.operands[0], lowering.elements(op.operands[1])

@@ -9,7 +9,7 @@ from lantern.ops import elementwise as ew
 from lantern.ops.control import repeat
 from lantern.ops.kernels import for_each, only_whole
 from lantern.ops.memory import compute, elements_of, read, store, write
-from lantern.ops.rules import Elements, Index, Lowering, Operation, Sweep
+from lantern.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
 from lantern.ops.views import Walk, Window, dim, transpose
 
 INLINE_MULTIPLICATIONS = 256
@@ -34,6 +34,11 @@ class _Matmul(Operation):
             sweep.add(a, matmul(adjoint, transpose(b, (1, 0))))
         if sweep.active(b):
             sweep.add(b, matmul(transpose(a, (1, 0)), adjoint))
+
+    def tangent(self, op: Op, push: Push) -> Value | None:
+        (a, b), (da, db) = op.operands, map(push.tangent, op.operands)
+        first, second = da and matmul(da, b), db and matmul(a, db)
+        return ew.add(first, second) if first and second else first or second
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         left, right = (lowering.stored(x) for x in op.operands)

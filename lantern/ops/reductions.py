@@ -13,7 +13,7 @@ from lantern.ops import elementwise as ew
 from lantern.ops.control import repeat
 from lantern.ops.kernels import for_each, only_whole, uniform
 from lantern.ops.memory import alloc, elements_of, read, store, write
-from lantern.ops.rules import Elements, Index, Lowering, Operation, Sweep
+from lantern.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
 from lantern.ops.views import Walk, Window, dim, shape_of, spread
 
 
@@ -63,6 +63,14 @@ class _Reduce(Operation):
             chosen = ew.equal(x, restored(op.result))
             ties = total(ew.cast(chosen, dtype=x.dtype), op.attrs["axes"])
             sweep.add(x, ew.select(chosen, restored(ew.divide(adjoint, ties)), 0))
+
+    def tangent(self, op: Op, push: Push) -> Value:
+        (x,), axes = op.operands, op.attrs["axes"]
+        if op.attrs["combine"] is ew.add:
+            return total(push.tangent_or_zero(x), axes)
+        chosen = ew.equal(x, spread(op.result, shape_of(x), _kept_axes(op)))
+        shared = total(ew.select(chosen, push.tangent_or_zero(x), 0), axes)
+        return ew.divide(shared, ew.maximum(total(ew.cast(chosen, dtype=x.dtype), axes), 1))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         x, combine, kept = lowering.elements(op.operands[0]), op.attrs["combine"], _kept_axes(op)

@@ -10,6 +10,7 @@ import numpy as np
 
 from lantern.ir.builder import Primitive
 from lantern.ir.nodes import Op, Value
+from lantern.ir.types import Tensor
 
 Index = Sequence[Value]
 
@@ -28,6 +29,18 @@ class Sweep(Protocol):
 
     def shadow(self, value: Value) -> Value:
         """The memory in which the adjoint of a reference or a tensor accumulates."""
+
+
+class Push(Protocol):
+    """The forward-mode pass."""
+
+    def tangent(self, value: Value) -> Value | None:
+        """None stands for zero."""
+
+    def tangent_or_zero(self, value: Value) -> Value: ...
+
+    def shadow(self, value: Value) -> Value:
+        """The memory that holds the tangents of what a reference refers to."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,12 @@ class Operation(Primitive):
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         """Emit the backward step of an active operation."""
         raise NotImplementedError(f"{self.name} has no derivative")
+
+    def tangent(self, op: Op, push: Push) -> Value | None:
+        """Emit the forward-mode step of an active operation. By default it is linear in its first operand."""
+        first = op.operands[0]
+        source = push.tangent(first) if isinstance(first.type, Tensor) else push.shadow(first)
+        return source and self.emit([source, *op.operands[1:]], op.attrs)
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         """Lower an operation that has a tensor among its operands or results."""

@@ -1,15 +1,13 @@
-"""The operations that delimit a differentiation, and those that find the adjoints of memory."""
+"""The operations that find the derivatives of memory."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
-from lantern.ir.builder import Effect, Primitive
-from lantern.ir.nodes import Op, Value, types_of
-from lantern.ir.types import INT, Array, Table, Tensor, Type, has_adjoint
-from lantern.ops.control import assert_fit
+from lantern.ir.builder import Effect
+from lantern.ir.nodes import Op, Value
+from lantern.ir.types import INT, Table, Tensor, Type
 from lantern.ops.rules import Operation, Sweep
 from lantern.ops.views import dim
 
@@ -74,33 +72,4 @@ class _Snapshot(Operation):
         return table.type
 
 
-class _Gradient(Primitive):
-    """`gradient(epoch, *leaves)` runs `block(*leaves) -> (y, *others)` and gives `(*dy/dleaves, *others)`."""
-
-    name, effect = "gradient", Effect.REGIONS
-
-    def check(self, op: Op) -> None:
-        (body,) = op.blocks
-        assert_fit(op.operands[1:], types_of(body.params))
-        assert has_adjoint(body.outputs[0].type)
-        assert_fit(body.outputs[1:], types_of(op.results[len(body.params) :]))
-
-
-class _Marker(Primitive):
-    """Staging brackets a differentiated call with two of these, which `ad.delimit` turns into a `gradient`."""
-
-    effect = Effect.ORDERED
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def check(self, op: Op) -> Any:
-        assert isinstance(op.attrs["level"], Level)
-
-
-epoch, shadow, fork, snapshot, gradient = _Epoch(), _Shadow(), _Fork(), _Snapshot(), _Gradient()
-begin_gradient, end_gradient = _Marker("begin_gradient"), _Marker("end_gradient")
-
-
-def gradient_type(leaf: Value) -> Type:
-    return Array.dense(leaf.dtype, leaf.shape, leaf.type.device) if isinstance(leaf.type, Array) else leaf.type
+epoch, shadow, fork, snapshot = _Epoch(), _Shadow(), _Fork(), _Snapshot()

@@ -6,7 +6,7 @@ from lantern.ir.builder import Effect
 from lantern.ir.nodes import TRUE, Op, Value, constant
 from lantern.ir.types import BOOL, INT, Table, Tensor, Type, fits, has_adjoint, is_tensor
 from lantern.ops.elementwise import add
-from lantern.ops.rules import Operation, Sweep
+from lantern.ops.rules import Operation, Push, Sweep
 
 
 def table_type(table: Value) -> Table:
@@ -51,6 +51,10 @@ class _Put(Operation):
         put(shadow, row, constant(0, x.dtype), **op.attrs)
         if sweep.active(x):
             sweep.add(x, adjoint)
+
+    def tangent(self, op: Op, push: Push) -> None:
+        table, row, x = op.operands
+        put(push.shadow(table), row, push.tangent_or_zero(x), **op.attrs)
 
 
 class _Identical(Operation):

@@ -263,6 +263,13 @@ def spread(x: Value, sizes: Sequence[Value], axes: Sequence[int] = ()) -> Value:
     return Window([ZERO] * x.rank, sizes, [Walk(axis, along, ONE) for along, axis in enumerate(axes)]).of(x)
 
 
+def part_at(x: Value, index: Sequence[Value]) -> Value:
+    """The view that fixes the first axes of an array or tensor. The index has been checked."""
+    rest = range(len(index), x.rank)
+    walks = [Walk(axis, along, ONE) for axis, along in enumerate(rest)]
+    return Window([*index, *[ZERO] * len(rest)], [dim(x, axis=along) for along in rest], walks).of(x)
+
+
 def transpose(x: Value, order: Sequence[int]) -> Value:
     return spread(x, [dim(x, axis=along) for along in order], [list(order).index(along) for along in range(x.rank)])
 

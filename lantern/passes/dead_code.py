@@ -13,7 +13,8 @@ from lantern.ir.builder import Effect
 from lantern.ir.nodes import Op, Program, Value, blocks_of
 from lantern.ir.types import Array, Function, Type
 from lantern.ops.control import FOREVER, call, define, if_, loop
-from lantern.ops.shadows import gradient, shadow
+from lantern.ops.regions import checkpoint, custom_adjoint, gradient, tangent
+from lantern.ops.shadows import shadow
 from lantern.ops.tables import put
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class _Liveness:
             self.pending.append(self.parent[op])
         if op.primitive is loop:
             self.pending += [*op.operands[:2], op.blocks[0].outputs[0]]
-        elif op.primitive is gradient:
+        elif op.primitive in (gradient, tangent, custom_adjoint):
             self.pending += op.operands + op.blocks[0].outputs
         else:
             self.pending += op.operands[:1] if op.primitive is call else op.operands
@@ -76,7 +77,7 @@ class _Liveness:
             self.observe([x for x in op.operands[1:] if isinstance(x.type, Array)])
 
     def prune(self, op: Op) -> None:
-        if op.primitive is if_:
+        if op.primitive in (if_, checkpoint):
             kept = [result in self.live for result in op.results]
             op.results = _keep(op.results, kept)
             for block in op.blocks:

@@ -14,6 +14,7 @@ from lantern.ir.nodes import Block, Constant, Op, Program, Value, blocks_of, rep
 from lantern.ir.types import Array, Function, Tensor, Type, known_size
 from lantern.ops.control import call, define, if_, loop
 from lantern.ops.memory import new, read
+from lantern.ops.regions import checkpoint
 from lantern.ops.tables import get, put
 from lantern.ops.views import root_of
 
@@ -49,7 +50,7 @@ class _Promoter:
 
     def rewrite_op(self, op: Op, builder: Builder) -> None:
         op.operands = replaced(op.operands, self.arrays)
-        if op.primitive is if_:
+        if op.primitive in (if_, checkpoint):
             for block in op.blocks:
                 self.rewrite(block, list(op.results))
         elif op.primitive is loop:
@@ -68,7 +69,7 @@ class _Promoter:
             for block in op.blocks:
                 self.rewrite(block)
         builder.block.ops.append(op)
-        if op.primitive in (if_, loop, call):
+        if op.primitive in (if_, checkpoint, loop, call):
             self.receive(op.results)
 
     def send(self, sources: list[Value], targets: list[Hashable]) -> list[Value]:
@@ -104,9 +105,11 @@ def _as_tensor(type: Type) -> Tensor:
 def _unfit(program: Program) -> Iterator[Value]:
     """Arrays that reach a join without having been paid for, live in tables, or have a layout that would be lost."""
     for block in blocks_of(program.body):
-        made = {result for op in block.ops if op.primitive in (new, if_, loop, call) for result in op.results}
+        made = {
+            result for op in block.ops if op.primitive in (new, if_, checkpoint, loop, call) for result in op.results
+        }
         for op in block.ops:
-            if op.primitive in (if_, loop, call, define):
+            if op.primitive in (if_, checkpoint, loop, call, define):
                 targets = op.results + [param for inner in op.blocks for param in inner.params]
                 yield from (x for x in targets if isinstance(x.type, Array) and not x.type.contiguous)
             elif op.primitive in (get, put):

@@ -9,7 +9,7 @@ from lantern.ir.types import is_scalar
 from lantern.ops.control import if_, loop
 from lantern.ops.elementwise import assume, select
 from lantern.ops.memory import new, read
-from lantern.ops.shadows import gradient
+from lantern.ops.regions import gradient, tangent
 from lantern.ops.views import review, root_of
 
 
@@ -47,7 +47,7 @@ class _Simplifier:
         elif op.primitive.effect is Effect.REGIONS:
             for block in op.blocks:
                 # What a gradient reads may be active though the same read outside it is not.
-                self.rebuild(block, None if op.primitive is gradient else current())
+                self.rebuild(block, None if op.primitive in (gradient, tangent) else current())
             append(op)
         elif (result := self.stable_read(op) if stable else op.primitive.emit(op.operands, op.attrs)) is not None:
             self.values[op.result] = named(result, op.result.name)

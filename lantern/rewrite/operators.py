@@ -67,6 +67,13 @@ class OperatorCalls:
         match node:
             case ast.Expr():
                 return [] if isinstance(node.value, ast.Constant) else [ast.Expr(self.expression(node.value))]
+            case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(first), ast.Add() | ast.Sub() as op, term)) if (
+                first == name
+            ):
+                return [ast.Expr(lt("accumulate", load("v"), name, _SYMBOLS[type(op)], _later(self.expression(term))))]
+            case ast.AugAssign(ast.Name(name), ast.Add() | ast.Sub() as op, term):
+                symbol = _SYMBOLS[type(op)] + "="
+                return [ast.Expr(lt("accumulate", load("v"), name, symbol, _later(self.expression(term))))]
             case ast.Assign([target], value) | ast.AnnAssign(target=target, value=ast.expr() as value):
                 return self.store(target, self.expression(value))
             case ast.Assign():

@@ -14,7 +14,7 @@ from lantern.ops.control import if_
 from lantern.ops.host import check
 from lantern.stage.forms import Form, Same, TupleForm, carried, form_of, join, merged
 from lantern.stage.holders import List, Mark, Slot
-from lantern.stage.state import Thunk, Unreachable, staging
+from lantern.stage.state import Thunk, Unreachable, raised, staging
 from lantern.stage.values import Choice, usable
 
 
@@ -27,12 +27,8 @@ class _Arm(NamedTuple):
 
 @contextmanager
 def staged_region(params: Sequence[Value] = ()) -> Iterator[Builder]:
-    staging().regions += 1
-    try:
-        with region(params) as builder:
-            yield builder
-    finally:
-        staging().regions -= 1
+    with raised("regions"), region(params) as builder:
+        yield builder
 
 
 def branch(condition: Value, then: Thunk, otherwise: Thunk) -> Any:

@@ -47,7 +47,7 @@ class Activation:
     site: Site
     caller: Location
     regions: int
-    levels: int
+    boundaries: int
     recursion: Recursion | None = None
 
     @property
@@ -151,7 +151,7 @@ def _call_closure(closure: Closure, positional: tuple[Any, ...], keywords: dict[
 
     state = staging()
     activation = Activation(
-        closure, _bind(closure, positional, keywords), current_site(), here(), state.regions, state.levels
+        closure, _bind(closure, positional, keywords), current_site(), here(), state.regions, state.boundaries
     )
     activation.site = (activation.site, closure.definition)
     if not activation.is_library and (earlier := _reentered(activation)):
@@ -161,7 +161,7 @@ def _call_closure(closure: Closure, positional: tuple[Any, ...], keywords: dict[
         return earlier.recursion.call(activation.arguments)
     if len(state.calls) > DEEPEST_INLINING:
         problem = f"calls nest more than {DEEPEST_INLINING} deep, with arguments of a different structure each time"
-        refuse(problem, "recurse over numbers, arrays or dataclasses, not over nested tuples or functions")
+        refuse(problem, "recurse over numbers, arrays or dataclasses, and not through a transformation")
     if activation.site in state.decisions.recursive:
         activation.recursion = Recursion(activation)
         return activation.recursion.define_and_call()
@@ -192,7 +192,7 @@ def _reentered(new: Activation) -> Activation | None:
         for old in staging().calls
         if old.definition is new.definition
         and old.closure.environment is new.closure.environment
-        and old.levels == new.levels
+        and old.boundaries == new.boundaries
     ]
     for old in reversed(earlier):
         if old.recursion is not None and old.recursion.takes_anything:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from lantern.stage.state import Site, current_site, decide, refuse, staging
-from lantern.stage.values import UNBOUND, Staged, describe, is_static, stands_for, tick, usable
+from lantern.stage.values import UNBOUND, Lost, Staged, describe, is_static, stands_for, tick, usable
 
 ITEMS, KEYS = "items", "keys"
 
@@ -175,3 +175,10 @@ class Object(Holder):
 
     def like(self, contents: Mapping[Any, Any]) -> Holder:
         return Object(dict(contents), cls=self.cls, sites=self.sites)
+
+
+@dataclass(eq=False)
+class Summed(Lost):
+    """Stands in a variable that a parallel loop changes. What is added to the variable goes to `partial` instead."""
+
+    partial: Holder = field(kw_only=True)

@@ -144,6 +144,9 @@ class Inputs:
             return self.once(place, import_function)
         if cls in rules.importers:
             return rules.importers[cls](place)
+        if cls is not np.ndarray and hasattr(cls, "__dlpack__") and not isinstance(x, np.ndarray):
+            self.expect(place, Layout(Kind.INSTANCE, cls))
+            return self.bring(self.computed(place, np.from_dlpack))
         if isinstance(x, Wrapper):
             return x.staged(place)
         if cls is MethodType or cls is functools.partial:

@@ -31,6 +31,7 @@ class Sequence(Staged):
     item: Callable[[Any], Any]
     unlike: bool = False  # its items need code of their own, so indices must be constants
     may_grow: bool = False  # its length has to be read again after each iteration
+    run_loop: Callable[[Sequence, Callable[[Any], Any], Thunk], None] | None = None  # stages a `for` in its own way
 
 
 @dataclass(eq=False)
@@ -95,6 +96,9 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
         source = source_of(iterable)
         if isinstance(source, Pushing):
             source.run(lambda item: (body(item), stopped())[1])
+            return
+        if source.run_loop is not None:
+            source.run_loop(source, body, stopped)
             return
         length = source.length()
         if source.unlike or (isinstance(length, int) and (length <= 1 or site in staging().decisions.unrolled)):

@@ -15,7 +15,7 @@ from lantern.stage.calls import call
 from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.functions import Closure
-from lantern.stage.holders import Dict
+from lantern.stage.holders import Dict, Summed
 from lantern.stage.iteration import Pushing, for_, generator, items, source_of, while_
 from lantern.stage.objects import get_attribute, set_attribute
 from lantern.stage.outputs import natively, require, require_that, throw
@@ -35,7 +35,7 @@ from lantern.stage.scopes import Scope
 from lantern.stage.state import Thunk, refuse
 from lantern.stage.values import UNBOUND, Choice, Deferred, describe, is_static, python_type
 
-__all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "update", "while_"]
+__all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "while_"]
 
 slice_ = slice
 
@@ -72,6 +72,15 @@ def compare_chain(left: Any, *links: tuple[str, Thunk]) -> Any:
 def assign(scope: Scope, name: str, value: Any) -> Any:
     scope[name] = value
     return value
+
+
+def accumulate(scope: Scope, name: str, symbol: str, term: Thunk) -> None:
+    """`x += term` or `x = x + term`, and likewise with `-`. A parallel loop can allow these where it allows no read."""
+    if isinstance(marker := scope.slot(name).peek(), Summed):
+        value = term()
+        marker.partial.store(name, binary(symbol[0], marker.partial.load(name), value))
+    else:
+        scope[name] = (update if "=" in symbol else binary)(symbol[0], scope[name], term())
 
 
 def delete_attribute(x: Any, name: str) -> None:

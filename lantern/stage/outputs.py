@@ -115,13 +115,16 @@ def _make_object(cls: Any, names: Sequence[str], *values: Any) -> Any:
     return made
 
 
-def send(label: str, receive: Callable[..., Any], arguments: tuple[Any, ...], slot: Slot | None = None) -> None:
+def send(
+    label: str, receive: Callable[..., Any], arguments: tuple[Any, ...], slot: Slot | None = None, is_pure: bool = False
+) -> None:
     """Have Python call `receive`: at once, or with a slot, when the call ends."""
     exporter, slots = Exporter(slot), staging().slots
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
     host.send(
-        *exporter.values, message=host.Message(label, layout, lambda values: receive(*values), call_chain(), number)
+        *exporter.values,
+        message=host.Message(label, layout, lambda values: receive(*values), call_chain(), number, is_pure),
     )
 
 
@@ -130,7 +133,7 @@ def fill_from_python(
 ) -> None:
     """At run time, copy the arrays that `function(*inputs)` returns into new arrays, which have no derivative."""
     computed = threading.local()
-    send(label, lambda *arrays: setattr(computed, "arrays", function(*arrays)), tuple(inputs))
+    send(label, lambda *arrays: setattr(computed, "arrays", function(*arrays)), tuple(inputs), is_pure=True)
     for position, output in enumerate(outputs):
         layout = array_layout(output.value.layout, True, 0)
         layout.written = True

@@ -8,7 +8,8 @@ from typing import Any
 
 import lantern._runtime as _runtime
 from lantern._runtime import Fetch, Kind, Layout
-from lantern.ad.delimit import delimit_gradients
+from lantern.ad.delimit import delimit_regions
+from lantern.ad.replays import expand_replays
 from lantern.analysis.aliases import Aliases
 from lantern.errors import Location
 from lantern.ir.builder import Builder, located
@@ -77,7 +78,8 @@ def _attempt(request: Request, decisions: Decisions) -> StagedProgram:
             result = exporter.layout(None)
     top.block.outputs = exporter.values
     program = Program(request.name, top.block, request.inputs_overlap)
-    delimit_gradients(program)
+    delimit_regions(program)
+    expand_replays(program)
     aliases = Aliases(program)
     for array, error in state.must_not_be_written:
         if aliases.of(array) in aliases.written:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -57,7 +58,11 @@ class Staging:
     calls: list[Activation] = field(default_factory=list)
     regions: int = 0  # how many staged branches and loops enclose this point
     levels: int = 0  # how many differentiations enclose this point
+    boundaries: int = 0  # how many regions enclose it that a recursive call cannot leave
+    custom_rules: int = 0  # how many rules of `custom_jvp` enclose it
+    parallel_loops: int = 0
     differentiations: int = 0
+    custom_adjoints: int = 0
     guard: Value = TRUE  # while code is emitted on speculation: whether it really runs
     assumed_tags: dict[Value, int] = field(default_factory=dict)  # what the guard says of the tags of choices
     # For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to
@@ -122,6 +127,19 @@ def decide(decisions: set[Site], *sites: Site) -> None:
     if not decisions.issuperset(sites):
         decisions.update(sites)
         raise Restage
+
+
+@contextmanager
+def raised(*counters: str) -> Iterator[None]:
+    """Add one to some of the counters in `Staging`, for a while."""
+    state = staging()
+    for name in counters:
+        setattr(state, name, getattr(state, name) + 1)
+    try:
+        yield
+    finally:
+        for name in counters:
+            setattr(state, name, getattr(state, name) - 1)
 
 
 Thunk = Callable[[], Any]

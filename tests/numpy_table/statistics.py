@@ -45,6 +45,9 @@ ROWS = [
     raises(lambda A: np.subtract.reduce(A, None)),
     raises(lambda A: np.cumsum(A, 2)),
     raises(lambda A: np.sum(A, [0])),
+    lambda A, v: np.sum(A, 0, out=v),
+    raises(lambda A, B: np.max(A, 0, out=B)),
+    refused(lambda f32, zero_d: np.sum(f32, out=zero_d)),
     raises(lambda s: np.add.accumulate(s)),
     refused(lambda x: np.prod(x, where=x > 0)),
     # Spread and means
@@ -57,6 +60,7 @@ ROWS = [
     raises(lambda x: np.average(x, weights=x * 0)),
     raises(lambda A, x: np.average(A, weights=x)),
     raises(lambda A, x: np.average(A, 1, x)),
+    raises(lambda no_rows: np.average(no_rows, 1)),
     lambda holes: (np.nansum(holes), np.nanmean(holes, 0), np.nanmax(holes, 1), np.nanmin(holes, keepdims=True)),
     value_only(lambda edges, i8: (np.nanmax(edges[:1]), np.nanmean(edges[:1]), np.nanmin(edges), np.nanmax(i8))),
     lambda f32, ints: (np.nanmean(f32), np.nanmax(f32), np.nanmean(ints), np.nansum(ints)),

@@ -45,6 +45,7 @@ struct Context {
     void (*finish)(Context*, const Word*, long count);
     void (*fail)(Context*, long site, const Word*, long count);
     void (*send)(Context*, long site, const Word*, const bool* is_reference, long count);
+    void (*parallel)(Context*, long count, void (*task)(Context*, long, const void*), const void* captures);
     void (*multiply_floats)(Context*, float* out, Strided<float>, Strided<float>, bool add);
     void (*multiply_doubles)(Context*, double* out, Strided<double>, Strided<double>, bool add);
 };

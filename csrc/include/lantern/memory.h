@@ -28,14 +28,23 @@ struct Table {
 // Stands for the rows of a table that lives in a frame. It is a macro because `alloca` must run in that frame.
 #define LANTERN_ROWS_IN_FRAME(Row, count) static_cast<Row*>(__builtin_alloca(sizeof(Row) * (count)))
 
+// Only a program with a parallel loop pays for atomic counts.
+inline long count(Block* block, long change) {
+#ifdef LANTERN_THREADS
+    return __atomic_add_fetch(&block->references, change, __ATOMIC_RELAXED);
+#else
+    return block->references += change;
+#endif
+}
+
 template <class Reference>
 inline void retain(const Reference& x) {
-    if (x.owner) ++x.owner->references;
+    if (x.owner) count(x.owner, 1);
 }
 
 template <class Reference>
 inline void release(Context* cx, const Reference& x) {
-    if (x.owner && --x.owner->references == 0) cx->destroy(cx, x.owner);
+    if (x.owner && count(x.owner, -1) == 0) cx->destroy(cx, x.owner);
 }
 
 template <class Reference>

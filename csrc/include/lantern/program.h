@@ -38,6 +38,12 @@ inline void poll(Context* cx) {
     poll(cx);
 }
 
+template <class Task>
+inline void parallel(Context* cx, long count, const Task& task) {
+    const auto run = [](Context* own, long index, const void* captures) { (*static_cast<const Task*>(captures))(own, index); };
+    cx->parallel(cx, count, run, &task);
+}
+
 // Both sides are computed, so that loops which hold it can be vectorised.
 template <class T>
 inline T select(bool condition, T chosen, T otherwise) {

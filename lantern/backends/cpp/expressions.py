@@ -99,7 +99,7 @@ class Expressions:
 
     def elementwise(self, op: Op) -> Code:
         primitive, operands, dtype = op.primitive, op.operands, op.result.dtype
-        if primitive is ew.stop_gradient:
+        if primitive in (ew.stop_gradient, ew.iteration):
             return self.code(operands[0], True)
         if primitive is ew.cast:
             truncates = operands[0].dtype.kind == "f" and dtype.kind in "iu"

@@ -33,6 +33,7 @@ from lantern.ops.host import Message, check, fill, send
 from lantern.ops.memory import alloc, write
 from lantern.ops.ownership import release, retain
 from lantern.ops.products import gemm, matvec
+from lantern.ops.regions import parallel
 from lantern.ops.tables import get, put, table_type
 
 LONGEST_INLINE = 72
@@ -48,6 +49,8 @@ def print_cpp(program: Program) -> Translation:
     printer = _Printer(program)
     printer.main(program.body)
     heading = [comment(f"{program.name}, compiled by Lantern"), "#include <lantern/program.h>", ""]
+    if any(op.primitive is parallel for op in walk(program.body)):
+        heading.insert(1, "#define LANTERN_THREADS")
     if structs := printer.types.declarations():
         heading += ["namespace {", *structs, "}  // namespace", ""]
     return Translation("\n".join(heading + printer.lines) + "\n", list(printer.sites))
@@ -250,6 +253,13 @@ class _Printer:
                 self.statement(f"return {returned if len(body.outputs) == 1 else '{' + returned + '}'};")
         self.lines.append("    " * self.depth + f"{name}.bind({closure});")
 
+    def parallel(self, op: Op) -> None:
+        (body,) = op.blocks
+        task = f" {self.name(body.params[0])}" if self.uses[body.params[0]] else ""
+        with self.braces(f"lt::parallel(cx, {self.text(op.operands[0])}, [&](lt::Context* cx, long{task})", "});"):
+            self.line("lt::enter(cx);")
+            self.block(body)
+
     def call(self, op: Op) -> None:
         text = f"{self.text(op.operands[0])}({', '.join(map(self.text, op.operands[1:]))})"
         if not any(self.uses[result] for result in op.results):
@@ -278,6 +288,7 @@ _STATEMENTS = {
     loop: _Printer.loop,
     define: _Printer.function,
     call: _Printer.call,
+    parallel: _Printer.parallel,
 }
 
 
@@ -294,4 +305,4 @@ def _negated(condition: Code) -> str:
 def _is_brief(op: Op) -> bool:
     count = literal(op.operands[0])
     short = op.attrs.get("chunk") or (count is not None and count <= BRIEF_LOOP)
-    return bool(short) and not any(inner.primitive in (loop, gemm, matvec) for inner in walk(op.blocks[0]))
+    return bool(short) and not any(inner.primitive in (loop, parallel, gemm, matvec) for inner in walk(op.blocks[0]))

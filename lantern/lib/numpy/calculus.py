@@ -142,7 +142,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     x, knots, values = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must have one axis, and the same length.")
-    if len(knots) == 0 and x.size > 0:
+    if len(knots) == 0:
         raise ValueError("array of sample points is empty")
     if x.ndim == 0:
         return _interpolated(x[()], knots, values, left, right)
@@ -153,7 +153,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 
 
 @rule
-def _shifts(signal: NDArray, count: Any) -> NDArray:
+def _shifts(signal: Any, count: Any) -> Any:
     """A view whose row `k` starts at `signal[k]`. The last row ends where the signal does."""
     length = ew.add(ew.subtract(dim(signal.value, axis=0), as_int(count)), 1)
     return NDArray(Window([ZERO], [as_int(count), length], [Walk(0, 0, ONE), Walk(1, 0, ONE)]).of(signal.value), False)
@@ -193,7 +193,8 @@ def _longer_first(a: Any, v: Any) -> Any:
 @compiled
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
-    found = _slide(*_longer_first(a, v), _mode_name(mode))
+    signal, taps = _longer_first(a, v)
+    found = _slide(signal, taps, _mode_name(mode))
     return found[::-1].copy() if len(v) > len(a) else found
 
 

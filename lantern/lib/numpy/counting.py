@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
     ar = np.asarray(ar)
     flat = flattened(ar)
     order = np.argsort(flat)
-    ranked, is_first = flat[order], np.ones(len(flat), bool)
+    ranked, is_first = flat[order], np.ones(len(flat), np.bool)
     is_first[1:] = precedes(ranked[:-1], ranked[1:])
     starts = np.flatnonzero(is_first)
     found: Any = (ranked[starts],)
@@ -55,7 +56,7 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
 def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
     element, ranked = np.asarray(element), np.sort(test_elements, None)
     sought = flattened(element)
-    found = np.zeros(len(sought), bool)
+    found = np.zeros(len(sought), np.bool)
     if len(ranked):
         found[:] = ranked[np.minimum(np.searchsorted(ranked, sought), len(ranked) - 1)] == sought
     return np.asarray(shaped(found != bool(invert), element.shape))
@@ -70,7 +71,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if bins.dtype.kind == "f" and isinstance(x, np.ndarray):
         raise TypeError("Cannot cast array data from a float type to dtype('int64') according to the rule 'safe'")
     bins = np.asarray(bins, np.intp)
-    if minlength < 0:
+    if operator.index(minlength) < 0:
         raise ValueError("'minlength' must not be negative")
     if len(bins) == 0:
         return np.zeros(minlength, np.intp)  # even with weights

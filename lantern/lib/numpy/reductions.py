@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from lantern.ir.nodes import ONE, Value
+from lantern.ir.nodes import ONE, Value, constant
 from lantern.ir.types import BOOL, FLOAT
 from lantern.lib.numpy.operands import ARRAYS, axes_of, operand, supported, tensor
 from lantern.lib.numpy.ufuncs import deliver
 from lantern.ops import elementwise as ew
 from lantern.ops.reductions import reduce
-from lantern.ops.views import dim, product, spread
+from lantern.ops.views import dim, product, shape_of, spread
 from lantern.stage.constants import static
 from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import implements, method, pure
-from lantern.stage.values import python_type
+from lantern.stage.state import refuse
+from lantern.stage.values import NDArray, python_type
 
 pure(np.sum, np.max, np.amax, np.min, np.amin, np.any, np.all)
 
@@ -41,6 +42,18 @@ def count_along(x: Value, axis: Any) -> Value:
     return product([dim(x, axis=n) for n in axes_of(axis, x.rank)])
 
 
+def _delivered(found: Value, out: Any, a: Any) -> Any:
+    """Unlike a ufunc, a reduction does not broadcast into `out`, and may compute in its dtype."""
+    if isinstance(out, NDArray):
+        if out.value.dtype != found.dtype:
+            refuse(f"this reduction gives {found.dtype}, but `out` holds {out.value.dtype}", "assign to `out[...]`")
+        complaint = "output parameter for reduction operation has the wrong shape"
+        require_that(constant(out.value.rank == found.rank, BOOL), ValueError, complaint)
+        for size, wanted in zip(shape_of(out.value), shape_of(found), strict=True):
+            require_that(ew.equal(size, wanted), ValueError, complaint)
+    return deliver(found, out, a)
+
+
 def accumulator(dtype: np.dtype) -> np.dtype:
     """Narrow integers are summed in 64 bits."""
     return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
@@ -51,7 +64,7 @@ def accumulator(dtype: np.dtype) -> np.dtype:
 def _sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     x = tensor(a := operand(a))
     x = ew.cast(x, dtype=accumulator(x.dtype) if dtype is None else supported(dtype))
-    return deliver(reduced(x, ew.add, axis, keepdims), out, a)
+    return _delivered(reduced(x, ew.add, axis, keepdims), out, a)
 
 
 @implements(np.mean)
@@ -62,7 +75,7 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims
     total = reduced(ew.cast(x, dtype=wanted), ew.add, axis, keepdims)
     real = wanted if wanted.kind == "f" else FLOAT
     mean = ew.divide(ew.cast(total, dtype=real), ew.cast(count_along(x, axis), dtype=real))
-    return deliver(ew.cast(mean, dtype=wanted), out, a)
+    return _delivered(ew.cast(mean, dtype=wanted), out, a)
 
 
 def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None:
@@ -76,14 +89,14 @@ def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None
                 ew.greater(count_along(x, reduction_axes(axis, x.rank)), 0), ValueError, complaint, combine.name
             )
         found = reduced(x, combine, axis, keepdims)
-        return deliver(found if initial is None else combine(found, tensor(initial, x.dtype)), out, a)
+        return _delivered(found if initial is None else combine(found, tensor(initial, x.dtype)), out, a)
 
 
 def _define_truth(combine: ew.Elementwise, function: Any) -> None:
     @implements(function)
     @method(ARRAYS, function.__name__)
     def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-        return deliver(reduced(tensor(a := operand(a), BOOL), combine, axis, keepdims), out, a)
+        return _delivered(reduced(tensor(a := operand(a), BOOL), combine, axis, keepdims), out, a)
 
 
 _define_extreme(ew.maximum, "max", np.max, np.amax)

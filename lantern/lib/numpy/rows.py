@@ -29,7 +29,7 @@ def _split(rank: int, axis: Any) -> tuple[list[int], list[int]]:
 
 
 @rule
-def as_rows(a: Any, axis: Any) -> NDArray:
+def as_rows(a: Any, axis: Any) -> Any:
     """A matrix whose rows run along the given axes. It is a view where it can be, so it is read-only."""
     x = as_array(a).value
     across, along = _split(x.rank, axis)
@@ -42,7 +42,7 @@ def as_rows(a: Any, axis: Any) -> NDArray:
 
 
 @rule
-def flattened(a: Any) -> NDArray:
+def flattened(a: Any) -> Any:
     """Like `np.ravel`, for reading only: whether it is a view makes no difference."""
     x = as_array(a).value
     if x.rank < 2:
@@ -60,7 +60,7 @@ def from_rows(rows: NDArray, a: NDArray, axis: Any) -> Any:
 
 
 @rule
-def one_per_row(found: NDArray, a: NDArray, axis: Any, keepdims: Any) -> Any:
+def one_per_row(found: Any, a: NDArray, axis: Any, keepdims: Any) -> Any:
     """The result of reducing `a`, from an array whose last axis has an element for each of its rows."""
     across, _ = _split(a.value.rank, axis)
     keeps = static(keepdims, "`keepdims`")
@@ -69,7 +69,7 @@ def one_per_row(found: NDArray, a: NDArray, axis: Any, keepdims: Any) -> Any:
 
 
 @rule
-def shaped(found: NDArray, shape: Any) -> Any:
+def shaped(found: Any, shape: Any) -> Any:
     """A copy in another shape of the same size, which is a NumPy scalar if there are no axes."""
     return result(resized(read(found.value), [tensor(size) for size in shape]))
 

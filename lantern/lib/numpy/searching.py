@@ -85,7 +85,7 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     bins = np.asarray(bins)
     if bins.ndim != 1:
         raise ValueError("bins must have one axis")
-    side = "left" if right else "right"
+    side: Any = "left" if right else "right"
     # Only bins that are known to go the other way count against a direction, so a NaN passes, as in NumPy.
     changes = np.flatnonzero(bins != bins[:1])
     rises = len(changes) == 0 or bool(bins[0] < bins[changes[0]])

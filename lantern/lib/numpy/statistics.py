@@ -62,7 +62,10 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     a = np.asarray(a)
     axes = checked_axes(axis, a.ndim)
     if weights is None:
-        return np.mean(a, axes, keepdims=keepdims)
+        mean = np.mean(a, axes, keepdims=keepdims)
+        if mean.size == 0:
+            raise ZeroDivisionError("division by zero")  # as NumPy does, in working out the weight of each result
+        return mean
     weights = np.asarray(weights)
     if weights.shape != a.shape:
         if axis is None:

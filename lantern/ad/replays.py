@@ -1,0 +1,109 @@
+"""Running a region again: for a checkpoint, a parallel loop or a pullback.
+
+Memory outside the region that has changed since is put back as it was, and afterwards as it is now. All of that is
+ordinary IR, so it can be differentiated in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from lantern.analysis.aliases import Aliases, Memory
+from lantern.ir.builder import Builder, located
+from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, free_values
+from lantern.ir.types import Array, Table
+from lantern.ops.control import define, if_
+from lantern.ops.host import send
+from lantern.ops.memory import read, write
+from lantern.ops.regions import checkpoint, custom_adjoint, dissolve, moment, parallel, replay, values_of
+from lantern.ops.views import root_of
+
+Snapshots = dict[Value, Value]
+
+
+def add_copies_to_replay(block: Block, has_backward_step: Callable[[Op], bool]) -> None:
+    for op in filter(has_backward_step, block.ops):
+        if op.primitive in (checkpoint, parallel):
+            op.blocks.insert(0, copy_block(op.blocks[0]))
+            _mute(op.blocks[1])
+        for inner in blocks_to_reverse(op):
+            add_copies_to_replay(inner, has_backward_step)
+
+
+def blocks_to_reverse(op: Op) -> list[Block]:
+    return (
+        [] if op.primitive is custom_adjoint else op.blocks[1:] if op.primitive in (checkpoint, parallel) else op.blocks
+    )
+
+
+def _mute(region: Block) -> None:
+    for block in blocks_of(region):
+        block.ops = [op for op in block.ops if op.primitive is not send or op.attrs["message"].is_pure]
+
+
+def written_from(op: Op, outermost: Block, aliases: Aliases) -> set[Memory]:
+    """What may be written from the start of an operation to the end of a block around it."""
+    homes = {inner: block for block in blocks_of(outermost) for inner in block.ops}
+    owners = {block: outer for outer in homes for block in outer.blocks}
+    written = set(aliases.writes(op))
+    while True:
+        block = homes[op]
+        written.update(*map(aliases.writes, block.ops[block.ops.index(op) + 1 :]))
+        if block is outermost:
+            return written
+        op = owners[block]
+        if op.primitive is define:
+            return set(aliases.written_in(outermost))
+        if op.primitive is not if_:
+            written |= aliases.writes(op)
+
+
+def take_snapshots(op: Op, home: Block, before: Op, aliases: Aliases, written: set[Memory]) -> Snapshots:
+    """Read what the region of `op` may find changed, just ahead of `before`."""
+    outside = free_values(op.blocks[-1])
+    if not written.isdisjoint(aliases.behind(value for value in outside if isinstance(value.type, Table))):
+        raise op.attrs["refusal"]
+    arrays = [root_of(value) for value in outside if isinstance(value.type, Array) and aliases.of(value) in written]
+    with Builder(Block()) as builder, located(op.location):
+        snapshots = {array: read(array) for array in dict.fromkeys(arrays)}
+    position = home.ops.index(before)
+    home.ops[position:position] = builder.block.ops
+    return snapshots
+
+
+@contextmanager
+def rewound(snapshots: Snapshots) -> Iterator[None]:
+    present = {array: read(array) for array in snapshots}
+    for array, past in snapshots.items():
+        write(array, past)
+    yield
+    for array, contents in present.items():
+        write(array, contents)
+
+
+def expand_replays(program: Program) -> None:
+    """Replace each `replay` with ordinary IR."""
+    homes = {op: block for block in blocks_of(program.body) for op in block.ops if op.primitive in (moment, replay)}
+    moments = {op.attrs["token"]: op for op in homes if op.primitive is moment}
+    for op in reversed([op for op in homes if op.primitive is replay]):
+        aliases, mark = Aliases(program), moments[op.attrs["token"]]
+        if homes[op] not in blocks_of(homes[mark]):
+            raise op.attrs["refusal"]
+        later = homes[mark].ops[homes[mark].ops.index(mark) :]
+        snapshots = take_snapshots(op, homes[mark], mark, aliases, set().union(*map(aliases.writes, later)))
+        (body,) = op.blocks
+        _mute(body)
+        with Builder(Block(outputs=body.outputs)) as builder, located(op.location), rewound(snapshots):
+            builder.block.ops += body.ops
+        body.ops = builder.block.ops
+        dissolve(op, body)
+    for mark in moments.values():
+        homes[mark].ops.remove(mark)
+
+
+def dissolve_hints(program: Program) -> None:
+    """Once all differentiation is done, checkpoints and custom adjoints mean nothing."""
+    for op in [op for block in blocks_of(program.body) for op in block.ops]:
+        if op.primitive in (checkpoint, custom_adjoint):
+            dissolve(op, op.blocks[0] if op.primitive is checkpoint else Block(outputs=values_of(op)))

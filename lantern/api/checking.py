@@ -1,0 +1,73 @@
+"""`check_grads`."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lantern.api.compiled import Compiled
+from lantern.api.transformations import apply, compiled_for, vjp
+from lantern.api.trees import tree_leaves, tree_map
+
+
+def check_grads(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    order: int = 1,
+    *,
+    eps: float | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> None:
+    """Raise `AssertionError` if reverse-mode derivatives up to `order` differ from central differences.
+
+    They are compared along fixed random directions. The defaults suit the narrowest float among the arguments.
+    """
+    if order < 1:
+        raise ValueError(f"order must be at least 1, not {order}")
+    args, rng = tuple(args), np.random.default_rng(0)
+    narrow = any(np.asarray(x).dtype == np.float32 for x in tree_leaves(args) if _is_float(x))
+    eps = (1e-2 if narrow else 1e-5) if eps is None else eps
+    rtol, atol = ((1e-2 if narrow else 1e-5) if given is None else given for given in (rtol, atol))
+
+    def random_like(tree: Any) -> Any:
+        return tree_map(lambda x: rng.standard_normal(np.shape(x)) if _is_float(x) else None, tree)
+
+    for current in range(1, order + 1):
+        run = compiled_for(f, "call", lambda: Compiled(apply))
+        result, pullback = vjp(f, *copy.deepcopy(args))
+        direction, cotangent = random_like(args), random_like(result)
+        high, low = (_dot(run(f, _moved(args, direction, step)), cotangent) for step in (eps, -eps))
+        found, expected = _dot(pullback(cotangent), direction), (high - low) / (2 * eps)
+        if not abs(found - expected) <= atol + rtol * abs(expected):
+            raise AssertionError(f"a derivative of order {current} is {found}, but finite differences give {expected}")
+        f = functools.partial(_pulled_back, f, cotangent)
+
+
+def _pulled_back(f: Callable[..., Any], cotangent: Any, /, *arguments: Any) -> Any:
+    return vjp(f, *arguments)[1](cotangent)
+
+
+def _is_float(x: Any) -> bool:
+    return isinstance(x, float | np.floating) or (isinstance(x, np.ndarray) and x.dtype.kind == "f")
+
+
+def _moved(args: tuple[Any, ...], direction: Any, step: float) -> Any:
+    def move(x: Any, along: Any) -> Any:
+        return (
+            (x + step * along).astype(x.dtype)
+            if isinstance(x, np.ndarray) and x.ndim
+            else type(x + 0.0)(x + step * along)
+        )
+
+    return tree_map(move, copy.deepcopy(args), direction)
+
+
+def _dot(tree: Any, weights: Any) -> float:
+    terms: list[float] = []
+    tree_map(lambda weight, x: terms.append(np.sum(weight * x)), weights, tree)
+    return float(sum(terms))

@@ -1,0 +1,113 @@
+"""What Lantern's own functions mean inside compiled code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import lantern._runtime as _runtime
+from lantern.api import checking, decorators, transformations, trees
+from lantern.api.compiled import Compiled
+from lantern.lib.transforms import batches, checkpoints, gradients, jacobians, pullbacks, structures, threads
+from lantern.lib.transforms.custom_rules import Customised
+from lantern.lib.transforms.gradients import Gradient
+from lantern.stage import rules
+from lantern.stage.constants import static
+from lantern.stage.functions import Method, Partial
+from lantern.stage.holders import Dict
+from lantern.stage.inputs import Place
+from lantern.stage.iteration import items
+from lantern.stage.objects import get_attribute
+from lantern.stage.state import staging
+from lantern.stage.values import python_type
+
+
+@dataclass(eq=False)
+class Decorated(Partial):
+    """The stand-in for what `diff` returns."""
+
+    argnums: int | tuple[int, ...] = 0
+    has_aux: bool = False
+
+
+def staged_callee(function: Compiled, place: Place) -> Any:
+    inputs = staging().inputs
+    inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, function))
+    inner = inputs.bring(inputs.constant(function._function, *place.path, "function"))
+    if function._derivative:
+        return Gradient(inner, *function._derivative)
+    if isinstance(function, decorators.Differentiable):
+        return Decorated(inner, (), (), function._argnums, function._has_aux)
+    return inner
+
+
+def _argnums(given: Any) -> int | tuple[int, ...]:
+    return static(tuple(items(given)) if python_type(given) in (list, tuple) else given, "`argnums`")
+
+
+@rules.implements(decorators.diff)
+def _diff(function: Any, /, *, argnums: Any = 0, has_aux: bool = False) -> Decorated:
+    return Decorated(function, (), (), _argnums(argnums), static(has_aux, "`has_aux`"))
+
+
+@rules.implements(decorators.grad)
+def _grad(f: Any, argnums: Any = 0, has_aux: bool = False) -> Gradient:
+    return Gradient(f, _argnums(argnums), static(has_aux, "`has_aux`"), False)
+
+
+@rules.implements(decorators.value_and_grad)
+def _value_and_grad(f: Any, argnums: Any = 0, has_aux: bool = False) -> Gradient:
+    return Gradient(f, _argnums(argnums), static(has_aux, "`has_aux`"), True)
+
+
+def _gradient_attribute(with_value: bool) -> Any:
+    def get(x: Any) -> Any:
+        if isinstance(x, Method):
+            return Method(get_attribute(x.function, "value_and_grad" if with_value else "grad"), x.receiver)
+        return Gradient(x.function, x.argnums, x.has_aux, with_value)
+
+    return get
+
+
+for _name, _with_value in ("grad", False), ("value_and_grad", True):
+    rules.attribute((Decorated, MethodType), _name)(_gradient_attribute(_with_value))
+
+
+def customised(place: Place) -> Customised:
+    inputs = staging().inputs
+    inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, place.object))
+    function, rule = (inputs.bring(inputs.attribute(place, name)) for name in ("_function", "_rule"))
+    return Customised(function, place.object._nondiff_argnums, rule)
+
+
+@rules.implements(transformations.jacobian)
+def _jacobian(f: Any, argnums: Any = 0) -> Partial:
+    return Partial(jacobians.jacobian, (f, _argnums(argnums)), ())
+
+
+@rules.implements(transformations.hessian)
+def _hessian(f: Any, argnums: Any = 0) -> Partial:
+    return Partial(jacobians.hessian, (f, _argnums(argnums)), ())
+
+
+@rules.implements(transformations.vmap)
+def _vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0) -> Partial:
+    return Partial(batches.vmapped, (f, in_axes, out_axes), ())
+
+
+@rules.implements(trees.parts_of)
+def _parts_of(tree: Any) -> Dict | None:
+    return None if (parts := structures.parts_of(tree)) is None else Dict.of(parts)
+
+
+rules.implements(trees.rebuilt)(lambda tree, parts: structures.rebuilt(tree, parts.contents()))
+rules.implements(transformations.hvp)(lambda f: Partial(gradients.hvp, (f,), ()))
+rules.implements(transformations.checkpoint)(lambda f: Partial(checkpoints.call_in_checkpoint, (f,), ()))
+rules.implements(transformations.checkpointed)(checkpoints.checkpointed)
+rules.implements(transformations.jvp)(gradients.jvp)
+rules.implements(transformations.vjp)(pullbacks.vjp)
+rules.implements(transformations.prange)(threads.prange)
+rules.implements(transformations.stop_gradient)(gradients.stop_gradient)
+for _function in trees.tree_map, trees.tree_leaves, transformations.apply, checking._pulled_back:
+    rules.rule(rules.compiled(_function))

@@ -1,0 +1,112 @@
+"""The start and end of a differentiation: each float in the differentiated arguments becomes a leaf of its own."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lantern.ir.builder import Primitive, append, named
+from lantern.ir.nodes import Op, Value
+from lantern.ir.types import Array, reachable_tables
+from lantern.lib.transforms.structures import derivative_for, is_float, matching_parts, parts_of, rebuilt
+from lantern.ops import elementwise as ew
+from lantern.ops import host, regions, shadows
+from lantern.ops.memory import new, read
+from lantern.ops.views import declare_size, shape_of
+from lantern.stage.forms import scalar
+from lantern.stage.holders import Holder
+from lantern.stage.outputs import Exporter
+from lantern.stage.state import call_chain, raised, refusal, refuse, staging
+from lantern.stage.values import UNBOUND, Choice, HeapGradient, NDArray, Number, Reference, python_type
+
+MOST_LEVELS = 8000  # what a block's header can count
+
+
+class Leaves:
+    """`kind` is `gradient` or `tangent`."""
+
+    def __init__(self, kind: Primitive) -> None:
+        state = staging()
+        state.differentiations += 1
+        if state.differentiations > MOST_LEVELS:
+            refuse(f"the program takes more than {MOST_LEVELS} derivatives in different places", "take them in a loop")
+        self.kind, self.level = kind, shadows.Level(state.differentiations, refuse_overlap=_overlap_check())
+        self.epoch = named(shadows.epoch(), "epoch")
+        self.begin = Op(regions.begin, [self.epoch], {"makes": kind, "level": self.level})
+        self.end = Op(regions.end, [])
+        self.tangents: list[Value] = []
+        self.twins: list[tuple[Holder, Holder]] = []
+
+    @contextmanager
+    def region(self) -> Iterator[None]:
+        """The caller stages the function inside, and gives `end` its operands."""
+        for outer, inner in zip(self.begin.operands[1:], self.begin.results, strict=True):
+            for axis, size in enumerate(shape_of(outer)):
+                declare_size(inner, axis, size)
+        self.begin.operands += self.tangents
+        append(self.begin)
+        try:
+            with raised("levels", "boundaries"):
+                yield
+        finally:
+            for original, twin in self.twins:
+                original.mirrors.remove(twin)
+        append(self.end)
+
+    def split(self, x: Any, tangent: Any = None, seen: dict[Holder, Any] | None = None) -> tuple[Any, Any]:
+        """What the function gets in place of an argument, and in reverse mode the argument's gradient."""
+        seen = {} if seen is None else seen
+        if is_float(x):
+            return self.split_float(x, tangent)
+        if isinstance(x, Choice):
+            inner, derivative = _unzip({tag: self.split(case, tangent, seen) for tag, case in x.alternatives.items()})
+            return Choice(x.tag, inner), Choice(x.tag, derivative)
+        if isinstance(x, Reference) and self.kind is regions.gradient and not (staging().calls or staging().levels):
+            self.level.tables += reachable_tables([x.value.type])
+            return x, HeapGradient(Reference(shadows.snapshot(x.value), x.heap_class), self.epoch, self.level)
+        if (parts := parts_of(x)) is None:
+            return x, UNBOUND if x is UNBOUND else None
+        if isinstance(x, Holder):
+            if x in seen:
+                return seen[x] or x.move_to_heap("holds itself")
+            seen[x] = None
+        tangents = matching_parts(x, tangent)
+        inner, derivative = _unzip({key: self.split(part, tangents[key], seen) for key, part in parts.items()})
+        twin, gradient = rebuilt(x, inner), rebuilt(x, derivative)
+        if isinstance(x, Holder):
+            # A write through either is seen through both, though only the twin's floats are differentiated.
+            twin.frozen, twin.mirrors, seen[x] = x.frozen, [x], (twin, gradient)
+            x.mirrors.append(twin)
+            self.twins.append((x, twin))
+        return twin, gradient
+
+    def split_float(self, x: Any, tangent: Any) -> tuple[Any, Any]:
+        is_array = isinstance(x, NDArray)
+        may_repeat_elements = is_array and not (x.writeable or x.value.layout.contiguous)
+        value = new(read(x.value)) if may_repeat_elements else x.value if is_array else scalar(x)
+        self.begin.operands.append(value)
+        leaf = self.begin.add_result(value.type, value.name)
+        inner = (
+            NDArray(leaf, x.writeable, x.has_numpy_layout and not may_repeat_elements)
+            if is_array
+            else Number(leaf, python_type(x))
+        )
+        if self.kind is regions.tangent:
+            self.tangents.append(derivative_for(value, tangent, "tangent"))
+            return inner, None
+        type = Array.dense(value.dtype, value.shape, value.layout.device) if is_array else value.type
+        derivative = self.end.add_result(type, f"d_{value.name}" if value.name else "")
+        return inner, NDArray(derivative) if is_array else Number(derivative, python_type(x))
+
+
+def _unzip(pairs: dict[Any, tuple[Any, Any]]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    return {key: first for key, (first, _) in pairs.items()}, {key: second for key, (_, second) in pairs.items()}
+
+
+def _overlap_check() -> Any:
+    problem = "a differentiated array shares memory with another input, and one of them is written"
+    error = refusal(problem, "pass a copy of it")
+    message = host.Message("CompileError", Exporter().layout(()), lambda _: copy.copy(error), call_chain())
+    return lambda overlapping: host.check(ew.invert(overlapping), message=message)

@@ -1,0 +1,73 @@
+"""A checkpoint changes what is saved, and nothing else."""
+
+import numpy as np
+import pytest
+
+import lantern
+from tests.oracle import assert_same, check_gradients
+from tests.transforms.programs import PROGRAMS, V, X, assert_close
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_checkpoint_agrees_with_the_plain_function(f):
+    def twice(g):
+        return lambda x: g(x * np.cos(g(x) * 0.01))
+
+    assert_close(lantern.grad(twice(lantern.checkpoint(f)))(X), lantern.grad(twice(f))(X))
+    assert_close(lantern.grad(lambda x: lantern.grad(lantern.checkpoint(f))(x) @ V)(X), lantern.hvp(f)(X, V))
+
+
+def in_place(x, steps):
+    u = x.copy()
+    for i in lantern.checkpointed(range(steps)):
+        u[1:] += 0.1 * np.sin(u[:-1] * x[i % 3])
+    return u @ u
+
+
+def rebinding(x, steps):
+    u, total = x, 0
+    for i in lantern.checkpointed(range(steps)):
+        u = np.tanh(u + x[::-1])
+        if i > 20:
+            break
+        total += u[0]
+    return total + u[1]
+
+
+def swapping(x, steps):
+    a, b = x.copy(), np.zeros(3)
+    for _ in lantern.checkpointed(range(steps)):
+        b[:] = np.cos(a) * x
+        a, b = b, a
+    return a @ b
+
+
+@pytest.mark.parametrize("f", [in_place, rebinding, swapping])
+def test_checkpointed_loops(f):
+    check_gradients(f, *[(X, steps) for steps in (0, 1, 9, 10, 37)])
+    lantern.check_grads(f, (X, 7), order=2)
+
+
+def test_effects_happen_once(capsys):
+    def f(x, rng, log):
+        for i in lantern.checkpointed(range(5)):
+            x = x * rng.random()
+            log[0] += 1
+            print(i)
+        return x
+
+    rng, twin, log = np.random.default_rng(0), np.random.default_rng(0), np.zeros(1)
+    assert_close(lantern.grad(f)(2.0, rng, log), np.prod(twin.random(5)))
+    assert_same((rng.random(), log), (twin.random(), np.array([5.0])))
+    assert capsys.readouterr().out.split() == list("01234")
+
+
+def test_a_checkpoint_that_changes_a_run_time_list_is_refused():
+    def f(x, n):
+        items = [x]
+        for _ in lantern.checkpointed(range(n)):
+            items.append(items[-1] * x)
+        return items[-1]
+
+    with pytest.raises(lantern.CompileError, match="a checkpoint uses a list"):
+        lantern.grad(f)(2.0, 30)
