@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from lantern.analysis.aliases import Aliases, Memory
 from lantern.ir.builder import Builder, located
-from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, free_values
+from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, defined_in, free_values
 from lantern.ir.types import Array, Table
 from lantern.ops.control import define, if_
 from lantern.ops.host import send
@@ -61,13 +61,14 @@ def written_from(op: Op, outermost: Block, aliases: Aliases) -> set[Memory]:
 
 def take_snapshots(op: Op, home: Block, before: Op, aliases: Aliases, written: set[Memory]) -> Snapshots:
     """Read what the region of `op` may find changed, just ahead of `before`."""
-    outside = free_values(op.blocks[-1])
+    position = home.ops.index(before)
+    made_since = {value for block in blocks_of(Block([], home.ops[position:])) for value in defined_in(block)}
+    outside = [value for value in free_values(op.blocks[-1]) if root_of(value) not in made_since]
     if not written.isdisjoint(aliases.behind(value for value in outside if isinstance(value.type, Table))):
         raise op.attrs["refusal"]
     arrays = [root_of(value) for value in outside if isinstance(value.type, Array) and aliases.of(value) in written]
     with Builder(Block()) as builder, located(op.location):
         snapshots = {array: read(array) for array in dict.fromkeys(arrays)}
-    position = home.ops.index(before)
     home.ops[position:position] = builder.block.ops
     return snapshots
 
