@@ -34,7 +34,7 @@ class _Customisable(Wrapper):
 class custom_jvp(_Customisable):
     """A function with a forward-mode rule of its own, from which reverse mode and higher orders follow."""
 
-    _rule = (None,)
+    _rule: tuple[Function | None] = (None,)
 
     def defjvp(self, jvp: Function) -> Function:
         """`jvp(primals, tangents)` returns `(value, tangent)`, and must be linear in the tangents."""
@@ -45,7 +45,7 @@ class custom_jvp(_Customisable):
 class custom_vjp(_Customisable):
     """A function with a reverse-mode rule of its own. Forward mode through it is refused."""
 
-    _rule = (None, None)
+    _rule: tuple[Function | None, Function | None] = (None, None)
 
     def defvjp(self, fwd: Function, bwd: Function) -> None:
         """`fwd(*args)` returns `(value, residuals)`; `bwd(residuals, cotangent)` a tuple with an item an argument."""

@@ -27,7 +27,7 @@ class Snapshot:
         self.places += [_items(found) for *_, found in fetches if type(found) is list]
         for each in objects:
             if isinstance(each, np.ndarray | list):
-                self.places.append(_items(each) if type(each) is list else _elements(each))
+                self.places.append(_items(each) if isinstance(each, list) else _elements(each))
             else:
                 self.places += [_attribute(each, name) for name in attributes_of(each)]
         self.values = [place.read() for place in self.places]

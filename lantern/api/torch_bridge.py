@@ -35,7 +35,7 @@ def torch_function(f: Callable[..., Any]) -> Callable[..., Any]:
 
     numeric = (np.ndarray, np.generic, float, int)
 
-    class Bridge(torch.autograd.Function):  # type: ignore[name-defined]
+    class Bridge(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, args: Any, results: list[Any], *tensors: Any) -> Any:
             context.args = args

@@ -77,8 +77,8 @@ class OperatorCalls:
             case ast.Assign([target], value) | ast.AnnAssign(target=target, value=ast.expr() as value):
                 return self.store(target, self.expression(value))
             case ast.Assign():
-                first, value = self.hold(self.expression(node.value), node)
-                return [first, *(each for target in node.targets for each in self.store(target, value))]
+                held, value = self.hold(self.expression(node.value), node)
+                return [held, *(each for target in node.targets for each in self.store(target, value))]
             case ast.AugAssign():
                 return self.update(node)
             case ast.Delete():

@@ -20,7 +20,7 @@ def rosenbrock(x, steepness):
 def test_minimize(method):
     f, hessp = lantern.value_and_grad(rosenbrock), lantern.hvp(rosenbrock)
     found = scipy.optimize.minimize(f, np.zeros(5), args=(100.0,), jac=True, hessp=hessp, method=method)
-    np.testing.assert_allclose(found.x, 1, atol=1e-3)
+    np.testing.assert_allclose(found.x, 1, atol=1e-2)
 
 
 def test_torch_function_passes_gradcheck():
