@@ -8,8 +8,8 @@ import numpy as np
 
 from lantern.errors import CompileError
 from lantern.ir.nodes import ONE
-from lantern.lib.numpy.operands import as_array, result, result_dtype, tensor
-from lantern.lib.numpy.rows import as_rows, checked_axes, common_dtype, flattened, resized, shaped
+from lantern.lib.numpy.operands import as_array, axes_of, result, result_dtype, tensor
+from lantern.lib.numpy.rows import as_rows, common_dtype, flattened, resized, shaped
 from lantern.ops import elementwise as ew
 from lantern.ops.views import shape_of, spread
 from lantern.stage.calls import call
@@ -43,7 +43,7 @@ def _paired_axes(axes: Any) -> tuple[tuple[int, ...], ...]:
 
 @rule
 def _other_sizes(shape: tuple[Any, ...], axes: tuple[int, ...]) -> tuple[Any, ...]:
-    taken = checked_axes(axes, len(shape))
+    taken = axes_of(axes, len(shape))
     return tuple(size for axis, size in enumerate(shape) if axis not in taken)
 
 

@@ -10,6 +10,7 @@ from lantern.ir.nodes import ONE, ZERO
 from lantern.lib.numpy.indexing import get_item
 from lantern.lib.numpy.operands import (
     ARRAYS,
+    array_rule,
     as_array,
     axes_of,
     axis_of,
@@ -177,7 +178,7 @@ def _broadcast_arrays(*args: Any) -> tuple[NDArray, ...]:
     return found
 
 
-@rule
+@array_rule
 def writeable_diagonal(array: NDArray, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> NDArray:
     """The diagonal becomes the last axis."""
     x, shift = array.value, as_int(offset)

@@ -8,7 +8,8 @@ import numpy as np
 
 from lantern.ir.nodes import ONE, ZERO
 from lantern.lib.numpy.indexing import get_item
-from lantern.lib.numpy.rows import checked_axes, checked_axis, common_dtype, flattened, shaped
+from lantern.lib.numpy.operands import axes_of, axis_of
+from lantern.lib.numpy.rows import common_dtype, flattened, shaped
 from lantern.lib.python.arithmetic import as_int
 from lantern.ops import elementwise as ew
 from lantern.ops.views import Walk, Window, dim
@@ -48,7 +49,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
     a = call(np.asarray, a)
     if n < 0 or not a.value.rank:
         throw(ValueError, "diff needs an order that is not negative, and an input that is at least one dimensional")
-    axis = checked_axis(axis, a.value.rank)
+    axis = axis_of(axis, a.value.rank)
     a = call(_bordered, a, axis, prepend, append)
     for _ in natively(range, n):
         change = np.not_equal if a.value.dtype == bool else np.subtract
@@ -93,7 +94,7 @@ def _as_real(x: Any) -> Any:
 @implements(np.gradient)
 def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
     f = call(_as_real, f)
-    axes = checked_axes(axis, f.value.rank)
+    axes = axes_of(axis, f.value.rank)
     spacings = varargs or (1.0,)
     if len(spacings) == 1 and call(np.ndim, spacings[0]) == 0:
         spacings *= len(axes)
@@ -109,7 +110,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.asarray(y)
     if not -y.ndim <= axis < y.ndim:
         raise IndexError("the axis is out of range")
-    along = checked_axis(axis, y.ndim)
+    along = axis_of(axis, y.ndim)
     if x is not None:
         dx = _along(np.diff(x), along, y.ndim) if np.ndim(x) == 1 else np.diff(x, axis=axis)
     return np.sum(dx * (_cut(y, along, 1, None) + _cut(y, along, None, -1)) / 2.0, axis)

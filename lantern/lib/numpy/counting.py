@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.rows import common_dtype, detached, flattened, shaped
+from lantern.lib.numpy.rows import common_dtype, flattened, shaped
 from lantern.lib.numpy.sorting import precedes
+from lantern.lib.slopes import detached
 from lantern.stage.constants import static
 from lantern.stage.rules import compiled, implements, rule
 

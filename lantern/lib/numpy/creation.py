@@ -11,9 +11,10 @@ import numpy as np
 from lantern.ir.nodes import TRUE, Value, constant
 from lantern.ir.types import DTYPES, FLOAT, INT
 from lantern.lib.numpy import operands
-from lantern.lib.numpy.indexing import get_item, part_at
+from lantern.lib.numpy.indexing import get_item
 from lantern.lib.numpy.operands import (
     ARRAYS,
+    array_rule,
     broadcast_into,
     dtype_of,
     is_in_c_order,
@@ -28,7 +29,7 @@ from lantern.lib.python.ranges import count_steps
 from lantern.lib.python.sequences import is_on_heap
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import alloc, new, write
-from lantern.ops.views import iota, shape_of
+from lantern.ops.views import iota, part_at, shape_of
 from lantern.stage import heap
 from lantern.stage.branches import dispatch
 from lantern.stage.calls import call, is_numeric
@@ -36,7 +37,7 @@ from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.iteration import items
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import compiled, implements, method, pure, rule, scalar_only
+from lantern.stage.rules import compiled, implements, method, pure, scalar_only
 from lantern.stage.state import refuse
 from lantern.stage.values import Choice, NDArray, is_number, python_type
 
@@ -225,6 +226,6 @@ def _from_growing_list(members: Any, dtype: Any) -> Any:
     return made
 
 
-@rule
+@array_rule
 def _store_row(made: NDArray, index: Any, member: Any) -> None:
     _store_member(made.value, as_int(index), tensor(member, made.value.dtype))

@@ -12,7 +12,7 @@ import numpy as np
 from lantern.ir.nodes import ONE, ZERO, Value, literal
 from lantern.ir.types import BOOL, INT
 from lantern.lib.numpy.operands import as_array, broadcast_shape, result, result_dtype, stretch, view_of
-from lantern.lib.numpy.products import _multiply
+from lantern.lib.numpy.products import matrix_product
 from lantern.lib.numpy.rows import resized
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import new, read
@@ -96,7 +96,7 @@ def _contract(a: _Term, b: _Term, needed: Collection[Label], sizes: Sizes) -> _T
             return spread(moved, shape, [axis for axis, group in enumerate(groups) if group])
         return resized(moved, shape)
 
-    found = _multiply(matrices(a, rows, inner), matrices(b, inner, columns))
+    found = matrix_product(matrices(a, rows, inner), matrices(b, inner, columns))
     return _Term(resized(found, [sizes[label] for label in labels]), labels)
 
 

@@ -10,17 +10,18 @@ from lantern.ir.nodes import ONE, ZERO
 from lantern.lib.numpy.axes import along
 from lantern.lib.numpy.operands import (
     ARRAYS,
+    array_rule,
     axis_of,
     laid_out_like,
     setting,
     unsupported,
     view_of,
 )
-from lantern.lib.numpy.shapes import flat
+from lantern.lib.numpy.rows import flattened
 from lantern.ops import elementwise as ew
 from lantern.ops.views import Walk, Window, shape_of
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import compiled, implements, method, rule
+from lantern.stage.rules import compiled, implements, method
 from lantern.stage.values import NDArray
 
 
@@ -28,7 +29,7 @@ from lantern.stage.values import NDArray
 @method(ARRAYS, "take")
 @compiled
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
-    source = flat(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
+    source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
     if np.asarray(indices).dtype.kind == "f" and not (isinstance(indices, (list, tuple)) and len(indices) == 0):
         unsupported("`indices` is not made of integers", "convert it with `int` or `astype`")
@@ -60,7 +61,7 @@ def _key_along(arr: Any, indices: Any, axis: Any) -> Any:
 @implements(np.take_along_axis)
 @compiled
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    source = flat(arr) if axis is None else arr
+    source = flattened(arr) if axis is None else arr
     return source[_key_along(source, indices, 0 if axis is None else axis)]
 
 
@@ -80,7 +81,7 @@ def _fill(a: Any, value: Any, /) -> None:
     a[...] = value
 
 
-@rule
+@array_rule
 def _main_diagonal(a: NDArray) -> NDArray:
     sizes = shape_of(a.value)
     if len(sizes) < 2:
@@ -96,7 +97,7 @@ def _main_diagonal(a: NDArray) -> NDArray:
 def _fill_diagonal(a: Any, val: Any) -> None:
     if not isinstance(a, np.ndarray):
         raise AttributeError("only an array has a diagonal to fill")
-    diagonal, values = _main_diagonal(a), flat(np.asarray(val, a.dtype))
+    diagonal, values = _main_diagonal(a), flattened(np.asarray(val, a.dtype))
     if np.ndim(val) == 0:
         diagonal[:] = values
     elif len(values) > 0:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.lib.numpy.axes import writeable_diagonal
 from lantern.lib.numpy.operands import laid_out_like, numbers, operand, result_dtype, setting, sizes_of
-from lantern.lib.numpy.shapes import flat
+from lantern.lib.numpy.rows import flattened
 from lantern.lib.python.arithmetic import as_int
 from lantern.ops.memory import new, read
 from lantern.ops.views import dim, spread
@@ -88,7 +88,7 @@ def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype
 def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[NDArray, ...]:
     if static(indexing, "`indexing`") not in ("xy", "ij"):
         throw(ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
-    lines = [read(flat(x).value) for x in xi]
+    lines = [read(flattened(x).value) for x in xi]
     # The order is its own inverse: it gives each line's axis, and each axis's line.
     order = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
     sizes = [dim(lines[n], axis=0) for n in order]
@@ -134,7 +134,7 @@ def _diag(v: Any, k: Any = 0) -> Any:
     return made
 
 
-implements(np.diagflat)(lambda v, k=0: call(np.diag, flat(v), k))
+implements(np.diagflat)(lambda v, k=0: call(np.diag, flattened(v), k))
 
 
 @implements(np.tri)

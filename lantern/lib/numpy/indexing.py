@@ -31,7 +31,7 @@ from lantern.ops import elementwise as ew
 from lantern.ops.kernels import for_each
 from lantern.ops.memory import alloc, new, read, write
 from lantern.ops.reductions import reduce
-from lantern.ops.views import Walk, Window, dim, shape_of, transpose
+from lantern.ops.views import Walk, Window, dim, part_at, shape_of, transpose
 from lantern.stage.branches import dispatch, over_choices
 from lantern.stage.calls import call, is_numeric
 from lantern.stage.iteration import Sequence as Items
@@ -41,13 +41,6 @@ from lantern.stage.state import refuse
 from lantern.stage.values import NDArray, is_number, number, python_type
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
-
-
-def part_at(x: Value, index: Sequence[Value]) -> Value:
-    """The view that fixes the first axes of an array or tensor. The index has been checked."""
-    rest = range(len(index), x.rank)
-    walks = [Walk(axis, along, ONE) for axis, along in enumerate(rest)]
-    return Window([*index, *[ZERO] * len(rest)], [dim(x, axis=along) for along in rest], walks).of(x)
 
 
 def _load(x: Value, index: Sequence[Value]) -> Value:

@@ -10,6 +10,7 @@ import numpy as np
 from lantern.ir.nodes import ONE, ZERO
 from lantern.lib.numpy.axes import along
 from lantern.lib.numpy.operands import (
+    array_rule,
     as_array,
     axis_of,
     laid_out_like,
@@ -19,7 +20,7 @@ from lantern.lib.numpy.operands import (
     unsupported,
     view_of,
 )
-from lantern.lib.numpy.shapes import flat
+from lantern.lib.numpy.rows import flattened
 from lantern.lib.python.arithmetic import as_int
 from lantern.lib.python.sequences import is_on_heap, members
 from lantern.ops import elementwise as ew
@@ -59,7 +60,7 @@ def _dtype_of_growing_list(arrays: Any) -> Any:
     return dtype
 
 
-@rule
+@array_rule
 def _length_along(part: NDArray, first: NDArray, axis: int) -> Any:
     if part.value.rank != first.value.rank:
         throw(ValueError, "all the input arrays must have same number of dimensions")
@@ -70,7 +71,7 @@ def _length_along(part: NDArray, first: NDArray, axis: int) -> Any:
     return call(np.size, part, axis)
 
 
-@rule
+@array_rule
 def _piece(array: NDArray, axis: int, start: Any, length: Any) -> NDArray:
     """A slice that is known to lie inside the array, and so keeps a constant length."""
     rank, sizes = array.value.rank, shape_of(array.value)
@@ -78,7 +79,7 @@ def _piece(array: NDArray, axis: int, start: Any, length: Any) -> NDArray:
     return view_of(array, Window(starts, sizes, [Walk(each, each, ONE) for each in range(rank)]).of(array.value))
 
 
-@rule
+@array_rule
 def _place(made: NDArray, part: NDArray, axis: int, start: Any) -> NDArray:
     length = _length_along(part, made, axis)
     if not np.can_cast(part.value.dtype, made.value.dtype, "same_kind"):
@@ -95,7 +96,7 @@ def _concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
     wanted = _common_dtype(arrays) if dtype is None else dtype
     if axis is None:
         # Python's numbers adapt to the arrays beside them (NEP 50).
-        parts = [flat(np.asarray(x, wanted) if type(x) is int or type(x) is float else x) for x in arrays]
+        parts = [flattened(np.asarray(x, wanted) if type(x) is int or type(x) is float else x) for x in arrays]
         return np.concatenate(parts, dtype=wanted)
     first = np.asarray(arrays[0])
     if first.ndim == 0:
@@ -189,7 +190,7 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if not isinstance(obj, (int, np.integer)) or isinstance(obj, bool):
         unsupported("`insert` is supported only at one integer position", "join the pieces with `np.concatenate`")
-    source = flat(arr) if axis is None else np.asarray(arr)
+    source = flattened(arr) if axis is None else np.asarray(arr)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
     if not -source.shape[chosen] <= obj <= source.shape[chosen]:
         raise IndexError(f"index {obj} is out of bounds for axis {chosen} with size {source.shape[chosen]}")
@@ -202,7 +203,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 @implements(np.delete)
 @compiled
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    source = flat(arr) if axis is None else np.asarray(arr)
+    source = flattened(arr) if axis is None else np.asarray(arr)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
     size = source.shape[chosen]
     if isinstance(obj, (int, np.integer)) and not isinstance(obj, bool):

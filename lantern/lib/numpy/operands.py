@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,11 @@ from lantern.stage.state import refuse
 from lantern.stage.values import Choice, NDArray, describe, is_number, number, python_type
 
 ARRAYS = (np.ndarray, np.generic)
+
+
+def array_rule(implementation: Callable[..., Any]) -> Callable[..., Any]:
+    """A rule for compiled library code, which knows as `np.ndarray` what the rule itself knows as `NDArray`."""
+    return rule(implementation)
 
 
 @rule
@@ -131,7 +136,7 @@ def is_in_c_order(x: Any) -> bool:
     )
 
 
-@rule
+@array_rule
 def laid_out_like(made: NDArray, *operands: Any) -> NDArray:
     """Notes of a new array that NumPy would lay it out like the `operands`, or in C order if there are none."""
     is_alike = made.value.rank < 2 or all(map(is_in_c_order, operands))

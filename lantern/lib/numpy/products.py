@@ -8,7 +8,6 @@ import numpy as np
 
 from lantern.ir.nodes import FALSE, ONE, ZERO, Value
 from lantern.ir.types import BOOL, INT
-from lantern.lib.numpy.indexing import part_at
 from lantern.lib.numpy.operands import ARRAYS, as_array, broadcast_shape, numbers, result, result_dtype, stretch
 from lantern.lib.numpy.shapes import is_contiguous
 from lantern.lib.numpy.ufuncs import define_operator, deliver
@@ -17,7 +16,7 @@ from lantern.ops.kernels import for_each
 from lantern.ops.memory import alloc, read, write
 from lantern.ops.products import matmul
 from lantern.ops.reductions import total
-from lantern.ops.views import Walk, Window, dim, product, reshape, shape_of, spread, transpose
+from lantern.ops.views import Walk, Window, dim, part_at, product, reshape, shape_of, spread, transpose
 from lantern.stage.calls import call
 from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import implements, method
@@ -37,10 +36,10 @@ def _without_axis(x: Value, dropped: int) -> Value:
     ).of(x)
 
 
-def _multiply(a: Value, b: Value) -> Value:
+def matrix_product(a: Value, b: Value) -> Value:
     """NumPy's `matmul` on tensors of one dtype."""
     if a.dtype == BOOL:
-        return ew.not_equal(_multiply(ew.cast(a, dtype=INT), ew.cast(b, dtype=INT)), 0)
+        return ew.not_equal(matrix_product(ew.cast(a, dtype=INT), ew.cast(b, dtype=INT)), 0)
     inner = dim(a, axis=a.rank - 1)
     complaint = "shapes {} and {} not aligned: a mismatch in the core dimension"
     require_that(
@@ -53,10 +52,10 @@ def _multiply(a: Value, b: Value) -> Value:
     if a.rank == b.rank == 1:
         return total(ew.multiply(a, b))
     if a.rank == 1:
-        found = _multiply(spread(a, [ONE, dim(a, axis=0)], [1]), b)
+        found = matrix_product(spread(a, [ONE, dim(a, axis=0)], [1]), b)
         return _without_axis(found, found.rank - 2)
     if b.rank == 1:
-        found = _multiply(a, spread(b, [dim(b, axis=0), ONE], [0]))
+        found = matrix_product(a, spread(b, [dim(b, axis=0), ONE], [0]))
         return _without_axis(found, found.rank - 1)
     if a.rank == b.rank == 2:
         return matmul(a, b)
@@ -75,7 +74,7 @@ def _matmul(a: Any, b: Any, /, out: Any = None) -> Any:
     first, second = _operands(a, b)
     if not (first.rank and second.rank):
         throw(ValueError, "matmul: Input operand does not have enough dimensions")
-    found = _multiply(first, second)
+    found = matrix_product(first, second)
     _require_shape(found, out)
     return deliver(found, out)
 
@@ -104,10 +103,10 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
     if not (first.rank and second.rank):
         return call(np.multiply, as_array(a), as_array(b), out=out)
     if second.rank <= 2:
-        return _deliver_exactly(_multiply(first, second), out)
+        return _deliver_exactly(matrix_product(first, second), out)
     moved = transpose(second, [second.rank - 2, *range(second.rank - 2), second.rank - 1])
     inner, *columns = shape_of(moved)
-    found = _multiply(first, reshape(moved, inner, product(columns)))
+    found = matrix_product(first, reshape(moved, inner, product(columns)))
     return _deliver_exactly(reshape(found, *shape_of(first)[:-1], *columns), out)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.rows import as_rows, detached, flattened, one_per_row, shaped
+from lantern.lib.numpy.rows import as_rows, flattened, one_per_row, shaped
 from lantern.lib.numpy.sorting import precedes
+from lantern.lib.slopes import detached
 from lantern.stage.constants import static
 from lantern.stage.rules import compiled, implements, rule
 from lantern.stage.state import refuse

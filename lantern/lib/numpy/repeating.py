@@ -10,8 +10,8 @@ import numpy as np
 from lantern.ir.nodes import ONE, Value
 from lantern.lib.numpy.axes import along
 from lantern.lib.numpy.creation import checked_sizes
-from lantern.lib.numpy.operands import ARRAYS, axis_of, laid_out_like, numbers, setting, tensor, unsupported
-from lantern.lib.numpy.shapes import flat
+from lantern.lib.numpy.operands import ARRAYS, array_rule, axis_of, laid_out_like, numbers, setting, tensor, unsupported
+from lantern.lib.numpy.rows import flattened
 from lantern.lib.python.arithmetic import as_int
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import alloc, write
@@ -43,7 +43,7 @@ def _tile(A: Any, reps: Any) -> NDArray:
     return laid_out_like(_copies(tensor(array), counts, side_by_side=False), array)
 
 
-@rule
+@array_rule
 def _repeat_evenly(a: NDArray, count: Any, axis: int) -> NDArray:
     counts = [checked_sizes(count)[0] if each == axis else ONE for each in range(a.value.rank)]
     return _copies(tensor(a), counts, side_by_side=True)
@@ -53,7 +53,7 @@ def _repeat_evenly(a: NDArray, count: Any, axis: int) -> NDArray:
 @method(ARRAYS, "repeat")
 @compiled
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    source = flat(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
+    source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
     if np.asarray(repeats).dtype.kind == "f":
         unsupported("`repeats` is not made of integers", "convert it with `int` or `astype`")
@@ -83,7 +83,7 @@ def _shifts(shift: Any, axis: Any, rank: int) -> tuple[Any, ...]:
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None:
-        return np.roll(flat(a), shift, 0).reshape(a.shape)
+        return np.roll(flattened(a), shift, 0).reshape(a.shape)
     rolled = a
     for chosen, places in _shifts(shift, axis, a.ndim):
         size = a.shape[chosen]

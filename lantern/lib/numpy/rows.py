@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lantern.ir.nodes import ONE, ZERO, Value
-from lantern.lib.numpy.operands import as_array, axes_of, axis_of, operand, result, result_dtype, tensor
-from lantern.ops import elementwise as ew
+from lantern.lib.numpy.operands import as_array, axes_of, operand, result, result_dtype, tensor
 from lantern.ops.memory import new, read
 from lantern.ops.views import product, reshape, shape_of, spread, transpose
 from lantern.stage.constants import static
@@ -72,22 +71,6 @@ def one_per_row(found: Any, a: NDArray, axis: Any, keepdims: Any) -> Any:
 def shaped(found: Any, shape: Any) -> Any:
     """A copy in another shape of the same size, which is a NumPy scalar if there are no axes."""
     return result(resized(read(found.value), [tensor(size) for size in shape]))
-
-
-@rule
-def detached(a: Any) -> Any:
-    """A copy without a derivative, so that moving its elements about costs the backward pass nothing."""
-    return result(ew.stop_gradient(tensor(a)))
-
-
-@rule
-def checked_axis(axis: Any, rank: int) -> int:
-    return axis_of(axis, rank)
-
-
-@rule
-def checked_axes(axis: Any, rank: int) -> tuple[int, ...]:
-    return axes_of(axis, rank)
 
 
 @rule

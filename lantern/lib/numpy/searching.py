@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.operands import ARRAYS
-from lantern.lib.numpy.rows import as_rows, checked_axis, common_dtype, flattened, one_per_row, shaped
+from lantern.lib.numpy.operands import ARRAYS, axis_of
+from lantern.lib.numpy.rows import as_rows, common_dtype, flattened, one_per_row, shaped
 from lantern.lib.numpy.sorting import precedes
 from lantern.stage.rules import compiled, implements, method, pure
 
@@ -19,7 +19,7 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
     """A NaN beats every number."""
     a = np.asarray(a)
     if axis is not None:
-        axis = checked_axis(axis, max(a.ndim, 1))
+        axis = axis_of(axis, max(a.ndim, 1))
     axis = axis if a.ndim else None
     rows = as_rows(a, axis)
     if rows.shape[1] == 0:

@@ -28,7 +28,7 @@ from lantern.ops.views import product, shape_of, stride
 from lantern.stage.branches import branch
 from lantern.stage.calls import call
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import attribute, implements, method, rule
+from lantern.stage.rules import attribute, implements, method
 from lantern.stage.state import refusal, staging
 from lantern.stage.values import NDArray, is_number, number
 
@@ -158,8 +158,9 @@ def _with_other_unit_axes(array: Value, sizes: Sequence[Value]) -> Value | None:
 
 def _cannot_be_a_view(array: Value, sizes: Sequence[Value]) -> bool:
     """NumPy is asked, if everything is known."""
-    known = [*array.shape, *array.layout.strides, *map(literal, sizes)]
-    if None in known:
+    needed = [*array.shape, *array.layout.strides, *map(literal, sizes)]
+    known = [each for each in needed if each is not None]
+    if len(known) < len(needed):
         return False
     stand_in = np.lib.stride_tricks.as_strided(
         np.empty(1, np.uint8), known[: array.rank], known[array.rank : 2 * array.rank]
@@ -212,13 +213,6 @@ def ravel(a: Any) -> NDArray:
 def _flatten(a: Any) -> NDArray:
     value = tensor(a)
     return NDArray(new(views.reshape(value, product(shape_of(value))) if value.rank else views.spread(value, [ONE])))
-
-
-@rule
-def flat(a: Any) -> NDArray:
-    """The elements in C order, for library code that only reads them and so cannot tell a view from a copy."""
-    value = as_array(a).value
-    return NDArray(views.reshape(value, product(shape_of(value)))) if value.layout.contiguous else _flatten(a)
 
 
 @implements(np.ascontiguousarray)

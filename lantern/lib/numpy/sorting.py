@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.operands import ARRAYS
-from lantern.lib.numpy.rows import as_rows, checked_axis, detached, flattened, from_rows
+from lantern.lib.numpy.operands import ARRAYS, axis_of
+from lantern.lib.numpy.rows import as_rows, flattened, from_rows
+from lantern.lib.slopes import detached
 from lantern.stage.constants import static
 from lantern.stage.outputs import natively
 from lantern.stage.rules import compiled, implements, method, rule
@@ -47,7 +48,7 @@ def _merge_runs(keys: Any, places: Any, merged_keys: Any, merged_places: Any, ru
 @compiled
 def order_of_rows(rows: Any) -> Any:
     """A merge sort from the bottom up, back and forth between two buffers."""
-    rows = detached(rows)
+    rows = detached(rows)  # so that moving its elements about costs the backward pass nothing
     count = rows.shape[1]
     order, keys, places = np.empty(rows.shape, np.intp), np.empty((2, count), rows.dtype), np.empty((2, count), np.intp)
     for row in range(len(rows)):
@@ -76,14 +77,14 @@ def _check_kind(kind: Any, stable: Any) -> None:
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = flattened(a) if axis is None else np.asarray(a)
-    axis = 0 if axis is None else checked_axis(axis, a.ndim)
+    axis = 0 if axis is None else axis_of(axis, a.ndim)
     return from_rows(sorted_rows(as_rows(a, axis)), a, axis)
 
 
 @method(np.ndarray, "sort")
 @compiled
 def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a[...] = np.sort(a, checked_axis(axis, a.ndim), kind, stable=stable)
+    a[...] = np.sort(a, axis_of(axis, a.ndim), kind, stable=stable)
 
 
 @implements(np.argsort)
@@ -92,5 +93,5 @@ def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = No
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
-    axis = 0 if axis is None else checked_axis(axis, a.ndim)
+    axis = 0 if axis is None else axis_of(axis, a.ndim)
     return from_rows(order_of_rows(as_rows(a, axis)), a, axis)

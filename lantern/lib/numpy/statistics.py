@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from lantern.ir.nodes import ONE
-from lantern.lib.numpy.operands import ARRAYS, supported, tensor, view_of
+from lantern.lib.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
 from lantern.lib.numpy.reductions import count_along
-from lantern.lib.numpy.rows import checked_axes
 from lantern.ops.views import shape_of, spread
 from lantern.stage.rules import compiled, implements, method, rule
 from lantern.stage.state import refuse
@@ -60,7 +59,7 @@ def _laid_along(weights: NDArray, axes: tuple[int, ...], rank: int) -> NDArray:
 @compiled
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
-    axes = checked_axes(axis, a.ndim)
+    axes = axes_of(axis, a.ndim)
     if weights is None:
         mean = np.mean(a, axes, keepdims=keepdims)
         if mean.size == 0:

@@ -162,10 +162,9 @@ define(np.isinf, _for_floats(lambda x: ew.equal(ew.absolute(x), math.inf), _is_n
 define(np.isfinite, _for_floats(is_finite, lambda x: ew.equal(x, x)))
 define(np.signbit, lambda x: ew.less(ew.copysign(1, x), 0))
 define(np.heaviside, lambda x, middle: ew.select(ew.equal(x, 0), middle, ew.maximum(ew.sign(x), 0)))
-for _ufunc in np.deg2rad, np.radians:
-    define(_ufunc, lambda x: ew.multiply(x, math.pi / 180))
-for _ufunc in np.rad2deg, np.degrees:
-    define(_ufunc, lambda x: ew.multiply(x, 180 / math.pi))
+for _to_radians, _to_degrees in (np.deg2rad, np.rad2deg), (np.radians, np.degrees):
+    define(_to_radians, lambda x: ew.multiply(x, math.pi / 180))
+    define(_to_degrees, lambda x: ew.multiply(x, 180 / math.pi))
 
 
 def _takes(own: Any, other: Any, name: str) -> bool:
@@ -199,7 +198,7 @@ def define_operator(name: str, function: Any) -> None:
         method(np.ndarray, f"__i{name}__")(in_place)
 
 
-_OPERATORS = {
+_OPERATORS: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
     **{"mod": np.remainder, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift},
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},

@@ -22,11 +22,6 @@ DOUBTFUL_PIVOT = 1e-9
 
 
 @rule
-def option(value: Any, name: str) -> Any:
-    return static(value, f"`{name}`")
-
-
-@rule
 def result_dtype(*operands: Any) -> np.dtype:
     return np.dtype(np.float32) if all(dtype_of(operand(x)) == np.float32 for x in operands) else FLOAT
 
@@ -39,7 +34,7 @@ def named(cls: type, *fields: Any) -> Any:
 @rule
 def from_numpy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: Any, **options: Any) -> Any:
     """The float64 arrays of these shapes that a function returns at run time. They have no derivative."""
-    configured = partial(function, **{name: option(value, name) for name, value in options.items()})
+    configured = partial(function, **{name: static(value, f"`{name}`") for name, value in options.items()})
     outputs = tuple(zeros(shape, FLOAT) for shape in shapes)
     if len(outputs) == 1:
         fill_from_python(function.__name__, lambda *given: [configured(*given)], arrays, outputs)

@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.linalg.matrices import option
 from lantern.lib.numpy.linalg.spectra import svdvals
-from lantern.lib.numpy.operands import axis_of
-from lantern.stage.rules import compiled, implements, rule
-
-_axis = rule(lambda axis, rank: axis_of(axis, rank))
+from lantern.lib.numpy.operands import axis_of, setting
+from lantern.stage.rules import compiled, implements
 
 
 @compiled
@@ -62,7 +59,7 @@ def _norm_of_last_axes(x: Any, ord: Any) -> Any:
 @implements(np.linalg.norm)
 @compiled
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    x, axis = _floats(x), option(axis, "axis")
+    x, axis = _floats(x), setting(axis, "`axis`")
     if axis is None and ord is None:
         return _vector_norm(x, keepdims=keepdims)
     axes = tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (int(axis),)
@@ -70,10 +67,10 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
         return _vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise ValueError("Improper number of dimensions to norm.")
-    if _axis(axes[0], x.ndim) == _axis(axes[1], x.ndim):
+    if axis_of(axes[0], x.ndim) == axis_of(axes[1], x.ndim):
         raise ValueError("Duplicate axes given.")
-    found = _norm_of_last_axes(np.moveaxis(x, axes, (-2, -1)), option(ord, "ord"))
-    return np.expand_dims(found, axes) if option(keepdims, "keepdims") else found
+    found = _norm_of_last_axes(np.moveaxis(x, axes, (-2, -1)), setting(ord, "`ord`"))
+    return np.expand_dims(found, axes) if setting(keepdims, "`keepdims`") else found
 
 
 @implements(np.linalg.matrix_norm)

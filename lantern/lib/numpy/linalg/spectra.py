@@ -16,12 +16,12 @@ from lantern.lib.numpy.linalg.matrices import (
     heights,
     matrices,
     named,
-    option,
     result_dtype,
     square_matrices,
     symmetric,
 )
 from lantern.lib.numpy.linalg.triangular import completed
+from lantern.lib.numpy.operands import setting
 from lantern.lib.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.stage.rules import compiled, implements
 
@@ -126,10 +126,10 @@ def svdvals(x: Any, /) -> Any:
 @implements(np.linalg.svd)
 @compiled
 def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
-    if not option(compute_uv, "compute_uv"):
+    if not setting(compute_uv, "`compute_uv`"):
         return svdvals(a)
     dtype, a = result_dtype(a), matrices(a)
-    u, s, vh = _plain_svd(a, option(full_matrices, "full_matrices"))
+    u, s, vh = _plain_svd(a, setting(full_matrices, "`full_matrices`"))
     if derivative_order():
         k = s.shape[-1]
         left, s, right = _refined_svd(a, u[..., :k], s, vh.mT[..., :k])

@@ -13,13 +13,13 @@ from lantern.lib.numpy.linalg.matrices import (
     from_numpy,
     matrices,
     named,
-    option,
     result_dtype,
     square_matrices,
     symmetric,
     upper_half,
 )
 from lantern.lib.numpy.linalg.systems import plain_inverse
+from lantern.lib.numpy.operands import setting
 from lantern.lib.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.stage.rules import compiled, implements, rule
 from lantern.stage.state import refuse
@@ -47,7 +47,7 @@ def _factor(a: Any, root: Any, is_done: Any) -> None:
 @compiled
 def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
-    a = a.mT if option(upper, "upper") else a
+    a = a.mT if setting(upper, "`upper`") else a
     fixed, found, is_done = detached(a), np.zeros(a.shape), np.zeros((*a.shape[:-2], 1), bool)
     if a.shape[-1] <= LARGEST_COMPILED:
         for_each_matrix(_factor, fixed, found, is_done)
@@ -101,7 +101,7 @@ def _refined_qr(a: Any, found_q: Any, found_r: Any) -> Any:
 @compiled
 def _qr(a: Any, mode: Any = "reduced") -> Any:
     """The signs hang on the rounding of elements that should be zero, so the factors are always LAPACK's."""
-    if option(mode, "mode") in ("raw", "f", "full", "e", "economic"):
+    if setting(mode, "`mode`") in ("raw", "f", "full", "e", "economic"):
         _refuse_mode(mode)
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"Unrecognized mode '{mode}'")
