@@ -17,6 +17,11 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the first program's seed; the others count up from it")
     parser.add_argument("--count", type=int, default=100, help="the number of programs")
+    parser.add_argument(
+        "--composed",
+        action="store_true",
+        help="check orders 1 to 3, forward against reverse mode, and checkpointed against plain",
+    )
     parser.add_argument("--show", action="store_true", help="print each program")
     parser.add_argument(
         "--shrink", type=int, default=0, metavar="ATTEMPTS", help="cut down the first failure or refusal of each kind"
@@ -27,7 +32,7 @@ def main():
     start = time.perf_counter()
     statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for seed in range(options.seed, options.seed + options.count):
-        source = generate(seed)
+        source = generate(seed, options.composed)
         if options.show:
             print(source)
         verdict = check_source(source)

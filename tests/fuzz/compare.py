@@ -4,6 +4,7 @@ A disagreement is excused only on evidence from the reference alone, and each ex
 """
 
 import copy
+import random
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tests.oracle import assert_same, float_leaves, nudged
 
 STEP = 1e-6
 TOLERANCE = 1e-5
+MOST_ELEMENTS = 60
 
 
 class Disagreement(Exception):
@@ -99,7 +101,9 @@ def require_same(got, want, where):
 
 
 def elements(arguments):
-    return [(path, index) for path, leaf in float_leaves(arguments) for index in np.ndindex(np.shape(leaf))]
+    """All of them, or a fixed sample where they are many."""
+    every = [(path, index) for path, leaf in float_leaves(arguments) for index in np.ndindex(np.shape(leaf))]
+    return every if len(every) <= MOST_ELEMENTS else random.Random(0).sample(every, MOST_ELEMENTS)
 
 
 def nudged_copy(arguments, path, index, step):

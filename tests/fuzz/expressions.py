@@ -9,6 +9,8 @@ import dataclasses
 import random
 
 ERROR_RATE = 0.012
+# Enough to fill a buffer that holds a chunk of iterations.
+MANY_TRIPS = 270
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,6 +129,11 @@ def expression(scope, kind, depth=2):
         if scope.chance(ERROR_RATE):
             return expression(scope, "int", 0)
         return fill(scope, ["0", "1", "2", "-1", "-2", *["{$int} % 3"] * 3], 0)
+    if kind == "margin":  # 1 reaches the last element, and 0 goes past it
+        return "0" if scope.chance(8 * ERROR_RATE) else "1"
+    if kind == "trips":
+        runs_once = scope.result[0] == "loss" and not scope.in_loop
+        return str(MANY_TRIPS) if runs_once and scope.chance(0.1) else fill(scope, ["2", "5", "{$int} % 5"], 0)
     if kind.startswith("$"):
         return scope.random.choice(scope.names(kind[1:]))
     callees = [callee for callee in scope.callees if callee.result == kind and can_call(scope, callee)]

@@ -1,13 +1,15 @@
 """Writes a module that holds one random program and its inputs.
 
 The module has `program`, which returns a float and then other values; `CALLS`, a list of argument tuples; and `ORDER`,
-the highest derivative to check.
+the highest derivative to check. At order 3, `MODES` gives the mode of each differentiation, innermost first.
 """
 
+import itertools
 import random
 
 from tests.fuzz.expressions import Callee, Scope, expression, fill
-from tests.fuzz.statements import block, call_statement, declare, declare_read_only, indented, returning
+from tests.fuzz.kernels import MATRIX_PRODUCTS
+from tests.fuzz.statements import block, call_statement, declare, declare_read_only, indented, kernel, returning
 
 PRELUDE = """\
 from __future__ import annotations
@@ -33,13 +35,17 @@ class Tree:
 # Every function has these, so that any expression can be written in it.
 BASIC_KINDS = ("number", "vector", "int")
 CONTAINER_KINDS = ("numbers", "vectors", "pair", "table", "box", "tree")
+# The vectors' length in each call: tiny or past a SIMD register, and constant or not. A new length compiles again.
+LENGTHS = [(3, 3, 3), (18, 18), (4, 3, 5, 4), (9, 21, 18)]
+# The opposite modes run with checkpoints, which need a reverse mode to have any effect.
+MODES = [each for each in itertools.product(("forward", "reverse"), repeat=3) if "forward" in each]
 
 
-def generate(seed):
+def generate(seed, composed=False):
     rng = random.Random(seed)
-    order = rng.choices([0, 1, 2], [25, 57, 18])[0]
-    kinds = [*BASIC_KINDS, "vector"] + ["matrix"] * (rng.random() < 0.3)
-    if order < 2:
+    order = 3 if composed else rng.choices([0, 1, 2], [25, 57, 18])[0]
+    kinds = [*BASIC_KINDS, "vector"] + ["matrix"] * (rng.random() < 0.45)
+    if order < 2 or (composed and rng.random() < 0.3):
         kinds += rng.sample(CONTAINER_KINDS[:-1], rng.choice([0, 0, 1, 1, 2])) + ["tree"] * (rng.random() < 0.2)
     writers = rng.choices([plain_helper, recursive_helper], k=rng.choice([0, 0, 1, 1, 2]))
     callees, definitions = [], []
@@ -47,11 +53,15 @@ def generate(seed):
         result = rng.choice(["number", "number", "vector"])
         scope = Scope(rng, {}, list(callees), (result,))
         extra = rng.choice([(), (), ("vector",), (rng.choice(CONTAINER_KINDS[:-1]),)])
+        extra += ("matrix",) * ("matrix" in kinds and rng.random() < 0.7)
         callee, lines = write(scope, f"helper{number}", (*BASIC_KINDS, *extra))
         callees.append(callee)
         definitions.append(lines)
     definitions.append(main_function(rng, kinds, callees))
-    calls = [arguments(rng, kinds, length, may_alias=order == 0) for length in rng.choice([(3, 3, 3), (4, 3, 5, 4)])]
+    (lengths,) = rng.choices(LENGTHS, [60, 28, 6, 6] if composed else [35, 20, 30, 15])
+    calls = [arguments(rng, kinds, length, may_alias=order == 0) for length in lengths]
+    if composed:
+        definitions.append([f"MODES = {rng.choice(MODES)}"])
     definitions.append([f"ORDER = {order}", "CALLS = [", *indented(f"{each}," for each in calls), "]"])
     return "\n\n".join([PRELUDE, *("\n".join(lines) + "\n" for lines in definitions)])
 
@@ -96,6 +106,8 @@ def tree_helper(scope, name, kinds):
 
 def recursion(scope, name, kinds, base_case, smaller_problems):
     lines = [f"if {base_case}:", f"    {returning(scope)}", *block(scope, scope.random.randint(0, 2))]
+    if "matrix" in kinds:
+        lines += kernel(scope, MATRIX_PRODUCTS)
     for smaller in smaller_problems:
         rest = ", ".join(expression(scope, kind, scope.random.randint(0, 1)) for kind in kinds)
         if scope.chance(0.2):

@@ -2,11 +2,9 @@
 
 import collections
 import dataclasses
-import importlib.util
 import multiprocessing
 import re
 import signal
-import sys
 import tempfile
 import traceback
 from pathlib import Path
@@ -14,6 +12,8 @@ from pathlib import Path
 import lantern
 from lantern.backends import pipeline
 from tests.fuzz.compare import Disagreement, check_module, outcome
+from tests.fuzz.composed import check_composed
+from tests.fuzz.modules import import_file
 
 SECONDS_A_PROGRAM = 180
 SECONDS_IN_CPYTHON = 2
@@ -59,7 +59,7 @@ def verdict_on(path):
         return Verdict("invalid", repr(error))
     counts = collections.Counter()
     try:
-        check_module(module, counts)
+        (check_composed if module.ORDER == 3 else check_module)(module, counts)
     except lantern.CompileError as error:
         return Verdict("refused", kind_of(error.args[0]), str(error), counts)
     except Disagreement as disagreement:
@@ -81,9 +81,7 @@ def load(path):
     def give_up(*_):
         raise NeverEnds
 
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = import_file(path)
     signal.signal(signal.SIGVTALRM, give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_IN_CPYTHON)
     for arguments in module.CALLS:

@@ -1,8 +1,13 @@
 """Random statements, as lists of lines."""
 
+import re
+
 from tests.fuzz.expressions import ERROR_RATE, PLACES, Callee, call, can_call, expression, fill, usable
+from tests.fuzz.kernels import FAMILIES
 
 LONGEST_LIST = 6
+KERNEL_RATE = 0.25
+CAPITAL = re.compile(r"(?<![\w.])[A-Z]\b")
 PREFIXES = {
     "number": "x",
     "int": "k",
@@ -15,6 +20,7 @@ PREFIXES = {
     "table": "table",
     "box": "box",
     "tree": "tree",
+    "private": "t",
 }
 COMMON_KINDS = [*["number"] * 5, *["vector"] * 4, "int", "numbers", "vectors", "pair", "table", "box"]
 WRITES = [
@@ -75,7 +81,10 @@ def block(scope, size):
     """About `size` simple statements, some of them nested."""
     lines = []
     while size > 0:
-        if size >= 2 and scope.chance(0.4):
+        if scope.chance(KERNEL_RATE):
+            share = 2
+            lines += kernel(scope, scope.random.choice(FAMILIES))
+        elif size >= 2 and scope.chance(0.4):
             share = scope.random.randint(2, min(size, 6))
             compound = scope.random.choice([branch, branch, for_loop, for_loop, while_loop, closure])
             lines += compound(scope, share - 1)
@@ -84,6 +93,28 @@ def block(scope, size):
             lines += simple_statement(scope)
         size -= share
     return lines
+
+
+def kernel(scope, templates):
+    """One of a family of `kernels`."""
+    template = scope.random.choice(templates)
+    letters = dict.fromkeys(CAPITAL.findall("\n".join(template)))
+    names = {letter: variable_to_assign(scope, "vector") for letter in "UV"}
+    lines = []
+    if "M" in letters:
+        if not scope.names("matrix"):
+            lines.append(f"{declare(scope, 'matrix')} = np.sin(np.outer({names['U']}, {names['V']}) + 0.5)")
+        names["M"] = variable_to_assign(scope, "matrix")
+    names |= {letter: declare_read_only(scope, "private") for letter in letters if letter not in "UVMX"}
+    for line in template:
+        indent = line.removesuffix(line.lstrip())
+        if line.strip() != "...":
+            lines.append(fill(scope, [line], 0))
+        elif scope.chance(0.4):
+            lines += [indent + each for each in simple_statement(scope.inner(in_loop=scope.in_loop or bool(indent)))]
+    if "X" in letters:
+        names["X"] = declare(scope, "number")
+    return [CAPITAL.sub(lambda letter: names[letter[0]], line) for line in lines]
 
 
 def simple_statement(scope):
