@@ -149,6 +149,7 @@ def converted_by_writes(ints, u8, mask, s, x):
     u8[:2] = [1, 255]
     u8[2:] = ints[2:]
     mask[0], mask[1] = s, 0
+    u8[0], u8[[1]] = ints[0] + 300, ints[0] - 300
 
 
 def accumulated_at(x, y, A, index, v, s, counts):
@@ -202,14 +203,22 @@ ELEMENTWISE = [
     raises(lambda A, v: np.add(A, 1, out=v)),
     raises(lambda frozen: np.add(frozen, 1, out=frozen)),
     refused(lambda i8: np.exp(i8)),
+    lambda A, B, v, x: (np.log(x, out=np.zeros_like(x), where=x > 0), np.divide(A, v, out=B, where=v > 0)),
+    raises(lambda x, ints: np.exp(x, out=x, where=ints)),
+    raises(lambda x, A: np.exp(x, out=x, where=A.T > 0)),
+    raises(lambda x: np.exp(x, x, out=x)),
+    raises(lambda x: np.exp(x, out=(x, x))),
+    raises(lambda x: np.exp(x, (x,))),
+    raises(lambda x: np.where(x > 0, x)),
     refused(lambda x, mask: np.exp(x, where=mask)),
+    refused(lambda ints, mask: np.power(2, ints, out=ints, where=mask)),
 ]
 
 OPERATORS = [
     *each(as_operator, operator, "add sub mul truediv floordiv mod pow lt le gt ge eq ne"),
     lambda ints, counts, mask: (ints << counts, 256 >> counts, ints & 6, 1 | mask, mask ^ True, ~ints, ~mask),
     lambda x, p: (-x, +x, abs(x), -x[0], x**2, p**0.5, x**-1, x**3, 2**x, *divmod(x, p)),
-    value_only(lambda edges, mask, i8: (edges**0.5, edges**0, edges**-1, edges**2, i8**3)),
+    value_only(lambda edges, mask, i8: (edges**0.5, edges**0, edges**-1, edges**2, i8**3, mask**2, mask**3)),
     lambda x, s: x * DeferredScale(s),
     lambda counts, x: (counts[0] * [1.0], [1.0] * counts[0], bool(x[:1]), bool(x[0]), len(x), x[0] == None),  # noqa: E711
     updated_floats,
@@ -251,6 +260,10 @@ CREATION = [
     lambda x, n: np.array([x[k] if k > 5 else k for k in range(n)]),
     lambda A, ints: (np.array(A), np.asarray(A), np.asanyarray(A, float), np.asarray(ints, float), np.copy(A)),
     lambda A, strided: (A.copy(), strided.copy(), A.astype(float), np.astype(A, float, copy=False), A[0, 0].copy()),
+    value_only(lambda f32, s: (f32.astype(None), np.asarray(f32, None), np.full(2, 300 + s, np.int8))),
+    value_only(lambda f32: np.arange(f32[0], 5)),
+    raises(lambda s: np.array([s], copy=False)),
+    raises(lambda ints: np.array([ints[0] + 300], np.int8)),
     raises(lambda n: np.zeros(-n)),
     raises(lambda s: np.zeros(s)),
     raises(lambda x, v: np.array([x, v])),
@@ -282,12 +295,14 @@ INDEXING = [
     lambda A, k: (A[k], A[-1, k], A[k][0], A[:, k], A[np.int8(1)], A[..., 0, 0], A[()]),
     lambda A, k: (A[1:], A[::-1, ::2], A[-k:, :k], A[k:99], A[3:1], A[-99::k], A[99:0:-k]),
     lambda T, zero_d: (T[None, ..., None, 1], T[0, ..., ::-1], zero_d[()], zero_d[...], zero_d[None]),
-    lambda fortran, strided, frozen, index: (fortran[1:, 1], strided[::-1], frozen[0], strided[index], frozen[index]),
+    lambda fortran, strided, frozen, index: (fortran[1:, 1], strided[::-1], strided[index], frozen[index]),
+    value_only(lambda frozen: frozen[0]),  # a gradient works on a copy of an argument that overlaps itself
     lambda x, A, index: (x[index], x[[0, -1]], x[index[:, None]], A[index, 1], A[:, [0, 0]], x[[]], x[range(2)]),
     lambda T, index: (T[:, index, [1]], T[0, :, [0, 2]], T[[0], 1:, [[0], [1]]], T[[0], ..., None, 1]),
     lambda x, A, place, u8: (x[place], A[place], A[:, place], x[u8 % 4]),
     lambda x, A, T, mask: (x[mask], A[A > 0], A[mask], A[mask, 1], T[:, A > 0], x[x > 9]),
     lambda x: x[:3][[True, False, True]],
+    lambda A, x: (x[[n for n in range(len(x)) if x[n] > 0]], A[[n for n in range(len(x)) if x[n] > 9], 0]),
     lambda A, mask: (*np.nonzero(A > 0), *mask.nonzero()),
     lambda A, x: sum(row * each for row, each in zip(A, x, strict=True)),
     written_by_slices,
@@ -309,6 +324,7 @@ INDEXING = [
     raises(lambda x, v: assign(x, slice(None), v)),
     raises(lambda x, v: assign(x, 0, v)),
     raises(lambda x, v: assign(x, [0, 1], v)),
+    raises(lambda x: assign(x, x == x, x[None])),
     raises(lambda frozen: assign(frozen, 0, 0)),
     raises(lambda u8, n: assign(u8, 0, -n)),
     raises(lambda u8, n: assign(u8, slice(2), [1, -n])),

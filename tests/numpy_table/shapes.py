@@ -207,6 +207,9 @@ REPEATING = [
     raises(lambda x: np.pad(x, 1.0)),
     raises(lambda x: np.pad(x, ((1, 1), (1, 1)))),
     raises(lambda empty: np.pad(empty, 1, "edge")),
+    refused(lambda x: np.pad([x for _ in x[x > 0]], 1)),
+    refused(lambda x: np.tile([x for _ in x[x > 0]], 2)),
+    refused(lambda x: np.pad(x, 1, constant_values=None)),
     refused(lambda x: np.pad(x, 1, "median")),
     refused(lambda x: np.pad(x, 1, "reflect", reflect_type="odd")),
 ]

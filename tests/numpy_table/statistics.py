@@ -20,6 +20,24 @@ def sort_in_place(A, x):
     return A * 2
 
 
+def into_outputs(A, B, S, x, y, v, ints, zero_d):
+    np.cumsum(x, out=x)
+    np.prod(A, 0, None, v)
+    np.maximum.reduce(A, 1, out=(y,))
+    np.multiply.accumulate(A, out=B)
+    np.outer(x, y, S)
+    return A.std(out=zero_d), A.argmax(1, ints), B, S, v
+
+
+def rows_of(A, n):
+    """Staging cannot tell that there is a row, so the array has one axis or two."""
+    return np.array([A[row] * row for row in range(1, n)])
+
+
+def given_rows_that_may_be_none(f):
+    return lambda A, x: f([A[0] for _ in x[x > 0]])
+
+
 ROWS = [
     lambda A, s: (np.prod(A), A.prod(-1, keepdims=True), np.prod(A.T, 0, initial=s)),
     lambda zeros_in: (np.prod(zeros_in, 1), np.cumprod(zeros_in, 1), zeros_in.cumprod()),
@@ -46,6 +64,8 @@ ROWS = [
     raises(lambda A: np.cumsum(A, 2)),
     raises(lambda A: np.sum(A, [0])),
     lambda A, v: np.sum(A, 0, out=v),
+    into_outputs,
+    raises(lambda x, v: np.cumsum(x, out=v)),
     raises(lambda A, B: np.max(A, 0, out=B)),
     refused(lambda f32, zero_d: np.sum(f32, out=zero_d)),
     raises(lambda s: np.add.accumulate(s)),
@@ -68,6 +88,8 @@ ROWS = [
     lambda A, x, y: (np.cov(A, rowvar=False), np.cov(x, y, bias=True), np.cov(x, ddof=2)),
     lambda A, x, f32: (np.corrcoef(A), np.corrcoef(x, f32), np.corrcoef(x)),
     raises(lambda T: np.cov(T)),
+    lambda A, n: (np.var(rows_of(A, n), 0), rows_of(A, n).argmax(1), np.average(a=rows_of(A, n), axis=-1)),
+    *(refused(given_rows_that_may_be_none(f)) for f in (np.sort, np.diff, np.gradient, np.ascontiguousarray)),
     # Quantiles
     lambda long, T: (np.median(long), np.median(T, (0, -1), keepdims=True)),
     value_only(lambda holes, empty, i8: (np.median(holes, 1), np.median(empty), np.median(i8))),

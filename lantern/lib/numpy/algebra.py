@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.errors import CompileError
 from lantern.ir.nodes import ONE
-from lantern.lib.numpy.operands import as_array, axes_of, result, result_dtype, tensor
+from lantern.lib.numpy.operands import as_array, axes_of, on_arrays, result, result_dtype, tensor
 from lantern.lib.numpy.rows import as_rows, common_dtype, flattened, resized, shaped
 from lantern.ops import elementwise as ew
 from lantern.ops.views import shape_of, spread
@@ -22,13 +22,13 @@ from lantern.stage.values import NDArray, is_number
 
 
 @implements(np.outer)
-@compiled
-def _outer(a: Any, b: Any) -> Any:
-    return flattened(a)[:, None] * flattened(b)
+@on_arrays
+def _outer(a: Any, b: Any, out: Any = None) -> Any:
+    return np.multiply(flattened(a)[:, None], flattened(b), out=out)
 
 
 @implements(np.vdot)
-@compiled
+@on_arrays
 def _vdot(a: Any, b: Any, /) -> Any:
     return flattened(a) @ flattened(b)
 
@@ -56,21 +56,21 @@ def _contracted(a: Any, b: Any, first: Any, second: Any) -> Any:
 
 
 @implements(np.tensordot)
-@compiled
+@on_arrays
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     first, second = _paired_axes(axes)
     return np.asarray(_contracted(np.asarray(a), np.asarray(b), first, second))
 
 
 @implements(np.inner)
-@compiled
+@on_arrays
 def _inner(a: Any, b: Any, /) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     return _contracted(a, b, (-1,), (-1,)) if a.ndim and b.ndim else a * b
 
 
 @implements(np.vecdot)
-@compiled
+@on_arrays
 def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     if np.ndim(x1) == 0 or np.ndim(x2) == 0:
         raise ValueError("vecdot: Input operand does not have enough dimensions")
@@ -114,7 +114,7 @@ def _components(vectors: Any, axis: Any) -> Any:
 
 
 @implements(np.cross)
-@compiled
+@on_arrays
 def _cross(a: Any, b: Any, *, axis: Any = None) -> Any:
     a, b, axis = np.asarray(a), np.asarray(b), -1 if axis is None else axis
     if a.ndim == 0 or b.ndim == 0:

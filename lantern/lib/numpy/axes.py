@@ -17,6 +17,7 @@ from lantern.lib.numpy.operands import (
     broadcast_shape,
     is_numpy_scalar,
     numbers,
+    on_arrays,
     setting,
     sizes_of,
     stretch,
@@ -31,7 +32,7 @@ from lantern.stage.calls import is_numeric
 from lantern.stage.constants import try_to_make_static
 from lantern.stage.iteration import items
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import attribute, compiled, implements, method, rule
+from lantern.stage.rules import attribute, implements, method, rule
 from lantern.stage.state import refusal, staging
 from lantern.stage.values import NDArray, number
 
@@ -146,7 +147,7 @@ _define_flip(np.fliplr, 1)
 
 
 @implements(np.rot90)
-@compiled
+@on_arrays
 def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     m = np.asarray(m)
     first, second = setting(tuple(axes), "`axes`")
@@ -204,6 +205,6 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> NDArra
 
 @implements(np.trace)
 @method(np.ndarray, "trace")
-@compiled
-def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
-    return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+@on_arrays
+def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.ir.nodes import ONE, ZERO
 from lantern.lib.numpy.indexing import get_item
-from lantern.lib.numpy.operands import axes_of, axis_of
+from lantern.lib.numpy.operands import as_array, axes_of, axis_of, on_arrays
 from lantern.lib.numpy.rows import common_dtype, flattened, shaped
 from lantern.lib.python.arithmetic import as_int
 from lantern.ops import elementwise as ew
@@ -38,15 +38,15 @@ def _border(values: Any, a: Any, axis: int) -> Any:
 
 @compiled
 def _bordered(a: Any, axis: int, before: Any, after: Any) -> Any:
-    a = a if before is None else np.concatenate((_border(before, a, axis), a), axis)
-    return a if after is None else np.concatenate((a, _border(after, a, axis)), axis)
+    a = a if before is ... else np.concatenate((_border(before, a, axis), a), axis)
+    return a if after is ... else np.concatenate((a, _border(after, a, axis)), axis)
 
 
 @implements(np.diff)
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ..., append: Any = ...) -> Any:
     if static(n, "the order of a difference") == 0:
         return a
-    a = call(np.asarray, a)
+    a = as_array(a)
     if n < 0 or not a.value.rank:
         throw(ValueError, "diff needs an order that is not negative, and an input that is at least one dimensional")
     axis = axis_of(axis, a.value.rank)
@@ -93,7 +93,7 @@ def _as_real(x: Any) -> Any:
 
 @implements(np.gradient)
 def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
-    f = call(_as_real, f)
+    f = call(_as_real, as_array(f))
     axes = axes_of(axis, f.value.rank)
     spacings = varargs or (1.0,)
     if len(spacings) == 1 and call(np.ndim, spacings[0]) == 0:
@@ -105,7 +105,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
 
 
 @implements(np.trapezoid)
-@compiled
+@on_arrays
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.asarray(y)
     if not -y.ndim <= axis < y.ndim:
@@ -138,7 +138,7 @@ def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any
 
 
 @implements(np.interp)
-@compiled
+@on_arrays
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, knots, values = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if knots.ndim != 1 or knots.shape != values.shape:
@@ -191,7 +191,7 @@ def _longer_first(a: Any, v: Any) -> Any:
 
 
 @implements(np.correlate)
-@compiled
+@on_arrays
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
     signal, taps = _longer_first(a, v)
@@ -200,14 +200,14 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 
 
 @implements(np.convolve)
-@compiled
+@on_arrays
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     signal, taps = _longer_first(np.array(a, copy=None, ndmin=1), np.array(v, copy=None, ndmin=1))
     return _slide(signal, taps[::-1], _mode_name(mode))
 
 
 @implements(np.polyval)
-@compiled
+@on_arrays
 def _polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     if len(p) == 0:

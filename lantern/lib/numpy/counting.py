@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.lib.numpy.operands import on_arrays
 from lantern.lib.numpy.rows import common_dtype, flattened, shaped
 from lantern.lib.numpy.sorting import precedes
 from lantern.lib.slopes import detached
@@ -17,7 +18,7 @@ _WHOLE_COUNT = type(np.count_nonzero([]))  # a Python `int` before NumPy 2.3
 
 
 @implements(np.count_nonzero)
-@compiled
+@on_arrays
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
     return _WHOLE_COUNT(count) if axis is None and not keepdims else count
@@ -29,7 +30,7 @@ def _asked_for(flag: Any) -> bool:
 
 
 @implements(np.unique)
-@compiled
+@on_arrays
 def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False) -> Any:
     """Of equal elements, the first has the derivative."""
     ar = np.asarray(ar)
@@ -53,7 +54,7 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
 
 
 @implements(np.isin)
-@compiled
+@on_arrays
 def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
     element, ranked = np.asarray(element), np.sort(test_elements, None)
     sought = flattened(element)
@@ -64,7 +65,7 @@ def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
 
 
 @implements(np.bincount)
-@compiled
+@on_arrays
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     bins = np.asarray(x)
     if bins.ndim != 1:
@@ -108,7 +109,7 @@ def _even_edges(values: Any, count: Any, limits: Any) -> Any:
 
 
 @implements(np.histogram)
-@compiled
+@on_arrays
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     a = np.asarray(a)
     if weights is not None and np.shape(weights) != a.shape:

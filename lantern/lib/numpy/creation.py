@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -15,6 +16,7 @@ from lantern.lib.numpy.indexing import get_item
 from lantern.lib.numpy.operands import (
     ARRAYS,
     array_rule,
+    assigned,
     broadcast_into,
     dtype_of,
     is_in_c_order,
@@ -68,7 +70,10 @@ def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> NDArray:
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> NDArray:
     _in_c_order(order)
-    value = tensor(fill_value, None if dtype is None else supported(dtype))
+    if dtype is not None and python_type(fill_value) is int:
+        value = tensor(fill_value, supported(dtype))
+    else:  # only an `int` has to fit
+        value = tensor(fill_value) if dtype is None else ew.cast(tensor(fill_value), dtype=supported(dtype))
     return NDArray(new(broadcast_into(value, checked_sizes(shape))))
 
 
@@ -101,11 +106,13 @@ def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = 
     first, last, stride = (tensor(x, natural) for x in bounds)
     require_that(ew.not_equal(stride, 0), ZeroDivisionError, "division by zero")
     if natural == INT:
-        count = count_steps(first, last, stride)
-    else:
-        count = ew.maximum(scalar(whole(ew.ceil(ew.divide(ew.subtract(last, first), stride)))), 0)
+        count, following = count_steps(first, last, stride), ew.add(first, stride)
+    else:  # NumPy works in the bounds' own types, which may be narrower than the result's
+        steps = call(np.divide, call(operator.sub, bounds[1], bounds[0]), bounds[2])
+        count = ew.maximum(scalar(whole(ew.ceil(tensor(steps, FLOAT)))), 0)
+        following = tensor(call(operator.add, bounds[0], bounds[2]))
     # NumPy takes the step from the first two elements, after it has converted them.
-    origin, second = ew.cast(first, dtype=wanted), ew.cast(ew.add(first, stride), dtype=wanted)
+    origin, second = ew.cast(first, dtype=wanted), ew.cast(following, dtype=wanted)
     return result(ew.add(origin, ew.multiply(ew.cast(iota(count), dtype=wanted), ew.subtract(second, origin))))
 
 
@@ -114,6 +121,8 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     _in_c_order(order, "CK")
     wanted = None if dtype is None else supported(dtype)
     if not (isinstance(object, NDArray) or is_number(object)):
+        if static(copy, "`copy`") is False:
+            throw(ValueError, "Unable to avoid copy while creating an array as requested.")
         made = from_sequence(object, wanted)
     elif (
         isinstance(object, NDArray)
@@ -143,7 +152,7 @@ method(ARRAYS, "copy")(lambda x, order="C": array(x, order=order) if isinstance(
 def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Any:
     if not isinstance(x, NDArray):
         return result(tensor(x, supported(dtype)))
-    return array(x, dtype, copy=static(copy, "`copy`") or None)
+    return array(x, supported(dtype), copy=static(copy, "`copy`") or None)
 
 
 def _define_scalar_type(kind: type) -> None:
@@ -194,7 +203,8 @@ def _stack_members(members: list[Any], dtype: np.dtype | None) -> NDArray:
     if unsure:
         n = unsure[0]
         return dispatch(members[n], lambda case: _stack_members([*members[:n], case, *members[n + 1 :]], dtype))
-    values = [tensor(x, dtype) for x in members]
+    assert dtype is not None
+    values = [assigned(x, dtype) for x in members]
     made = alloc(constant(len(values)), *(shape_of(values[0]) if values else ()), dtype=dtype, zeroed=False)
     for index, value in enumerate(values):
         _store_member(made, constant(index), value)
@@ -213,8 +223,12 @@ def _store_member(array: Value, index: Value, value: Value) -> None:
 
 @compiled
 def _from_growing_list(members: Any, dtype: Any) -> Any:
-    if not members:
-        return np.zeros(0, dtype)
+    return stacked(members, dtype) if members else np.zeros(0, dtype)
+
+
+@compiled
+def stacked(members: Any, dtype: Any) -> Any:
+    """Like `np.array` for a list that is not empty, so that there is one possible rank."""
     wanted = dtype
     if dtype is None:
         wanted = np.asarray(members[0]).dtype
@@ -228,4 +242,4 @@ def _from_growing_list(members: Any, dtype: Any) -> Any:
 
 @array_rule
 def _store_row(made: NDArray, index: Any, member: Any) -> None:
-    _store_member(made.value, as_int(index), tensor(member, made.value.dtype))
+    _store_member(made.value, as_int(index), assigned(member, made.value.dtype))

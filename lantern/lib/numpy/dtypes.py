@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from lantern.stage.constants import static
 from lantern.stage.outputs import natively
 from lantern.stage.rules import implements, pure
-from lantern.stage.values import NDArray, Number
+from lantern.stage.values import NDArray, Number, python_type
 
 
 def _example(x: Any) -> Any:
@@ -17,6 +18,11 @@ def _example(x: Any) -> Any:
     if isinstance(x, NDArray):
         return np.zeros((1,) * x.value.rank, x.value.dtype)
     return x.kind() if isinstance(x, Number) else static(x, "a dtype")
+
+
+@implements(np.isscalar)
+def _isscalar(element: Any) -> bool:
+    return issubclass(python_type(element), (*np.ScalarType, numbers.Number))
 
 
 def _define(function: Any) -> None:

@@ -13,6 +13,7 @@ from lantern.lib.numpy.operands import (
     array_rule,
     axis_of,
     laid_out_like,
+    on_arrays,
     setting,
     unsupported,
     view_of,
@@ -27,7 +28,7 @@ from lantern.stage.values import NDArray
 
 @implements(np.take)
 @method(ARRAYS, "take")
-@compiled
+@on_arrays
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
@@ -59,14 +60,14 @@ def _key_along(arr: Any, indices: Any, axis: Any) -> Any:
 
 
 @implements(np.take_along_axis)
-@compiled
+@on_arrays
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     source = flattened(arr) if axis is None else arr
     return source[_key_along(source, indices, 0 if axis is None else axis)]
 
 
 @implements(np.put_along_axis)
-@compiled
+@on_arrays
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         unsupported("`put_along_axis` needs an axis", "pass `arr.ravel()` and `axis=0`")
@@ -74,7 +75,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @method(np.ndarray, "fill")
-@compiled
+@on_arrays
 def _fill(a: Any, value: Any, /) -> None:
     if np.ndim(value) != 0:
         raise ValueError("setting an array element with a sequence.")
@@ -93,7 +94,7 @@ def _main_diagonal(a: NDArray) -> NDArray:
 
 
 @implements(np.fill_diagonal)
-@compiled
+@on_arrays
 def _fill_diagonal(a: Any, val: Any) -> None:
     if not isinstance(a, np.ndarray):
         raise AttributeError("only an array has a diagonal to fill")
@@ -105,7 +106,7 @@ def _fill_diagonal(a: Any, val: Any) -> None:
 
 
 @implements(np.copyto)
-@compiled
+@on_arrays
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     if not isinstance(dst, np.ndarray):
         raise TypeError("copyto() argument 1 must be a numpy.ndarray")
@@ -118,12 +119,12 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 
 @method(ARRAYS, "tolist")
-@compiled
+@on_arrays
 def _tolist(a: Any) -> Any:
     return a.item() if a.ndim == 0 else [_tolist(part) for part in a]
 
 
 @method(np.ndarray, "__contains__")
-@compiled
+@on_arrays
 def _contains(a: Any, wanted: Any) -> Any:
     return np.any(a == wanted)

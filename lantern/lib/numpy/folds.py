@@ -24,9 +24,9 @@ from lantern.lib.numpy.operands import (
     supported,
     tensor,
 )
-from lantern.lib.numpy.reductions import count_along, reduction_axes
+from lantern.lib.numpy.reductions import count_along, reduction_axes, stored
 from lantern.lib.numpy.rows import flattened, resized
-from lantern.lib.numpy.ufuncs import COMPUTE, evaluate
+from lantern.lib.numpy.ufuncs import COMPUTE, evaluate, sole_output
 from lantern.ops import elementwise as ew
 from lantern.ops.kernels import for_each
 from lantern.ops.memory import new, read, write
@@ -82,10 +82,7 @@ def _folded(ufunc: np.ufunc, x: Value, axes: Sequence[int], start: Value | None)
     return read(so_far)
 
 
-@method(np.ufunc, "reduce")
-def _reduce(
-    ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, initial: Any = None
-) -> Any:
+def _reduced(ufunc: np.ufunc, array: Any, axis: Any, dtype: Any, keepdims: Any, initial: Any) -> Any:
     _require_supported(ufunc, "reduce")
     a = operand(array)
     axes = reduction_axes(axis, a.value.rank if isinstance(a, NDArray) else 0)
@@ -108,18 +105,34 @@ def _reduce(
     return result(resized(found, [size for n, size in enumerate(shape_of(found)) if keeps or n not in axes]), a)
 
 
+@method(np.ufunc, "reduce")
+def _reduce(
+    ufunc: np.ufunc,
+    /,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+) -> Any:
+    return stored(_reduced(ufunc, array, axis, dtype, keepdims, initial), sole_output(out))
+
+
 @implements(np.prod)
 @method(ARRAYS, "prod")
-def _prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+def _prod(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None
+) -> Any:
     is_shape = type(a) is tuple and a and all(python_type(size) is int for size in a)
     if is_shape and axis is None and dtype is None and keepdims is False and initial is None:
         # As scalar arithmetic, the product of a shape can still become a constant where one is needed.
-        return number(functools.reduce(ew.multiply, [tensor(size, INT) for size in a]), np.int64)
-    return _reduce(np.multiply, a, axis, dtype, keepdims=keepdims, initial=initial)
+        return stored(number(functools.reduce(ew.multiply, [tensor(size, INT) for size in a]), np.int64), out)
+    return _reduce(np.multiply, a, axis, dtype, out, keepdims, initial)
 
 
 @method(np.ufunc, "accumulate")
-def _accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
+def _accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     _require_supported(ufunc, "accumulate")
     a = operand(array)
     wanted = _running_dtype(ufunc.accumulate, a, static(axis, "an axis"), dtype)
@@ -133,16 +146,16 @@ def _accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None
     steps = shape_of(running)
     steps[along] = ew.maximum(ew.subtract(steps[along], 1), 0)
     for_each(steps, extend, independent=False)
-    return NDArray(running, has_numpy_layout=running.rank < 2 or is_in_c_order(a))
+    return stored(NDArray(running, has_numpy_layout=running.rank < 2 or is_in_c_order(a)), sole_output(out))
 
 
 def _define_cumulative(function: Any, ufunc: np.ufunc) -> None:
     @implements(function)
     @method(ARRAYS, function.__name__)
-    def cumulative(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    def cumulative(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
         a = as_array(a)
         a = flattened(a) if axis is None or not a.value.rank else a
-        return _accumulate(ufunc, a, 0 if axis is None else axis_of(axis, a.value.rank), dtype)
+        return _accumulate(ufunc, a, 0 if axis is None else axis_of(axis, a.value.rank), dtype, out)
 
 
 _define_cumulative(np.cumsum, np.add)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.lib.numpy.axes import writeable_diagonal
-from lantern.lib.numpy.operands import laid_out_like, numbers, operand, result_dtype, setting, sizes_of
+from lantern.lib.numpy.operands import laid_out_like, numbers, on_arrays, operand, result_dtype, setting, sizes_of
 from lantern.lib.numpy.rows import flattened
 from lantern.lib.python.arithmetic import as_int
 from lantern.ops.memory import new, read
@@ -37,7 +37,7 @@ def _finish(samples: Any, dtype: Any, axis: Any) -> Any:
 
 
 @implements(np.linspace)
-@compiled
+@on_arrays
 def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -57,7 +57,7 @@ def _linspace(
 
 
 @implements(np.logspace)
-@compiled
+@on_arrays
 def _logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -68,7 +68,7 @@ def _logspace(
 
 
 @implements(np.geomspace)
-@compiled
+@on_arrays
 def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0) -> Any:
     # Unlike `linspace`, it works in float64 unless `dtype` says otherwise.
     real = np.result_type(np.asarray(start), np.asarray(stop), np.dtype(dtype), 0.0)
@@ -101,7 +101,7 @@ def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[NDAr
 
 
 @implements(np.indices)
-@compiled
+@on_arrays
 def _indices(dimensions: Any, dtype: Any = int) -> Any:
     shape = tuple(dimensions)
     made = np.empty((len(shape), *shape), dtype)
@@ -111,7 +111,7 @@ def _indices(dimensions: Any, dtype: Any = int) -> Any:
 
 
 @implements(np.eye)
-@compiled
+@on_arrays
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     made = np.zeros((N, N if M is None else M), dtype)
     writeable_diagonal(made, k)[:] = 1
@@ -122,7 +122,7 @@ implements(np.identity)(lambda n, dtype=None: call(np.eye, n, dtype=dtype))
 
 
 @implements(np.diag)
-@compiled
+@on_arrays
 def _diag(v: Any, k: Any = 0) -> Any:
     v = np.asarray(v)
     if v.ndim == 2:
@@ -138,21 +138,21 @@ implements(np.diagflat)(lambda v, k=0: call(np.diag, flattened(v), k))
 
 
 @implements(np.tri)
-@compiled
+@on_arrays
 def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     rows, columns = np.arange(_count(N)), np.arange(_count(N if M is None else M))
     return (rows[:, None] + _count(k) >= columns).astype(dtype, copy=False)
 
 
 @implements(np.tril)
-@compiled
+@on_arrays
 def _tril(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
     return np.where(_lower_part(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
-@compiled
+@on_arrays
 def _triu(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
     return np.where(_lower_part(m, k - 1), m.dtype.type(0), m)
@@ -166,18 +166,18 @@ def _lower_part(m: Any, k: Any) -> Any:
 
 
 @implements(np.tril_indices)
-@compiled
+@on_arrays
 def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return np.nonzero(np.tri(n, m, k, bool))
 
 
 @implements(np.triu_indices)
-@compiled
+@on_arrays
 def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return np.nonzero(~np.tri(n, m, k - 1, bool))
 
 
 @implements(np.diag_indices)
-@compiled
+@on_arrays
 def _diag_indices(n: Any, ndim: Any = 2) -> Any:
     return (np.arange(n),) * setting(ndim, "`ndim`")

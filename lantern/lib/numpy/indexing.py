@@ -13,9 +13,11 @@ from lantern.ir.types import BOOL, INT
 from lantern.lib.numpy.operands import (
     ARRAYS,
     as_array,
+    assigned,
     broadcast_into,
     broadcast_shape,
     laid_out_like,
+    on_arrays,
     operand,
     require_writeable,
     result,
@@ -26,7 +28,7 @@ from lantern.lib.numpy.operands import (
 from lantern.lib.numpy.ufuncs import COMPUTE, evaluate, every
 from lantern.lib.python.arithmetic import as_int
 from lantern.lib.python.ranges import count_steps, slice_bounds
-from lantern.lib.python.sequences import position
+from lantern.lib.python.sequences import is_on_heap, position
 from lantern.ops import elementwise as ew
 from lantern.ops.kernels import for_each
 from lantern.ops.memory import alloc, new, read, write
@@ -36,7 +38,7 @@ from lantern.stage.branches import dispatch, over_choices
 from lantern.stage.calls import call, is_numeric
 from lantern.stage.iteration import Sequence as Items
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import compiled, implements, method, takes_choices
+from lantern.stage.rules import implements, method, takes_choices
 from lantern.stage.state import refuse
 from lantern.stage.values import NDArray, is_number, number, python_type
 
@@ -77,12 +79,16 @@ class _Selection:
         return transpose(stretched, [self.order.index(axis) for axis in range(len(self.order))])
 
 
+def _list_as_index(converted: NDArray) -> NDArray:
+    """An empty list converts to floats, and yet is a valid index."""
+    return NDArray(new(tensor(converted, INT))) if converted.value.shape == (0,) else converted
+
+
 def _entries(key: Any) -> list[Any]:
     entries = []
-    for entry in key if isinstance(key, tuple) else [key]:
+    for entry in key:
         if issubclass(python_type(entry), list | tuple | range):
-            entry = operand(entry)
-            entry = NDArray(new(tensor(entry, INT))) if entry.value.shape == (0,) else entry
+            entry = _list_as_index(operand(entry))
         kind = (
             entry.value.dtype.kind
             if isinstance(entry, NDArray)
@@ -181,9 +187,11 @@ def _wrapped(index: Value, size: Value, axis: int) -> Value:
 
 
 def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
-    return (
-        over_choices(lambda *entries: action(entries), key) if isinstance(key, tuple) else over_choices(action, [key])
-    )
+    entries = [
+        dispatch(call(np.asarray, entry), _list_as_index) if is_on_heap(entry) else entry
+        for entry in (key if isinstance(key, tuple) else [key])
+    ]
+    return over_choices(lambda *plain: action(plain), entries)
 
 
 @method(ARRAYS, "__getitem__")
@@ -197,7 +205,7 @@ def get_item(x: Any, key: Any) -> Any:
             return number(read(array.value, *found), array.value.dtype.type)
         if isinstance(found, Value):
             # An array with no axes selects as an integer does, but like any index array it makes a copy.
-            is_copy = any(isinstance(entry, NDArray) for entry in (key if isinstance(key, tuple) else [key]))
+            is_copy = any(isinstance(entry, NDArray) for entry in key)
             return laid_out_like(NDArray(new(read(found))), view_of(array, found)) if is_copy else view_of(array, found)
         gathered = alloc(*found.shape, dtype=array.value.dtype, zeroed=False)
         found.visit(lambda at, index: _store(gathered, at, _load(found.array, index)))
@@ -211,13 +219,19 @@ def get_item(x: Any, key: Any) -> Any:
     return _with_plain_key(key, get)
 
 
+def _is_whole_mask(key: Any, rank: int) -> bool:
+    first, *others = _entries(key)
+    return not others and isinstance(first, NDArray) and (first.value.dtype, first.value.rank) == (BOOL, rank)
+
+
 @method(np.ndarray, "__setitem__")
 @takes_choices
 def set_item(array: NDArray, key: Any, value: Any) -> None:
     require_writeable(array)
 
     def put(key: Any, value: Any) -> None:
-        found, given = _select(array.value, key), tensor(value, array.value.dtype)
+        found = _select(array.value, key)
+        given = (tensor if isinstance(found, _Selection) else assigned)(value, array.value.dtype)
         if isinstance(found, list):
             if given.rank:
                 throw(ValueError, "setting an array element with a sequence.")
@@ -227,6 +241,8 @@ def set_item(array: NDArray, key: Any, value: Any) -> None:
             if not (isinstance(value, NDArray) and value.value is found):
                 write(found, broadcast_into(given, shape_of(found)))
         else:
+            if given.rank > 1 and _is_whole_mask(key, array.value.rank):
+                throw(TypeError, "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
             source = found.spread(given)
             found.visit(lambda at, index: _store(found.array, index, _load(source, at)))
 
@@ -276,7 +292,7 @@ def _iterate(x: NDArray) -> Items:
 
 @implements(np.nonzero)
 @method(np.ndarray, "nonzero")
-@compiled
+@on_arrays
 def _nonzero(a: Any) -> Any:
     a = np.asarray(a)
     if a.ndim == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from lantern.ir.nodes import ONE, ZERO
 from lantern.lib.numpy.axes import along
+from lantern.lib.numpy.creation import stacked
 from lantern.lib.numpy.operands import (
     array_rule,
     as_array,
     axis_of,
     laid_out_like,
+    on_arrays,
     operand,
     result_dtype,
     tensor,
@@ -90,7 +93,7 @@ def _place(made: NDArray, part: NDArray, axis: int, start: Any) -> NDArray:
 
 
 @implements(np.concatenate)
-@compiled
+@on_arrays
 def _concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
     _sequence(arrays)
     wanted = _common_dtype(arrays) if dtype is None else dtype
@@ -98,7 +101,7 @@ def _concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
         # Python's numbers adapt to the arrays beside them (NEP 50).
         parts = [flattened(np.asarray(x, wanted) if type(x) is int or type(x) is float else x) for x in arrays]
         return np.concatenate(parts, dtype=wanted)
-    first = np.asarray(arrays[0])
+    first, axis = np.asarray(arrays[0]), operator.index(axis)
     if first.ndim == 0:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     joined, length = axis_of(axis, first.ndim), 0
@@ -112,10 +115,15 @@ def _concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
     return made
 
 
+@array_rule
+def _stacked(arrays: Any) -> Any:
+    return call(stacked, arrays, None) if is_on_heap(arrays) else call(np.array, arrays)
+
+
 @implements(np.stack)
-@compiled
+@on_arrays
 def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    made = np.array(_sequence(arrays))
+    made = _stacked(_sequence(arrays))
     if dtype is not None and not np.can_cast(made.dtype, dtype, "same_kind"):
         raise TypeError("Cannot cast array data according to the rule 'same_kind'")
     if dtype is not None or axis_of(axis, made.ndim) != 0:
@@ -126,26 +134,26 @@ def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
 
 
 @implements(np.hstack)
-@compiled
+@on_arrays
 def _hstack(tup: Any, *, dtype: Any = None) -> Any:
     parts = [np.atleast_1d(x) for x in _sequence(tup)]
     return np.concatenate(parts, 0, dtype=dtype) if parts[0].ndim == 1 else np.concatenate(parts, 1, dtype=dtype)
 
 
 @implements(np.vstack)
-@compiled
+@on_arrays
 def _vstack(tup: Any, *, dtype: Any = None) -> Any:
     return np.concatenate([np.atleast_2d(x) for x in _sequence(tup)], dtype=dtype)
 
 
 @implements(np.dstack)
-@compiled
+@on_arrays
 def _dstack(tup: Any) -> Any:
     return np.concatenate([np.atleast_3d(x) for x in _sequence(tup)], 2)
 
 
 @implements(np.column_stack)
-@compiled
+@on_arrays
 def _column_stack(tup: Any) -> Any:
     return np.concatenate([np.atleast_2d(x).T if np.ndim(x) < 2 else np.asarray(x) for x in _sequence(tup)], 1)
 
@@ -180,13 +188,13 @@ def _block(arrays: Any) -> Any:
 
 
 @implements(np.append)
-@compiled
+@on_arrays
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
 
 
 @implements(np.insert)
-@compiled
+@on_arrays
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if not isinstance(obj, (int, np.integer)) or isinstance(obj, bool):
         unsupported("`insert` is supported only at one integer position", "join the pieces with `np.concatenate`")
@@ -201,7 +209,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 @implements(np.delete)
-@compiled
+@on_arrays
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     source = flattened(arr) if axis is None else np.asarray(arr)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
@@ -231,7 +239,7 @@ def _spliced(source: Any, axis: Any, start: Any, removed: Any, added: Any) -> An
 
 
 @implements(np.array_split)
-@compiled
+@on_arrays
 def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     ary = np.asarray(ary)
     size, chosen = ary.shape[axis], axis_of(axis, ary.ndim)
@@ -250,7 +258,7 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 @implements(np.split)
-@compiled
+@on_arrays
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     if np.ndim(indices_or_sections) == 0 and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
@@ -272,7 +280,7 @@ _define_split(np.dsplit, 2, 3)
 if hasattr(np, "unstack"):  # since NumPy 2.1
 
     @implements(np.unstack)
-    @compiled
+    @on_arrays
     def _unstack(x: Any, /, *, axis: Any = 0) -> Any:
         if x.ndim == 0:
             raise ValueError("Input array must be at least 1-d.")

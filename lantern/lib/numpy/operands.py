@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,17 +15,40 @@ from lantern.lib.python.arithmetic import as_int, whole
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import new, read
 from lantern.ops.views import Walk, Window, shape_of
-from lantern.stage.branches import speculate
+from lantern.stage.branches import over_choices, speculate
 from lantern.stage.calls import call, is_numeric
 from lantern.stage.constants import static
 from lantern.stage.forms import scalar
 from lantern.stage.iteration import items
 from lantern.stage.outputs import natively, require_that
-from lantern.stage.rules import rule
+from lantern.stage.rules import compiled, rule, takes_choices
 from lantern.stage.state import refuse
 from lantern.stage.values import Choice, NDArray, describe, is_number, number, python_type
 
 ARRAYS = (np.ndarray, np.generic)
+
+
+def on_arrays(implementation: Callable[..., Any]) -> Callable[..., Any]:
+    """`compiled`, and staged once for each dtype and rank that an argument may have, so that both are constants.
+
+    An array made from a list that may be empty has two possible ranks.
+    """
+    compiled(implementation)
+
+    @takes_choices
+    @functools.wraps(implementation, updated=())
+    def staged(*arguments: Any, **keywords: Any) -> Any:
+        given, count = [*arguments, *keywords.values()], len(arguments)
+        unsure = [n for n, x in enumerate(given) if isinstance(x, Choice) and not is_numeric(x)]
+
+        def apply(*cases: Any) -> Any:
+            chosen = dict(zip(unsure, cases, strict=True))
+            values = [chosen.get(n, x) for n, x in enumerate(given)]
+            return call(implementation, *values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+        return over_choices(apply, [given[n] for n in unsure])
+
+    return staged
 
 
 def array_rule(implementation: Callable[..., Any]) -> Callable[..., Any]:
@@ -107,6 +131,14 @@ def tensor(x: Any, dtype: np.dtype | None = None) -> Value:
     return value if dtype is None else ew.cast(value, dtype=dtype)
 
 
+def assigned(x: Any, dtype: np.dtype) -> Value:
+    """`tensor`, for an item of a list or what a basic index is given: NumPy's scalars too must fit a signed dtype."""
+    if isinstance(x, Choice) and is_numeric(x):
+        return scalar(speculate(x, lambda case: number(assigned(case, dtype), dtype.type)))
+    is_checked = dtype.kind == "i" and is_numpy_scalar(x) and not np.can_cast(dtype_of(x), dtype)
+    return tensor(call(int, x) if is_checked else x, dtype)
+
+
 def as_array(x: Any) -> NDArray:
     """Like `np.asarray`."""
     x = operand(x)
@@ -162,13 +194,22 @@ def sizes_of(shape: Any) -> list[Value]:
 
 
 @rule
+def known_rank(rank: Any) -> int:
+    if not isinstance(rank, int):
+        problem = "the number of axes of this operand depends on whether a list is empty, or on its items at run time"
+        refuse(problem, "convert it with `np.array(items)` first")
+    return rank
+
+
+@rule
 def axis_of(axis: Any, rank: int) -> int:
-    return natively(np.lib.array_utils.normalize_axis_index, static(axis, "an axis"), rank)
+    return natively(np.lib.array_utils.normalize_axis_index, static(axis, "an axis"), known_rank(rank))
 
 
 @rule
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     """`None` means all of them."""
+    rank = known_rank(rank)
     if axis is None:
         return tuple(range(rank))
     axis = tuple(items(axis)) if python_type(axis) is list else axis

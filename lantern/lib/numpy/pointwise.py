@@ -14,12 +14,13 @@ from lantern.lib.numpy.operands import (
     broadcast,
     dtype_of,
     is_array_like,
+    on_arrays,
     operand,
     result,
     result_dtype,
     tensor,
 )
-from lantern.lib.numpy.ufuncs import deliver
+from lantern.lib.numpy.ufuncs import deliver, sole_output
 from lantern.ops import elementwise as ew
 from lantern.stage.branches import over_choices
 from lantern.stage.calls import call
@@ -59,7 +60,7 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
     )
     for is_upper, limit in zip(bounds, limits, strict=True):
         found = (ew.minimum if is_upper else ew.maximum)(found, limit)
-    return deliver(found, out, a, *bounds.values())
+    return deliver(found, sole_output(out), a, *bounds.values(), ufunc=np.maximum)
 
 
 @implements(np.clip)
@@ -112,7 +113,7 @@ method(ARRAYS, "__rdivmod__")(lambda b, a: _divmod(a, b) if is_array_like(a) els
 
 
 @implements(np.sinc)
-@compiled
+@on_arrays
 def _sinc(x: Any) -> Any:
     angle = np.pi * np.asarray(x)
     # Near zero the terms of the quotient's derivative cancel, so the series takes over.
@@ -122,7 +123,7 @@ def _sinc(x: Any) -> Any:
 
 
 @implements(np.nan_to_num)
-@compiled
+@on_arrays
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.asarray(x)
     found = np.array(x)
@@ -135,7 +136,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 @implements(np.isclose)
-@compiled
+@on_arrays
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, rtol, atol = _plain(a), _plain(rtol), _plain(atol)
     b = _plain(b) * 1.0
@@ -150,13 +151,13 @@ def _plain(x: Any) -> Any:
 
 
 @implements(np.allclose)
-@compiled
+@on_arrays
 def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.array_equal)
-@compiled
+@on_arrays
 def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     a1, a2 = np.asarray(a1), np.asarray(a2)
     if a1.shape != a2.shape:

@@ -10,7 +10,7 @@ from lantern.ir.nodes import FALSE, ONE, ZERO, Value
 from lantern.ir.types import BOOL, INT
 from lantern.lib.numpy.operands import ARRAYS, as_array, broadcast_shape, numbers, result, result_dtype, stretch
 from lantern.lib.numpy.shapes import is_contiguous
-from lantern.lib.numpy.ufuncs import define_operator, deliver
+from lantern.lib.numpy.ufuncs import define_operator, deliver, sole_output
 from lantern.ops import elementwise as ew
 from lantern.ops.kernels import for_each
 from lantern.ops.memory import alloc, read, write
@@ -74,9 +74,9 @@ def _matmul(a: Any, b: Any, /, out: Any = None) -> Any:
     first, second = _operands(a, b)
     if not (first.rank and second.rank):
         throw(ValueError, "matmul: Input operand does not have enough dimensions")
-    found = matrix_product(first, second)
+    found, out = matrix_product(first, second), sole_output(out)
     _require_shape(found, out)
-    return deliver(found, out)
+    return deliver(found, out, ufunc=np.matmul)
 
 
 def _require_shape(found: Value, out: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.lib.numpy.operands import on_arrays
 from lantern.lib.numpy.rows import as_rows, flattened, one_per_row, shaped
 from lantern.lib.numpy.sorting import precedes
 from lantern.lib.slopes import detached
@@ -62,7 +63,7 @@ def _ranked(rows: Any, ranks: Any) -> Any:
 
 
 @implements(np.median)
-@compiled
+@on_arrays
 def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     rows = as_rows(a, axis)
@@ -102,14 +103,14 @@ def _interpolated(a: Any, q: Any, axis: Any, keepdims: Any, adapts: Any) -> Any:
 
 
 @implements(np.quantile)
-@compiled
+@on_arrays
 def _quantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
     _require_linear(method)
     return _interpolated(a, np.asarray(q), axis, keepdims, type(q) in (int, float))
 
 
 @implements(np.percentile)
-@compiled
+@on_arrays
 def _percentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
     _require_linear(method)
     return _interpolated(a, np.divide(q, 100), axis, keepdims, type(q) in (int, float))

@@ -15,7 +15,7 @@ from lantern.ops.reductions import reduce
 from lantern.ops.views import dim, product, shape_of, spread
 from lantern.stage.constants import static
 from lantern.stage.outputs import require_that, throw
-from lantern.stage.rules import implements, method, pure
+from lantern.stage.rules import implements, method, pure, rule
 from lantern.stage.state import refuse
 from lantern.stage.values import NDArray, python_type
 
@@ -52,6 +52,12 @@ def _delivered(found: Value, out: Any, a: Any) -> Any:
         for size, wanted in zip(shape_of(out.value), shape_of(found), strict=True):
             require_that(ew.equal(size, wanted), ValueError, complaint)
     return deliver(found, out, a)
+
+
+@rule
+def stored(found: Any, out: Any) -> Any:
+    """The result of a reduction that has been computed apart, in `out` if there is one."""
+    return found if out is None else _delivered(tensor(found), out, found)
 
 
 def accumulator(dtype: np.dtype) -> np.dtype:

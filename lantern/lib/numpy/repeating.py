@@ -10,7 +10,21 @@ import numpy as np
 from lantern.ir.nodes import ONE, Value
 from lantern.lib.numpy.axes import along
 from lantern.lib.numpy.creation import checked_sizes
-from lantern.lib.numpy.operands import ARRAYS, array_rule, axis_of, laid_out_like, numbers, setting, tensor, unsupported
+from lantern.lib.numpy.operands import (
+    ARRAYS,
+    array_rule,
+    as_array,
+    axis_of,
+    is_array_like,
+    known_rank,
+    laid_out_like,
+    numbers,
+    on_arrays,
+    operand,
+    setting,
+    tensor,
+    unsupported,
+)
 from lantern.lib.numpy.rows import flattened
 from lantern.lib.python.arithmetic import as_int
 from lantern.ops import elementwise as ew
@@ -38,7 +52,7 @@ def _copies(x: Value, counts: Sequence[Value], side_by_side: bool) -> NDArray:
 @implements(np.tile)
 def _tile(A: Any, reps: Any) -> NDArray:
     counts = checked_sizes(reps)
-    array = call(np.array, A, copy=None, ndmin=len(counts))
+    array = call(np.array, as_array(A), copy=None, ndmin=len(counts))
     counts = [ONE] * (array.value.rank - len(counts)) + counts
     return laid_out_like(_copies(tensor(array), counts, side_by_side=False), array)
 
@@ -51,7 +65,7 @@ def _repeat_evenly(a: NDArray, count: Any, axis: int) -> NDArray:
 
 @implements(np.repeat)
 @method(ARRAYS, "repeat")
-@compiled
+@on_arrays
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
@@ -79,7 +93,7 @@ def _shifts(shift: Any, axis: Any, rank: int) -> tuple[Any, ...]:
 
 
 @implements(np.roll)
-@compiled
+@on_arrays
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None:
@@ -103,11 +117,11 @@ def _pairs(given: Any, rank: int) -> tuple[Any, ...]:
         if python_type(x) is dict:
             refuse("`pad` does not support a dict here", "give a pair for each axis")
         if not (is_numeric(x) or (isinstance(x, NDArray) and not x.value.rank)):
-            return [numbered(each) for each in items(x, "`pad`")]
+            return [numbered(each) for each in items(x if is_array_like(x) else operand(x), "`pad`")]
         leaves.append(x)
         return len(leaves) - 1
 
-    table = natively(np.broadcast_to, numbered(given), (rank, 2))
+    table = natively(np.broadcast_to, numbered(given), (known_rank(rank), 2))
     return tuple((leaves[before], leaves[after]) for before, after in table)
 
 
@@ -117,13 +131,13 @@ def _widths(pad_width: Any, rank: int) -> tuple[Any, ...]:
 
 
 @implements(np.pad)
-@compiled
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+@on_arrays
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = ...) -> Any:
     array = np.asarray(array)
     widths = _widths(pad_width, array.ndim)
     if setting(mode, "`mode`") not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         unsupported("this `mode` of `pad` is not supported", "use constant, edge, reflect, symmetric or wrap")
-    if mode != "constant" and constant_values is not None:
+    if mode != "constant" and constant_values is not ...:
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': constant_values")
     shape: Any = ()
     inside: Any = ()
@@ -131,7 +145,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
         shape, inside = (*shape, before + size + after), (*inside, slice(before, before + size))
     made = np.empty(shape, array.dtype)
     made[inside] = array
-    values = _pairs(0 if constant_values is None else constant_values, array.ndim)
+    values = _pairs(0 if constant_values is ... else constant_values, array.ndim)
     # Each axis fills its margins across the earlier axes' margins, which is how the corners get their values.
     for axis, (before, after) in enumerate(widths):
         lines = np.moveaxis(made[(*(slice(None),) * (axis + 1), *inside[axis + 1 :])], axis, 0)
@@ -154,7 +168,7 @@ def _origin(place: Any, size: Any, mode: Any) -> Any:
         return 0 if place < 0 else size - 1
     if mode == "wrap":
         return place % size
-    if mode == "symmetric":
-        return min(place % (2 * size), (-1 - place) % (2 * size))
-    period = max(2 * size - 2, 1)
-    return min(place % period, -place % period)
+    repeats_edge = int(mode == "symmetric" or size == 1)
+    period = 2 * (size - 1 + repeats_edge)
+    phase = place % period
+    return phase if phase < size else period - repeats_edge - phase

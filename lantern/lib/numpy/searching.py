@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.operands import ARRAYS, axis_of
+from lantern.lib.numpy.operands import ARRAYS, axis_of, on_arrays
+from lantern.lib.numpy.reductions import stored
 from lantern.lib.numpy.rows import as_rows, common_dtype, flattened, one_per_row, shaped
 from lantern.lib.numpy.sorting import precedes
 from lantern.stage.rules import compiled, implements, method, pure
@@ -36,16 +37,16 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
 
 @implements(np.argmax)
 @method(ARRAYS, "argmax")
-@compiled
-def _argmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _first_extreme(a, axis, keepdims, np.less_equal)
+@on_arrays
+def _argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return stored(_first_extreme(a, axis, keepdims, np.less_equal), out)
 
 
 @implements(np.argmin)
 @method(ARRAYS, "argmin")
-@compiled
-def _argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _first_extreme(a, axis, keepdims, np.greater_equal)
+@on_arrays
+def _argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return stored(_first_extreme(a, axis, keepdims, np.greater_equal), out)
 
 
 @compiled
@@ -63,7 +64,7 @@ def _insertion_point(ranked: Any, key: Any, after_equals: Any) -> Any:
 
 @implements(np.searchsorted)
 @method(np.ndarray, "searchsorted")
-@compiled
+@on_arrays
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     a, v = np.asarray(a), np.asarray(v)
     if side not in ("left", "right"):
@@ -80,7 +81,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
 
 
 @implements(np.digitize)
-@compiled
+@on_arrays
 def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     bins = np.asarray(bins)
     if bins.ndim != 1:
@@ -96,13 +97,13 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
 
 
 @implements(np.flatnonzero)
-@compiled
+@on_arrays
 def _flatnonzero(a: Any) -> Any:
     return np.nonzero(flattened(a))[0]
 
 
 @implements(np.argwhere)
-@compiled
+@on_arrays
 def _argwhere(a: Any) -> Any:
     if np.ndim(a) == 0:
         return np.empty((int(a != 0), 0), np.intp)

@@ -129,7 +129,7 @@ def _forbid_writes(array: Value, function: str) -> None:
 
 
 def _reshaped(array: NDArray, sizes: Sequence[Value], function: str) -> NDArray:
-    """A view if the array is contiguous. Otherwise `ravel` copies, and `reshape` may or may not."""
+    """A view if the array is contiguous, or `reshape` only adds or drops unit axes. Otherwise NumPy's may be either."""
     value = array.value
 
     def copied() -> NDArray:
@@ -139,21 +139,25 @@ def _reshaped(array: NDArray, sizes: Sequence[Value], function: str) -> NDArray:
             _forbid_writes(value, function)
         return NDArray(made)
 
+    def regrouped() -> NDArray:
+        return branch(is_contiguous(value), lambda: view_of(array, views.reshape(value, *sizes)), copied)
+
     if not array.has_numpy_layout:
         _forbid_writes(value, function)
-    if function == "reshape" and (view := _with_other_unit_axes(value, sizes)) is not None:
-        return view_of(array, view)
-    return branch(is_contiguous(value), lambda: view_of(array, views.reshape(value, *sizes)), copied)
-
-
-def _with_other_unit_axes(array: Value, sizes: Sequence[Value]) -> Value | None:
-    old, new_ = (
-        [(axis, size) for axis, size in enumerate(each) if size is not ONE] for each in (shape_of(array), sizes)
+    old, wanted = _long_axes(shape_of(value)), _long_axes(sizes)
+    if function != "reshape" or len(old) != len(wanted):
+        return regrouped()
+    walks = [views.Walk(axis, along, ONE) for axis, along in zip(wanted, old, strict=True)]
+    keeps_sizes = _all(list(map(ew.equal, old.values(), wanted.values())))
+    if value.layout.contiguous and keeps_sizes is not TRUE:
+        return regrouped()
+    return branch(
+        keeps_sizes, lambda: view_of(array, views.Window([ZERO] * value.rank, sizes, walks).of(value)), regrouped
     )
-    if [size for _, size in old] != [size for _, size in new_]:
-        return None
-    walks = [views.Walk(axis, along, ONE) for (axis, _), (along, _) in zip(new_, old, strict=True)]
-    return views.Window([ZERO] * array.rank, sizes, walks).of(array)
+
+
+def _long_axes(sizes: Sequence[Value]) -> dict[int, Value]:
+    return {axis: size for axis, size in enumerate(sizes) if size is not ONE}
 
 
 def _cannot_be_a_view(array: Value, sizes: Sequence[Value]) -> bool:
@@ -217,7 +221,7 @@ def _flatten(a: Any) -> NDArray:
 
 @implements(np.ascontiguousarray)
 def _ascontiguousarray(a: Any, dtype: Any = None) -> NDArray:
-    array = call(np.atleast_1d, call(np.asarray, a, dtype))
+    array = call(np.atleast_1d, as_array(call(np.asarray, a, dtype)))
     value = array.value
     if not array.has_numpy_layout:
         _forbid_writes(value, "ascontiguousarray")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern.lib.numpy.operands import ARRAYS, axis_of
+from lantern.lib.numpy.operands import ARRAYS, axis_of, on_arrays
 from lantern.lib.numpy.rows import as_rows, flattened, from_rows
 from lantern.lib.slopes import detached
 from lantern.stage.constants import static
@@ -73,7 +73,7 @@ def _check_kind(kind: Any, stable: Any) -> None:
 
 
 @implements(np.sort)
-@compiled
+@on_arrays
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = flattened(a) if axis is None else np.asarray(a)
@@ -82,14 +82,14 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> An
 
 
 @method(np.ndarray, "sort")
-@compiled
+@on_arrays
 def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     a[...] = np.sort(a, axis_of(axis, a.ndim), kind, stable=stable)
 
 
 @implements(np.argsort)
 @method(ARRAYS, "argsort")
-@compiled
+@on_arrays
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lantern.ir.nodes import ONE
-from lantern.lib.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
-from lantern.lib.numpy.reductions import count_along
+from lantern.lib.numpy.operands import ARRAYS, axes_of, on_arrays, supported, tensor, view_of
+from lantern.lib.numpy.reductions import count_along, stored
 from lantern.ops.views import shape_of, spread
 from lantern.stage.rules import compiled, implements, method, rule
 from lantern.stage.state import refuse
@@ -28,23 +28,23 @@ def _require_float(dtype: Any) -> None:
 
 @implements(np.var)
 @method(ARRAYS, "var")
-@compiled
-def _var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+@on_arrays
+def _var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
     _require_float(dtype)
     a = np.asarray(a)
     squares = np.square(a - np.mean(a, axis, dtype, keepdims=True))
-    return np.sum(squares, axis, dtype, keepdims=keepdims) / max(float(_count(a, axis) - ddof), 0.0)
+    return stored(np.sum(squares, axis, dtype, keepdims=keepdims) / max(float(_count(a, axis) - ddof), 0.0), out)
 
 
 @implements(np.std)
 @method(ARRAYS, "std")
-@compiled
-def _std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+@on_arrays
+def _std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return stored(np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)), out)
 
 
 @implements(np.ptp)
-@compiled
+@on_arrays
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
@@ -56,7 +56,7 @@ def _laid_along(weights: NDArray, axes: tuple[int, ...], rank: int) -> NDArray:
 
 
 @implements(np.average)
-@compiled
+@on_arrays
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     axes = axes_of(axis, a.ndim)
@@ -86,13 +86,13 @@ def _without_nan(a: Any, replacement: Any) -> Any:
 
 
 @implements(np.nansum)
-@compiled
+@on_arrays
 def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(_without_nan(a, 0.0), axis, dtype, keepdims=keepdims)
 
 
 @implements(np.nanmean)
-@compiled
+@on_arrays
 def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     _require_float(dtype)
     a = np.asarray(a)
@@ -110,13 +110,13 @@ def _extreme_number(extreme: Any, worst: float, a: Any, axis: Any, keepdims: Any
 
 
 @implements(np.nanmax)
-@compiled
+@on_arrays
 def _nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _extreme_number(np.max, -np.inf, a, axis, keepdims)
 
 
 @implements(np.nanmin)
-@compiled
+@on_arrays
 def _nanmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _extreme_number(np.min, np.inf, a, axis, keepdims)
 
@@ -141,7 +141,7 @@ def _covariance(variables: Any, ddof: Any) -> Any:
 
 
 @implements(np.cov)
-@compiled
+@on_arrays
 def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
@@ -150,7 +150,7 @@ def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any
 
 
 @implements(np.corrcoef)
-@compiled
+@on_arrays
 def _corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
     found = _covariance(_variables(x, y, rowvar), 1)
     if len(found) == 1:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lantern.ir.nodes import Value, constant, literal
-from lantern.ir.types import BOOL, INT
+from lantern.ir.types import BOOL, FLOAT, INT
 from lantern.lib.numpy.operands import (
     ARRAYS,
     broadcast,
@@ -25,9 +25,10 @@ from lantern.lib.numpy.operands import (
 )
 from lantern.lib.python.arithmetic import float_power, is_finite
 from lantern.ops import elementwise as ew
-from lantern.ops.memory import new, write
+from lantern.ops.memory import new, read, write
 from lantern.ops.reductions import reduce
 from lantern.ops.views import shape_of
+from lantern.stage.branches import branch
 from lantern.stage.calls import call
 from lantern.stage.outputs import natively, require_that, throw
 from lantern.stage.rules import implements, method, pure, scalar_only
@@ -47,18 +48,22 @@ def define(ufunc: np.ufunc, compute: Compute) -> None:
 
     @implements(ufunc)
     @scalar_only
-    def apply_ufunc(*arguments: Any, out: Any = None, dtype: Any = None) -> Any:
+    def apply_ufunc(*arguments: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
         if not ufunc.nin <= len(arguments) <= ufunc.nin + 1:
             throw(TypeError, "{}() takes {} or {} positional arguments", ufunc.__name__, ufunc.nin, ufunc.nin + 1)
+        if len(arguments) > ufunc.nin and out is not None:
+            throw(TypeError, "cannot specify 'out' as both a positional and keyword argument")
         operands = list(map(operand, arguments[: ufunc.nin]))
-        out = arguments[-1] if len(arguments) > ufunc.nin else out
-        return deliver(evaluate(ufunc, operands, dtype), out, *operands)
+        out = arguments[-1] if len(arguments) > ufunc.nin else sole_output(out)
+        mask = None if where is True else _mask(where, ufunc, operands, out)
+        return deliver(evaluate(ufunc, operands, dtype), out, *operands, ufunc=ufunc, mask=mask)
 
 
 def evaluate(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> Value:
     kinds = [promotion_type(x) for x in operands]
     if ufunc in _COMPARISONS and int in kinds and all(kind is int or np.dtype(kind).kind in "iu" for kind in kinds):
-        kinds = [INT if kind is int else kind for kind in kinds]  # any integer can be compared with a narrow array
+        # Any integer can be compared with a narrow array.
+        kinds = [_wide_enough(x) if kind is int else kind for x, kind in zip(operands, kinds, strict=True)]
     signature = (None,) * ufunc.nin + (None if dtype is None else supported(dtype),)
     *inputs, output = map(supported, natively(ufunc.resolve_dtypes, (*kinds, None), signature=signature))
     values = broadcast(*map(tensor, operands, inputs))
@@ -67,30 +72,49 @@ def evaluate(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> Value:
     return ew.cast(COMPUTE[ufunc](*values), dtype=output)
 
 
+def _wide_enough(integer: Any) -> np.dtype:
+    return np.dtype(np.uint64) if type(integer) is int and 2**63 <= integer < 2**64 else INT
+
+
 def _compare_across_signs(compare: Compute, a: Value, b: Value) -> Value:
     is_negative = ew.less(a if a.dtype == INT else b, 0)
     if_negative = compare(*(constant(-(x.dtype == INT)) for x in (a, b)))
     return ew.select(is_negative, if_negative, compare(*(ew.cast(x, dtype=np.dtype(np.uint64)) for x in (a, b))))
 
 
-def deliver(value: Value, out: Any, *operands: Any) -> Any:
-    """Store a result in `out`, if there is one."""
-    out = out[0] if isinstance(out, tuple) else out
+def sole_output(out: Any) -> Any:
+    """The keyword `out` of a ufunc may be a tuple."""
+    if isinstance(out, tuple) and len(out) != 1:
+        throw(ValueError, "The 'out' tuple must have exactly one entry per ufunc output")
+    return out[0] if isinstance(out, tuple) else out
+
+
+def _mask(where: Any, ufunc: np.ufunc, operands: list[Any], out: Any) -> Value:
+    if out is None:
+        refuse("`where` without `out` leaves part of the result undefined", "pass `out`, or use `np.where`")
+    if ufunc is np.power and result_dtype(*operands).kind != "f":  # the elements left out could raise
+        refuse("`where` is not supported for powers of integers", "select the operands with a mask first")
+    if isinstance(where, NDArray) and where.value.dtype != BOOL:
+        throw(TypeError, "`where` must be an array of booleans")
+    return tensor(where, BOOL)
+
+
+def deliver(value: Value, out: Any, *operands: Any, ufunc: np.ufunc = np.add, mask: Value | None = None) -> Any:
+    """Store the result of a `ufunc` in `out`, if there is one."""
     if out is None:
         return result(value, *operands)
     if not isinstance(out, NDArray):
         throw(TypeError, "return arrays must be of ArrayType")
     if not np.can_cast(value.dtype, out.value.dtype, "same_kind"):
-        throw(
-            TypeError,
-            "Cannot cast ufunc output from {!r} to {!r} with casting rule 'same_kind'",
-            value.dtype,
-            out.value.dtype,
-        )
-    if value.rank > out.value.rank:
+        # NumPy raises a private subclass of TypeError, so it is made to do that itself.
+        natively(ufunc.resolve_dtypes, (*[value.dtype] * ufunc.nin, out.value.dtype))
+        throw(TypeError, "Cannot cast ufunc output from {!r} to {!r}", value.dtype, out.value.dtype)
+    if max(value.rank, 0 if mask is None else mask.rank) > out.value.rank:
         throw(ValueError, "non-broadcastable output operand: it has fewer axes than the result")
     require_writeable(out)
-    write(out.value, broadcast_into(ew.cast(value, dtype=out.value.dtype), shape_of(out.value)))
+    shape = shape_of(out.value)
+    value = broadcast_into(ew.cast(value, dtype=out.value.dtype), shape)
+    write(out.value, value if mask is None else ew.select(broadcast_into(mask, shape), value, read(out.value)))
     return out
 
 
@@ -148,7 +172,7 @@ define(np.conjugate, lambda x: x)
 define(np.power, _power)
 define(np.float_power, ew.power)
 define(np.square, lambda x: ew.multiply(x, x))
-define(np.reciprocal, _for_floats(lambda x: ew.divide(1, x), lambda x: ew.select(ew.equal(ew.absolute(x), 1), x, 0)))
+define(np.reciprocal, _for_floats(lambda x: ew.divide(1, x), lambda x: ew.divide(1, ew.cast(x, dtype=FLOAT))))
 define(np.fmax, _ignoring_nan(ew.maximum))
 define(np.fmin, _ignoring_nan(ew.minimum))
 define(np.logaddexp, _log_of_sum(ew.exp, 1))
@@ -206,15 +230,27 @@ _OPERATORS: dict[str, np.ufunc] = {
 }
 for _name, _function in _OPERATORS.items():
     define_operator(_name, _function)
+
+
+@method(np.ndarray, "__pow__")
+def _raised(a: NDArray, b: Any) -> Any:
+    """NumPy turns `** 2` into `square`, which gives booleans another dtype than `power` does."""
+    if a.value.dtype == BOOL and python_type(b) is int:
+        return branch(ew.equal(tensor(b), 2), lambda: call(np.square, a), lambda: call(np.power, a, b))
+    return call(np.power, a, b) if _takes(a, b, "pow") else NotImplemented
+
+
 for _name, _function in {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}.items():
     method(ARRAYS, f"__{_name}__")(lambda x, function=_function: call(function, x))
 
 
 @implements(np.where)
-def _where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
-    if x is None and y is None:
+def _where(condition: Any, /, *cases: Any) -> Any:
+    if not cases:
         return call(np.nonzero, condition)
-    operands = list(map(operand, (condition, x, y)))
+    if len(cases) != 2:
+        throw(ValueError if len(cases) == 1 else TypeError, "either both or neither of x and y should be given")
+    operands = list(map(operand, (condition, *cases)))
     dtype = result_dtype(*operands[1:])
     # Unlike a ufunc, it wraps a Python integer that does not fit.
     choices = (ew.cast(tensor(each), dtype=dtype) for each in operands[1:])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.lib.numpy import ufuncs
-from lantern.lib.numpy.operands import operand, result_dtype
+from lantern.lib.numpy.operands import on_arrays, operand, result_dtype
 from lantern.lib.scipy.elementwise import UFUNCS
 from lantern.lib.slopes import detached
 from lantern.stage import rules
@@ -25,7 +25,7 @@ def _finite_or_zero(x: Any) -> Any:
     return np.where(np.isfinite(x), x, 0)
 
 
-@compiled
+@on_arrays
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False) -> Any:
     dtype = _float_dtype(a, b)
     a = np.atleast_1d(np.asarray(a, dtype))
@@ -54,14 +54,14 @@ def _reduced(x: Any, axis: Any, keepdims: Any) -> Any:
     return np.sum(x, axis, keepdims=keepdims)
 
 
-@compiled
+@on_arrays
 def _softmax(x: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
     terms = np.exp(x - np.max(detached(x), axis, keepdims=True))
     return terms / np.sum(terms, axis, keepdims=True)
 
 
-@compiled
+@on_arrays
 def _log_softmax(x: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
     shifted = x - _finite_or_zero(np.max(detached(x), axis, keepdims=True))

@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 
 from lantern.lib.numpy.linalg.matrices import from_numpy, matrices, result_dtype
 from lantern.lib.numpy.linalg.spectra import svdvals
+from lantern.lib.numpy.operands import on_arrays
 from lantern.lib.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.stage.rules import compiled, implements
 
@@ -26,7 +27,7 @@ def _refined_pseudoinverse(a: Any, found: Any) -> Any:
 
 
 @implements(np.linalg.pinv)
-@compiled
+@on_arrays
 def _pinv(a: Any, rcond: Any = None) -> Any:
     given, wide = np.asarray(a), matrices(a)
     cutoff = np.asarray(1e-15 if rcond is None else rcond)
@@ -48,7 +49,7 @@ def _truncated_inverse(a: np.ndarray, rank: np.ndarray) -> np.ndarray:
 
 
 @implements(np.linalg.lstsq)
-@compiled
+@on_arrays
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype, a, b = result_dtype(a, b), matrices(a), np.asarray(b, np.float64)
     columns = b[:, None] if b.ndim == 1 else b

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.lib.numpy.linalg.spectra import svdvals
-from lantern.lib.numpy.operands import axis_of, setting
+from lantern.lib.numpy.operands import axis_of, on_arrays, setting
 from lantern.stage.rules import compiled, implements
 
 
@@ -18,7 +18,7 @@ def _floats(x: Any) -> Any:
 
 
 @implements(np.linalg.vector_norm)
-@compiled
+@on_arrays
 def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     x = _floats(x)
     if isinstance(ord, str):
@@ -57,7 +57,7 @@ def _norm_of_last_axes(x: Any, ord: Any) -> Any:
 
 
 @implements(np.linalg.norm)
-@compiled
+@on_arrays
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, axis = _floats(x), setting(axis, "`axis`")
     if axis is None and ord is None:
@@ -74,6 +74,6 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
 
 
 @implements(np.linalg.matrix_norm)
-@compiled
+@on_arrays
 def _matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
     return _norm(x, ord, (-2, -1), keepdims)

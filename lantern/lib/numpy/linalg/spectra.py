@@ -21,7 +21,7 @@ from lantern.lib.numpy.linalg.matrices import (
     symmetric,
 )
 from lantern.lib.numpy.linalg.triangular import completed
-from lantern.lib.numpy.operands import setting
+from lantern.lib.numpy.operands import on_arrays, setting
 from lantern.lib.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.stage.rules import compiled, implements
 
@@ -68,14 +68,14 @@ def _eigenpairs(a: Any, triangle: Any) -> Any:
 
 
 @implements(np.linalg.eigh)
-@compiled
+@on_arrays
 def _eigh(a: Any, UPLO: Any = "L") -> Any:
     dtype, (w, v) = result_dtype(a), _eigenpairs(square_matrices(a), UPLO)
     return named(EighResult, np.asarray(w, dtype), np.asarray(v, dtype))
 
 
 @implements(np.linalg.eigvalsh)
-@compiled
+@on_arrays
 def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     w = from_numpy(np.linalg.eigvalsh, (detached(a),), a.shape[:-1], UPLO=UPLO)
@@ -112,7 +112,7 @@ def _plain_svd(a: Any, is_full: bool) -> Any:
 
 
 @implements(np.linalg.svdvals)
-@compiled
+@on_arrays
 def svdvals(x: Any, /) -> Any:
     dtype, a = result_dtype(x), matrices(x)
     s = from_numpy(np.linalg.svdvals, (detached(a),), (*a.shape[:-2], min(a.shape[-2:])))
@@ -124,7 +124,7 @@ def svdvals(x: Any, /) -> Any:
 
 
 @implements(np.linalg.svd)
-@compiled
+@on_arrays
 def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not setting(compute_uv, "`compute_uv`"):
         return svdvals(a)

@@ -19,6 +19,7 @@ from lantern.lib.numpy.linalg.matrices import (
     result_dtype,
     square_matrices,
 )
+from lantern.lib.numpy.operands import on_arrays
 from lantern.lib.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.stage.rules import compiled, implements
 
@@ -88,7 +89,7 @@ def plain_inverse(a: Any) -> Any:
 
 
 @implements(np.linalg.inv)
-@compiled
+@on_arrays
 def inv(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     found = _plain_solution(detached(a), np.eye(a.shape[-1]))
@@ -99,7 +100,7 @@ def inv(a: Any) -> Any:
 
 
 @implements(np.linalg.solve)
-@compiled
+@on_arrays
 def _solve(a: Any, b: Any) -> Any:
     dtype, a, b = result_dtype(a, b), square_matrices(a), np.asarray(b, np.float64)
     if b.ndim == 0:
@@ -143,7 +144,7 @@ def _change_of_log_determinant(a: Any, inverse: Any) -> Any:
 
 
 @implements(np.linalg.slogdet)
-@compiled
+@on_arrays
 def _slogdet(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     signs, logs = _plain_log_determinant(detached(a))
@@ -182,7 +183,7 @@ def _carry_determinant(a: Any, inverse: Any, determinant: Any, carrier: Any) -> 
 
 
 @implements(np.linalg.det)
-@compiled
+@on_arrays
 def _det(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     signs, logs = _plain_log_determinant(detached(a))
@@ -196,7 +197,7 @@ def _det(a: Any) -> Any:
 
 
 @implements(np.linalg.matrix_power)
-@compiled
+@on_arrays
 def _matrix_power(a: Any, n: Any) -> Any:
     a = np.asarray(a)
     check_square(a)

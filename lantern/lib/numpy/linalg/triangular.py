@@ -19,7 +19,7 @@ from lantern.lib.numpy.linalg.matrices import (
     upper_half,
 )
 from lantern.lib.numpy.linalg.systems import plain_inverse
-from lantern.lib.numpy.operands import setting
+from lantern.lib.numpy.operands import on_arrays, setting
 from lantern.lib.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.stage.rules import compiled, implements, rule
 from lantern.stage.state import refuse
@@ -44,7 +44,7 @@ def _factor(a: Any, root: Any, is_done: Any) -> None:
 
 
 @implements(np.linalg.cholesky)
-@compiled
+@on_arrays
 def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     a = a.mT if setting(upper, "`upper`") else a
@@ -98,7 +98,7 @@ def _refined_qr(a: Any, found_q: Any, found_r: Any) -> Any:
 
 
 @implements(np.linalg.qr)
-@compiled
+@on_arrays
 def _qr(a: Any, mode: Any = "reduced") -> Any:
     """The signs hang on the rounding of elements that should be zero, so the factors are always LAPACK's."""
     if setting(mode, "`mode`") in ("raw", "f", "full", "e", "economic"):
