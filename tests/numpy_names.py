@@ -92,6 +92,16 @@ def registered():
     return functions | members
 
 
+def implementations():
+    """Each known function and method: its name, NumPy's own, and Lantern's."""
+    for prefix, names in registered().items():
+        for name in names:
+            theirs = getattr((NAMESPACES | OWNERS)[prefix], name, None)
+            ours = rules.method_of(OWNERS[prefix], name) if prefix in OWNERS else rules.implementation_of(theirs)
+            if theirs and ours:
+                yield f"{prefix}.{name}", theirs, ours
+
+
 def covered():
     """By namespace or class: the names that the compiler knows and that a row uses."""
     rows = [row for rows in table().values() for row in rows if row.expects in ("gradient", "value")]

@@ -4,7 +4,11 @@ Starting the C++ compiler costs more than a row does, so rows are compiled in ba
 of its rows is compiled alone.
 """
 
+import contextlib
 import functools
+import inspect
+import re
+import runpy
 import shlex
 import warnings
 
@@ -17,7 +21,7 @@ from tests import numpy_names
 from tests.numpy_table import SIZES, table
 from tests.oracle import assert_same, children, float_leaves, nudged
 
-ROWS_IN_A_BATCH = 16
+ROWS_IN_A_BATCH = 8  # each decision that staging revises starts the whole batch again, so large ones cost more
 
 
 @pytest.fixture(autouse=True)
@@ -149,7 +153,8 @@ def arrays_in(x):
 def aliasing(result, arguments):
     """For each array in the result: whether it can be written, and which arguments it shares memory with."""
     inputs = arrays_in(arguments)
-    return [(x.flags.writeable, [np.shares_memory(x, y) for y in inputs]) for x in arrays_in(result)]
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return [(x.flags.writeable, [np.shares_memory(x, y) for y in inputs]) for x in arrays_in(result)]
 
 
 def assert_like_numpy(row, sizes, result, changed):
@@ -200,12 +205,45 @@ def test_refusal(row, batch):
         lantern.diff(row.function)(*row.arguments(SIZES[0]))
 
 
+def total_of(arguments, functions):
+    return sum(np.sum(result) for result in call_all(arguments, functions))
+
+
+def test_derivatives_at_ties_kinks_and_jumps_are_as_documented(tmp_path):
+    rows = re.findall(r"^\|.*\| `(.*)` \| `\[(.*)\]` \| `\[(.*)\]` \|$", numpy_names.MANUAL.read_text(), re.M)
+    expressions, points, expected = zip(*rows, strict=True)
+    source = tmp_path / "kinks.py"
+    source.write_text("FUNCTIONS = (\n" + "".join(f"    lambda x: {each},\n" for each in expressions) + ")\n")
+    functions = runpy.run_path(str(source), {"np": np})["FUNCTIONS"]
+    found = lantern.grad(total_of)(tuple((np.array(x.split(","), float),) for x in points), functions)
+    for expression, (got,), want in zip(expressions, found, expected, strict=True):
+        np.testing.assert_allclose(got, np.array(want.split(","), float), err_msg=expression)
+
+
 def test_every_known_name_has_a_row():
     covered = numpy_names.covered()
     known = numpy_names.registered()
+    assert sum(name[0] != "_" for name in [*covered["np"], *covered["ndarray"]]) >= 200
     assert [
         f"{prefix}.{name}" for prefix, names in known.items() for name in names if name not in covered[prefix]
     ] == []
+
+
+def test_parameters_have_numpys_names_and_places():
+    """Otherwise an argument that Lantern does not know could be taken for another, instead of being refused."""
+
+    def positional(function):
+        return [each for each in inspect.signature(function).parameters.values() if each.kind < each.VAR_POSITIONAL]
+
+    mismatches = []
+    for name, theirs, ours in numpy_names.implementations():
+        with contextlib.suppress(ValueError):  # older NumPy has no signatures for what is written in C
+            mismatches += [
+                f"{name}: {own.name} for {wanted.name}"
+                for own, wanted in zip(positional(ours), positional(theirs), strict=False)
+                if own.name != wanted.name and wanted.kind != wanted.POSITIONAL_ONLY and wanted.name != "self"
+            ]
+    assert mismatches == []
 
 
 def test_the_manual_is_current():
