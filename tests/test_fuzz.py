@@ -1,4 +1,5 @@
 import collections
+import math
 import os
 import re
 import subprocess
@@ -8,20 +9,29 @@ from pathlib import Path
 import pytest
 
 from tests.fuzz.compare import Disagreement, check_call, check_slopes
+from tests.fuzz.composed import check_orders, check_rival
 from tests.fuzz.generator import generate
 
 
-def test_random_programs_agree_with_cpython_and_finite_differences():
+def programs_that_agree(*options):
     # A process of its own, because the runner forks and pytest's workers have threads.
     done = subprocess.run(
-        [sys.executable, "-m", "tests.fuzz", "--seed", "0", "--count", "30"],
+        [sys.executable, "-m", "tests.fuzz", *options],
         cwd=Path(__file__).parents[1],
         env={**os.environ, "CXX": f"{os.environ.get('CXX') or 'c++'} -O0"},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) agreed", done.stdout)[1]) >= 27, done.stdout
+    return int(re.search(r"(\d+) agreed", done.stdout)[1])
+
+
+def test_random_programs_agree_with_cpython_and_finite_differences():
+    assert programs_that_agree("--seed", "0", "--count", "30") >= 27
+
+
+def test_three_orders_agree_in_both_modes_and_with_checkpoints():
+    assert programs_that_agree("--composed", "--seed", "7", "--count", "8") >= 7
 
 
 def test_a_seed_fixes_its_program():
@@ -40,3 +50,17 @@ def test_a_wrong_slope_is_caught_and_a_kink_is_counted():
         check_slopes(lambda x: (x * x,), (1.5,), {0: 3.001}, counts, "gradient")
     check_slopes(lambda x: (max(x, 0.0),), (0.0,), {0: 1.0}, counts, "gradient")
     assert counts == {"gradient entries skipped at a kink or as ill-conditioned": 1}
+
+
+@pytest.mark.parametrize("wrong", [(1.0, 2.0, 3.0, 4.00001), (1.0, 2.0, math.nan, 4.0)])
+def test_a_mode_that_differs_is_caught(wrong):
+    with pytest.raises(Disagreement):
+        check_rival(lambda t: (1.0, 2.0, 3.0, 4.0), lambda t: wrong, (0.0,), collections.Counter())
+
+
+def test_a_wrong_third_derivative_is_caught():
+    def orders(t):
+        return math.sin(t), math.cos(t), -math.sin(t), -1.001 * math.cos(t)
+
+    with pytest.raises(Disagreement, match="order 3"):
+        check_orders(orders, (), orders(0.0), collections.Counter())

@@ -1,6 +1,6 @@
 """Compares Lantern with CPython and finite differences on random programs.
 
-Most of the time goes to the C++ compiler; CXX="g++ -O0" shortens it.
+Most of the time goes to compiling; CXX="g++ -O0" shortens it.
 """
 
 import argparse
@@ -28,7 +28,8 @@ def main():
     )
     options = parser.parse_args()
 
-    warm_up()
+    # The IR of a third derivative is large, and checking it would take a third of the time.
+    warm_up(check_every_pass=not options.composed)
     start = time.perf_counter()
     statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for seed in range(options.seed, options.seed + options.count):

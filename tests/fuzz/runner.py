@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import gc
 import multiprocessing
 import re
 import signal
@@ -27,9 +28,10 @@ class Verdict:
     counts: collections.Counter = dataclasses.field(default_factory=collections.Counter)
 
 
-def warm_up():
+def warm_up(check_every_pass):
     """Imports the compiler before the first fork, so that no child pays for it."""
-    pipeline.check_every_pass = True
+    pipeline.check_every_pass = check_every_pass
+    gc.set_threshold(1_000_000)  # children are short-lived, and the IR makes collections slow
     lantern.grad(lambda x: x * x)(1.0)
 
 
