@@ -7,7 +7,7 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fra
 # The folders under csrc are listed too, so that removing a file also rebuilds.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
 
-.PHONY: demo test test-sanitizers
+.PHONY: bench demo test test-sanitizers
 
 demo: $(VENV)/demo.installed
 	$(VENV)/bin/python -m models.treelstm
@@ -18,6 +18,10 @@ test: $(VENV)/test.installed
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/pytest -n auto
+
+# Rewrites the table and chart of docs/performance.md. LANTERN_DATA may name a folder that holds sst/dev.txt.
+bench: $(VENV)/bench.installed
+	$(VENV)/bin/python -m benchmarks.speed
 
 # Python itself is not instrumented, so ASan is preloaded, with libstdc++ for it to intercept exceptions. Leak detection
 # would report the interpreter's own blocks. With pytest's default capture, a report would die with its process.
@@ -33,6 +37,10 @@ test-sanitizers: $(SANITIZED)/venv/test.installed
 # CMake remembers LANTERN_WERROR, and a newer compiler's warning must not stop the demo.
 $(VENV)/demo.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --editable ".[models]" --config-settings=cmake.define.LANTERN_WERROR=OFF
+	touch $@
+
+$(VENV)/bench.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --editable ".[bench]" --config-settings=cmake.define.LANTERN_WERROR=OFF
 	touch $@
 
 $(VENV)/test.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lantern
+from benchmarks.resident import resident_bytes
 
 WARM_UP_CALLS = 10_000
 
@@ -54,10 +53,6 @@ CASES: dict[str, tuple[Callable[..., Any], Callable[[], tuple[Any, ...]]]] = {
     "tree": (fold, lambda: (Tree(0.5, Tree(1.5, Tree(2.5)), Tree(3.5)),)),
     "raising": (read_past_the_end, lambda: (np.ones(16), 3)),
 }
-
-
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def growth(function: Callable[..., Any], new_arguments: Callable[[], tuple[Any, ...]], calls: int) -> float:

@@ -1,0 +1,24 @@
+"""The memory that this process has resident, as Linux counts it."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from pathlib import Path
+
+
+def _status_bytes(field: str) -> int:
+    return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
+
+
+def resident_bytes() -> int:
+    return _status_bytes("VmRSS")
+
+
+def peak_bytes(run: Callable[[], object]) -> int:
+    """The most that `run` adds. Free blocks are given back first, or it could use them unseen."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = resident_bytes()
+    run()
+    return max(0, _status_bytes("VmHWM") - before)
