@@ -1,6 +1,6 @@
 #include <pybind11/stl.h>
 
-#include "../runtime/blas.h"
+#include "../runtime/products.h"
 #include "../runtime/products.h"
 #include "../runtime/threads.h"
 #include "dispatcher.h"

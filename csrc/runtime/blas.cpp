@@ -2,11 +2,15 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+
+#include "packing.h"
+#include "threads.h"
 
 namespace lantern {
 namespace {
@@ -21,7 +25,6 @@ using Gemm = void (*)(int order, int transpose_a, int transpose_b, int m, int n,
 struct Routines {
     Gemm<float> sgemm;
     Gemm<double> dgemm;
-    void (*set_threads)(int);
 };
 
 template <class Function> Function find_routine(void* handle, const char* name) {
@@ -32,11 +35,9 @@ template <class Function> Function find_routine(void* handle, const char* name) 
 
 class Library {
 public:
-    void configure(const char* path, int threads) {
+    void configure(const char* path) {
         std::lock_guard lock(mutex_);
         path_ = path ? path : "";
-        threads_ = threads;
-        if (loaded_) apply_threads();
     }
 
     // A failure is not remembered, so a later call can succeed with another path.
@@ -53,19 +54,13 @@ private:
         void* handle = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
         if (!handle) throw std::runtime_error(std::string("cannot load the BLAS library: ") + dlerror());
         routines_ = {find_routine<Gemm<float>>(handle, "scipy_cblas_sgemm"),
-                     find_routine<Gemm<double>>(handle, "scipy_cblas_dgemm"),
-                     find_routine<void (*)(int)>(handle, "scipy_openblas_set_num_threads")};
+                     find_routine<Gemm<double>>(handle, "scipy_cblas_dgemm")};
+        find_routine<void (*)(int)>(handle, "scipy_openblas_set_num_threads")(1);
         loaded_ = true;
-        apply_threads();
-    }
-
-    void apply_threads() const {
-        if (threads_ > 0) routines_.set_threads(threads_);
     }
 
     std::mutex mutex_;
     std::string path_;
-    int threads_ = 0;
     bool loaded_ = false;
     Routines routines_{};
 };
@@ -100,22 +95,37 @@ template <class T> struct Operand {
         data = pack(a, copy.get()).data;
         leading = int(a.columns);
     }
+
+    const T* at(long row, long column) const {
+        return data + (orientation == transpose ? column * leading + row : row * leading + column);
+    }
 };
 
 }  // namespace
 
-void configure_blas(const char* library_path, int threads) { library().configure(library_path, threads); }
+void configure_blas(const char* library_path) { library().configure(library_path); }
 
-template <class T> void blas_gemm(T* out, Matrix<T> a, Matrix<T> b, bool add) {
+template <class T> void blas_gemm(T* out, Matrix<T> a, Matrix<T> b, bool add, long side) {
     Gemm<T> routine;
     if constexpr (std::is_same_v<T, float>) routine = library().routines().sgemm;
     else routine = library().routines().dgemm;
     Operand<T> left(a), right(b);
-    routine(row_major, left.orientation, right.orientation, int(a.rows), int(b.columns), int(a.columns), T(1),
-            left.data, left.leading, right.data, right.leading, T(add), out, int(b.columns));
+    const long down = a.rows / side, across = b.columns / side;
+    std::atomic<long> next = 0;
+    const auto work = [&](int) {
+        for (long square; (square = next++) < down * across;) {
+            const long row = square / across, column = square % across;
+            const long i = a.rows * row / down, j = b.columns * column / across;
+            const long height = a.rows * (row + 1) / down - i, width = b.columns * (column + 1) / across - j;
+            routine(row_major, left.orientation, right.orientation, int(height), int(width), int(a.columns), T(1),
+                    left.at(i, 0), left.leading, right.at(0, j), right.leading, T(add), out + i * b.columns + j,
+                    int(b.columns));
+        }
+    };
+    run_job(int(std::min<long>(down * across, thread_count())), job_of(work));
 }
 
-template void blas_gemm(float*, Matrix<float>, Matrix<float>, bool);
-template void blas_gemm(double*, Matrix<double>, Matrix<double>, bool);
+template void blas_gemm(float*, Matrix<float>, Matrix<float>, bool, long);
+template void blas_gemm(double*, Matrix<double>, Matrix<double>, bool, long);
 
 }  // namespace lantern

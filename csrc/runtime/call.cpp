@@ -91,6 +91,9 @@ Call::Call() : lt::Context{} {
         const Outcome outcome = serve(context, [=](Call& call) { return call.run_tasks(count, task, captures); });
         if (outcome != Outcome::finished) static_cast<Call*>(context)->abandon(outcome);
     };
+    split = [](lt::Context*, long count, void (*kernel)(long, long, const void*), const void* captures) {
+        share_range(count, count < 1024 ? 1 : 64, [=](long first, long length) { kernel(first, length, captures); });
+    };
     multiply_floats = multiply<float>;
     multiply_doubles = multiply<double>;
 }
@@ -141,6 +144,7 @@ Outcome Call::run_tasks(long count, Task task, const void* captures) {
     std::vector<long> failed_at(threads, count);
     std::atomic<long> next = 0;
     const auto work = [&](int thread) {
+        if (next >= count) return;
         Call& helper = *helpers_[thread];
         long index = 0;
         const auto body = [&] {
@@ -153,14 +157,16 @@ Outcome Call::run_tasks(long count, Task task, const void* captures) {
         if (interrupted) team.cancelled = true;
     };
     std::exception_ptr interruption;
-    run_on_threads(threads, work, [&] {
+    const auto watch = [&](int) {
         try {
             if (attention != &never && !team.cancelled) host_->attend();
         } catch (const std::exception&) {
             interruption = std::current_exception();
             team.cancelled = true;
         }
-    });
+    };
+    const Job waiting = job_of(watch);
+    run_job(threads, job_of(work), &waiting);
     if (interruption) std::rethrow_exception(interruption);
     const auto first = std::min_element(failed_at.begin(), failed_at.end());
     if (first == failed_at.end() || *first == count) return Outcome::finished;

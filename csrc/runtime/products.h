@@ -15,8 +15,7 @@ template <class T> struct Matrix {
 template <class T> void matvec(T* out, Matrix<T> a, const T* x, long x_stride, bool add);
 template <class T> void gemm(T* out, Matrix<T> a, Matrix<T> b, bool add);
 
-// Remembers where OpenBLAS is; it is loaded only when a large product first needs it. After that the path is fixed
-// and only `threads` has an effect. A count below 1 leaves the library's own choice.
-void configure_blas(const char* library_path, int threads);
+// Remembers where OpenBLAS is; it is loaded only when a large product first needs it. After that the path is fixed.
+void configure_blas(const char* library_path);
 
 }  // namespace lantern

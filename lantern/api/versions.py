@@ -58,7 +58,7 @@ def compiling() -> Iterator[None]:
 def configure_threads() -> None:
     threads = settings.num_threads()
     _runtime.set_thread_count(threads)
-    _runtime.configure_blas(str(PACKAGE_DATA / "openblas" / "libscipy_openblas.so"), threads)
+    _runtime.configure_blas(str(PACKAGE_DATA / "openblas" / "libscipy_openblas.so"))
 
 
 def build(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], inputs_overlap: bool) -> _runtime.Version:

@@ -46,6 +46,7 @@ struct Context {
     void (*fail)(Context*, long site, const Word*, long count);
     void (*send)(Context*, long site, const Word*, const bool* is_reference, long count);
     void (*parallel)(Context*, long count, void (*task)(Context*, long, const void*), const void* captures);
+    void (*split)(Context*, long count, void (*kernel)(long first, long length, const void*), const void* captures);
     void (*multiply_floats)(Context*, float* out, Strided<float>, Strided<float>, bool add);
     void (*multiply_doubles)(Context*, double* out, Strided<double>, Strided<double>, bool add);
 };

@@ -94,7 +94,7 @@ template <class T> LT_LANE Exponential<T> split_exponential(T x, int offset) {
 
 template <class T> LT_LANE T chain(T a, T b) {
     T product = a * b;
-    return ((product != product) & ((a == 0) | (b == 0))) ? T(0) : product;
+    return ((a != 0) & (b != 0)) ? product : T(0);
 }
 
 template <class T> LT_LANE T exp(T x) {

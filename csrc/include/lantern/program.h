@@ -44,6 +44,26 @@ inline void parallel(Context* cx, long count, const Task& task) {
     cx->parallel(cx, count, run, &task);
 }
 
+// One copy of a kernel serves both ways to run it.
+#define LANTERN_KERNEL __attribute__((noinline))
+
+template <class Kernel>
+inline void split(Context* cx, long count, bool is_large, const Kernel& kernel) {
+    if (!is_large) return kernel(0, count);
+    const auto run = [](long first, long length, const void* captures) { (*static_cast<const Kernel*>(captures))(first, length); };
+    cx->split(cx, count, run, &kernel);
+}
+
+template <class T>
+[[gnu::always_inline]] inline T chain_add(T a, T b, T c) {
+    const T sum = lanes::detail::multiply_add(a, b, c);
+    if (__builtin_expect(sum != sum, 0)) {
+        __asm__ volatile("");  // as in `chain`
+        if (a == 0 || b == 0) return c;
+    }
+    return sum;
+}
+
 // Both sides are computed, so that loops which hold it can be vectorised.
 template <class T>
 inline T select(bool condition, T chosen, T otherwise) {

@@ -1,0 +1,132 @@
+// Kernels that read their operands where they lie: for matrix-vector products, and for small matrices.
+//
+// None has a scalar tail or reads outside its operands: a row that is not a whole number of vectors ends with a vector
+// that overlaps the one before, and a row shorter than a vector is handed to the kernel of half the width.
+#pragma once
+
+#include <algorithm>
+
+#include "products.h"
+#include "vectors.h"
+
+namespace lantern {
+
+// Clears all but the first `count` lanes. A product with zero would turn an infinity into NaN instead.
+template <class T, class V, int... lane>
+KERNEL V keep_first(const V& value, long count, std::integer_sequence<int, lane...>) {
+    using Mask = Vector<SameSizeInteger<T>, sizeof...(lane)>;
+    return V(Mask(value) & ((Mask{lane...} - SameSizeInteger<T>(count)) >> (8 * sizeof(T) - 1)));
+}
+
+// The sums of neighbouring lanes: those of `a`, then those of `b`.
+template <class T, class V, int... lane>
+KERNEL V add_neighbours(const V& a, const V& b, std::integer_sequence<int, lane...>) {
+    return shuffle<T, (2 * lane)...>(a, b) + shuffle<T, (2 * lane + 1)...>(a, b);
+}
+
+// The vectors, laid end to end, hold `rows` runs of `run` partial sums. Adds up all the runs together, which takes
+// about one addition per row rather than one per row and halving.
+template <int rows, int run, int lanes, class T> KERNEL void store_totals(T* out, Vector<T, lanes>* sums, bool add) {
+    constexpr int vectors = std::max(rows * run / lanes, 1);
+    if constexpr (run > 1) {
+        UNROLLED for (int v = 0; v < vectors; v += 2) {
+            sums[v / 2] = add_neighbours<T>(sums[v], sums[std::min(v + 1, vectors - 1)],
+                                            std::make_integer_sequence<int, lanes>());
+        }
+        store_totals<rows, run / 2, lanes>(out, sums, add);
+    } else {
+        constexpr int width = std::min(rows, lanes);
+        UNROLLED for (int v = 0; v < vectors; ++v) {
+            Vector<T, width> totals;
+            std::memcpy(&totals, &sums[v], sizeof totals);
+            store(out + v * width, (add ? load<width>(out + v * width) : Vector<T, width>{}) + totals);
+        }
+    }
+}
+
+// out = a x by dot products, `rows` at a time, for contiguous `x` and contiguous rows of at least one element.
+template <int lanes, int rows, class T> KERNEL void dot_rows(T* out, Matrix<T> a, const T* x, bool add) {
+    // The first vector counts only the lanes that the second does not cover.
+    long head = (a.columns - 1) % lanes + 1;
+    for (; a.rows >= rows; a.rows -= rows, a.data += rows * a.row_stride, out += rows) {
+        Vector<T, lanes> sums[rows];
+        UNROLLED for (int i = 0; i < rows; ++i) {
+            sums[i] = load<lanes>(a.data + i * a.row_stride) * load<lanes>(x);
+            if constexpr (lanes > 1) sums[i] = keep_first<T>(sums[i], head, std::make_integer_sequence<int, lanes>());
+        }
+        for (long j = head; j < a.columns; j += lanes) {
+            auto factor = load<lanes>(x + j);
+            UNROLLED for (int i = 0; i < rows; ++i) sums[i] += load<lanes>(a.data + i * a.row_stride + j) * factor;
+        }
+        store_totals<rows, lanes, lanes>(out, sums, add);
+    }
+    if constexpr (rows > 1) dot_rows<lanes, rows / 2>(out, a, x, add);
+}
+
+struct Dots {
+    template <int lanes, int registers, class T> KERNEL static void run(T* out, Matrix<T> a, const T* x, bool add) {
+        if constexpr (lanes > 1) {
+            if (a.columns < lanes) return run<lanes / 2, registers>(out, a, x, add);
+        }
+        dot_rows<lanes, 8>(out, a, x, add);
+    }
+};
+
+// out = a b for a strip of columns that is `vectors` wide, counting a last vector that may overlap. Tiles of `rows`
+// rows stay in registers while multiples of the rows of `b`, which are contiguous, are added to them.
+template <int lanes, int rows, int vectors, class T>
+KERNEL void multiply_strip(T* out, long out_stride, Matrix<T> a, Matrix<T> b, bool add) {
+    if constexpr (vectors > 1) {
+        if (b.columns <= (vectors - 1) * lanes) {
+            return multiply_strip<lanes, rows, vectors - 1>(out, out_stride, a, b, add);
+        }
+    }
+    long offsets[vectors];
+    UNROLLED for (int v = 0; v < vectors; ++v) offsets[v] = v + 1 < vectors ? v * lanes : b.columns - lanes;
+
+    for (; a.rows > 0; a.rows -= rows, a.data += rows * a.row_stride, out += rows * out_stride) {
+        // A short last tile repeats its last row. As with the overlap, the copies load and store equal values.
+        long row[rows];
+        Vector<T, lanes> sums[rows][vectors];
+        UNROLLED for (int i = 0; i < rows; ++i) {
+            row[i] = std::min<long>(i, a.rows - 1);
+            UNROLLED for (int v = 0; v < vectors; ++v) {
+                sums[i][v] = add ? load<lanes>(out + row[i] * out_stride + offsets[v]) : Vector<T, lanes>{};
+            }
+        }
+        for (long k = 0; k < b.rows; ++k) {
+            UNROLLED for (int i = 0; i < rows; ++i) {
+                T factor = a.data[row[i] * a.row_stride + k * a.column_stride];
+                UNROLLED for (int v = 0; v < vectors; ++v) {
+                    sums[i][v] += factor * load<lanes>(b.data + k * b.row_stride + offsets[v]);
+                }
+            }
+        }
+        UNROLLED for (int i = 0; i < rows; ++i) {
+            UNROLLED for (int v = 0; v < vectors; ++v) store(out + row[i] * out_stride + offsets[v], sums[i][v]);
+        }
+    }
+}
+
+// out = a b, for `b` with contiguous rows of at least one element.
+template <int rows> struct Tiles {
+    template <int lanes, int registers, class T> KERNEL static void run(T* out, Matrix<T> a, Matrix<T> b, bool add) {
+        if constexpr (lanes > 1) {
+            if (b.columns < lanes) return run<lanes / 2, 0>(out, a, b, add);
+        }
+        // After narrowing, a row is less than two vectors long.
+        constexpr int widest = registers == 0 ? 2 : rows == 1 ? registers * 3 / 4 : registers / (2 * rows);
+        // Even shares with the larger ones last leave the last strip a whole vector to overlap with.
+        long vectors = (b.columns + lanes - 1) / lanes;
+        for (long strips = (vectors + widest - 1) / widest, first = 0; strips > 0; --strips) {
+            long share = strips == 1 ? vectors : vectors / strips;
+            long width = std::min(share * lanes, b.columns - first);
+            Matrix<T> strip{b.data + first, b.rows, width, b.row_stride, 1};
+            multiply_strip<lanes, rows, widest>(out + first, b.columns, a, strip, add);
+            vectors -= share;
+            first += width;
+        }
+    }
+};
+
+}  // namespace lantern
