@@ -14,6 +14,7 @@ from lantern.ir.types import Array, Table, is_tensor
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import new, read
 from lantern.ops.tables import get, new_table, put
+from lantern.ops.tiny import is_tiny, pack, unpack
 from lantern.ops.views import dim, view, window_of
 
 
@@ -40,6 +41,10 @@ def connect_loop(activity: Activity, home: Block, op: Op, backward: Block, row: 
     home.ops[position:position] = before.block.ops
 
     def save(value: Value) -> Value:
+        if is_tiny(value.type):
+            with Builder(body):
+                scalars = [named(x, value.name) for x in unpack(value, value.shape)]
+            return named(pack(*map(save, scalars), shape=value.shape), value.name)
         with Builder(body):
             stored = new(value) if is_tensor(value.type) else value
             field = len(saved.fields)

@@ -174,6 +174,7 @@ class _Reverser:
         with region(again.params) as backward:
             inner = PrivateSweep(sweep, count, again.params[0], written)
             self.run(again.ops, [], lambda _: None, inner)
+            inner.finish_task()
         parallel(
             count,
             backward.block,
@@ -213,7 +214,7 @@ class _Reverser:
             outer = inner.outer_terms()
             for value, term in outer.items():
                 backward.block.params.append(Value(value.type, f"d_{value.name}"))
-                backward.block.outputs.append(ew.add(backward.block.params[-1], term))
+                backward.block.outputs.append(ew.accumulate(backward.block.params[-1], term))
                 initial.append(constant(0, value.dtype))
         connect_loop(self.activity, home, op, backward.block, row, prologue.block)
         _add_all(

@@ -45,7 +45,7 @@ class BlockSweep:
         adjoint = self.pending.pop(value, None)
         if value in self.cells:
             gathered = read(self.cells[value])
-            adjoint = gathered if adjoint is None else ew.add(adjoint, gathered)
+            adjoint = gathered if adjoint is None else ew.accumulate(adjoint, gathered)
         return adjoint if adjoint is None or not value.name else named(adjoint, f"d_{value.name}")
 
     def take_or_zero(self, value: Value) -> Value:
@@ -56,7 +56,7 @@ class BlockSweep:
             return
         held_here = value in self.owned or (self.return_scalars and is_scalar(value.type))
         if held_here and self._unchanging_source(value) is None:
-            self.pending[value] = ew.add(self.pending[value], adjoint) if value in self.pending else adjoint
+            self.pending[value] = ew.accumulate(self.pending[value], adjoint) if value in self.pending else adjoint
         else:
             write(self.shadow(value), adjoint, add=True)
 
@@ -94,8 +94,8 @@ class BlockSweep:
 class PrivateSweep(BlockSweep):
     """The backward pass over one task of a parallel loop.
 
-    Each task adds to a row of its own, and the rows are summed in order, so no sum depends on the threads. An array
-    that the loop writes needs no rows: its tasks keep to their own parts of it.
+    Each task adds to cells of its own and leaves them in its row, and the rows are summed in order, so no sum depends
+    on the threads. An array that the loop writes needs no rows: its tasks keep to their own parts of it.
     """
 
     def __init__(self, parent: BlockSweep, count: Value, task: Value, written: frozenset[Memory]) -> None:
@@ -118,9 +118,12 @@ class PrivateSweep(BlockSweep):
         with self.outside.builder:
             self.rows[value] = alloc(self.count, *shape_of(value), dtype=value.dtype, zeroed=False)
         with self.builder:
-            cell = self.cells[value] = named(part_at(self.rows[value], [self.task]), f"d_{value.name}")
-            write(cell, zeros_like(cell))
-        return cell
+            self.cells[value] = named(alloc(*shape_of(value), dtype=value.dtype, zeroed=True), f"d_{value.name}")
+        return self.cells[value]
+
+    def finish_task(self) -> None:
+        for value, rows in self.rows.items():
+            write(part_at(rows, [self.task]), read(self.cells[value]))
 
     def combine(self) -> None:
         for value, rows in self.rows.items():

@@ -11,10 +11,20 @@ from lantern.backends.lower import lower_tensors
 from lantern.backends.refcounts import count_references
 from lantern.ir.checker import check_program
 from lantern.ir.nodes import Program
+from lantern.passes.algebra import rewrite_products
 from lantern.passes.dead_code import remove_dead_code
+from lantern.passes.defer_products import defer_products
+from lantern.passes.first_writes import skip_zero_fills
+from lantern.passes.flatten_loops import flatten_loops
+from lantern.passes.forward_stores import forward_stores
+from lantern.passes.fuse_loops import fuse_loops
+from lantern.passes.hoist import hoist_invariants
 from lantern.passes.independence import refuse_dependent_iterations, serialise_shared_shadows
 from lantern.passes.promote import promote_arrays
+from lantern.passes.regroup_sums import regroup_sums
 from lantern.passes.simplify import simplify
+from lantern.passes.split_loops import split_loops
+from lantern.passes.unpack_tiny import unpack_tiny_tensors
 
 Pass = Callable[[Program], object]
 
@@ -25,17 +35,35 @@ check_every_pass = False  # the tests turn this on, to name the pass that broke 
 CLEAN_UP: Sequence[Pass] = (remove_dead_code, promote_arrays, simplify, remove_dead_code)
 
 # These come after all differentiation: their output cannot be differentiated again.
-LOWERING: Sequence[Pass] = (lower_tensors, remove_dead_code, place_in_frames, count_references)
+LOWERING: Sequence[Pass] = (
+    defer_products,
+    skip_zero_fills,
+    unpack_tiny_tensors,
+    simplify,
+    remove_dead_code,
+    lower_tensors,
+    remove_dead_code,
+    fuse_loops,  # while loops still have the shapes of their arrays, which is what makes them match
+    flatten_loops,
+    simplify,  # unrolls the loops over tiny arrays
+    forward_stores,
+    remove_dead_code,
+    regroup_sums,
+    split_loops,
+    remove_dead_code,
+    place_in_frames,
+    count_references,
+)
 
 
 def optimise(program: Program) -> None:
     """Leaves tensors, but nothing to differentiate."""
-    _run((*CLEAN_UP, refuse_dependent_iterations), program)
+    _run((*CLEAN_UP, refuse_dependent_iterations, hoist_invariants, rewrite_products, remove_dead_code), program)
     while differentiate_innermost(program):
         if check_every_pass:
             check_program(program, "differentiation")
         _run(CLEAN_UP, program)
-    _run((dissolve_hints, serialise_shared_shadows, simplify, remove_dead_code), program)
+    _run((dissolve_hints, serialise_shared_shadows, simplify, rewrite_products, remove_dead_code), program)
 
 
 def lower_to_loops(program: Program) -> None:

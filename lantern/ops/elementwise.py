@@ -90,7 +90,7 @@ class Elementwise(Operation):
         partials = self.partials(op.result, *op.operands) if self.partials else ()
         pairs = zip(map(push.tangent, op.operands), partials, strict=False)
         terms = [_chain(cast(t, dtype=op.result.dtype), partial) for t, partial in pairs if t and partial is not None]
-        found = functools.reduce(add, terms) if terms else None
+        found = functools.reduce(accumulate, terms) if terms else None
         return found if found is None or found.rank == op.result.rank else spread(found, shape_of(op.result))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
@@ -180,6 +180,14 @@ def _simplify_chain(a: Value, b: Value) -> Value | None:
     return None
 
 
+def _simplify_accumulate(a: Value, b: Value) -> Value | None:
+    return a if literal(b) == 0 else b if literal(a) == 0 else None
+
+
+def _simplify_chain_add(a: Value, b: Value, c: Value) -> Value | None:
+    return add(c, a) if literal(b) == 1 else subtract(c, a) if literal(b) == -1 else None
+
+
 def _simplify_select(condition: Value, a: Value, b: Value) -> Value | None:
     if (known := literal(resolved(condition))) is not None:
         return a if known else b
@@ -258,6 +266,10 @@ divide: Elementwise = Elementwise(
 )
 # The product of an adjoint and a partial derivative: zero if either is, even if the other is infinite or NaN.
 chain: Elementwise = Elementwise("chain", None, lambda y, a, b: (b, a), simplify=_simplify_chain)
+# The sum of two terms of an adjoint. Unlike the user's sums, these may be regrouped.
+accumulate: Elementwise = Elementwise("accumulate", np.add, lambda y, a, b: (1, 1), simplify=_simplify_accumulate)
+# `chain(a, b) + c`, with one rounding where that is faster.
+chain_add: Elementwise = Elementwise("chain_add", simplify=_simplify_chain_add)
 floor_divide: Elementwise = Elementwise(
     "floor_divide", np.floor_divide, cost=COSTLY, simplify=lambda a, b: a if literal(b) == 1 and _is_exact(a) else None
 )
@@ -336,3 +348,6 @@ arctan2 = Elementwise("arctan2", None, _atan2_partials, cost=COSTLY)
 hypot: Elementwise = Elementwise(
     "hypot", None, lambda y, a, b: (chain(a, divide(1, y)), chain(b, divide(1, y))), cost=COSTLY
 )
+
+# The costly functions that vector lanes can compute. The others are calls to the C library.
+VECTORISED = (exp, expm1, log, tanh, sqrt)

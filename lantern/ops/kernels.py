@@ -4,9 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lantern.ir.nodes import Value, literal
-from lantern.ops.control import repeat
+from lantern.ir.builder import Effect, Primitive
+from lantern.ir.nodes import Op, Value, literal
+from lantern.ir.types import BOOL, INT, Tensor
+from lantern.ops.control import assert_fit, repeat
 from lantern.ops.rules import Elements, Index
+
+
+class _Split(Primitive):
+    """`split(count, is_large)` runs `block(first, length)` on parts of a range: on threads, if it is large."""
+
+    name, effect = "split", Effect.REGIONS
+
+    def check(self, op: Op) -> None:
+        assert_fit([*op.operands, *op.blocks[0].params], [Tensor(INT), Tensor(BOOL), Tensor(INT), Tensor(INT)])
+
+
+split = _Split()
 
 
 def for_each(shape: Sequence[Value], visit: Callable[[Index], None], independent: bool = True) -> None:

@@ -57,6 +57,8 @@ class _Matmul(Operation):
             work = known_size((*a.shape, b.shape[1]))
             if a.dtype.kind != "f" or (work is not None and work <= INLINE_MULTIPLICATIONS):
                 for_each(shape, lambda index: write(out, _dot(a, b, index), *index, add=add), independent=False)
+            elif not out.layout.contiguous and (flipped := transpose(out, (1, 0))).layout.contiguous:
+                gemm(flipped, transpose(b, (1, 0)), transpose(a, (1, 0)), add=add)
             elif not out.layout.contiguous:
                 store(elements_of(compute(product)), out, add)
             elif b.shape[1] == 1:

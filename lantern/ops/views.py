@@ -171,11 +171,11 @@ def _selects_rows(window: Window, base: Value) -> bool:
         and len({walk.axis for walk in walks}) == len(walks)
         and [walk.along for walk in walks] == list(range(base.rank - len(walks), base.rank))
         and all(walk.step is ONE for walk in walks)
-        and all(_is_size_of(window.sizes[walk.axis], base, walk.along) for walk in walks[1:])
+        and all(is_size_of(window.sizes[walk.axis], base, walk.along) for walk in walks[1:])
     )
 
 
-def _is_size_of(size: Value, x: Value, axis: int) -> bool:
+def is_size_of(size: Value, x: Value, axis: int) -> bool:
     """Like `size is dim(x, axis)`, but emits nothing, since type rules must not."""
     if x.shape[axis] is not None:
         return literal(size) == x.shape[axis]

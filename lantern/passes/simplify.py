@@ -1,16 +1,37 @@
-"""Emits the program again, which folds constants and shares repeats, and sees through arrays that nothing writes."""
+"""Emits the program again, which folds constants and shares repeats.
+
+On the way it sees through arrays that nothing writes, drops the tests that it can prove, and unrolls tiny loops.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from lantern.analysis.aliases import Aliases
+from lantern.analysis.integers import Integers
 from lantern.ir.builder import Builder, Effect, append, current, located, named, resolved
-from lantern.ir.nodes import FALSE, ZERO, Block, Constant, Op, Program, Value, literal, replaced
+from lantern.ir.nodes import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Block,
+    Constant,
+    Op,
+    Program,
+    Value,
+    constant,
+    copy_block,
+    literal,
+    replaced,
+)
 from lantern.ir.types import is_scalar
-from lantern.ops.control import if_, loop
-from lantern.ops.elementwise import assume, select
+from lantern.ops.control import define, if_, is_counted, loop
+from lantern.ops.elementwise import assume, less_equal, maximum, minimum, select
 from lantern.ops.memory import new, read
-from lantern.ops.regions import gradient, tangent
+from lantern.ops.regions import gradient, parallel, tangent
 from lantern.ops.views import review, root_of
+from lantern.passes.unrolling import is_worth_unrolling
 
 
 def simplify(program: Program) -> None:
@@ -20,7 +41,9 @@ def simplify(program: Program) -> None:
 class _Simplifier:
     def __init__(self, program: Program) -> None:
         self.aliases = Aliases(program)
+        self.integers = Integers(program)
         self.values: dict[Value, Value] = {}
+        self.repeats = False  # whether the current block may run many times
 
     def rebuild(self, block: Block, parent: Builder | None, fact: tuple[Value, bool] | None = None) -> None:
         with Builder(Block(), parent) as builder:
@@ -45,12 +68,28 @@ class _Simplifier:
         elif op.primitive is loop:
             self.visit_loop(op)
         elif op.primitive.effect is Effect.REGIONS:
-            for block in op.blocks:
-                # What a gradient reads may be active though the same read outside it is not.
-                self.rebuild(block, None if op.primitive in (gradient, tangent) else current())
+            with self.repeating(op.primitive in (define, parallel)):
+                for block in op.blocks:
+                    # What a gradient reads may be active though the same read outside it is not.
+                    self.rebuild(block, None if op.primitive in (gradient, tangent) else current())
             append(op)
-        elif (result := self.stable_read(op) if stable else op.primitive.emit(op.operands, op.attrs)) is not None:
+        elif (result := self.stable_read(op) if stable else self.emit(op)) is not None:
             self.values[op.result] = named(result, op.result.name)
+
+    @contextmanager
+    def repeating(self, repeats: bool = True) -> Iterator[None]:
+        outer, self.repeats = self.repeats, self.repeats or repeats
+        yield
+        self.repeats = outer
+
+    def emit(self, op: Op) -> Value | None:
+        if (outcome := self.integers.decide(op.primitive, op.operands)) is not None:
+            return TRUE if outcome else FALSE
+        if op.primitive in (maximum, minimum):
+            for first, second in op.operands, op.operands[::-1]:
+                if self.integers.decide(less_equal, [first, second]):
+                    return first if op.primitive is minimum else second
+        return op.primitive.emit(op.operands, op.attrs)
 
     def stable_read(self, op: Op) -> Value:
         source, *index = op.operands
@@ -82,10 +121,28 @@ class _Simplifier:
         if go is FALSE or (isinstance(limit, Constant) and limit.literal <= 0):
             self.values.update(zip(op.results, [ZERO, *initial], strict=True))
             return
+        if self.repeats and is_worth_unrolling(op):
+            self.unroll(op)
+            return
+        self.integers.add_loop(op)
         for param, start, output, result in zip(
             body.params[1:], initial, body.outputs[1:], op.results[1:], strict=True
         ):
             if output is param or self.values.get(output, output) is start:
                 self.values[param] = self.values[result] = start
-        self.rebuild(body, current())
+        with self.repeating():
+            self.rebuild(body, current())
+        if is_counted(op) and self.integers.decide(less_equal, [ZERO, limit]):
+            self.values[op.results[0]] = limit
         append(op)
+
+    def unroll(self, op: Op) -> None:
+        limit, _, *carried = op.operands
+        for index in range(literal(limit)):
+            copies: dict[Value, Value] = {}
+            body = copy_block(op.blocks[0], copies)
+            for original, copy in copies.items():
+                self.aliases.classes.unite(original, copy)
+            self.values.update(zip(body.params, [constant(index), *carried], strict=True))
+            _, *carried = self.inline(body)
+        self.values.update(zip(op.results, [limit, *carried], strict=True))

@@ -18,6 +18,7 @@ ATOM, PREFIX, PRODUCT, SUM, LOOSE, LOGICAL = range(6)
 
 _INFIX = {
     ew.add: ("+", SUM),
+    ew.accumulate: ("+", SUM),
     ew.subtract: ("-", SUM),
     ew.multiply: ("*", PRODUCT),
     ew.divide: ("/", PRODUCT),

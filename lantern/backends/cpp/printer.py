@@ -30,6 +30,7 @@ from lantern.ir.nodes import (
 from lantern.ir.types import is_reference, is_scalar, words
 from lantern.ops.control import FOREVER, call, define, if_, loop, signature
 from lantern.ops.host import Message, check, fill, send
+from lantern.ops.kernels import split
 from lantern.ops.memory import alloc, write
 from lantern.ops.ownership import release, retain
 from lantern.ops.products import gemm, matvec
@@ -260,6 +261,12 @@ class _Printer:
             self.line("lt::enter(cx);")
             self.block(body)
 
+    def split(self, op: Op) -> None:
+        (body,), operands = op.blocks, ", ".join(map(self.text, op.operands))
+        params = ", ".join(f"long {self.name(param)}" for param in body.params)
+        with self.braces(f"lt::split(cx, {operands}, [=]({params}) LANTERN_KERNEL", "});"):
+            self.block(body)
+
     def call(self, op: Op) -> None:
         text = f"{self.text(op.operands[0])}({', '.join(map(self.text, op.operands[1:]))})"
         if not any(self.uses[result] for result in op.results):
@@ -289,6 +296,7 @@ _STATEMENTS = {
     define: _Printer.function,
     call: _Printer.call,
     parallel: _Printer.parallel,
+    split: _Printer.split,
 }
 
 

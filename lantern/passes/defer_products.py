@@ -1,0 +1,158 @@
+"""Gathers the thin products that a loop or recursion adds to a matrix, and adds many at once as one deep product.
+
+This is how a weight's adjoint grows: by an outer product for each step. One at a time, each takes a pass over the
+whole matrix. The factors are copied to a queue instead, which is flushed when full and before the matrix is used.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from lantern.analysis.aliases import Aliases
+from lantern.ir.builder import Builder, located, named, region
+from lantern.ir.nodes import ONE, TRUE, ZERO, Block, Constant, Op, Program, Value, blocks_of, walk
+from lantern.ir.types import BOOL, INT, known_size
+from lantern.ops import elementwise as ew
+from lantern.ops.control import call, define, if_, loop
+from lantern.ops.memory import alloc, read, write
+from lantern.ops.products import INLINE_MULTIPLICATIONS, matmul
+from lantern.ops.regions import parallel
+from lantern.ops.views import Walk, Window, dim, reshape, review, root_of, shape_of, transpose, view
+from lantern.passes.first_writes import is_whole
+
+THICKEST_FACTOR = 16
+LONGEST_QUEUE = 128  # rows
+
+
+def defer_products(program: Program) -> None:
+    roots = {root_of(op.operands[0]) for op in walk(program.body) if _is_thin_update(op)}
+    if not roots:
+        return
+    aliases = Aliases(program)
+    homes = {op: block for block in blocks_of(program.body) for op in block.ops}
+    owners = {block: op for op in homes for block in op.blocks}
+    users: dict[Value, list[Op | Block]] = defaultdict(list)
+    for block in blocks_of(program.body):
+        for value in block.outputs:
+            users[root_of(value)].append(block)
+        for op in block.ops:
+            for value in op.operands if op.primitive not in (view, reshape, dim) else ():
+                users[root_of(value)].append(op)
+
+    def path(user: Op | Block, home: Block) -> list[Op]:
+        """From the user outwards, as far as the operation of that block which holds it."""
+        ops, block = ([user], homes[user]) if isinstance(user, Op) else ([], user)
+        while block is not home:
+            ops.append(owners[block])
+            block = homes[ops[-1]]
+        return ops
+
+    for made in [op for op in homes if op.primitive is alloc and op.result in roots]:
+        paths = {user: path(user, homes[made]) for user in users[made.result]}
+        _defer_for(made, homes, paths, aliases)
+
+
+def _defer_for(made: Op, homes: dict[Op, Block], paths: dict[Op | Block, list[Op]], aliases: Aliases) -> None:
+    home, root = homes[made], made.result
+    positions = {op: position for position, op in enumerate(home.ops)}
+    starts = {user: positions[path[-1]] if path else len(home.ops) for user, path in paths.items()}
+    # Additions commute. Anything else may look at the matrix, now or through a reference that it keeps.
+    flush_at = min([starts[user] for user in paths if not _only_adds(user)], default=len(home.ops))
+    later = Block([], home.ops[flush_at:])
+    called_later = any(op.primitive is call and aliases.of(root) in aliases.writes(op) for op in walk(later))
+    groups: dict[Hashable, list[Op]] = defaultdict(list)
+    for user, path in paths.items():
+        around = {op.primitive for op in path[1:]}
+        if isinstance(user, Op) and starts[user] < flush_at and _is_thin_update(user):
+            if around & {loop, define} and parallel not in around and not (define in around and called_later):
+                groups[tuple(_views_to(user.operands[0]))].append(user)
+    for updates in groups.values():
+        is_alone = len(updates) == sum(start < flush_at for start in starts.values())
+        starts_empty = made.attrs["zeroed"] and is_alone and is_whole(updates[0].operands[0])
+        if starts_empty:
+            made.attrs = made.attrs | {"zeroed": False}
+        with Builder(Block()) as opening, located(updates[0].location):
+            queue = _Queue(review(updates[0].operands[0], root), updates, starts_empty)
+        with Builder(Block()) as closing, located(updates[0].location):
+            queue.flush()
+        end = home.ops.index(later.ops[0]) if later.ops else len(home.ops)
+        home.ops[end:end] = closing.block.ops
+        _replace(home, made, [made, *opening.block.ops])
+        for update in updates:
+            with Builder(Block()) as pushing, located(update.location):
+                queue.push(*_factors(update))
+            _replace(homes[update], update, pushing.block.ops)
+        homes.update({op: home for op in (*opening.block.ops, *closing.block.ops)})
+
+
+class _Queue:
+    """Row `r` of `left` and of `right` are the factors of one outer product."""
+
+    def __init__(self, matrix: Value, updates: Sequence[Op], starts_empty: bool) -> None:
+        self.matrix, name = matrix, root_of(matrix).name
+        rows, columns = shape_of(matrix)
+        thickest = max(_factors(update)[0].shape[1] or 0 for update in updates)
+        # This keeps the queue within about twice the size of the matrix.
+        self.capacity = ew.maximum(ew.minimum(ew.minimum(rows, columns), LONGEST_QUEUE), 2 * thickest)
+        self.left = named(alloc(self.capacity, rows, dtype=matrix.dtype, zeroed=False), f"{name}_left")
+        self.right = named(alloc(self.capacity, columns, dtype=matrix.dtype, zeroed=False), f"{name}_right")
+        self.count = named(alloc(dtype=INT, zeroed=True), f"{name}_queued")
+        self.has_terms = named(alloc(dtype=BOOL, zeroed=True), f"{name}_begun") if starts_empty else None
+
+    def push(self, a: Value, b: Value) -> None:
+        depth = dim(a, axis=1)
+        with region() as full:
+            self.flush()
+        if_(ew.greater(ew.add(read(self.count), depth), self.capacity), full.block, Block())
+        start = read(self.count)
+        write(_rows(self.left, start, depth), transpose(a, (1, 0)))
+        write(_rows(self.right, start, depth), b)
+        write(self.count, ew.add(start, depth))
+
+    def flush(self) -> None:
+        arms = []
+        for attrs in {"add": True}, {}:
+            with region() as arm:
+                left, right = (read(_rows(side, ZERO, read(self.count))) for side in (self.left, self.right))
+                write(self.matrix, matmul(transpose(left, (1, 0)), right), **attrs)
+            arms.append(arm.block)
+        if_(TRUE if self.has_terms is None else read(self.has_terms), *arms)
+        if self.has_terms is not None:
+            write(self.has_terms, TRUE)
+        write(self.count, ZERO)
+
+
+def _rows(matrix: Value, start: Value, count: Value) -> Value:
+    return Window([start, ZERO], [count, dim(matrix, axis=1)], [Walk(0, 0, ONE), Walk(1, 1, ONE)]).of(matrix)
+
+
+def _only_adds(user: Op | Block) -> bool:
+    return isinstance(user, Op) and user.primitive is write and bool(user.attrs.get("add"))
+
+
+def _is_thin_update(op: Op) -> bool:
+    product = op.operands[1].made_by(matmul) if op.primitive is write and op.attrs.get("add") else None
+    if product is None or op.operands[0].dtype.kind != "f":
+        return False
+    depth, size = product.operands[0].shape[1], known_size(op.operands[0].shape)
+    if depth is None or depth > THICKEST_FACTOR or (size is not None and size <= INLINE_MULTIPLICATIONS):
+        return False
+    is_wide = all(size is None or size > 2 * depth for size in op.operands[0].shape)
+    return is_wide and all(isinstance(x, Constant) for step in _views_to(op.operands[0]) for x in step[1])
+
+
+def _views_to(array: Value) -> Iterator[tuple[object, tuple[Value, ...], object]]:
+    while op := array.made_by(view, reshape):
+        yield op.primitive, tuple(op.operands[1:]), op.attrs.get("walks")
+        array = op.operands[0]
+
+
+def _factors(update: Op) -> list[Value]:
+    assert update.operands[1].op is not None
+    return update.operands[1].op.operands
+
+
+def _replace(block: Block, op: Op, ops: list[Op]) -> None:
+    position = block.ops.index(op)
+    block.ops[position : position + 1] = ops

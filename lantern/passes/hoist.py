@@ -1,0 +1,69 @@
+"""Moves work that is the same at every iteration out of its loop.
+
+This comes before differentiation, so that the work is saved once and has one adjoint. What moves may now run where
+it did not before, so it must be safe without the checks that the loop makes: its sizes and indices are constants.
+"""
+
+from __future__ import annotations
+
+from lantern.analysis.aliases import Aliases
+from lantern.ir.builder import Builder, Effect, append, located
+from lantern.ir.nodes import FALSE, Constant, Op, Program, Value, blocks_of, defined_in
+from lantern.ir.types import Array, Tensor, is_tensor
+from lantern.ops import elementwise as ew
+from lantern.ops.control import loop
+from lantern.ops.host import check
+from lantern.ops.memory import read
+from lantern.ops.products import matmul
+from lantern.ops.reductions import reduce
+from lantern.ops.views import reshape, view
+
+
+def hoist_invariants(program: Program) -> None:
+    aliases = Aliases(program)
+    for block in reversed(list(blocks_of(program.body))):
+        ops, block.ops = block.ops, []
+        with Builder(block):
+            for op in ops:
+                if op.primitive is loop:
+                    _hoist(op, aliases)
+                append(op)
+
+
+def _hoist(op: Op, aliases: Aliases) -> None:
+    (body,), written = op.blocks, aliases.writes(op)
+    varying, invariant = set(defined_in(body)), []
+    for inner in body.ops:
+        if inner.primitive is check and inner.operands[0] is FALSE:
+            break
+        if varying.isdisjoint(inner.operands) and _is_safe_anywhere(inner):
+            if inner.primitive.effect is Effect.NONE or aliases.is_stable(inner, written):
+                varying.remove(inner.result)
+                invariant.append(inner)
+    moved: set[Op] = set()
+    wanted: set[Value] = set()
+    for inner in reversed(invariant):
+        if _is_costly(inner) or inner.result in wanted:
+            moved.add(inner)
+            wanted.update(inner.operands)
+    for inner in filter(moved.__contains__, invariant):
+        with located(inner.location):
+            if inner.primitive is matmul:  # its adjoint would make NaN of a zero and an infinity, if nothing uses it
+                runs = ew.bitwise_and(op.operands[1], ew.greater(op.operands[0], 0))
+                inner.operands = [ew.select(runs, x, 0) for x in inner.operands]
+            append(inner)
+    body.ops = [inner for inner in body.ops if inner not in moved]
+
+
+def _is_safe_anywhere(op: Op) -> bool:
+    if op.primitive in (view, reshape, read):
+        placed = all(isinstance(x, Constant) for x in op.operands[1:])
+    else:
+        placed = isinstance(op.primitive, ew.Elementwise) or op.primitive in (matmul, reduce)
+    return placed and all(isinstance(x.type, Tensor | Array) and None not in x.shape for x in op.operands)
+
+
+def _is_costly(op: Op) -> bool:
+    if isinstance(op.primitive, ew.Elementwise):
+        return is_tensor(op.result.type) or op.primitive.cost >= ew.COSTLY
+    return op.primitive in (matmul, reduce)
