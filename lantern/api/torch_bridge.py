@@ -35,16 +35,27 @@ def torch_function(f: Callable[..., Any]) -> Callable[..., Any]:
 
     numeric = (np.ndarray, np.generic, float, int)
 
+    class Final(torch.autograd.Function):
+        """Marks a gradient as depending on some tensors, so that differentiating it fails and does not give zero."""
+
+        @staticmethod
+        def forward(context: Any, gradient: np.ndarray, *sources: Any) -> Any:
+            return torch.from_numpy(gradient)
+
+        @staticmethod
+        def backward(context: Any, _: Any) -> Any:
+            raise RuntimeError("a torch_function has first derivatives only; take higher ones inside the function")
+
     class Bridge(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, args: Any, results: list[Any], *tensors: Any) -> Any:
             context.args = args
+            context.save_for_backward(*tensors)
             context.result, context.pullback = vjp(f, *with_numbers(args, torch.Tensor, map(as_array, tensors)))
             results.append(context.result)
             return tuple(torch.from_numpy(np.array(x)) for x in numbers_in(context.result, numeric))
 
         @staticmethod
-        @torch.autograd.function.once_differentiable
         def backward(context: Any, *cotangents: Any) -> Any:
             gradient = context.pullback(with_numbers(context.result, numeric, map(as_array, cotangents)))
             found: dict[int, Any] = {}
@@ -52,8 +63,9 @@ def torch_function(f: Callable[..., Any]) -> Callable[..., Any]:
                 tree_map(lambda x: x if isinstance(x, torch.Tensor) else None, context.args), torch.Tensor, range(2**62)
             )
             tree_map(found.__setitem__, positions, gradient)
-            count = len(context.needs_input_grad) - 2
-            return None, None, *(torch.from_numpy(found[n]) if n in found else None for n in range(count))
+            tensors = context.saved_tensors
+            tracked = {n: Final.apply(part, *tensors, *cotangents) for n, part in found.items()}
+            return None, None, *map(tracked.get, range(len(tensors)))
 
     @functools.wraps(f, updated=())
     def apply(*args: Any) -> Any:

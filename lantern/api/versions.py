@@ -16,7 +16,7 @@ from lantern.api.stand_ins import staged_callee
 from lantern.backends import pipeline
 from lantern.backends.cache import library_for
 from lantern.backends.cpp.printer import print_cpp
-from lantern.backends.cpp.toolchain import PACKAGE_DATA
+from lantern.backends.cpp.toolchain import BLAS_LIBRARY
 from lantern.errors import NOWHERE, Location
 from lantern.ir.nodes import walk
 from lantern.ops.control import call, loop
@@ -58,7 +58,7 @@ def compiling() -> Iterator[None]:
 def configure_threads() -> None:
     threads = settings.num_threads()
     _runtime.set_thread_count(threads)
-    _runtime.configure_blas(str(PACKAGE_DATA / "openblas" / "libscipy_openblas.so"))
+    _runtime.configure_blas(str(BLAS_LIBRARY))
 
 
 def build(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], inputs_overlap: bool) -> _runtime.Version:

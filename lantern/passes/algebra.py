@@ -66,7 +66,8 @@ class _Rewriter:
         """The matrices of a chain, and the multiplications that it takes as written."""
         assert product.op is not None
         a, b = product.op.operands
-        found, cost = [], _size(a, 0) * _size(a, 1) * _size(b, 1)
+        found: list[Value] = []
+        cost = _size(a, 0) * _size(a, 1) * _size(b, 1)
         for operand in a, b:
             more, more_cost = self.factors(operand) if operand in self.inner else ([operand], 0)
             found, cost = found + more, cost + more_cost

@@ -117,7 +117,7 @@ class _Queue:
                 left, right = (read(_rows(side, ZERO, read(self.count))) for side in (self.left, self.right))
                 write(self.matrix, matmul(transpose(left, (1, 0)), right), **attrs)
             arms.append(arm.block)
-        if_(TRUE if self.has_terms is None else read(self.has_terms), *arms)
+        if_(TRUE if self.has_terms is None else read(self.has_terms), arms[0], arms[1])
         if self.has_terms is not None:
             write(self.has_terms, TRUE)
         write(self.count, ZERO)

@@ -24,7 +24,9 @@ _REFUSED = {
     ast.With: ("`with`", "put the `with` statement around the call of the compiled function"),
     ast.Yield: ("`yield`", "return a list"),
     ast.YieldFrom: ("`yield from`", "return a list"),
+    ast.AsyncFunctionDef: ("`async def`", "use a plain function"),
     ast.ClassDef: ("defining a class", "define it outside the function"),
+    ast.Set: ("a set that does not directly follow `in`", "use a tuple or a list"),
     ast.SetComp: ("a set comprehension", "use a list"),
 }
 
@@ -202,13 +204,7 @@ class OperatorCalls:
                     else lt("unary", _SYMBOLS[type(node.op)], each(node.operand))
                 )
             case ast.Compare():
-                links = [
-                    _tuple([ast.Constant(_SYMBOLS[type(op)]), _later(each(x))])
-                    for op, x in zip(node.ops, node.comparators, strict=True)
-                ]
-                if len(links) > 1:
-                    return lt("compare_chain", each(node.left), *links)
-                return lt("compare", _SYMBOLS[type(node.ops[0])], each(node.left), each(node.comparators[0]))
+                return self.comparison(node)
             case ast.BoolOp():
                 return self.chain(node, each)
             case ast.IfExp():
@@ -222,8 +218,8 @@ class OperatorCalls:
                 return ast.Starred(lt("items", each(node.value)), ast.Load())
             case ast.Tuple():
                 return _tuple([each(item) for item in node.elts])
-            case ast.List() | ast.Set():
-                return lt("list_" if isinstance(node, ast.List) else "set_", *map(each, node.elts))
+            case ast.List():
+                return lt("list_", *map(each, node.elts))
             case ast.Dict():
                 pairs = zip(node.keys, node.values, strict=True)
                 entries = [
@@ -244,6 +240,17 @@ class OperatorCalls:
             case ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
                 return self.comprehension(node)
         raise _unsupported(node)
+
+    def comparison(self, node: ast.Compare) -> ast.expr:
+        each, symbols = self.expression, [_SYMBOLS[type(op)] for op in node.ops]
+        match symbols, node.comparators:
+            case ["in" | "not in" as symbol], [ast.Set(members)]:  # nothing can change this set or see its type
+                return lt("compare", symbol, each(node.left), lt("set_", *map(each, members)))
+            case [symbol], [right]:
+                return lt("compare", symbol, each(node.left), each(right))
+        pairs = zip(symbols, node.comparators, strict=True)
+        links = [_tuple([ast.Constant(symbol), _later(each(x))]) for symbol, x in pairs]
+        return lt("compare_chain", each(node.left), *links)
 
     def call(self, node: ast.Call) -> ast.expr:
         arguments = [self.expression(each) for each in node.args]

@@ -132,14 +132,19 @@ def fill_from_python(
     label: str, function: Callable[..., Any], inputs: Sequence[NDArray], outputs: Sequence[NDArray]
 ) -> None:
     """At run time, copy the arrays that `function(*inputs)` returns into new arrays, which have no derivative."""
-    computed = threading.local()
-    send(label, lambda *arrays: setattr(computed, "arrays", function(*arrays)), tuple(inputs), is_pure=True)
+    # By thread. A `threading.local` would not do: on the runtime's threads, it lasts for one message only.
+    computed: dict[int, list[np.ndarray]] = {}
+
+    def compute(*arrays: np.ndarray) -> None:
+        computed[threading.get_ident()] = list(function(*arrays))
+
+    send(label, compute, tuple(inputs), is_pure=True)
     for position, output in enumerate(outputs):
         layout = array_layout(output.value.layout, True, 0)
         layout.written = True
 
         def receive(target: np.ndarray, position: int = position) -> None:
-            target[...] = computed.arrays[position]
+            target[...] = computed[threading.get_ident()][position]
 
         host.fill(output.value, message=host.Message(label, layout, receive, call_chain()))
 

@@ -34,7 +34,8 @@ template <class Action> const char* failure_of(Action action) {
 PRODUCTS(float32, float)
 PRODUCTS(float64, double)
 
-extern "C" void configure_blas(const char* path, int threads) { lantern::configure_blas(path, threads); }
+extern "C" void configure_blas(const char* path) { lantern::configure_blas(path); }
+extern "C" void set_thread_count(int threads) { lantern::set_thread_count(threads); }
 
 // False if this processor has no vectors that wide.
 extern "C" bool use_vector_bytes(int bytes) {

@@ -1,7 +1,6 @@
 """The C++ math headers and matrix products, called through ctypes and compared with NumPy and SciPy."""
 
 import ctypes
-import importlib.util
 import itertools
 import mmap
 import operator
@@ -16,6 +15,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
+
+from lantern.backends.cpp.toolchain import BLAS_LIBRARY
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
@@ -202,14 +203,10 @@ class Matrix(ctypes.Structure):
     _fields_ = [("data", ctypes.c_void_p), ("shape", ctypes.c_long * 2), ("strides", ctypes.c_long * 2)]
 
 
-def blas_path():
-    package = Path(importlib.util.find_spec("scipy_openblas32").origin).parent
-    return bytes(next(package.glob("lib/libscipy_openblas*")))
-
-
 @pytest.fixture(scope="module")
 def products_path(tmp_path_factory):
-    return build(tmp_path_factory, HERE / "products_shim.cpp", CSRC / "runtime/blas.cpp", "-ldl", "-pthread")
+    sources = HERE / "products_shim.cpp", CSRC / "runtime/blas.cpp", CSRC / "runtime/threads.cpp"
+    return build(tmp_path_factory, *sources, "-ldl", "-pthread")
 
 
 @pytest.fixture(params=[16, 32, 64])
@@ -218,7 +215,8 @@ def products(request, products_path):
     library.use_vector_bytes.restype = ctypes.c_bool
     if not library.use_vector_bytes(request.param):
         pytest.skip(f"this {platform.machine()} processor has no {request.param}-byte vectors")
-    library.configure_blas(blas_path(), 1)
+    library.configure_blas(bytes(BLAS_LIBRARY))
+    library.set_thread_count(2)
     return library
 
 
@@ -232,7 +230,7 @@ def multiply(library, name, out, a, b, add):
 
 def check_product(library, name, a, b, out=None):
     """Operands hold small whole numbers, so every order of summation gives the same result."""
-    expected = np.einsum("ik,kj->ij", a, b)
+    expected = np.einsum("ik,kj->ij", a, b) if a.size < 10**5 else a @ b
     out = np.empty(expected.shape, a.dtype) if out is None else out
     out[...] = np.nan
     multiply(library, name, out, a, b, add=False)
@@ -275,6 +273,30 @@ def test_gemm_layouts(products, dtype):
                 check_product(products, "gemm", a, b)
 
 
+LARGE_SHAPES = [(700, 300, 1), (1, 900, 700), (5000, 40, 1), (130, 301, 97), (37, 530, 290), (1030, 515, 520)]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("m", "k", "n"), LARGE_SHAPES)
+def test_products_that_threads_share(products, dtype, m, k, n):
+    rng = np.random.default_rng(5)
+    a, b = (rng.integers(-4, 5, shape).astype(dtype) for shape in [(m, k), (k, n)])
+    for left, right in (a, b), (a.copy("F"), b), (a[::-1], b.copy("F")), (a[:, ::-1], b[:, ::-1]):
+        check_product(products, "gemm", left, right)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("m", "k", "n"), LARGE_SHAPES)
+def test_products_round_alike_on_any_number_of_threads(products, order, m, k, n):
+    rng = np.random.default_rng(6)
+    a, b = (rng.standard_normal(shape).astype("float32", order) for shape in [(m, k), (k, n)])
+    results = np.empty((3, m, n), "float32")
+    for threads, out in zip([1, 2, 5], results, strict=True):
+        products.set_thread_count(threads)
+        multiply(products, "gemm", out, a, b, add=False)
+        assert_array_equal(out, results[0])
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_products_propagate_non_finite_values(products, dtype):
     rng = np.random.default_rng(3)
@@ -314,15 +336,15 @@ def test_products_stay_inside_operands_of_every_width(products, dtype, at_end):
 
 def test_blas_is_loaded_only_for_large_products(products_path, tmp_path):
     library = ctypes.CDLL(shutil.copy(products_path, tmp_path))  # A copy has not loaded BLAS yet.
-    small, large = np.ones((8, 8)), np.ones((80, 80))
+    small, tall, square = np.ones((80, 80)), np.ones((1024, 512)), np.ones((512, 512))
     for path, message in [
         (None, "no library is configured"),
         (bytes(tmp_path / "absent.so"), "cannot load the BLAS library"),
         (bytes(products_path), "does not define scipy_cblas_sgemm"),
     ]:
-        library.configure_blas(path, 1)
+        library.configure_blas(path)
         check_product(library, "gemm", small, small)
         with pytest.raises(RuntimeError, match=message):
-            check_product(library, "gemm", large, large)
-    library.configure_blas(blas_path(), 1)
-    check_product(library, "gemm", large, large)
+            check_product(library, "gemm", tall, square)
+    library.configure_blas(bytes(BLAS_LIBRARY))
+    check_product(library, "gemm", tall, square)

@@ -12,6 +12,7 @@ import lantern._runtime as _runtime
 from lantern import settings
 
 PACKAGE_DATA = Path(_runtime.__file__).parent
+BLAS_LIBRARY = PACKAGE_DATA / "openblas" / "libscipy_openblas.so"
 
 _FLAGS = [
     "-std=c++17",
