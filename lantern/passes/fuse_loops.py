@@ -20,9 +20,7 @@ MOST_ACCESSES = 64  # more streams than this would not fit the registers or the 
 
 
 def fuse_loops(program: Program) -> None:
-    fuser = _Fuser(program)
-    fuser.fuse_in(program.body)
-    substitute(program.body, fuser.counts)
+    _Fuser(program).fuse_in(program.body)
 
 
 @dataclass(eq=False)
@@ -38,7 +36,6 @@ class _Fuser:
     def __init__(self, program: Program) -> None:
         self.accesses = Accesses(program)
         self.visible = self.accesses.aliases.behind(program.body.params) | self.accesses.aliases.identified
-        self.counts: dict[Value, Value] = {}
 
     def fuse_in(self, block: Block) -> None:
         if sum(map(_is_kernel, block.ops)) > 1:
@@ -106,7 +103,6 @@ class _Fuser:
         first.results += second.results[1:]
         for result in first.results:
             result.op = first
-        self.counts[second.results[0]] = first.operands[0]
 
 
 _BARRIERS = (Effect.ORDERED, Effect.REGIONS)

@@ -134,6 +134,8 @@ class _Simplifier:
             self.rebuild(body, current())
         if is_counted(op) and self.integers.decide(less_equal, [ZERO, limit]):
             self.values[op.results[0]] = limit
+        elif op.attrs.get("kernel"):  # later passes merge and cut these loops, so nothing may use their counts
+            self.values[op.results[0]] = maximum(limit, 0)
         append(op)
 
     def unroll(self, op: Op) -> None:
