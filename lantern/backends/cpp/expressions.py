@@ -109,17 +109,19 @@ class Expressions:
         if primitive in (ew.bitwise_and, ew.bitwise_or) and dtype == BOOL and not self.in_lanes:
             first, second = (self.plain(x).within(LOOSE) for x in operands)
             return Code(f"{first} {_INFIX[primitive][0] * 2} {second}", LOGICAL)
-        if primitive is ew.add and dtype == INT and -(2**63) < (literal(operands[1]) or 0) < 0:
-            return infix(self.plain(operands[0]), "-", Code(str(-literal(operands[1]))), SUM)
-        if primitive in _INFIX:
-            symbol, binding = _INFIX[primitive]
-            code = infix(self.plain(operands[0]), symbol, self.plain(operands[1]), binding)
-        elif primitive in (ew.negative, ew.invert):
-            symbol = "-" if primitive is ew.negative else "!" if dtype == BOOL else "~"
-            code = Code(symbol + self.plain(operands[0]).within(ATOM), PREFIX)
-        else:
+        if primitive not in (*_INFIX, ew.negative, ew.invert):
             space = "lt::lanes" if self.in_lanes and primitive in _HAS_LANES_FORM else "lt"
             return Code(f"{space}::{primitive.name}({self.arguments(operands)})")
+        # Bare literals alone would be computed as `int`.
+        first = self.code(operands[0], all(literal(x) is not None for x in operands))
+        if primitive is ew.add and dtype == INT and -(2**63) < (literal(operands[1]) or 0) < 0:
+            return infix(first, "-", Code(str(-literal(operands[1]))), SUM)
+        if primitive in _INFIX:
+            symbol, binding = _INFIX[primitive]
+            code = infix(first, symbol, self.plain(operands[1]), binding)
+        else:
+            symbol = "-" if primitive is ew.negative else "!" if dtype == BOOL else "~"
+            code = Code(symbol + first.within(ATOM), PREFIX)
         # C++ computes narrow integers, and the bit operations of booleans, as `int`.
         widened = dtype.kind != "f" and dtype.itemsize < 4 and not (primitive.predicate or code.text[0] == "!")
         return Code(f"{number_type(dtype)}({code.text})") if widened else code

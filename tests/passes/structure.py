@@ -1,0 +1,43 @@
+"""The IR of a function, for tests of what a pass promises."""
+
+from lantern.api import versions
+from lantern.api.compiled import Compiled
+from lantern.backends import pipeline
+from lantern.ir.nodes import walk
+from lantern.stage.state import Decisions
+
+
+def optimised(function, *arguments):
+    """After differentiation, while it still has tensors."""
+    compiled = function if isinstance(function, Compiled) else Compiled(function)
+    with versions.compiling():
+        program = versions.stage_call(compiled, arguments, {}, Decisions()).program
+    pipeline.optimise(program)
+    return program
+
+
+def lowered(function, *arguments):
+    program = optimised(function, *arguments)
+    pipeline.lower_to_loops(program)
+    return program
+
+
+def find(where, name, **attrs):
+    """The operations of that name in a program, or in the regions of an operation."""
+    blocks = [where.body] if hasattr(where, "body") else where.blocks
+    ops = (op for block in blocks for op in walk(block) if op.primitive.name == name)
+    return [op for op in ops if all(op.attrs.get(key, False) == value for key, value in attrs.items())]
+
+
+def kernels(where):
+    """The innermost loops over elements."""
+    return [op for op in find(where, "loop", kernel=True) if not find(op, "loop")]
+
+
+def own_loops(where):
+    """The user's loops and their backward twins."""
+    return find(where, "loop", kernel=False)
+
+
+def checks(where, error):
+    return [op for op in find(where, "check") if op.attrs["message"].label == error.__name__]

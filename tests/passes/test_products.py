@@ -1,0 +1,71 @@
+"""Matrix products: their order, and the gathering of outer products."""
+
+import numpy as np
+import pytest
+
+import lantern
+from tests.oracle import check_gradients, check_values
+from tests.passes.structure import find, lowered, optimised, own_loops
+
+RANDOM = np.random.default_rng(0)
+A, B = RANDOM.standard_normal((2, 20, 20)) / 5
+V = RANDOM.standard_normal(20)
+
+
+def test_a_chain_is_multiplied_in_the_cheapest_order():
+    def apply(a, b, v):
+        return (a @ b @ v).sum()
+
+    assert [op.result.shape for op in find(optimised(apply, A, B, V), "matmul")] == [(20, 1)] * 2
+    check_gradients(apply, (A, B, V))
+
+
+def test_a_product_that_is_needed_anyway_keeps_its_place():
+    def both(a, b, v):
+        product = a @ b
+        return product, product @ v
+
+    assert len(find(optimised(both, A, B, V), "matmul")) == 2
+    check_values(both, (A, B, V))
+
+
+def test_a_trace_computes_only_the_diagonal():
+    def trace(a, b):
+        return np.trace(a @ b)
+
+    assert not find(optimised(lantern.value_and_grad(trace), A, B), "matmul")
+    check_gradients(trace, (A, B))
+
+
+def test_transposes_are_not_copied():
+    def flipped(a, b):
+        return a.T @ b.T
+
+    program = lowered(flipped, A, B)
+    assert len(find(program, "gemm")) == len(find(program, "alloc")) == 1 and not find(program, "loop")
+    check_values(flipped, (A, B))
+
+
+def recurrent(w, v, steps):
+    for _ in range(steps):
+        v = np.tanh(w @ v)
+    return v.sum()
+
+
+def test_outer_products_are_added_only_when_their_queue_is_full():
+    _, backward = own_loops(lowered(lantern.grad(recurrent), A, V, 3))
+    (when_full,) = [op for op in backward.blocks[0].ops if op.primitive.name == "if"]
+    assert find(backward, "gemm") == find(when_full, "gemm") != []
+
+
+@pytest.mark.parametrize("steps", [0, 1, 20, 21, 45])
+def test_queued_products_add_up_however_the_queue_ends(steps):
+    weights, state, expected = 1.5 * A, [V], np.zeros_like(A)
+    for _ in range(steps):
+        state.append(np.tanh(weights @ state[-1]))
+    adjoint = np.ones(20)
+    for before, after in zip(state[-2::-1], state[:0:-1], strict=True):
+        adjoint = adjoint * (1 - after**2)
+        expected += np.outer(adjoint, before)
+        adjoint = weights.T @ adjoint
+    np.testing.assert_allclose(lantern.grad(recurrent)(weights, V, steps), expected, rtol=1e-9, atol=1e-12)
