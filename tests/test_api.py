@@ -180,7 +180,7 @@ def test_a_new_closure_of_the_same_code_compiles_nothing():
 
 def test_disabled_functions_run_as_python(monkeypatch):
     monkeypatch.setenv("LANTERN_DISABLE", "1")
-    f = lantern.diff(lambda x: x * len({1, 2}))
+    f = lantern.diff(lambda x: x * len(str(12)))
     assert (f(2.0), f.cache_info().compiles, f.grad(2.0)) == (4.0, 0, 2.0)
 
 
@@ -221,3 +221,11 @@ def test_a_file_edited_after_import_is_refused(tmp_path):
     path.write_text("def f(x):\n    return x + 2\n")
     with pytest.raises(lantern.CompileError, match="has changed since it was imported"):
         lantern.diff(namespace["f"])(1.0)
+
+
+def test_an_async_function_is_refused_by_name():
+    async def later(x):
+        return x
+
+    with pytest.raises(lantern.CompileError, match="`async def` is not supported"):
+        lantern.diff(later)(1.0)

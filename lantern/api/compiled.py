@@ -101,6 +101,10 @@ class Compiled(Wrapper):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def __reduce__(self) -> Any:
+        make = functools.partial(Compiled, named_after=vars(self)["__wrapped__"], differentiated=self._differentiated)
+        return make, (self._function, self._derivative, self._static_argnums, self._backend)
+
     def __repr__(self) -> str:
         return f"<compiled {'gradient of ' * bool(self._derivative)}{getattr(self, '__qualname__', self._function)}>"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import os
 import sys
@@ -27,6 +28,7 @@ from lantern.stage.state import Decisions, staging
 
 MOST_COMPILES_A_CALL = 100
 PYTHON_FRAMES = 20_000
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 lib.register()
 
@@ -45,14 +47,19 @@ os.register_at_fork(after_in_child=_reset_for_this_process)
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """One thread compiles at a time, with room for the many frames that each level of nesting takes."""
+    """One thread compiles at a time, with room for the many frames that each level of nesting takes.
+
+    The IR is many small objects that live to the end, so collecting garbage at the usual rate would find little.
+    """
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         sys.setrecursionlimit(limit + PYTHON_FRAMES)
+        gc.set_threshold(thresholds[0] and max(thresholds[0], OBJECTS_BETWEEN_COLLECTIONS))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
 
 
 def configure_threads() -> None:
@@ -103,7 +110,8 @@ def stage_call(
     def callee() -> Any:
         return staged_callee(function, staging().inputs.constant(function, "callee"))
 
-    location = Location(code.co_filename, code.co_firstlineno, code.co_name) if code else NOWHERE
+    origin = code or getattr(inspect.unwrap(function), "__code__", None)
+    location = Location(origin.co_filename, origin.co_firstlineno, origin.co_name) if origin else NOWHERE
     differentiated = places(function._derivative.argnums if function._derivative else function._differentiated)
     name = f"{'The gradient of ' * bool(function._derivative)}{getattr(function, '__name__', 'a function')}"
     request = Request(

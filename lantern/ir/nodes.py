@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,7 @@ class Value:
 
     @property
     def elements(self) -> Tensor | Array:
-        assert isinstance(self.type, Tensor | Array), f"{self.type} has no elements"
+        assert isinstance(self.type, (Tensor, Array)), f"{self.type} has no elements"
         return self.type
 
     @property
@@ -69,6 +70,16 @@ _constants: WeakValueDictionary[tuple[np.dtype, bytes], Constant] = WeakValueDic
 
 
 def constant(number: Any, dtype: np.dtype = INT) -> Value:
+    return _size(number) if type(number) is int and dtype is INT else _constant(number, dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _size(number: int) -> Value:
+    """Most constants are a few small sizes and indices."""
+    return _constant(number, INT)
+
+
+def _constant(number: Any, dtype: np.dtype) -> Value:
     with np.errstate(all="ignore"):
         scalar = dtype.type(number)
     key = dtype, scalar.tobytes()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from lantern.analysis.accesses import Accesses, lag
-from lantern.ir.builder import Builder, append, located, region
-from lantern.ir.nodes import TRUE, Block, Op, Program, Value, blocks_of, constant, defined_in, literal, substitute
+from lantern.ir.builder import Builder, Effect, append, located, region
+from lantern.ir.nodes import TRUE, Block, Op, Program, Value, blocks_of, constant, defined_in, literal, substitute, walk
 from lantern.ir.types import INT, Tensor
 from lantern.ops import elementwise as ew
 from lantern.ops.control import loop
 from lantern.ops.kernels import split
+from lantern.ops.memory import read, write
 from lantern.ops.regions import parallel
 
 LEAST_WORK = 100_000  # in additions: some microseconds, against under one to start and join threads that are awake
@@ -36,7 +37,12 @@ def _split_or_keep(op: Op, accesses: Accesses) -> None:
     inside = {value for block in blocks_of(body) for value in defined_in(block)}
     work = ew.multiply(count, _work(body, inside))
     is_small = literal(work) is not None and literal(work) < LEAST_WORK
-    if is_small or len(body.params) > 1 or not _has_independent_iterations(op, inside, accesses):
+    if (
+        is_small
+        or len(body.params) > 1
+        or not _needs_no_runtime(body)
+        or not _has_independent_iterations(op, inside, accesses)
+    ):
         append(op)
         return
     first, length, step = (Value(Tensor(INT), name) for name in ("first", "length", "i"))
@@ -47,6 +53,14 @@ def _split_or_keep(op: Op, accesses: Accesses) -> None:
             shifted.block.outputs = body.outputs
         loop(length, TRUE, [], shifted.block, **op.attrs)
     append(Op(split, [count, ew.greater_equal(work, LEAST_WORK)], blocks=[part.block]))
+
+
+def _needs_no_runtime(body: Block) -> bool:
+    """A part has no context of its own with which to allocate, fail or look for Ctrl-C."""
+    return all(
+        op.primitive.effect is Effect.NONE or op.primitive in (read, write) or op.attrs.get("kernel")
+        for op in walk(body)
+    )
 
 
 def _work(body: Block, inside: set[Value]) -> Value:

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any
 
 from lantern.rewrite.jumps import RESULT, lower_jumps
+from lantern.rewrite.liveness import forget_temporaries
 from lantern.rewrite.operators import OperatorCalls, imported_name, variable
 from lantern.rewrite.source import find_function
 from lantern.rewrite.sugar import Comprehension, Desugar
@@ -54,6 +55,7 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
         }
         signature = _signature(node.args)
         local_names = frozenset([*signature.parameters, *_bound_names(body)]).difference(*declared.values())
+        forget_temporaries(body, local_names.difference(signature.parameters))  # `super()` reads one unseen
         label = f"{re.sub(r'[<>]', '', name)}_{len(definitions)}"
         definitions[label] = Definition(
             name, code.co_filename, node.lineno, signature, local_names, frozenset(declared[ast.Global]), module

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lantern.rewrite.jumps import StoppableFor
+from lantern.rewrite.liveness import Forget
 from lantern.rewrite.sugar import Comprehension, comprehension_function
 from lantern.rewrite.syntax import INTRINSIC, FunctionNode, Unsupported, assign, at, function, load, parameters
 
@@ -112,6 +113,8 @@ class OperatorCalls:
                     )
                     for each in node.names
                 ]
+            case Forget():
+                return [ast.Expr(lt("forget", load("v"), *node.names))]
             case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign():
                 return []
         raise _unsupported(node)

@@ -6,6 +6,7 @@ import ast
 import copy
 import dis
 import functools
+import inspect
 import linecache
 import warnings
 from collections import Counter
@@ -23,8 +24,10 @@ def find_function(code: CodeType, namespace: dict[str, Any]) -> tuple[FunctionNo
     if not text:
         problem = f"the source of `{code.co_name}` cannot be found"
         raise Unsupported(code.co_firstlineno, problem, "define it in a file or a notebook cell")
-    tree, codes = _parse(text, code.co_filename)
-    found = [(node, owner) for node, owner in _functions(tree, "") if _could_be(node, code)]
+    functions, codes = _parse(text, code.co_filename)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Unsupported(code.co_firstlineno, "`async def` is not supported in compiled code", "use a plain function")
+    found = [(node, owner) for node, owner in functions if _could_be(node, code)]
     # pytest rewrites the `assert` statements of the functions that it imports.
     comparable = "@pytest_ar" not in {name for each in _codes(code) for name in each.co_names}
     twins = (each for each in codes if (each.co_name, each.co_firstlineno) == (code.co_name, code.co_firstlineno))
@@ -35,16 +38,15 @@ def find_function(code: CodeType, namespace: dict[str, Any]) -> tuple[FunctionNo
     return copy.deepcopy(node), owner
 
 
-@functools.lru_cache(maxsize=16)
-def _parse(text: str, filename: str) -> tuple[ast.AST, list[CodeType]]:
+@functools.lru_cache(maxsize=64)
+def _parse(text: str, filename: str) -> tuple[list[tuple[FunctionNode, str]], list[CodeType]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            return tree, list(
-                _codes(compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
-            )
+            code = compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError:
-        return ast.Module([], []), []
+        return [], []
+    return list(_functions(tree, "")), list(_codes(code))
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

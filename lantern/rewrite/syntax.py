@@ -35,8 +35,16 @@ def negate(test: ast.expr) -> ast.expr:
 
 
 def at(like: ast.AST, node: Node) -> Node:
-    """Give a new node the position of an old one."""
-    return ast.fix_missing_locations(ast.copy_location(node, like))
+    """Give a new node, and the new nodes in it, the line of an old one."""
+    node.lineno = like.lineno  # type: ignore[attr-defined]
+    pending: list[ast.AST] = [node]
+    while pending:
+        for child in ast.iter_child_nodes(pending.pop()):
+            if not hasattr(child, "lineno"):
+                pending.append(child)
+                if "lineno" in child._attributes:
+                    child.lineno = like.lineno  # type: ignore[attr-defined]
+    return node
 
 
 def parameters(*names: str) -> ast.arguments:

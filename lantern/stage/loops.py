@@ -9,7 +9,7 @@ from lantern.ir.nodes import FALSE, Value, literal
 from lantern.ir.types import INT, Tensor
 from lantern.ops.control import loop
 from lantern.stage.branches import changes_length, check_slot, flatten_all, rebuild_slots, staged_region
-from lantern.stage.forms import Form, form_of, join
+from lantern.stage.forms import Form, Same, form_of, join
 from lantern.stage.holders import Mark, Slot
 from lantern.stage.state import Site, Unreachable, decide, refuse, staging
 from lantern.stage.values import describe
@@ -37,7 +37,7 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: S
             except Unreachable:
                 wider, builder.block.outputs = forms, [FALSE, *params[1:]]
             else:
-                wider = widened(forms, mark)
+                wider = {slot: form for slot, form in widened(forms, mark).items() if not isinstance(form, Same)}
                 if wider == forms:
                     builder.block.outputs = [again, *flatten_all(list(forms.values()), [slot.peek() for slot in forms])]
         state.journal.roll_back(mark)

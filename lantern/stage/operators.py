@@ -74,6 +74,11 @@ def assign(scope: Scope, name: str, value: Any) -> Any:
     return value
 
 
+def forget(scope: Scope, *names: str) -> None:
+    for name in names:
+        scope[name] = UNBOUND
+
+
 def accumulate(scope: Scope, name: str, symbol: str, term: Thunk) -> None:
     """`x += term` or `x = x + term`, and likewise with `-`. A parallel loop can allow these where it allows no read."""
     if isinstance(marker := scope.slot(name).peek(), Summed):

@@ -72,7 +72,8 @@ def _refuse_if_python_could(name: str, *operands: Any) -> None:
             )
         cls = python_type(x)
         unknown = (
-            not has_user_class(x)
+            x is not None
+            and not has_user_class(x)
             and special_method(x, name) is None
             and getattr(cls, name, None) is not getattr(object, name, None)
         )

@@ -1,5 +1,7 @@
 """Forward mode, pullbacks, Jacobians, and their nesting."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -143,3 +145,27 @@ def test_a_whole_training_loop():
     assert 10 < lantern.diff(train)(compiled, x, x @ X + 2, 10**6) == train(plain, x, x @ X + 2, 10**6) < 1000
     assert_same(compiled, plain)
     np.testing.assert_allclose(compiled["w"], X, atol=1e-5)
+
+
+def positive_cubes(x):
+    total = 0
+    for v in x:
+        if v > 0:
+            total += v**3
+    return total
+
+
+@pytest.mark.parametrize("x", [np.array([1.0, -2.0, 3.0]), np.array([-1.0, -2.0, -3.0])])
+def test_a_sum_that_may_stay_an_int_has_every_derivative(x):
+    kept = np.maximum(x, 0)
+    np.testing.assert_allclose(lantern.jacobian(positive_cubes)(x), 3 * kept**2)
+    np.testing.assert_allclose(lantern.hessian(positive_cubes)(x), np.diag(6 * kept))
+    assert lantern.jvp(positive_cubes, (x,), (np.ones(3),)) == (positive_cubes(x), np.sum(3 * kept**2))
+    pair = lantern.jacobian(lambda s: (positive_cubes(s * x), s * s))(2.0)
+    assert pair == (12 * np.sum(kept**3), 4.0)
+
+
+@pytest.mark.parametrize("transform", [lantern.grad, lantern.jacobian, lambda f: lantern.diff(f).grad])
+def test_transformed_functions_can_be_pickled(transform):
+    restored = pickle.loads(pickle.dumps(transform(positive_cubes)))
+    assert restored(np.array([1.0, -2.0])).tolist() == [3.0, 0.0]

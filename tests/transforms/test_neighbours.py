@@ -55,3 +55,10 @@ def test_dlpack_arguments_are_not_copied():
     tensor = torch.arange(6.0).reshape(2, 3)
     assert double(tensor.T) == 30
     assert tensor.tolist() == [[0, 2, 4], [6, 8, 10]]
+
+
+def test_a_second_derivative_through_torch_raises_instead_of_being_zero():
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    (slope,) = torch.autograd.grad(lantern.torch_function(lambda v: np.sum(v**3))(x), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="first derivatives only"):
+        (slope.sum() + x.sum()).backward()

@@ -182,3 +182,15 @@ def overlapping_windows(x):
 def test_dependent_iterations_are_refused(f):
     with pytest.raises(lantern.CompileError):
         lantern.diff(f)(np.ones(40))
+
+
+def test_each_item_may_seed_a_generator_of_its_own():
+    def draw(seed):
+        return np.random.default_rng(seed).normal(size=3)
+
+    assert_same(lantern.vmap(draw)(np.arange(200)), np.array([draw(seed) for seed in range(200)]))
+
+
+def test_vmap_says_that_it_takes_no_keywords():
+    with pytest.raises(TypeError, match="by position"):
+        lantern.vmap(lambda x, scale=1.0: x * scale)(X, scale=X)

@@ -107,8 +107,7 @@ class Expressions:
             function = f"lt::truncate<{number_type(dtype)}>" if truncates else f"static_cast<{number_type(dtype)}>"
             return Code(f"{function}({self.arguments(operands)})")
         if primitive in (ew.bitwise_and, ew.bitwise_or) and dtype == BOOL and not self.in_lanes:
-            first, second = (self.plain(x).within(LOOSE) for x in operands)
-            return Code(f"{first} {_INFIX[primitive][0] * 2} {second}", LOGICAL)
+            return Code(f" {_INFIX[primitive][0] * 2} ".join(self.plain(x).within(LOOSE) for x in operands), LOGICAL)
         if primitive not in (*_INFIX, ew.negative, ew.invert):
             space = "lt::lanes" if self.in_lanes and primitive in _HAS_LANES_FORM else "lt"
             return Code(f"{space}::{primitive.name}({self.arguments(operands)})")

@@ -104,8 +104,10 @@ def _move_batch_axes(room: Any, axes: Any) -> Any:
 
 @rules.rule
 @rules.compiled
-def vmapped(f: Any, in_axes: Any, out_axes: Any, /, *arguments: Any) -> Any:
+def vmapped(f: Any, in_axes: Any, out_axes: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """The first item runs alone, to show what shape the results have."""
+    if keywords:
+        raise TypeError("vmap takes its arguments by position, so that `in_axes` can count them")
     count = _batch_size(arguments, in_axes)
     first = f(*_item(arguments, in_axes, 0))
     room = _room_for(first, count)

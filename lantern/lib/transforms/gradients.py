@@ -10,7 +10,13 @@ from lantern.ir.nodes import constant
 from lantern.ir.types import FLOAT
 from lantern.lib.numpy.operands import tensor
 from lantern.lib.transforms.leaves import Leaves
-from lantern.lib.transforms.structures import derivative_for, like, map_floats, map_without_branching
+from lantern.lib.transforms.structures import (
+    derivative_for,
+    like,
+    map_floats,
+    map_without_branching,
+    with_sums_as_floats,
+)
 from lantern.ops import elementwise as ew
 from lantern.ops import regions
 from lantern.ops.reductions import total
@@ -78,11 +84,12 @@ class Application:
 
         with leaves.region():
             result = self.run(inner)
-            map_without_branching(lambda x: leaves.end.operands.append(tensor(x)), result)
+            floats = with_sums_as_floats(result)
+            map_without_branching(lambda x: leaves.end.operands.append(tensor(x)), floats)
             for output in leaves.end.operands:
                 leaves.end.add_result(output.type)
         values = iter(leaves.end.results)
-        return result, map_without_branching(lambda x: like(x, next(values)), result)
+        return result, map_without_branching(lambda x: like(x, next(values)), floats)
 
 
 def _parameter_names(function: Any) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.lib.transforms.gradients import Application
 from lantern.lib.transforms.pullbacks import linearise, push
-from lantern.lib.transforms.structures import map_floats
+from lantern.lib.transforms.structures import map_floats, with_sums_as_floats
 from lantern.stage import rules
 from lantern.stage.calls import call
 from lantern.stage.functions import Partial
@@ -22,7 +22,8 @@ def jacobian(f: Any, argnums: Any, /, *arguments: Any, **keywords: Any) -> Any:
     # The function may change its arguments, but the Jacobian is shaped like them as they are now.
     inputs = map_floats(lambda x: x, tuple(application.arguments[place] for place in places))
     result, pullback = linearise(application, places)
-    return call(_assemble, pullback, result, inputs, isinstance(argnums, tuple), not pullback.has_custom_adjoints)
+    outputs = with_sums_as_floats(result)
+    return call(_assemble, pullback, outputs, inputs, isinstance(argnums, tuple), not pullback.has_custom_adjoints)
 
 
 @rules.rule

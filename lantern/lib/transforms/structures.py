@@ -14,6 +14,7 @@ from lantern.ops import elementwise as ew
 from lantern.ops.memory import new
 from lantern.ops.views import shape_of, zeros_like
 from lantern.stage.branches import dispatch
+from lantern.stage.calls import is_numeric
 from lantern.stage.constants import try_to_make_static
 from lantern.stage.holders import Dict, List, Object
 from lantern.stage.outputs import require_that, throw
@@ -95,6 +96,17 @@ def map_without_branching(
     if (parts := parts_of(x)) is None:
         return function(x) if is_float(x) else x if x is UNBOUND else otherwise(x)
     return rebuilt(x, {key: map_without_branching(function, part, otherwise) for key, part in parts.items()})
+
+
+def with_sums_as_floats(x: Any) -> Any:
+    """A number that is a float on only some paths, like a sum that starts at `0`, becomes one on all of them."""
+    if isinstance(x, Choice) and is_numeric(x):
+        kinds = [python_type(case) for case in x.alternatives.values() if is_float(case)]
+        kind = max(kinds, key=lambda kind: (kind is not float, np.dtype(kind).itemsize), default=None)
+        return x if kind is None or len(kinds) == len(x.alternatives) else Number(tensor(x, np.dtype(kind)), kind)
+    if isinstance(x, Choice) or (parts := parts_of(x)) is None:
+        return x
+    return rebuilt(x, {key: with_sums_as_floats(part) for key, part in parts.items()})
 
 
 def derivative_for(value: Value, given: Any, what: str) -> Value:
