@@ -29,7 +29,8 @@ def _delimit(block: Block, opening: Op) -> None:
     used_after = set(uses_in(after))
     leaving = [value for value in defined_in(body) if value in used_after]
     body.outputs = [*closing.operands, *leaving]
-    attrs = dict(opening.attrs, leaving=len(leaving))
+    attrs = dict(opening.attrs)
+    attrs["leaving"] = len(leaving)
     op = Op(attrs.pop("makes"), opening.operands, attrs, [body], opening.location, closing.results)
     for param in body.params:
         param.op = None

@@ -19,9 +19,10 @@ from lantern.ir.types import Array, Function, Tensor, Type, is_scalar, is_tensor
 from lantern.ops.kernels import uniform
 from lantern.ops.memory import compute, elements_of, new, write
 from lantern.ops.rules import Elements, Operation
-from lantern.ops.views import dim, root_of, shape_of
+from lantern.ops.views import dim, root_of, shape_of, view
 
 REPEATABLE_COST = 1  # computing this much again is no dearer than storing and loading it
+MOST_VIEWS = 4  # a few are apart, like the gates of a cell; more overlap, like the arms of a stencil
 LARGEST_FUSED_COST = 150
 
 
@@ -141,7 +142,9 @@ class _Lowerer:
             return False
         if len(users) == 1:
             return elements.cost <= LARGEST_FUSED_COST
-        return elements.cost <= REPEATABLE_COST and all(user and user.primitive.effect is Effect.NONE for user in users)
+        if elements.cost > REPEATABLE_COST or sum(bool(user and user.primitive is view) for user in users) > MOST_VIEWS:
+            return False
+        return all(user and user.primitive.effect is Effect.NONE for user in users)
 
     def may_change(self, result: Value, elements: Elements) -> bool:
         loaded = {self.memory(array) for array, _ in elements.loads}

@@ -18,8 +18,10 @@ from lantern.passes.first_writes import skip_zero_fills
 from lantern.passes.flatten_loops import flatten_loops
 from lantern.passes.forward_stores import forward_stores
 from lantern.passes.fuse_loops import fuse_loops
+from lantern.passes.gather_stencils import gather_stencils
 from lantern.passes.hoist import hoist_invariants
 from lantern.passes.independence import refuse_dependent_iterations, serialise_shared_shadows
+from lantern.passes.pack_weights import pack_weights
 from lantern.passes.promote import promote_arrays
 from lantern.passes.regroup_sums import regroup_sums
 from lantern.passes.simplify import simplify
@@ -38,10 +40,12 @@ CLEAN_UP: Sequence[Pass] = (remove_dead_code, promote_arrays, simplify, remove_d
 LOWERING: Sequence[Pass] = (
     defer_products,
     skip_zero_fills,
+    gather_stencils,
     unpack_tiny_tensors,
     simplify,
     remove_dead_code,
     lower_tensors,
+    pack_weights,
     remove_dead_code,
     fuse_loops,  # while loops still have the shapes of their arrays, which is what makes them match
     flatten_loops,

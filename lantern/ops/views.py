@@ -143,7 +143,9 @@ class _View(Operation):
         from lantern.ops.memory import elements_of
 
         base, window = lowering.elements(op.operands[0]), window_of(op)
-        if base.cost and any(literal(window.sizes[axis]) != 1 for axis in window.repeated_axes()):
+        repeats = any(literal(window.sizes[axis]) != 1 for axis in window.repeated_axes())
+        order = [walk.along for walk in sorted(window.walks) if literal(window.sizes[walk.axis]) != 1]
+        if base.cost and (repeats or order != sorted(order)):  # compute it once, and along its own rows
             base = lowering.stored(op.operands[0])
         if base.array is not None and window.sizes:
             lowering.define(op.result, elements_of(window.of(base.array)))

@@ -12,7 +12,7 @@ from lantern.ops.kernels import split
 from lantern.ops.memory import read, write
 from lantern.ops.regions import parallel
 
-LEAST_WORK = 100_000  # in additions: some microseconds, against under one to start and join threads that are awake
+LEAST_WORK = 500_000  # in additions. With less, moving the data between the cores' caches costs more than is saved
 
 
 def split_loops(program: Program) -> None:

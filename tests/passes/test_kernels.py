@@ -114,3 +114,36 @@ def test_a_sum_is_never_split_among_threads():
     grid = RANDOM.random((400, 400))
     assert not find(lowered(columns, grid), "split")
     check_values(columns, (grid,))
+
+
+def diffuse(u, steps):
+    u = u.copy()
+    for _ in range(steps):
+        u[1:-1] += 0.1 * np.sin(u[2:] - 3.0 * u[1:-1] + u[:-2])
+    return np.sum(u * u)
+
+
+def laplacian(u):
+    return np.sum(np.sin(u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4.0 * u[1:-1, 1:-1]))
+
+
+def wide(u):
+    return np.sum(np.sin(u[:-5] * u[1:-4] - u[5:]))
+
+
+def test_the_adjoint_of_a_stencil_is_added_in_one_pass():
+    program = lowered(lantern.grad(laplacian), RANDOM.random((40, 40)))
+    rows = [op for op in find(program, "loop") if any(find(inner, "write", add=True) for inner in kernels(op))]
+    assert len(rows) == 1 and len(find(kernels(rows[0])[0], "write", add=True)) == 1
+
+
+@pytest.mark.parametrize(
+    "function, shapes, rest",
+    [
+        (diffuse, [300, 9, 4, 3, 2, 1], [3]),
+        (laplacian, [(19, 20), (5, 6), (3, 7), (7, 3), (4, 4), (2, 5)], []),
+        (wide, [270, 12, 10, 7, 6, 5], []),
+    ],
+)
+def test_a_stencil_has_the_right_borders_at_any_size(function, shapes, rest):
+    check_gradients(function, *((RANDOM.random(shape), *rest) for shape in shapes))

@@ -69,3 +69,25 @@ def test_queued_products_add_up_however_the_queue_ends(steps):
         expected += np.outer(adjoint, before)
         adjoint = weights.T @ adjoint
     np.testing.assert_allclose(lantern.grad(recurrent)(weights, V, steps), expected, rtol=1e-9, atol=1e-12)
+
+
+def test_a_transposed_weight_is_packed_before_the_loop():
+    def cell(w, h, steps):
+        for _ in range(steps):
+            h = np.tanh(h @ w.T)
+        return h.sum()
+
+    (loop,) = own_loops(lowered(cell, A, B[:4], 3))
+    assert [op.operands[2].layout.strides for op in find(loop, "gemm")] == [(20, 1)]
+    check_gradients(cell, (A, B[:4], 3), (A, B[:4], 0))
+
+
+def test_a_weight_that_changes_is_packed_again():
+    def learn(w, h, epochs):
+        for _ in range(epochs):
+            for _ in range(6):
+                h = np.tanh(h @ w.T) + np.tanh(h[:, 2:] @ w[:, 2:].T)
+            w[0] += h[0]
+        return h
+
+    check_values(learn, (A, B[:4], 3))
