@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -179,6 +180,7 @@ def test_a_full_disk_is_named_and_leaves_nothing_behind(monkeypatch, tmp_path):
 def test_calls_leave_reference_counts_as_they_were():
     f, x, link = lantern.diff(lambda x, link, i: (x, x[i] * link.value)), np.ones(3), Link(1.0, None)
     f(x, link, 0)
+    gc.collect()  # what compiling has left
     counts = sys.getrefcount(x), sys.getrefcount(link), sys.getrefcount(x.dtype)
     for _ in range(100):
         f(x, link, 0)

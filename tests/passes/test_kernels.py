@@ -133,8 +133,8 @@ def wide(u):
 
 def test_the_adjoint_of_a_stencil_is_added_in_one_pass():
     program = lowered(lantern.grad(laplacian), RANDOM.random((40, 40)))
-    rows = [op for op in find(program, "loop") if any(find(inner, "write", add=True) for inner in kernels(op))]
-    assert len(rows) == 1 and len(find(kernels(rows[0])[0], "write", add=True)) == 1
+    additions = find(program, "write", add=True)
+    assert len([op for op in additions if min(op.operands[0].shape) > 2]) == 1  # the others are borders
 
 
 @pytest.mark.parametrize(
