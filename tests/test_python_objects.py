@@ -308,3 +308,14 @@ def test_results_keep_their_aliasing():
             same is x and np.shares_memory(tail, x) and np.shares_memory(evens, made) and np.shares_memory(made, again)
         )
         assert_same(evens, x[::2] * 2)
+
+
+def test_anything_can_be_compared_with_none():
+    class Box:
+        pass
+
+    def compared(x):
+        box = Box()
+        return x == None, x != None, None == box, box != None, box == x, (x, 1) == None, [x] != None  # noqa: E711
+
+    check_values(compared, (1.5,), (2,), (None,))
