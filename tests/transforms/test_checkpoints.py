@@ -71,3 +71,16 @@ def test_a_checkpoint_that_changes_a_run_time_list_is_refused():
 
     with pytest.raises(lantern.CompileError, match="a checkpoint uses a list"):
         lantern.grad(f)(2.0, 30)
+
+
+def test_a_replay_sees_the_tangents_that_its_region_first_saw():
+    def swap(depth, a, b):
+        return 1.0 if depth <= 0 else a[1] * a[0] + swap(depth - 1, b, a)
+
+    def overwritten_later(t):
+        a = np.array([1.0, 2.0]) * t
+        result = lantern.checkpoint(swap)(1, a, np.array([3.0, 5.0]) * t)
+        a[0] = 0.5
+        return result
+
+    assert lantern.grad(lambda t: lantern.jvp(overwritten_later, (t,), (1.0,))[1])(1.5) == 4.0
