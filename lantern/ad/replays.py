@@ -11,13 +11,12 @@ from contextlib import contextmanager
 
 from lantern.analysis.aliases import Aliases, Memory
 from lantern.ir.builder import Builder, located
-from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, defined_in, free_values, walk
+from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, defined_in, free_values
 from lantern.ir.types import Array, Table
 from lantern.ops.control import define, if_
 from lantern.ops.host import send
 from lantern.ops.memory import read, write
 from lantern.ops.regions import checkpoint, custom_adjoint, dissolve, moment, parallel, replay, values_of
-from lantern.ops.shadows import Level, shadow
 from lantern.ops.views import root_of
 
 Snapshots = dict[Value, Value]
@@ -67,24 +66,11 @@ def take_snapshots(op: Op, home: Block, before: Op, aliases: Aliases, written: s
     outside = [value for value in free_values(op.blocks[-1]) if root_of(value) not in made_since]
     if not written.isdisjoint(aliases.behind(value for value in outside if isinstance(value.type, Table))):
         raise op.attrs["refusal"]
+    arrays = [root_of(value) for value in outside if isinstance(value.type, Array) and aliases.of(value) in written]
     with Builder(Block()) as builder, located(op.location):
-        arrays = _arrays_reached(op.blocks[-1], outside, aliases)
-        snapshots = {array: read(array) for array in arrays if aliases.of(array) in written}
+        snapshots = {array: read(array) for array in dict.fromkeys(arrays)}
     home.ops[position:position] = builder.block.ops
     return snapshots
-
-
-def _arrays_reached(region: Block, outside: list[Value], aliases: Aliases) -> list[Value]:
-    """Those from outside, and the shadows that an inner differentiation finds through them. Emits the latter."""
-    arrays = [(root_of(value), frozenset[Level]()) for value in outside if isinstance(value.type, Array)]
-    lookups = [op for op in walk(region) if op.primitive is shadow and op.operands[1] in outside]
-    for array, levels in arrays:
-        matching = (op for op in lookups if aliases.of(op.operands[0]) == aliases.of(array))
-        for level, op in {op.attrs["level"]: op for op in matching if op.attrs["level"] not in levels}.items():
-            found = shadow(array, op.operands[1], level=level)
-            aliases.classes.unite(op.result, found)
-            arrays.append((found, levels | {level}))
-    return list(dict.fromkeys(array for array, _ in arrays))
 
 
 @contextmanager

@@ -20,10 +20,11 @@ from lantern.passes.forward_stores import forward_stores
 from lantern.passes.fuse_loops import fuse_loops
 from lantern.passes.gather_stencils import gather_stencils
 from lantern.passes.hoist import hoist_invariants
-from lantern.passes.independence import refuse_dependent_iterations, serialise_shared_shadows
+from lantern.passes.independence import refuse_dependent_iterations
 from lantern.passes.pack_weights import pack_weights
 from lantern.passes.promote import promote_arrays
 from lantern.passes.regroup_sums import regroup_sums
+from lantern.passes.shared_shadows import open_regions_that_share_shadows
 from lantern.passes.simplify import simplify
 from lantern.passes.split_loops import split_loops
 from lantern.passes.unpack_tiny import unpack_tiny_tensors
@@ -66,8 +67,8 @@ def optimise(program: Program) -> None:
     while differentiate_innermost(program):
         if check_every_pass:
             check_program(program, "differentiation")
-        _run(CLEAN_UP, program)
-    _run((dissolve_hints, serialise_shared_shadows, simplify, rewrite_products, remove_dead_code), program)
+        _run((*CLEAN_UP, open_regions_that_share_shadows), program)
+    _run((dissolve_hints, simplify, rewrite_products, remove_dead_code), program)
 
 
 def lower_to_loops(program: Program) -> None:

@@ -6,13 +6,11 @@ from collections import defaultdict
 
 from lantern.analysis.aliases import Aliases, Memory
 from lantern.ir.builder import Effect
-from lantern.ir.nodes import TRUE, Block, Op, Program, Value, free_values, literal, walk
-from lantern.ir.types import INT, Array, Table, Tensor
+from lantern.ir.nodes import Block, Op, Program, Value, free_values, literal, walk
+from lantern.ir.types import Array, Table
 from lantern.ops import elementwise as ew
-from lantern.ops.control import loop
 from lantern.ops.host import send
 from lantern.ops.regions import parallel
-from lantern.ops.shadows import shadow
 from lantern.ops.views import view, window_of
 
 
@@ -66,16 +64,3 @@ def _differs_each_iteration(index: Value) -> bool:
         pairs = op.operands, op.operands[::-1]
         return any(literal(b) is not None and literal(b) >= least and _differs_each_iteration(a) for a, b in pairs)
     return index.made_by(ew.iteration) is not None
-
-
-def serialise_shared_shadows(program: Program) -> None:
-    """A shadow that is found through the header of shared memory would be shared too, so such a loop runs in order."""
-    loops = [op for op in walk(program.body) if op.primitive is parallel]
-    aliases = Aliases(program) if loops else None
-    for op in loops:
-        assert aliases is not None
-        (body,) = op.blocks
-        shadowed = aliases.behind(inner.operands[0] for inner in walk(body) if inner.primitive is shadow)
-        if op.attrs.get("in_order") or not shadowed.isdisjoint(aliases.behind(free_values(body))):
-            op.primitive, op.operands, op.attrs, body.outputs = loop, [*op.operands, TRUE], {}, [TRUE]
-            op.add_result(Tensor(INT))

@@ -84,3 +84,14 @@ def test_a_replay_sees_the_tangents_that_its_region_first_saw():
         return result
 
     assert lantern.grad(lambda t: lantern.jvp(overwritten_later, (t,), (1.0,))[1])(1.5) == 4.0
+
+
+def test_reverse_over_forward_mode_passes_through_arrays_that_a_checkpoint_returns():
+    def squares(t):
+        a = np.array([[t, 0.5], [0.2, t]])
+        for _ in lantern.checkpointed(range(5)):
+            a = np.sin(a @ a.T)
+        return a[0, 1]
+
+    second = lantern.grad(lambda t: lantern.jvp(squares, (t,), (1.0,))[1])(1.5)
+    np.testing.assert_allclose(second, (squares(1.5001) - 2 * squares(1.5) + squares(1.4999)) / 1e-8, rtol=1e-4)
