@@ -9,9 +9,9 @@ from itertools import product
 from lantern.analysis.aliases import Aliases, Cells, Held, Memory
 from lantern.analysis.flows import Partition
 from lantern.ir.builder import Effect
-from lantern.ir.nodes import Constant, Op, Program, Value, blocks_of, defined_in, uses_in, walk
+from lantern.ir.nodes import Block, Constant, Op, Program, Value, blocks_of, defined_in, uses_in, walk
 from lantern.ir.types import Array, Function, Tensor, has_adjoint
-from lantern.ops.control import call, define
+from lantern.ops.control import call, define, if_
 from lantern.ops.elementwise import Elementwise
 from lantern.ops.memory import alloc, new
 from lantern.ops.regions import custom_adjoint, values_of
@@ -39,6 +39,8 @@ class Activity:
         for value in *self.body.params, *uses_in(self.body):
             if isinstance(value.type, Array) and not isinstance(value, Constant):
                 self.roots[self.aliases.of(value)][root_of(value)] = None
+        self._final_reads: set[Op] = set()
+        self._find_final_reads(self.body, frozenset())
         self._reshaped = {self.aliases.of(op.result) for op in self.aliases.flows.ops if op.primitive is reshape}
 
     def is_active(self, value: Value) -> bool:
@@ -50,6 +52,10 @@ class Activity:
     def has_backward_step(self, op: Op) -> bool:
         return op in self._working
 
+    def is_repeatable(self, read: Op) -> bool:
+        """Whether a read would give the same in the backward pass."""
+        return read in self._final_reads or self.aliases.is_stable(read, self.written)
+
     def has_own_shadow(self, root: Value) -> bool:
         """Whether every access to a buffer visibly goes through this root, so its shadow can be a local array."""
         made_once = root.made_by(alloc, new) or root in self.body.params or root not in self.inside
@@ -58,6 +64,17 @@ class Activity:
     def may_have_dense_shadow(self, root: Value) -> bool:
         """A `reshape` relies on the layout of what it is applied to."""
         return root.layout.contiguous or self.aliases.of(root) not in self._reshaped
+
+    def _find_final_reads(self, block: Block, later: frozenset[Memory]) -> None:
+        """Those after which nothing writes their memory. `later` is what may be written once the block has ended."""
+        for op in reversed(block.ops):
+            if op.primitive.effect is Effect.READS and self.aliases.touched_by(op) not in later:
+                self._final_reads.add(op)
+            for inner in op.blocks:  # any but a branch may run again
+                again = () if op.primitive is if_ else map(self.aliases.writes, inner.ops)
+                self._find_final_reads(inner, later.union(*again))
+            if not (written := self.aliases.writes(op)) <= later:
+                later |= written
 
     def _node(self, value: Value) -> Hashable:
         return self.aliases.of(value) if isinstance(value.type, Array) else value

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lantern.analysis.aliases import Aliases, Memory
-from lantern.ir.builder import Builder, located
-from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, defined_in, free_values
+from lantern.ir.builder import Builder, Effect, located
+from lantern.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, defined_in, free_values, walk
 from lantern.ir.types import Array, Table
 from lantern.ops.control import define, if_
 from lantern.ops.host import send
@@ -19,7 +19,7 @@ from lantern.ops.memory import read, write
 from lantern.ops.regions import checkpoint, custom_adjoint, dissolve, moment, parallel, replay, values_of
 from lantern.ops.views import root_of
 
-Snapshots = dict[Value, Value]
+Snapshots = dict[Value, Value | None]  # an array that the region only stores into needs no past
 
 
 def add_copies_to_replay(block: Block, has_backward_step: Callable[[Op], bool]) -> None:
@@ -67,8 +67,10 @@ def take_snapshots(op: Op, home: Block, before: Op, aliases: Aliases, written: s
     if not written.isdisjoint(aliases.behind(value for value in outside if isinstance(value.type, Table))):
         raise op.attrs["refusal"]
     arrays = [root_of(value) for value in outside if isinstance(value.type, Array) and aliases.of(value) in written]
+    readers = (inner for inner in walk(op.blocks[-1]) if inner.primitive.effect in (Effect.READS, Effect.ORDERED))
+    seen = aliases.behind(x for reader in readers for x in reader.operands)
     with Builder(Block()) as builder, located(op.location):
-        snapshots = {array: read(array) for array in dict.fromkeys(arrays)}
+        snapshots = {array: read(array) if aliases.of(array) in seen else None for array in dict.fromkeys(arrays)}
     home.ops[position:position] = builder.block.ops
     return snapshots
 
@@ -77,7 +79,8 @@ def take_snapshots(op: Op, home: Block, before: Op, aliases: Aliases, written: s
 def rewound(snapshots: Snapshots) -> Iterator[None]:
     present = {array: read(array) for array in snapshots}
     for array, past in snapshots.items():
-        write(array, past)
+        if past is not None:
+            write(array, past)
     yield
     for array, contents in present.items():
         write(array, contents)

@@ -96,7 +96,7 @@ def _measure_in_forward(forward: Block, backward: Block) -> None:
 
 def _is_cheap(activity: Activity, op: Op) -> bool:
     if op.primitive.effect is Effect.READS and isinstance(op.operands[0].type, Array | Table):
-        return activity.aliases.is_stable(op, activity.written)
+        return activity.is_repeatable(op)
     return getattr(op.primitive, "cheap", False)
 
 

@@ -15,6 +15,7 @@ from lantern.ad.open_loops import holds_call
 from lantern.ad.replays import rewound, take_snapshots, written_from
 from lantern.ad.residuals import connect_arm, connect_loop
 from lantern.ad.sweep import BlockSweep, PrivateSweep
+from lantern.analysis.iterations import Parts
 from lantern.ir.builder import Builder, append, current, located, named, region
 from lantern.ir.nodes import (
     ONE,
@@ -170,9 +171,9 @@ class _Reverser:
 
     def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
         again, (count,) = op.blocks.pop(), op.operands
-        written = self.activity.aliases.written_in(again)
+        divided = self.activity.aliases.written_in(again) | Parts(again, self.activity.aliases).divided()
         with region(again.params) as backward:
-            inner = PrivateSweep(sweep, count, again.params[0], written)
+            inner = PrivateSweep(sweep, count, again.params[0], divided)
             self.run(again.ops, [], lambda _: None, inner)
             inner.finish_task()
         parallel(

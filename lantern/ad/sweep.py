@@ -69,11 +69,9 @@ class BlockSweep:
         return review(value, self._cell(root_of(value))) if isinstance(value.type, Array) else self._cell(value)
 
     def _unchanging_source(self, value: Value) -> Value | None:
-        """The array that a tensor was read from, if nothing writes it, so that the two can share a shadow."""
+        """The array that a tensor was read from, if nothing writes it later, so that the two can share a shadow."""
         op = value.made_by(read)
-        return (
-            op.operands[0] if op and value.rank and self.activity.aliases.is_stable(op, self.activity.written) else None
-        )
+        return op.operands[0] if op and value.rank and self.activity.is_repeatable(op) else None
 
     def _cell(self, value: Value) -> Value:
         if value not in self.owned and self.parent is not None and not isinstance(value, Constant):
@@ -95,19 +93,19 @@ class PrivateSweep(BlockSweep):
     """The backward pass over one task of a parallel loop.
 
     Each task adds to cells of its own and leaves them in its row, and the rows are summed in order, so no sum depends
-    on the threads. An array that the loop writes needs no rows: its tasks keep to their own parts of it.
+    on the threads. An array that is `divided` needs no rows: the tasks keep to their own parts of it.
     """
 
-    def __init__(self, parent: BlockSweep, count: Value, task: Value, written: frozenset[Memory]) -> None:
+    def __init__(self, parent: BlockSweep, count: Value, task: Value, divided: frozenset[Memory]) -> None:
         super().__init__(parent.activity, parent.level, parent.epoch, [], parent)
-        self.outside, self.count, self.task, self.written = parent, count, task, written
+        self.outside, self.count, self.task, self.divided = parent, count, task, divided
         self.rows: dict[Value, Value] = {}
         self.shares_adjoints = False  # whether the tasks have to run one after another
 
     def _cell(self, value: Value) -> Value:
         if value in self.owned or value in self.cells:
             return super()._cell(value) if value in self.owned else self.cells[value]
-        if isinstance(value.type, Array) and self.activity.aliases.of(value) in self.written:
+        if isinstance(value.type, Array) and self.activity.aliases.of(value) in self.divided:
             return self.outside._cell(value)
         if not (
             isinstance(value.type, Tensor)

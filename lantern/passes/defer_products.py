@@ -69,13 +69,13 @@ def _defer_for(made: Op, homes: dict[Op, Block], paths: dict[Op | Block, list[Op
                 groups[tuple(_views_to(user.operands[0]))].append(user)
     for updates in groups.values():
         is_alone = len(updates) == sum(start < flush_at for start in starts.values())
-        starts_empty = made.attrs["zeroed"] and is_alone and is_whole(updates[0].operands[0])
+        starts_empty = made.attrs["zeroed"] and is_alone and _is_always_whole(updates[0].operands[0])
         if starts_empty:
             made.attrs = made.attrs | {"zeroed": False}
         with Builder(Block()) as opening, located(updates[0].location):
             queue = _Queue(review(updates[0].operands[0], root), updates, starts_empty)
         with Builder(Block()) as closing, located(updates[0].location):
-            queue.flush()
+            queue.close()
         end = home.ops.index(later.ops[0]) if later.ops else len(home.ops)
         home.ops[end:end] = closing.block.ops
         _replace(home, made, [made, *opening.block.ops])
@@ -110,6 +110,12 @@ class _Queue:
         write(_rows(self.right, start, depth), b)
         write(self.count, ew.add(start, depth))
 
+    def close(self) -> None:
+        """Unless the matrix is the whole array, only an update that has run shows that it lies inside it."""
+        with region() as last:
+            self.flush()
+        if_(ew.greater(read(self.count), 0) if self.has_terms is None else TRUE, last.block, Block())
+
     def flush(self) -> None:
         arms = []
         for attrs in {"add": True}, {}:
@@ -125,6 +131,12 @@ class _Queue:
 
 def _rows(matrix: Value, start: Value, count: Value) -> Value:
     return Window([start, ZERO], [count, dim(matrix, axis=1)], [Walk(0, 0, ONE), Walk(1, 1, ONE)]).of(matrix)
+
+
+def _is_always_whole(matrix: Value) -> bool:
+    """Even where the checks of a `reshape` have not run."""
+    root, size = root_of(matrix), known_size(matrix.shape)
+    return matrix is root or (is_whole(matrix) and size is not None and size == known_size(root.shape))
 
 
 def _only_adds(user: Op | Block) -> bool:

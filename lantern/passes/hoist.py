@@ -1,7 +1,8 @@
 """Moves work that is the same at every iteration out of its loop.
 
 This comes before differentiation, so that the work is saved once and has one adjoint. What moves may now run where
-it did not before, so it must be safe without the checks that the loop makes: its sizes and indices are constants.
+it did not before, so it must be safe without the checks that the loop makes: either its sizes and indices are
+constants, or it takes the whole of a single operand.
 """
 
 from __future__ import annotations
@@ -60,7 +61,11 @@ def _is_safe_anywhere(op: Op) -> bool:
         placed = all(isinstance(x, Constant) for x in op.operands[1:])
     else:
         placed = isinstance(op.primitive, ew.Elementwise) or op.primitive in (matmul, reduce)
-    return placed and all(isinstance(x.type, Tensor | Array) and None not in x.shape for x in op.operands)
+    if not placed or not all(isinstance(x.type, Tensor | Array) for x in op.operands):
+        return False
+    shaped = {x for x in op.operands if x.shape}
+    takes_whole = op.primitive not in (view, reshape, matmul) and (op.primitive is not read or len(op.operands) == 1)
+    return (takes_whole and len(shaped) == 1) or all(None not in x.shape for x in shaped)
 
 
 def _is_costly(op: Op) -> bool:

@@ -47,7 +47,8 @@ def generate(seed, composed=False):
     kinds = [*BASIC_KINDS, "vector"] + ["matrix"] * (rng.random() < 0.45)
     if order < 2 or (composed and rng.random() < 0.3):
         kinds += rng.sample(CONTAINER_KINDS[:-1], rng.choice([0, 0, 1, 1, 2])) + ["tree"] * (rng.random() < 0.2)
-    writers = rng.choices([plain_helper, recursive_helper], k=rng.choice([0, 0, 1, 1, 2]))
+    helpers = rng.choices([0, 1, 2], [55, 40, 5] if composed else [40, 40, 20])[0]
+    writers = rng.choices([plain_helper, recursive_helper], k=helpers)
     callees, definitions = [], []
     for number, write in enumerate(writers + [tree_helper] * ("tree" in kinds)):
         result = rng.choice(["number", "number", "vector"])
@@ -57,7 +58,7 @@ def generate(seed, composed=False):
         callee, lines = write(scope, f"helper{number}", (*BASIC_KINDS, *extra))
         callees.append(callee)
         definitions.append(lines)
-    definitions.append(main_function(rng, kinds, callees))
+    definitions.append(main_function(rng, kinds, callees, is_short=composed))
     (lengths,) = rng.choices(LENGTHS, [60, 28, 6, 6] if composed else [35, 20, 30, 15])
     calls = [arguments(rng, kinds, length, may_alias=order == 0) for length in lengths]
     if composed:
@@ -71,14 +72,15 @@ def header(scope, name, kinds):
     return f"def {name}({', '.join(names)}):"
 
 
-def main_function(rng, kinds, callees):
+def main_function(rng, kinds, callees, is_short):
+    """A third derivative is some thirty times the size of its function, so that one is kept short."""
     others = rng.choices(["number", "number", "int", "vector", "numbers"], k=2)
     scope = Scope(rng, {}, callees, ("loss", *others))
     first_line = header(scope, "program", kinds)
-    body = block(scope, rng.randint(2, 6))
+    body = block(scope, rng.randint(1, 2) if is_short else rng.randint(2, 6))
     for callee in list(callees[-2:]):
         body += call_statement(scope, callee) or []
-    body += block(scope, rng.randint(1, 4))
+    body += block(scope, rng.randint(0, 1) if is_short else rng.randint(1, 4))
     return [first_line, *indented([*body, returning(scope, summarise=True)])]
 
 

@@ -91,3 +91,24 @@ def test_a_weight_that_changes_is_packed_again():
         return h
 
     check_values(learn, (A, B[:4], 3))
+
+
+def test_a_queue_touches_no_matrix_that_the_loop_never_reached():
+    def guarded(w, xs):
+        total = 0.0
+        for x in xs:
+            if w.size == 400:
+                total += np.sum(np.tanh(w.reshape(20, 20) @ x))
+        return total
+
+    def far(stack, xs):
+        total = 0.0
+        for x in xs:
+            if len(stack) > 5000:
+                total += np.sum(np.tanh(stack[5000, :, :20] @ x))
+        return total
+
+    for function, reached, others in (guarded, (400,), [(3,), (900,)]), (far, (5001, 20, 21), [(2, 20, 21)]):
+        gradient = lantern.grad(function)
+        assert np.count_nonzero(gradient(np.zeros(reached), B)) == 400
+        assert not any(gradient(np.zeros(shape), B).any() for shape in others)
