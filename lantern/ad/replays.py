@@ -16,7 +16,17 @@ from lantern.ir.types import Array, Table
 from lantern.ops.control import define, if_
 from lantern.ops.host import send
 from lantern.ops.memory import read, write
-from lantern.ops.regions import checkpoint, custom_adjoint, dissolve, moment, parallel, replay, values_of
+from lantern.ops.regions import (
+    checkpoint,
+    custom_adjoint,
+    dissolve,
+    gradient,
+    moment,
+    parallel,
+    replay,
+    tangent,
+    values_of,
+)
 from lantern.ops.views import root_of
 
 Snapshots = dict[Value, Value | None]  # an array that the region only stores into needs no past
@@ -55,7 +65,7 @@ def written_from(op: Op, outermost: Block, aliases: Aliases) -> set[Memory]:
         op = owners[block]
         if op.primitive is define:
             return set(aliases.written_in(outermost))
-        if op.primitive is not if_:
+        if op.primitive not in (if_, gradient, tangent):
             written |= aliases.writes(op)
 
 

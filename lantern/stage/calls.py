@@ -70,7 +70,7 @@ class Activation:
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    from lantern.stage import objects
+    from lantern.stage import construction, objects
 
     match function:
         case Choice():
@@ -98,9 +98,9 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not _is_mutable(result):
             return result
     if (implementation := rules.implementation_of(function)) is not None:
-        return _call_implementation(implementation, _name(function), arguments, keywords)
+        return _call_implementation(implementation, _name(function).strip("_"), arguments, keywords)
     if isinstance(function, type) and objects.can_construct(function):
-        return objects.construct(function, arguments, keywords)
+        return construction.construct(function, arguments, keywords)
     if isinstance(function, FunctionType) and function.__module__.startswith("lantern.lib."):
         return _call_implementation(rules.compiled(function), function.__name__, arguments, keywords)
     refuse(
@@ -114,7 +114,7 @@ def _is_mutable(x: Any) -> bool:
 
 
 def _name(function: Any) -> str:
-    name = getattr(function, "__name__", type(function).__name__).strip("_")
+    name = getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or ""
     return f"{module.partition('._')[0]}.{name}" if is_foreign(function) and module not in ("", "builtins") else name
 

@@ -44,7 +44,11 @@ def is_record_class(cls: type) -> bool:
 
 
 def is_named_tuple_class(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+    """The compiler indexes and loops over these itself, so they must do that as tuples do."""
+    is_named = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    return is_named and all(
+        getattr(cls, name) is getattr(tuple, name) for name in ("__getitem__", "__iter__", "__len__")
+    )
 
 
 def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:

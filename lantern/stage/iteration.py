@@ -16,9 +16,10 @@ from lantern.stage.constants import LONGEST_UNROLLED, try_to_make_static
 from lantern.stage.forms import scalar
 from lantern.stage.holders import ITEMS, Holder, List
 from lantern.stage.loops import staged_loop
+from lantern.stage.objects import has_user_class
 from lantern.stage.protocols import call_special, condition
 from lantern.stage.state import Thunk, current_site, refuse, staging
-from lantern.stage.values import Composite, Staged, describe, number
+from lantern.stage.values import Composite, Staged, describe, number, python_type
 
 MOST_STATIC_ITEMS = 10_000
 
@@ -79,6 +80,8 @@ def generator(function: Any, iterable: Any) -> Iterator:
 
 def source_of(x: Any) -> Sequence | Pushing:
     """`x` must not be a choice."""
+    if has_user_class(x) and hasattr(python_type(x), "__next__"):
+        refuse(f"{describe(x)} is an iterator with its own `__next__`, which is not supported", "use a `while` loop")
     found = x if isinstance(x, Sequence | Pushing) else call_special(x, "__iter__", "{!r} object is not iterable")
     return found if isinstance(found, Sequence | Pushing) else source_of(found)
 

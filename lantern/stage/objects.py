@@ -1,4 +1,4 @@
-"""Python's object model: attributes, special methods, and making instances of the user's classes."""
+"""Python's object model: attributes and special methods."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import inspect
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from lantern.stage.branches import dispatch
 from lantern.stage.calls import call
 from lantern.stage.functions import Method, Partial, is_foreign
 from lantern.stage.holders import Object
-from lantern.stage.outputs import natively, throw
+from lantern.stage.outputs import throw
 from lantern.stage.scopes import bound, namespace
 from lantern.stage.state import refuse, staging
-from lantern.stage.values import UNBOUND, Choice, Deferred, Opaque, Reference, Staged, describe, is_static, python_type
+from lantern.stage.values import UNBOUND, Choice, Opaque, Reference, Staged, describe, is_static, python_type
 from lantern.wrapper import Wrapper
 
 
@@ -38,36 +38,52 @@ def class_member(cls: type, name: str) -> Any:
     return MISSING if owner in (object, tuple, SimpleNamespace) else found
 
 
-def _bind(cls: type, name: str, receiver: Any) -> Any:
-    """A member of a class, as seen from an instance or, with `UNBOUND`, from the class."""
+def is_generated(member: Any) -> bool:
+    """Whether `dataclass` or `namedtuple` wrote this method."""
+    return isinstance(member, FunctionType) and member.__code__.co_filename == "<string>"
+
+
+def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = None) -> Any:
+    """A member of a class, as seen from an instance or, with `UNBOUND`, from the class or a subclass."""
     inputs = staging().inputs
     place = inputs.class_attribute(cls, name)
     member = place.object
+    if is_generated(member) and (implementation := rules.method_of(dataclasses.Field, name)):
+        function: Any = Partial(implementation, (cls,), ()) if name == "__init__" else implementation
+        return function if receiver is UNBOUND else Method(function, receiver)
     if isinstance(member, property | staticmethod | classmethod):
         function = inputs.bring(inputs.attribute(place, "fget" if isinstance(member, property) else "__func__"))
         if isinstance(member, property):
             return call(function, receiver)
-        return function if isinstance(member, staticmethod) else Method(function, cls)
+        return function if isinstance(member, staticmethod) else Method(function, subclass or cls)
     is_method = isinstance(member, FunctionType | Wrapper)
     if hasattr(type(member), "__get__") and not is_method:
-        refuse(
-            f"`{cls.__name__}.{name}` is a {type(member).__name__}, which is not supported",
-            "use a method or a property",
-        )
+        _refuse_descriptor(cls, name, member)
     if (cls, name) not in inputs.members:
         inputs.members[cls, name] = inputs.bring(place)
     value = inputs.members[cls, name]
     return Method(value, receiver) if is_method and receiver is not UNBOUND else value
 
 
+def _refuse_descriptor(cls: type, name: str, member: Any) -> NoReturn:
+    refuse(
+        f"`{cls.__name__}.{name}` is a {type(member).__name__}, which is not supported", "use a method or a property"
+    )
+
+
+def _member_that_may_intercept(cls: type, name: str) -> Any:
+    """A descriptor with `__set__` comes before the instance's own attributes."""
+    member = class_member(cls, name)
+    if hasattr(type(member), "__set__") and not (isinstance(member, property) or inspect.ismemberdescriptor(member)):
+        _refuse_descriptor(cls, name, member)
+    return member
+
+
 def special_method(x: Any, name: str) -> Any:
     """A method that Python looks up on the type, bound; or None."""
     cls = python_type(x)
-    if has_user_class(x) and (member := class_member(cls, name)) is not MISSING:
-        generated = isinstance(member, FunctionType) and member.__code__.co_filename == "<string>"
-        if generated and (implementation := rules.method_of(dataclasses.Field, name)):
-            return Method(implementation, x)
-        return _bind(cls, name, x)
+    if has_user_class(x) and class_member(cls, name) is not MISSING:
+        return bind_member(cls, name, x)
     if isinstance(x, Opaque):
         return None
     implementation = rules.method_of(cls, name)
@@ -93,11 +109,11 @@ def _find_attribute(x: Any, name: str) -> Any:
         return _super_attribute(x, name)
     if isinstance(x, ModuleType):
         if is_foreign(x) or x.__name__.partition(".")[0] == "lantern":
-            return _constant(getattr(x, name, UNBOUND))
+            return library_constant(getattr(x, name, UNBOUND))
         return namespace(inputs.constant(vars(x))).load(name)
     if isinstance(x, type) and can_construct(x) and class_member(x, name) is not MISSING and name != "_fields":
-        return _bind(x, name, UNBOUND)
-    if has_user_class(x) and not (isinstance(x, tuple) and rules.method_of(tuple, name)):
+        return bind_member(x, name, UNBOUND)
+    if has_user_class(x) and not (isinstance(x, tuple) and _is_tuple_method(cls, name)):
         return _record_attribute(x, name)
     if not isinstance(x, Opaque):
         if (getter := rules.attribute_of(cls, name)) is not None:
@@ -114,7 +130,14 @@ def _find_attribute(x: Any, name: str) -> Any:
     return UNBOUND
 
 
-def _constant(x: Any) -> Any:
+def _is_tuple_method(cls: type, name: str) -> bool:
+    """Unless a field or a method of the user's has taken its name."""
+    inherited = getattr(cls, name, None)
+    is_own = name in heap.declared_fields(cls) or (isinstance(inherited, FunctionType) and not is_foreign(inherited))
+    return rules.method_of(tuple, name) is not None and not is_own
+
+
+def library_constant(x: Any) -> Any:
     """Something that belongs to a library, or to an immutable object, and so needs no guard."""
     inputs = staging().inputs
     plain = (
@@ -138,7 +161,7 @@ def _static_attribute(x: Any, name: str) -> Any:
         return Method(descriptor, x)
     if isinstance(x, enum.Enum) and not (found is UNBOUND or name in ("name", "value")):
         refuse(f"`.{name}` of an enum is not supported in compiled code", "use its `.value`")
-    return _constant(found)
+    return library_constant(found)
 
 
 def _record_attribute(x: Any, name: str) -> Any:
@@ -150,9 +173,9 @@ def _record_attribute(x: Any, name: str) -> Any:
         return x[fields.index(name)]
     if name in ("_fields", "__match_args__"):
         return getattr(cls, name, UNBOUND)
-    member = class_member(cls, name)
+    member = class_member(cls, name) if issubclass(cls, tuple) else _member_that_may_intercept(cls, name)
     if isinstance(member, property):
-        return _bind(cls, name, x)
+        return bind_member(cls, name, x)
     if isinstance(x, Object):
         own = x.load(name)
     elif isinstance(x, Reference) and (name in x.heap_class.forms or not callable(member)):
@@ -162,7 +185,7 @@ def _record_attribute(x: Any, name: str) -> Any:
 
     def otherwise() -> Any:
         if member is not MISSING and name not in examples.slot_names(cls):
-            return _bind(cls, name, x)
+            return bind_member(cls, name, x)
         if hasattr(cls, name) and member is MISSING or name == "__dict__":
             refuse(f"`.{name}` of {describe(x)} is not supported in compiled code", "use its attributes by name")
         fallback = special_method(x, "__getattr__")
@@ -198,7 +221,7 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
 @rules.takes_choices
 def set_plain_attribute(x: Any, name: str, value: Any) -> None:
     cls, inputs = python_type(x), staging().inputs
-    if isinstance(member := class_member(cls, name), property):
+    if isinstance(member := _member_that_may_intercept(cls, name), property):
         if member.fset is None:
             throw(AttributeError, "property {!r} of {!r} object has no setter", name, cls.__name__)
         call(inputs.bring(inputs.attribute(inputs.class_attribute(cls, name), "fset")), x, value)
@@ -217,67 +240,6 @@ def can_construct(cls: type) -> bool:
     )
 
 
-def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if issubclass(cls, BaseException):
-        names, count = tuple(keywords), len(arguments)
-
-        def make(*values: Any) -> BaseException:
-            return cls(*values[:count], **dict(zip(names, values[count:], strict=True)))
-
-        return Deferred(cls, make, (*arguments, *keywords.values()))
-    if issubclass(cls, tuple):
-        made = natively(cls, *arguments, **keywords)
-        return new_instance(cls, dict(zip(heap.declared_fields(cls), made, strict=True)))
-    initialiser = class_member(cls, "__init__")
-    if cls is SimpleNamespace:
-        return new_instance(cls, keywords)
-    if (
-        dataclasses.is_dataclass(cls)
-        and getattr(initialiser, "__code__", None)
-        and initialiser.__code__.co_filename == "<string>"
-    ):
-        return _construct_dataclass(cls, arguments, keywords)
-    instance = new_instance(cls, {})
-    if initialiser is not MISSING:
-        call(_bind(cls, "__init__", instance), *arguments, **keywords)
-    elif arguments or keywords:
-        throw(TypeError, "{}() takes no arguments", cls.__name__)
-    return instance
-
-
-def new_instance(cls: type, attributes: dict[str, Any]) -> Any:
-    if cls in staging().decisions.on_heap:
-        return heap.new_record(cls, attributes)
-    return (
-        tuple.__new__(cls, attributes.values())
-        if issubclass(cls, tuple)
-        else Object(attributes, cls=cls, sites=frozenset([cls]))
-    )
-
-
-def _construct_dataclass(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """Its `__init__` has no source, so this does what that would."""
-    inputs, signature = staging().inputs, inspect.signature(cls)
-    given = dict(natively(signature.bind, *arguments, **keywords).arguments)
-    attributes = {}
-    for field in dataclasses.fields(cls):
-        if field.name in given:
-            attributes[field.name] = given.pop(field.name)
-        elif field.default is not dataclasses.MISSING:
-            attributes[field.name] = inputs.bring(inputs.constant(field.default, cls, field.name))
-        elif field.default_factory is not dataclasses.MISSING:
-            attributes[field.name] = call(inputs.bring(inputs.constant(field.default_factory, cls, field.name)))
-    if class_member(cls, "__setattr__") is not MISSING and not cls.__dataclass_params__.frozen:
-        refuse(f"the dataclass `{cls.__name__}` defines `__setattr__`", "write its `__init__` yourself")
-    instance = new_instance(cls, attributes)
-    if (finish := special_method(instance, "__post_init__")) is not None:
-        extra = [name for name in signature.parameters if name not in attributes]
-        call(
-            finish, *(given[name] if name in given else _constant(signature.parameters[name].default) for name in extra)
-        )
-    return instance
-
-
 @dataclasses.dataclass(eq=False)
 class Super(Staged):
     cls: type
@@ -285,11 +247,13 @@ class Super(Staged):
 
 
 def _super_attribute(x: Super, name: str) -> Any:
-    bases = python_type(x.receiver).__mro__
+    is_class = isinstance(x.receiver, type)  # in a class method
+    cls = x.receiver if is_class else python_type(x.receiver)
+    bases = cls.__mro__
     owner = next((base for base in bases[bases.index(x.cls) + 1 :] if name in vars(base)), None)
     if owner is object and name in ("__init__", "__setattr__"):
         return Partial(_do_nothing, (), ()) if name == "__init__" else Method(set_plain_attribute, x.receiver)
-    return UNBOUND if owner is None else _bind(owner, name, x.receiver)
+    return UNBOUND if owner is None else bind_member(owner, name, UNBOUND if is_class else x.receiver, cls)
 
 
 @rules.rule

@@ -33,7 +33,8 @@ from lantern.stage.protocols import (
 )
 from lantern.stage.scopes import Scope
 from lantern.stage.state import Thunk, refuse
-from lantern.stage.values import UNBOUND, Choice, Deferred, describe, is_static, python_type
+from lantern.stage.text import text
+from lantern.stage.values import UNBOUND, Choice, Deferred, describe, python_type
 
 __all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "while_"]
 
@@ -152,11 +153,6 @@ def raise_(x: Any) -> None:
 
 def assertion_error(*message: Any) -> Deferred:
     return Deferred(AssertionError, AssertionError, message)
-
-
-def text(make: Callable[..., str], *arguments: Any) -> Any:
-    """A string: made now if it can be, and otherwise by Python when it is printed or raised."""
-    return natively(make, *arguments) if is_static(arguments) else Deferred(str, make, arguments)
 
 
 def join(*parts: Any) -> Any:

@@ -122,20 +122,25 @@ def send(
     exporter, slots = Exporter(slot), staging().slots
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
-    host.send(
-        *exporter.values,
-        message=host.Message(label, layout, lambda values: receive(*values), call_chain(), number, is_pure),
-    )
+    calls = call_chain()
+
+    def deliver(values: tuple[Any, ...]) -> None:
+        try:
+            receive(*values)
+        except Exception as error:
+            raise _with_trace(error, calls) from error.__cause__
+
+    host.send(*exporter.values, message=host.Message(label, layout, deliver, calls, number, is_pure))
 
 
 def fill_from_python(
-    label: str, function: Callable[..., Any], inputs: Sequence[NDArray], outputs: Sequence[NDArray]
+    label: str, function: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[NDArray]
 ) -> None:
     """At run time, copy the arrays that `function(*inputs)` returns into new arrays, which have no derivative."""
     # By thread. A `threading.local` would not do: on the runtime's threads, it lasts for one message only.
     computed: dict[int, list[np.ndarray]] = {}
 
-    def compute(*arrays: np.ndarray) -> None:
+    def compute(*arrays: Any) -> None:
         computed[threading.get_ident()] = list(function(*arrays))
 
     send(label, compute, tuple(inputs), is_pure=True)

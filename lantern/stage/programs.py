@@ -9,7 +9,7 @@ from typing import Any
 import lantern._runtime as _runtime
 from lantern._runtime import Fetch, Kind, Layout
 from lantern.ad.delimit import delimit_regions
-from lantern.ad.replays import expand_replays
+from lantern.ad.replays import expand_replays, written_from
 from lantern.analysis.aliases import Aliases
 from lantern.errors import Location
 from lantern.ir.builder import Builder, located
@@ -81,9 +81,10 @@ def _attempt(request: Request, decisions: Decisions) -> StagedProgram:
     delimit_regions(program)
     expand_replays(program)
     aliases = Aliases(program)
-    for array, error in state.must_not_be_written:
-        if aliases.of(array) in aliases.written:
-            raise error
+    for array, mark, error in state.must_not_be_written:
+        if aliases.of(array) in aliases.written and mark.op in aliases.flows.ops:
+            if aliases.of(array) in written_from(mark.op, program.body, aliases):
+                raise error
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
     steps = [

@@ -12,6 +12,7 @@ from lantern.ir.nodes import Value
 from lantern.ir.types import BOOL
 from lantern.ops import elementwise as ew
 from lantern.ops.tables import identical
+from lantern.stage import rules
 from lantern.stage.branches import dispatch, over_choices, speculate
 from lantern.stage.calls import call, is_numeric
 from lantern.stage.forms import scalar
@@ -28,8 +29,10 @@ from lantern.stage.values import (
     Staged,
     describe,
     is_number,
+    is_special_number,
     is_static,
     number,
+    plain_number,
     python_type,
     same,
 )
@@ -41,6 +44,13 @@ BINARY = {
 COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 UNARY = {"-": "neg", "+": "pos", "~": "invert"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+# What Python would go on to try.
+_FALLBACKS = {
+    "__iter__": "__getitem__",
+    "__contains__": "__getitem__",
+    "__int__": "__index__",
+    "__float__": "__index__",
+}
 
 
 def _for_each_type(operation: Callable[..., Any], *operands: Any) -> Any:
@@ -77,7 +87,7 @@ def _refuse_if_python_could(name: str, *operands: Any) -> None:
             and special_method(x, name) is None
             and getattr(cls, name, None) is not getattr(object, name, None)
         )
-        if isinstance(x, Opaque | Deferred) or unknown:
+        if isinstance(x, Opaque | Deferred) or unknown or hasattr(cls, _FALLBACKS.get(name, "")):
             refuse(
                 f"this operation (`{name}`) on {describe(x)} is not supported in compiled code",
                 "do it outside, and pass in numbers or arrays",
@@ -88,9 +98,28 @@ def _plain(*operands: Any) -> bool:
     return is_static(operands) and not any(map(has_user_class, operands))
 
 
-def _either_side(symbol: str, name: str, reflected: str, a: Any, b: Any) -> Any:
+def _as_operand(x: Any, name: str, other: Any) -> Any:
+    """A number of a subclass acts as its base does, except that NumPy does not let it adapt to other dtypes."""
+    if not is_special_number(x) or has_user_class(other):
+        return x
+    plain = plain_number(x)
+    if getattr(type(x), name, None) is not getattr(type(plain), name, None):
+        refuse(f"this operation (`{name}`) on {describe(x)} is not supported in compiled code", "use its `.value`")
+    return np.array(plain)[()] if issubclass(python_type(other), np.ndarray | np.generic) else plain
+
+
+def _goes_first(b: Any, a: Any, symbol: str, reflected: str) -> bool:
+    """A subclass on the right does, if it has changed the method. For a comparison it need not have."""
+    cls, base = python_type(b), python_type(a)
+    if cls is base or not (issubclass(cls, base) and has_user_class(b)):
+        return False
+    return symbol in COMPARISONS or getattr(cls, reflected, None) is not getattr(base, reflected, None)
+
+
+def either_side(symbol: str, name: str, reflected: str, a: Any, b: Any) -> Any:
+    a, b = _as_operand(a, name, b), _as_operand(b, reflected, a)
     attempts = [(a, name, b), (b, reflected, a)]
-    if python_type(a) is not python_type(b) and issubclass(python_type(b), python_type(a)) and has_user_class(b):
+    if _goes_first(b, a, symbol, reflected):
         attempts.reverse()
     for receiver, method, other in attempts:
         if (result := try_special(receiver, method, other)) is not NotImplemented:
@@ -113,7 +142,7 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
 
     def on(a: Any, b: Any) -> Any:
         if not _plain(a, b):
-            return _either_side(symbol, f"__{name}__", f"__r{name}__", a, b)
+            return either_side(symbol, f"__{name}__", f"__r{name}__", a, b)
         if symbol in ("**", "<<") and type(a) is type(b) is int and abs(a) > 1 and b > 1 << 16:
             throw(OverflowError, "the integer is too large for compiled code")
         if isinstance(result := natively(getattr(operator, f"__{name}__"), a, b), complex | np.ndarray):
@@ -161,7 +190,7 @@ def compare(symbol: str, a: Any, b: Any) -> Any:
     if symbol == "in":
         if _plain(a, b):
             return natively(operator.contains, b, a)
-        return truth(call_special(b, "__contains__", "argument of type {!r} is not iterable", a))
+        return dispatch(b, lambda container: _contains(container, a))
     name = COMPARISONS[symbol]
 
     def on(a: Any, b: Any) -> Any:
@@ -169,9 +198,15 @@ def compare(symbol: str, a: Any, b: Any) -> Any:
             return natively(getattr(operator, name), a, b)
         if symbol == "!=" and has_user_class(a) and special_method(a, "__ne__") is None:
             return unary("not", compare("==", a, b))
-        return _either_side(symbol, f"__{name}__", f"__{_MIRRORED[name]}__", a, b)
+        return either_side(symbol, f"__{name}__", f"__{_MIRRORED[name]}__", a, b)
 
     return _for_each_type(on, a, b)
+
+
+def _contains(container: Any, wanted: Any) -> Any:
+    if special_method(container, "__contains__") is None and special_method(container, "__iter__") is not None:
+        return call(rules.method_of(tuple, "__contains__"), container, wanted)
+    return truth(call_special(container, "__contains__", "argument of type {!r} is not iterable", wanted))
 
 
 def _is(a: Any, b: Any) -> Any:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from lantern.analysis.flows import Partition
 from lantern.errors import NOWHERE, CompileError, Location
 from lantern.ir.nodes import TRUE, Value
+from lantern.ops.shadows import epoch
 from lantern.rewrite.definitions import MARK
 
 if TYPE_CHECKING:
@@ -68,8 +69,8 @@ class Staging:
     # For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to
     # bring that about, and how many copies of code it would make.
     origins: dict[Value | tuple[Value, int], tuple[set[Site], Site, int]] = field(default_factory=dict)
-    # Arrays whose layout may differ from NumPy's, with the refusal that a write to them calls for.
-    must_not_be_written: list[tuple[Value, CompileError]] = field(default_factory=list)
+    # Arrays whose layout may differ from NumPy's, a value that marks from where on, and the refusal of a write.
+    must_not_be_written: list[tuple[Value, Value, CompileError]] = field(default_factory=list)
     slots: dict[Hashable, int] = field(default_factory=dict)
     entry: Location = NOWHERE
 
@@ -120,6 +121,11 @@ def refusal(problem: str, remedy: str) -> CompileError:
 
 def refuse(problem: str, remedy: str) -> NoReturn:
     raise refusal(problem, remedy)
+
+
+def forbid_writes(array: Value, error: CompileError) -> None:
+    """Refuse the program if it goes on to write this memory."""
+    staging().must_not_be_written.append((array, epoch(), error))
 
 
 def decide(decisions: set[Site], *sites: Site) -> None:

@@ -158,6 +158,15 @@ def is_number(x: Any) -> bool:
     return python_type(x) in NUMBER_KINDS
 
 
+def is_special_number(x: Any) -> bool:
+    """A constant of a subclass of `int` or `float`, such as a member of an `IntEnum`."""
+    return isinstance(x, int | float) and not is_number(x)
+
+
+def plain_number(x: Any) -> Any:
+    return (int.__index__(x) if isinstance(x, int) else float.__float__(x)) if is_special_number(x) else x
+
+
 def _parts(x: Any) -> tuple[Any, ...] | None:
     return x if isinstance(x, tuple) else (x.start, x.stop, x.step) if isinstance(x, slice) else None
 

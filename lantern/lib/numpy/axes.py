@@ -33,7 +33,7 @@ from lantern.stage.constants import try_to_make_static
 from lantern.stage.iteration import items
 from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import attribute, implements, method, rule
-from lantern.stage.state import refusal, staging
+from lantern.stage.state import forbid_writes, refusal
 from lantern.stage.values import NDArray, number
 
 
@@ -175,7 +175,7 @@ def _broadcast_arrays(*args: Any) -> tuple[NDArray, ...]:
         if stretched.value is not x.value:
             # NumPy still allows the write, but one element of memory may stand for many.
             error = refusal("an array that `broadcast_arrays` stretches is written", "write to a copy of it")
-            staging().must_not_be_written.append((x.value, error))
+            forbid_writes(x.value, error)
     return found
 
 

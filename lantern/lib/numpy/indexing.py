@@ -37,10 +37,11 @@ from lantern.ops.views import Walk, Window, dim, part_at, shape_of, transpose
 from lantern.stage.branches import dispatch, over_choices
 from lantern.stage.calls import call, is_numeric
 from lantern.stage.iteration import Sequence as Items
+from lantern.stage.objects import has_user_class
 from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import implements, method, takes_choices
 from lantern.stage.state import refuse
-from lantern.stage.values import NDArray, is_number, number, python_type
+from lantern.stage.values import NDArray, is_number, number, plain_number, python_type
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
@@ -86,7 +87,9 @@ def _list_as_index(converted: NDArray) -> NDArray:
 
 def _entries(key: Any) -> list[Any]:
     entries = []
-    for entry in key:
+    for entry in map(plain_number, key):
+        if has_user_class(entry) and hasattr(python_type(entry), "__index__"):
+            entry = number(as_int(entry), int)
         if issubclass(python_type(entry), list | tuple | range):
             entry = _list_as_index(operand(entry))
         kind = (

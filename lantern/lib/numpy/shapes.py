@@ -29,7 +29,7 @@ from lantern.stage.branches import branch
 from lantern.stage.calls import call
 from lantern.stage.outputs import require_that, throw
 from lantern.stage.rules import attribute, implements, method
-from lantern.stage.state import refusal, staging
+from lantern.stage.state import forbid_writes, refusal
 from lantern.stage.values import NDArray, is_number, number
 
 
@@ -125,7 +125,7 @@ def _forbid_writes(array: Value, function: str) -> None:
         f"whether `{function}` gives a view or a copy here depends on the memory layout, "
         "and one of the two arrays is written"
     )
-    staging().must_not_be_written.append((array, refusal(problem, f"call `.copy()` before `{function}`")))
+    forbid_writes(array, refusal(problem, f"call `.copy()` before `{function}`"))
 
 
 def _reshaped(array: NDArray, sizes: Sequence[Value], function: str) -> NDArray:

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from lantern.ir.nodes import Value, constant, literal
+from lantern.ir.nodes import FALSE, Value, constant, literal
 from lantern.ir.types import FLOAT, INT
 from lantern.ops import elementwise as ew
 from lantern.ops.memory import read
 from lantern.stage.branches import speculate
+from lantern.stage.calls import call
 from lantern.stage.forms import merged, scalar
+from lantern.stage.objects import has_user_class, special_method
 from lantern.stage.outputs import require, require_that, throw
-from lantern.stage.protocols import binary, call_special, truth
+from lantern.stage.protocols import binary, call_special, either_side, truth
 from lantern.stage.rules import attribute, implements, method, pure, scalar_only, takes_choices
 from lantern.stage.state import refusal, refuse
-from lantern.stage.values import PYTHON_KINDS, Choice, NDArray, describe, is_number, number, python_type
+from lantern.stage.values import PYTHON_KINDS, Choice, NDArray, describe, is_number, number, plain_number, python_type
 
 pure(bool, int, float, abs, round, divmod, pow, operator.index)
 
@@ -35,6 +37,8 @@ def as_int(x: Any) -> Value:
         x = number(read(x.value), x.value.dtype.type)
     if isinstance(x, Choice):
         return scalar(speculate(x, lambda case: number(as_int(case), int)))
+    if has_user_class(x) and (convert := special_method(x, "__index__")) is not None:
+        return as_int(call(convert))
     if not issubclass(python_type(x), int | np.integer):
         throw(TypeError, "{!r} object cannot be interpreted as an integer", python_type(x).__name__)
     value = ew.cast(scalar(x if is_number(x) else int(x)), dtype=INT)
@@ -54,6 +58,7 @@ def _require_fit(overflows: Value) -> None:
 def whole(x: Value) -> Any:
     """The `int` that a float with no fraction equals."""
     require_that(ew.equal(x, x), ValueError, "cannot convert float NaN to integer")
+    require_that(is_finite(x), OverflowError, "cannot convert float infinity to integer")
     _require_fit(ew.bitwise_or(ew.less(x, -(2.0**63)), ew.greater_equal(x, 2.0**63)))
     return number(ew.cast(x, dtype=INT), int)
 
@@ -130,6 +135,18 @@ def _shift(operation: ew.Elementwise) -> Callable[[Value, Value], Value]:
     return compute
 
 
+def _is_modest(x: Any) -> bool:
+    """A constant within the range where floats hold every integer."""
+    return isinstance(x, int | float) and abs(x) < 2**53
+
+
+def _compare_as_integers(compare: Callable[[Value, Value], Value], a: Any, b: Any) -> Value:
+    """For an `int` that rounds to the float it is compared with. That float may be just past the largest `int`."""
+    past = [ew.greater_equal(scalar(x), 2.0**63) if python_type(x) is float else FALSE for x in (a, b)]
+    exact = compare(*(ew.cast(scalar(x), dtype=INT) for x in (a, b)))
+    return ew.select(ew.bitwise_or(*past), compare(*(ew.cast(flag, dtype=INT) for flag in past)), exact)
+
+
 def _define(name: str, compute: Callable[[Value, Value], Any], kinds: tuple[type, ...] = PYTHON_KINDS) -> None:
     def forward(a: Any, b: Any) -> Any:
         types = {python_type(a), python_type(b)}
@@ -137,6 +154,8 @@ def _define(name: str, compute: Callable[[Value, Value], Any], kinds: tuple[type
             return NotImplemented
         convert = as_float if float in types else scalar if types == {bool} and name in ("and", "or", "xor") else as_int
         result = compute(convert(a), convert(b))
+        if types == {int, float} and getattr(compute, "predicate", False) and not any(map(_is_modest, (a, b))):
+            result = ew.select(ew.equal(as_float(a), as_float(b)), _compare_as_integers(compute, a, b), result)
         return number(result, type(result.dtype.type().item())) if isinstance(result, Value) else result
 
     method(kinds, f"__{name}__")(takes_choices(forward))
@@ -202,7 +221,7 @@ def only_element(x: Any) -> Any:
         if x.value.rank:
             throw(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
         return number(read(x.value), x.value.dtype.type)
-    return x
+    return plain_number(x)
 
 
 @implements(float)
@@ -285,6 +304,8 @@ def _round_float(x: Value, scale: float) -> Value:
 @implements(divmod)
 @takes_choices
 def _divmod(a: Any, b: Any, /) -> Any:
+    if has_user_class(a) or has_user_class(b):
+        return either_side("divmod()", "__divmod__", "__rdivmod__", a, b)
     return binary("//", a, b), binary("%", a, b)
 
 

@@ -12,7 +12,7 @@ from lantern.stage.branches import dispatch, speculate
 from lantern.stage.calls import call
 from lantern.stage.constants import static
 from lantern.stage.functions import Partial
-from lantern.stage.outputs import send
+from lantern.stage.outputs import natively, send
 from lantern.stage.rules import implements, method, pure, takes_choices
 from lantern.stage.scopes import Scope
 from lantern.stage.state import staging
@@ -128,7 +128,9 @@ for _symbol, _name in protocols.COMPARISONS.items():
 @takes_choices
 def _replace(record: Any, /, **changes: Any) -> Any:
     def on(x: Any) -> Any:
-        names = [each.name for each in dataclasses.fields(python_type(x)) if each.init and each.name not in changes]
+        names = [
+            each.name for each in natively(dataclasses.fields, python_type(x)) if each.init and each.name not in changes
+        ]
         return call(python_type(x), **{name: objects.get_attribute(x, name) for name in names}, **changes)
 
     return dispatch(record, on)

@@ -12,6 +12,7 @@ from lantern.stage.calls import call
 from lantern.stage.constants import static
 from lantern.stage.holders import Holder, List
 from lantern.stage.iteration import Iterator, Pushing, Sequence, iterator, sequence_of, source_of
+from lantern.stage.objects import special_method
 from lantern.stage.operators import list_
 from lantern.stage.outputs import natively, require_that, throw
 from lantern.stage.protocols import binary, get_item
@@ -82,6 +83,8 @@ def _zip(*iterables: Any, strict: Any = False) -> Iterator:
 def _reversed(sequence: Any, /) -> Iterator:
     if isinstance(sequence, Iterator):
         throw(TypeError, "an iterator is not reversible")
+    if (own := special_method(sequence, "__reversed__")) is not None:
+        return call(own)
     source = sequence_of(sequence)
     length = source.length()
 

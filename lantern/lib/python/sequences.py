@@ -11,13 +11,13 @@ from lantern.ops import elementwise as ew
 from lantern.stage import heap
 from lantern.stage.calls import call
 from lantern.stage.constants import static, try_to_make_static
+from lantern.stage.construction import new_instance
 from lantern.stage.forms import merged, scalar
 from lantern.stage.holders import Dict, List
 from lantern.stage.iteration import Sequence, items, source_of
-from lantern.stage.objects import new_instance
 from lantern.stage.operators import list_
 from lantern.stage.outputs import natively, require_that
-from lantern.stage.rules import compiled, implements, method, rule
+from lantern.stage.rules import compiled, implements, method, rule, takes_choices
 from lantern.stage.state import decide, staging
 from lantern.stage.values import Choice, Reference, is_number, is_static, number, python_type, usable
 
@@ -147,12 +147,19 @@ def _are_comparable(a: Any, b: Any) -> bool:
     return issubclass(python_type(b), list if python_type(a) is list else tuple)
 
 
+@rule
+@takes_choices
+def _is_surely(a: Any, b: Any) -> bool:
+    """Containers take an object to equal itself, without asking it."""
+    return a is b
+
+
 @method(EITHER, "__eq__")
 @compiled
 def _equal(a: Any, b: Any) -> Any:
     if not _are_comparable(a, b):
         return NotImplemented
-    return len(a) == len(b) and all(x == y for x, y in zip(a, b, strict=False))
+    return len(a) == len(b) and all(_is_surely(x, y) or x == y for x, y in zip(a, b, strict=False))
 
 
 @method(EITHER, "__ne__")
@@ -168,7 +175,7 @@ def _define_order(name: str, holds: Any) -> None:
         if not _are_comparable(a, b):
             return NotImplemented
         for x, y in zip(a, b, strict=False):
-            if x != y:
+            if not (_is_surely(x, y) or x == y):
                 return bool(holds(x, y))
         return holds(len(a), len(b))
 
@@ -180,20 +187,20 @@ for _name in "__lt__", "__le__", "__gt__", "__ge__":
 @method((*EITHER, frozenset), "__contains__")
 @compiled
 def _contains(x: Any, wanted: Any) -> Any:
-    return any(item == wanted for item in x)
+    return any(_is_surely(item, wanted) or item == wanted for item in x)
 
 
 @method(EITHER, "count")
 @compiled
 def _count(x: Any, wanted: Any, /) -> Any:
-    return sum(1 for item in x if item == wanted)
+    return sum(1 for item in x if _is_surely(item, wanted) or item == wanted)
 
 
 @method(EITHER, "index")
 @compiled
 def _index(x: Any, wanted: Any, /) -> Any:
     for index, item in enumerate(x):
-        if item == wanted:
+        if _is_surely(item, wanted) or item == wanted:
             return index
     raise ValueError(f"{wanted!r} is not in the sequence")
 

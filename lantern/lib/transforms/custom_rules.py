@@ -28,7 +28,7 @@ from lantern.stage.branches import staged_region
 from lantern.stage.calls import call
 from lantern.stage.functions import Closure, Imported
 from lantern.stage.outputs import throw
-from lantern.stage.state import Unreachable, raised, refusal, refuse, staging
+from lantern.stage.state import Unreachable, forbid_writes, raised, refusal, refuse, staging
 from lantern.stage.values import Choice, Composite, NDArray, describe
 
 
@@ -85,7 +85,7 @@ def _copies(x: Any, change: Any) -> Any:
         made = like(leaf, change(tensor(leaf)))
         if isinstance(made, NDArray):
             error = refusal("a function with a custom derivative writes to its argument", "make it return a new array")
-            staging().must_not_be_written.append((made.value, error))
+            forbid_writes(made.value, error)
         return made
 
     return map_without_branching(copy, x, otherwise=lambda leaf: leaf)
