@@ -131,7 +131,7 @@ class AddCheckpoints(ast.NodeTransformer):
 
     def visit_For(self, node):
         self.generic_visit(node)
-        if ast.unparse(node.iter).startswith("range("):
+        if ast.unparse(node.iter).startswith("range(") and f"{self.function_name}(" not in ast.unparse(node):
             node.iter = applied("checkpointed", node.iter)
         return node
 
