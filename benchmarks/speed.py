@@ -77,7 +77,7 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=3, help="turns for each tool (default: %(default)s)")
     parser.add_argument(
-        "--timeout", type=float, default=120, help="seconds that a run of torch.compile may take (default: %(default)s)"
+        "--timeout", type=float, default=60, help="seconds that a run of torch.compile may take (default: %(default)s)"
     )
     parser.add_argument("--page", type=Path, help="a page to rewrite, even for a part of the suite")
     options = parser.parse_args()

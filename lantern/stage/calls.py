@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 DEEPEST_INLINING = 120
 MOST_UNLIKE_REENTRIES = 6  # under staged control flow, before the calls are taken for recursion all the same
+MOST_REPEATS_THROUGH_TRANSFORMATIONS = 3
 
 
 @dataclass(eq=False)
@@ -159,6 +160,9 @@ def _call_closure(closure: Closure, positional: tuple[Any, ...], keywords: dict[
             decide(state.decisions.recursive, earlier.site)
         assert earlier.recursion is not None
         return earlier.recursion.call(activation.arguments)
+    if not activation.is_library and _recurses_through_transformation(activation):
+        problem = f"`{closure.definition.name}` calls itself through a checkpoint or another transformation"
+        refuse(problem, "transform the whole recursion instead, or fix its depth with a constant")
     if len(state.calls) > DEEPEST_INLINING:
         problem = f"calls nest more than {DEEPEST_INLINING} deep, with arguments of a different structure each time"
         refuse(problem, "recurse over numbers, arrays or dataclasses, and not through a transformation")
@@ -206,6 +210,23 @@ def _reentered(new: Activation) -> Activation | None:
             first.recursion.takes_anything = True
         return first
     return None
+
+
+def _recurses_through_transformation(new: Activation) -> bool:
+    """Each such call is inlined, which can end only if some constant differs from one to the next."""
+    repeats = {
+        old.boundaries
+        for old in staging().calls
+        if old.definition is new.definition
+        and old.closure.environment is new.closure.environment
+        and old.boundaries < new.boundaries
+        and old.regions < new.regions
+        and all(
+            same(a, b) if is_static(a) or is_static(b) else _are_alike(a, b)
+            for a, b in zip(old.arguments.values(), new.arguments.values(), strict=True)
+        )
+    }
+    return len(repeats) >= MOST_REPEATS_THROUGH_TRANSFORMATIONS
 
 
 def _are_alike(a: Any, b: Any) -> bool:

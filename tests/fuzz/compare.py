@@ -14,6 +14,7 @@ from tests.oracle import assert_same, float_leaves, nudged
 STEP = 1e-6
 TOLERANCE = 1e-5
 MOST_ELEMENTS = 60
+LARGEST_LOSS = 1e12  # past this, one step jumps over whole periods of the sines of its terms
 
 
 class Disagreement(Exception):
@@ -148,6 +149,6 @@ def check_slopes(function, arguments, gradients, counts, name):
         bend = abs(high - 2 * middle + low) / STEP
         drift = abs((loss(path, index, 4 * STEP) - loss(path, index, -4 * STEP)) / (8 * STEP) - want)
         doubt = bend + 4 * drift + abs(middle) * 1e-15 / STEP
-        if np.isfinite(doubt) and not abs(got - want) <= allowed + doubt:
+        if np.isfinite(doubt) and abs(middle) < LARGEST_LOSS and not abs(got - want) <= allowed + doubt:
             raise Disagreement(f"wrong {name}", f"{got}, not {want}, at {path}{list(index)} of {arguments!r}")
         counts[f"{name} entries skipped at a kink or as ill-conditioned"] += 1
