@@ -8,6 +8,7 @@ from lantern.ad.expand import differentiate_innermost
 from lantern.ad.replays import dissolve_hints
 from lantern.backends.frames import place_in_frames
 from lantern.backends.lower import lower_tensors
+from lantern.backends.outlining import outline_loops
 from lantern.backends.refcounts import count_references
 from lantern.ir.checker import check_program
 from lantern.ir.nodes import Program
@@ -58,6 +59,7 @@ LOWERING: Sequence[Pass] = (
     remove_dead_code,
     place_in_frames,
     count_references,
+    outline_loops,
 )
 
 

@@ -44,7 +44,7 @@ inline void parallel(Context* cx, long count, const Task& task) {
     cx->parallel(cx, count, run, &task);
 }
 
-// One copy of a kernel serves both ways to run it.
+// Keeps a loop out of its caller, so that it is compiled once and on its own.
 #define LANTERN_KERNEL __attribute__((noinline))
 
 template <class Kernel>

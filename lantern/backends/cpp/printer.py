@@ -214,6 +214,18 @@ class _Printer:
             self.line(f"{target} = {text};")
 
     def loop(self, op: Op) -> None:
+        if not op.attrs.get("outlined"):
+            self.inline_loop(op)
+            return
+        results = {result: self.name(result) for result in op.results if self.uses[result]}
+        for result, name in results.items():
+            self.line(f"{self.types.spell(result.type)} {name};")
+        with self.braces("[&]() LANTERN_KERNEL", "}();"):
+            self.inline_loop(op)
+            self.assign(list(results.values()), list(results))
+        self.variables.update(results)
+
+    def inline_loop(self, op: Op) -> None:
         (body,), (limit, go, *initial) = op.blocks, op.operands
         index, *carried = body.params
         for param, value in zip(carried, initial, strict=True):
