@@ -106,7 +106,7 @@ TINY_ARRAYS = [
     """
     A = np.sin(M[:2, -2:])
     for I in range({trips}):
-        A[:] = 0.4 * A @ A + np.cos(M[-2:, :2])
+        A[:] = np.tanh(0.4 * A @ A) + np.cos(M[-2:, :2])
         ...
         M[I % 2, :2] = A[1]
     """,
