@@ -28,8 +28,8 @@ def main():
     )
     options = parser.parse_args()
 
-    # The IR of a third derivative is large, and checking it would take a third of the time.
-    warm_up(check_every_pass=not options.composed)
+    # Checking the IR after every pass takes a third of the time. The finished IR is checked in any case.
+    warm_up(check_every_pass=options.count <= 100 and not options.composed)
     start = time.perf_counter()
     statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for seed in range(options.seed, options.seed + options.count):

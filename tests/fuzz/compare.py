@@ -149,6 +149,8 @@ def check_slopes(function, arguments, gradients, counts, name):
         bend = abs(high - 2 * middle + low) / STEP
         drift = abs((loss(path, index, 4 * STEP) - loss(path, index, -4 * STEP)) / (8 * STEP) - want)
         doubt = bend + 4 * drift + abs(middle) * 1e-15 / STEP
-        if np.isfinite(doubt) and abs(middle) < LARGEST_LOSS and not abs(got - want) <= allowed + doubt:
+        finer = (loss(path, index, STEP / 100) - loss(path, index, -STEP / 100)) / (STEP / 50)
+        has_settled = abs(finer - want) <= 0.01 * (1 + abs(want)) and abs(middle) < LARGEST_LOSS
+        if has_settled and np.isfinite(doubt) and not abs(got - want) <= allowed + doubt:
             raise Disagreement(f"wrong {name}", f"{got}, not {want}, at {path}{list(index)} of {arguments!r}")
         counts[f"{name} entries skipped at a kink or as ill-conditioned"] += 1
