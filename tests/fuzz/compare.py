@@ -14,7 +14,7 @@ from tests.oracle import assert_same, float_leaves, nudged
 STEP = 1e-6
 TOLERANCE = 1e-5
 MOST_ELEMENTS = 60
-LARGEST_LOSS = 1e12  # past this, one step jumps over whole periods of the sines of its terms
+LARGEST_LOSS = 1e8  # past this, the terms of a loss may lose a step to rounding, or jump whole periods of their sines
 
 
 class Disagreement(Exception):
