@@ -98,7 +98,7 @@ def build(
         source, messages = printer(staged.program)
         progress.phase = "making machine code"
         entry = load(source)
-    sites = [_runtime.Site(each.layout, each.receive, -1 if each.slot is None else each.slot) for each in messages]
+    sites = [each.handler().for_runtime() for each in messages]
     runnable = _runnable(staged, entry, sites, gpu)
     return Version(runnable, function._decisions.copy(), inputs_overlap, reasons.guards_of(staged.fetched))
 

@@ -24,16 +24,15 @@ _BREAKDOWNS = {"cholesky": "Matrix is not positive definite, or is only just"} |
 
 def site_of(message: Message, arguments: Arguments) -> Spec:
     plan, outputs, texts = arguments.plan, arguments.outputs, arguments.outputs.texts
-    plan.calls, operands = message.calls, message.layout.children
-    where = message.calls[-1]
-    place = f" ({Path(where.filename).name}, line {where.line}, in {where.function})"
+    plan.calls, operands = message.traces[0], message.layout.children
+    place = _place(message)
     if message.meaning is None and message.label in _BREAKDOWNS:
         return {"action": "raise", "layout": joined(f"LinAlgError: {_BREAKDOWNS[message.label]}", place)}
     if message.meaning is None:
         problem = (
             f"`{message.label.lstrip('_')}` is computed by NumPy at run time, and an exported program has no Python"
         )
-        raise CompileError(problem, "compute it outside, and pass the result in", message.calls)
+        raise CompileError(problem, "compute it outside, and pass the result in", plan.calls)
     action, detail = message.meaning
     site: Spec = {"action": action, "layout": _NOTHING}
     match action:
@@ -53,6 +52,12 @@ def site_of(message: Message, arguments: Arguments) -> Spec:
         case "fill":
             site["index"] = detail
     return site
+
+
+def _place(message: Message) -> Spec:
+    lines = [trace[-1] for trace in message.traces]
+    places = [joined(f" ({Path(each.filename).name}, line {each.line}, in {each.function})") for each in lines]
+    return places[0] if len(set(lines)) == 1 else {"kind": "choice", "at": message.caller_word, "children": places}
 
 
 def _error(message: Message, template: str | None, texts: Texts) -> Spec:

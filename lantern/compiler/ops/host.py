@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from lantern.compiler.boundary.messages import Handler, Trace
 from lantern.compiler.ir.builder import Effect, resolved
 from lantern.compiler.ir.nodes import TRUE, Value
 from lantern.compiler.ir.types import BOOL, Tensor, is_tensor
 from lantern.compiler.ops.elementwise import assume
 from lantern.compiler.ops.rules import Operation
-from lantern.errors import Location
 
 
 class Meaning(NamedTuple):
@@ -27,15 +27,30 @@ class Message:
 
     label: str
     layout: Any  # how the runtime makes one Python object of the operands
-    receive: Callable[[Any], Any]
-    calls: tuple[Location, ...]
+    receive: Callable[[Any], Any]  # it knows no position: the trace is added to whatever it raises or returns
+    calls: Trace
     # Messages with a slot wait for the end of the call, and only the last one sent to each slot is delivered.
     slot: int | None = None
     is_pure: bool = False  # whether it only computes something for the program, so that it may be repeated
     meaning: Meaning | None = None  # none if only Python can do it
+    # If there are any, the operation has one more operand, last and outside the layout: an int64 that says which of
+    # them goes before `calls`.
+    callers: tuple[Trace, ...] = ()
+    caller_word: int | None = None  # where that operand lies
 
     def __str__(self) -> str:
         return self.label
+
+    def from_any_of(self, callers: Sequence[Trace], word: int) -> Message:
+        """The message for code that has several callers. The operands in the layout take `word` words."""
+        return replace(self, callers=tuple(callers), caller_word=word)
+
+    @property
+    def traces(self) -> tuple[Trace, ...]:
+        return tuple(caller + self.calls for caller in self.callers or [()])
+
+    def handler(self) -> Handler:
+        return Handler(self.layout, self.receive, self.slot, self.traces, self.caller_word)
 
 
 class _Check(Operation):
@@ -65,7 +80,7 @@ class _Fill(Operation):
     name, effect = "fill", Effect.WRITES
 
     def infer(self, array: Value, *, message: Message) -> None:
-        assert array.layout.contiguous
+        assert array.layout.contiguous and not message.callers
 
 
 check, send, fill = _Check(), _Send(), _Fill()

@@ -34,7 +34,7 @@ from lantern.compiler.stage.values import (
     is_static,
     usable,
 )
-from lantern.errors import CompileError, Location
+from lantern.errors import CompileError
 
 _CAUGHT_ATTRIBUTE_ERROR = (
     "`hasattr`, `getattr` or `__getattr__` would catch this `AttributeError`, which is not supported",
@@ -131,15 +131,8 @@ def send(
     exporter, slots = Exporter(slot), staging().slots
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
-    calls = call_chain()
-
-    def deliver(values: tuple[Any, ...]) -> None:
-        try:
-            receive(*values)
-        except Exception as error:
-            raise _with_trace(error, calls) from error.__cause__
-
-    host.send(*exporter.values, message=host.Message(label, layout, deliver, calls, number, is_pure, meaning))
+    message = host.Message(label, layout, lambda values: receive(*values), call_chain(), number, is_pure, meaning)
+    host.send(*exporter.values, message=message)
 
 
 def fill_from_python(
@@ -196,9 +189,7 @@ def require(
 
     def failure(values: tuple[Any, ...]) -> BaseException:
         made = error(*values)
-        return _with_trace(
-            copy.copy(would_be_caught) if would_be_caught and isinstance(made, AttributeError) else made, calls
-        )
+        return would_be_caught if would_be_caught and isinstance(made, AttributeError) else made
 
     message = host.Message(label or error.__name__, layout, failure, calls)
     message.meaning = Meaning("raise", template)
@@ -251,9 +242,3 @@ def natively(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
     except Exception as error:
         failure = error
     rethrow(failure)
-
-
-def _with_trace(error: BaseException, calls: Sequence[Location]) -> BaseException:
-    if not isinstance(error, CompileError):
-        error.add_note("\n".join(["In compiled code:", *(call.describe() for call in calls)]))
-    return error

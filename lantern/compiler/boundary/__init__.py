@@ -1,0 +1,1 @@
+"""What passes between Python and compiled code: guards, arguments, results and messages."""
