@@ -10,7 +10,7 @@ import numpy as np
 from lantern.api.compiled import Compiled
 from lantern.api.decorators import grad
 from lantern.api.transformations import jvp
-from lantern.compiler.stage import rules
+from lantern.compiler.stage.rules import declare
 
 Loss = Callable[[Any, Any], Any]
 
@@ -54,8 +54,7 @@ class _Objective:
         return both[0], both[1]
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _derivatives(loss: Loss, margins: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The gradients, stacked on the diagonals of the Hessians."""
     both = np.empty((2, *margins.shape))
@@ -64,8 +63,7 @@ def _derivatives(loss: Loss, margins: np.ndarray, labels: np.ndarray) -> np.ndar
     return both
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _of_row(loss: Loss, margin: Any, label: Any) -> tuple[Any, Any]:
     def slope(at: Any) -> Any:
         return grad(loss)(at, label)

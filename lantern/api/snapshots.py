@@ -99,7 +99,7 @@ _LOOK_INSIDE = (Kind.SEQUENCE, Kind.DICT, Kind.INSTANCE)
 
 def _can_be_copied(x: Any) -> bool:
     cls = type(x)
-    return trees.compiles(cls) and not (cls in rules.importers or isinstance(x, Wrapper) or hasattr(cls, "__del__"))
+    return trees.compiles(cls) and not (rules.importer_of(cls) or isinstance(x, Wrapper) or hasattr(cls, "__del__"))
 
 
 def _holds_numbers(x: Any) -> bool:

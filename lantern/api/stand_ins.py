@@ -15,12 +15,12 @@ from lantern.api.compiled import Compiled
 from lantern.compiler.library.transforms import batches, checkpoints, gradients, jacobians, pullbacks, threads
 from lantern.compiler.library.transforms.custom_rules import Customised
 from lantern.compiler.library.transforms.gradients import Gradient
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.functions import Method, Partial
 from lantern.compiler.stage.inputs import Place
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.objects import get_attribute
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import python_type
 
@@ -48,17 +48,17 @@ def _argnums(given: Any) -> int | tuple[int, ...]:
     return static(tuple(items(given)) if python_type(given) in (list, tuple) else given, "`argnums`")
 
 
-@rules.implements(decorators.diff)
+@declare(decorators.diff)
 def _diff(function: Any, /, *, argnums: Any = 0, has_aux: bool = False) -> Decorated:
     return Decorated(function, (), (), _argnums(argnums), static(has_aux, "`has_aux`"))
 
 
-@rules.implements(decorators.grad)
+@declare(decorators.grad)
 def _grad(f: Any, argnums: Any = 0, has_aux: bool = False) -> Gradient:
     return Gradient(f, _argnums(argnums), static(has_aux, "`has_aux`"), False)
 
 
-@rules.implements(decorators.value_and_grad)
+@declare(decorators.value_and_grad)
 def _value_and_grad(f: Any, argnums: Any = 0, has_aux: bool = False) -> Gradient:
     return Gradient(f, _argnums(argnums), static(has_aux, "`has_aux`"), True)
 
@@ -73,7 +73,7 @@ def _gradient_attribute(with_value: bool) -> Any:
 
 
 for _name, _with_value in ("grad", False), ("value_and_grad", True):
-    rules.attribute((Decorated, MethodType), _name)(_gradient_attribute(_with_value))
+    declare(attribute=((Decorated, MethodType), _name))(_gradient_attribute(_with_value))
 
 
 def customised(place: Place) -> Customised:
@@ -83,29 +83,29 @@ def customised(place: Place) -> Customised:
     return Customised(function, place.object._nondiff_argnums, rule)
 
 
-@rules.implements(transformations.jacobian)
+@declare(transformations.jacobian)
 def _jacobian(f: Any, argnums: Any = 0) -> Partial:
     return Partial(jacobians.jacobian, (f, _argnums(argnums)), ())
 
 
-@rules.implements(transformations.hessian)
+@declare(transformations.hessian)
 def _hessian(f: Any, argnums: Any = 0) -> Partial:
     return Partial(jacobians.hessian, (f, _argnums(argnums)), ())
 
 
-@rules.implements(transformations.vmap)
+@declare(transformations.vmap)
 def _vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0) -> Partial:
     return Partial(batches.vmapped, (f, in_axes, out_axes), ())
 
 
-rules.implements(arrays.is_array)(lambda x: issubclass(python_type(x), np.ndarray))
-rules.implements(arrays.library_of)(lambda x: np)
-rules.implements(transformations.hvp)(lambda f: Partial(gradients.hvp, (f,), ()))
-rules.implements(transformations.checkpoint)(lambda f: Partial(checkpoints.call_in_checkpoint, (f,), ()))
-rules.implements(transformations.checkpointed)(checkpoints.checkpointed)
-rules.implements(transformations.jvp)(gradients.jvp)
-rules.implements(transformations.vjp)(pullbacks.vjp)
-rules.implements(transformations.prange)(threads.prange)
-rules.implements(transformations.stop_gradient)(gradients.stop_gradient)
+declare(arrays.is_array)(lambda x: issubclass(python_type(x), np.ndarray))
+declare(arrays.library_of)(lambda x: np)
+declare(transformations.hvp)(lambda f: Partial(gradients.hvp, (f,), ()))
+declare(transformations.checkpoint)(lambda f: Partial(checkpoints.call_in_checkpoint, (f,), ()))
+declare(transformations.checkpointed)(checkpoints.checkpointed)
+declare(transformations.jvp, split="none")(gradients.jvp)
+declare(transformations.vjp, split="none")(pullbacks.vjp)
+declare(transformations.prange, split="none")(threads.prange)
+declare(transformations.stop_gradient, split="none")(gradients.stop_gradient)
 for _function in transformations.apply, checking._pulled_back, torch_bridge.with_read_only, *tree_rules.WALKS:
-    rules.rule(rules.compiled(_function))
+    declare(compiled=True)(_function)

@@ -19,27 +19,26 @@ from lantern.compiler.library.transforms.parameters import (
 )
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.views import shape_of
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.holders import Dict
 from lantern.compiler.stage.outputs import require_that
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import NDArray
 
 WALKS = api.tree_map, api._mapped, api._as_array, api._replaced, api.tree_leaves, api._leaves
 
-rules.implements(trees.rebuilt)(lambda tree, parts: structures.rebuilt(tree, parts.contents()))
-rules.implements(trees.further_attributes)(lambda cls, names: trees.further_attributes(cls, names))
-rules.implements(api.identity)(lambda x: id(x))
+declare(trees.rebuilt)(lambda tree, parts: structures.rebuilt(tree, parts.contents()))
+declare(trees.further_attributes)(lambda cls, names: trees.further_attributes(cls, names))
+declare(api.identity)(lambda x: id(x))
 
 
-@rules.implements(trees.parts_of)
+@declare(trees.parts_of)
 def _parts_of(tree: Any) -> Dict | None:
     return None if (parts := structures.parts_of(tree)) is None else Dict.of(parts)
 
 
-@rules.implements(api.views_in)
-@rules.takes_choices
+@declare(api.views_in, split="none")
 def _views_in(tree: Any) -> Dict:
     parts = list(trees.parts_in(tree, SURFACE))
     check_models(parts, trees.unreachable_arrays)
@@ -53,7 +52,7 @@ def _views_in(tree: Any) -> Dict:
     return Dict.of({key: (tie.source.value, tie.recipe) for key, tie in found.items() if tie.recipe is not None})
 
 
-@rules.implements(api.have_one_shape)
+@declare(api.have_one_shape)
 def _have_one_shape(mapped: NDArray, source: NDArray) -> bool:
     """The answer decides the structure of the result, so a size that is known only at run time has to agree."""
     shape, sizes = staging().inputs.memory.of(source).shape, mapped.value.shape
@@ -64,7 +63,7 @@ def _have_one_shape(mapped: NDArray, source: NDArray) -> bool:
     return True
 
 
-@rules.implements(api.with_view)
+@declare(api.with_view)
 def _with_view(mapped: NDArray, source: NDArray, recipe: ties.Recipe) -> tuple[NDArray, NDArray]:
     is_ready = mapped.value.layout.contiguous or not ties.needs_rows_in_order(recipe)
     ready, memory = mapped if is_ready else call(np.ascontiguousarray, mapped), staging().inputs.memory

@@ -1,5 +1,6 @@
 """Layers, activations and losses, with PyTorch's names, defaults and layouts."""
 
+from lantern.compiler.stage.rules import declare as _declare
 from lantern.nn import utils
 from lantern.nn.activations import (
     ELU,
@@ -130,6 +131,8 @@ __all__ = [
     "tanh",
     "utils",
 ]
+
+_declare(package=__name__, compiled=True)
 
 _INSTEAD = {
     "Parameter": "any float array that is an attribute of a module is a parameter",

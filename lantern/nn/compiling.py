@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.api.compiled import Compiled
 from lantern.compiler.library.numpy.operands import unsupported
-from lantern.compiler.stage import rules
+from lantern.compiler.stage.rules import declare
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def entry_point(function: F) -> F:
     """For a function or method that users call: outside compiled code, it compiles itself."""
     outside = Compiled(function)
-    rules.implements(outside)(rules.compiled(function))
+    declare(outside, compiled=True)(function)
     return cast(F, outside)
 
 

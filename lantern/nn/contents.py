@@ -10,7 +10,7 @@ from lantern import trees
 from lantern._runtime import Kind, Layout
 from lantern.compiler.library.transforms.parameters import STAND_INS, distinct, is_model, require_trainable
 from lantern.compiler.stage.inputs import Place
-from lantern.compiler.stage.rules import importers, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.trees import Part
 
@@ -30,24 +30,24 @@ def everything_in(tree: Any) -> list[Part]:
     return parts
 
 
-@rule
+@declare()
 def named_parameters(tree: Any) -> Named:
     parts = everything_in(tree)
     require_trainable(parts)
     return tuple((part.name, part.value) for part in distinct(parts) if part.is_parameter)
 
 
-@rule
+@declare()
 def named_buffers(tree: Any) -> Named:
     return tuple((part.name, part.value) for part in distinct(everything_in(tree)) if part.is_array and part.is_buffer)
 
 
-@rule
+@declare()
 def named_modules(tree: Any) -> Named:
     return tuple((part.name, part.value) for part in everything_in(tree) if is_model(part.value))
 
 
-@rule
+@declare()
 def named_children(module: Any) -> Named:
     """The modules in it that are in no other."""
     return tuple(
@@ -55,7 +55,7 @@ def named_children(module: Any) -> Named:
     )
 
 
-@rule
+@declare()
 def named_layers(module: Any) -> Named:
     """The attributes that are modules or have a number for a name."""
     return tuple((name, x) for name, x in parts_of(module).items() if name.isdecimal() or is_model(x))
@@ -65,15 +65,13 @@ class Parameters(tuple[Any, ...]):
     """What `Module.parameters` gives: in PyTorch they lead to their gradients, and here they must not pass for them."""
 
 
+@declare(instances=Parameters)
 def _import_parameters(place: Place) -> Parameters:
     staging().inputs.expect(place, Layout(Kind.SEQUENCE, Parameters, index=len(place.object)))
     return Parameters(staging().inputs.items(place))
 
 
-importers[Parameters] = _import_parameters
-
-
-@rule
+@declare()
 def parameters(module: Any) -> tuple[Any, ...]:
     arrays = [array for _, array in named_parameters(module)]
     return tuple(arrays) if is_gradient(module) else Parameters(arrays)

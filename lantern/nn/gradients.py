@@ -19,7 +19,7 @@ from lantern.compiler.library.transforms.parameters import (
     untrained,
 )
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.rules import rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import python_type
 from lantern.nn.contents import Parameters, everything_in, is_gradient, parts_of
@@ -68,12 +68,12 @@ def _table_of(part: Part) -> Any:
     return part.owner if issubclass(python_type(part.owner), Embedding) and part.path[-1] == "weight" else None
 
 
-@rule
+@declare()
 def named_arrays(model: Any) -> tuple[tuple[str, Any], ...]:
     return tuple((part.name, part.value) for part in parameters_in(model))
 
 
-@rule
+@declare()
 def gradient_arrays(gradients: Any) -> tuple[tuple[Any, bool], ...]:
     """Each once, with whether to go through it by rows: a GPU is quicker over the whole of an embedding's table."""
     _require_gradients(gradients)
@@ -81,7 +81,7 @@ def gradient_arrays(gradients: Any) -> tuple[tuple[Any, bool], ...]:
     return tuple((part.value, by_rows and _table_of(part) is not None) for part in parameters_in(gradients))
 
 
-@rule
+@declare()
 def trained_arrays(model: Any, gradients: Any) -> tuple[tuple[str, Any, Any, Any], ...]:
     """For each parameter that is not frozen and has a gradient: its name, it, the gradient, and its embedding."""
     if is_model(model) and is_gradient(model):

@@ -11,8 +11,8 @@ import numpy as np
 from lantern import settings, ties, trees
 from lantern.api.compiled import Compiled
 from lantern.api.transformations import compiled_for
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.objects import set_plain_attribute
+from lantern.compiler.stage.rules import declare
 from lantern.model import Model, live_models
 from lantern.nn import contents, states
 from lantern.nn.compiling import entry_point
@@ -143,8 +143,8 @@ class Module(Model):
         return f"{type(self).__name__}({', '.join(options)}{textwrap.indent(lines, '  ')}{chr(10) * bool(lines)})"
 
 
-rules.implements(Module.__call__)(rules.compiled(_forward))
-rules.implements(Module.__setattr__)(set_plain_attribute)
+declare(Module.__call__, compiled=True)(_forward)
+declare(Module.__setattr__, split="none")(set_plain_attribute)
 
 
 def _is_option(name: str, value: Any) -> bool:

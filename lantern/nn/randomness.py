@@ -12,8 +12,8 @@ import numpy as np
 
 from lantern import trees
 from lantern._runtime import Fetch, Kind, Layout
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import Restage, staging
 from lantern.model import Sealed, live_models
 from lantern.nn.options import float_dtype, whole
@@ -162,6 +162,7 @@ def _whole_structure(place: Place) -> Any:
     return step.example
 
 
+@declare(instances=RandomStream)
 def _import_stream(place: Place) -> Any:
     """A copy can be put in a list of a module without the module's knowing, so each call checks the names."""
     inputs = staging().inputs
@@ -180,6 +181,3 @@ def _import_stream(place: Place) -> Any:
         return stream
 
     return inputs.once(place, make)
-
-
-rules.importers[RandomStream] = _import_stream

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 
+from lantern.compiler.stage.rules import declare as _declare
 from lantern.nn import Module
 
 __all__ = ["load"]
+
+_declare(package=__name__, compiled=True)
 
 
 def load(path: str | os.PathLike[str]) -> Module:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lantern._runtime import Kind, Layout
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.model import Code
 
@@ -67,9 +67,7 @@ class Graph(Code):
         return self
 
 
+@declare(instances=Graph)
 def _import_graph(place: Place) -> Graph:
     staging().inputs.expect(place, Layout(Kind.EQUAL, place.object))
     return place.object
-
-
-rules.importers[Graph] = _import_graph

@@ -11,7 +11,7 @@ from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.operators import entries
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.rules import rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, describe, is_number, python_type
 from lantern.errors import CompileError
 from lantern.onnx import small
@@ -21,7 +21,7 @@ from lantern.onnx.operators.registry import Kind, Operator, Role
 from lantern.onnx.small import Small
 
 
-@rule
+@declare()
 def interpret(graph: Graph, inputs: tuple[Any, ...], weights: Any, untrained: Any, training: bool, stream: Any) -> Any:
     if len(inputs) != len(graph.inputs):
         names = ", ".join(repr(each.name) for each in graph.inputs)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.stage import rules
+from lantern.compiler.stage.rules import declare
 from lantern.spark._columns import Arrays, Vectors
 
 
@@ -31,8 +31,7 @@ class Fields:
     is_null: np.ndarray
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def for_each_row(
     f: Callable[..., Any], rows: np.ndarray, columns: tuple[Any, ...], named: dict[str, Any], results: Results | Fields
 ) -> None:
@@ -45,8 +44,7 @@ def for_each_row(
             _store(results, rows[i], result)
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _value(column: Any, i: int) -> Any:
     """Numbers are Python's, as in any other UDF."""
     if isinstance(column, Vectors):
@@ -57,15 +55,13 @@ def _value(column: Any, i: int) -> Any:
     return column[i].item()
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _elements(arrays: Arrays, i: int) -> np.ndarray:
     """A copy, which the function may write. One row at a time stays in the cache, unlike a whole column."""
     return arrays.values[arrays.starts[i] : arrays.starts[i + 1]].copy()
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _vector(vectors: Vectors, i: int) -> np.ndarray:
     values = _elements(vectors.values, i)
     if not vectors.is_sparse[i]:
@@ -75,8 +71,7 @@ def _vector(vectors: Vectors, i: int) -> np.ndarray:
     return dense
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _store_fields(results: Fields, row: int, result: Any) -> None:
     if result is None:
         return
@@ -87,8 +82,7 @@ def _store_fields(results: Fields, row: int, result: Any) -> None:
         _store(part, row, field)
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def _store(results: Results, row: int, result: Any) -> None:
     if result is None:
         return

@@ -11,37 +11,33 @@ from typing import Any
 import numpy as np
 
 from lantern.api.decorators import value_and_grad
-from lantern.compiler.stage import rules
+from lantern.compiler.stage.rules import declare
 from lantern.nn import Module
 from lantern.nn.gradients import trained_arrays
 
 Loss = Callable[[Any, np.ndarray, np.ndarray], Any]
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def forward(model: Module, features: np.ndarray, count: int) -> Any:
     return model(features[:count])
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def weighted_loss(
     model: Module, loss: Loss, features: np.ndarray, labels: np.ndarray, count: int, weight: float
 ) -> Any:
     return weight * loss(model, features[:count], labels[:count])
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def descend(optimizer: Any, model: Module, *arguments: Any) -> float:
     value, grads = value_and_grad(weighted_loss)(model, *arguments)
     optimizer.update(model, grads)
     return float(value)
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def write_gradients(by_name: dict[str, np.ndarray], model: Module, *arguments: Any) -> float:
     value, grads = value_and_grad(weighted_loss)(model, *arguments)
     for name, _, gradient, _ in trained_arrays(model, grads):

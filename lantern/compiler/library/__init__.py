@@ -1,10 +1,15 @@
-"""What Python's builtins, `math` and NumPy do in compiled code. `compiler.stage.rules` explains how to add to it."""
+"""What Python's builtins, `math` and NumPy do in compiled code. `stage.rules.declare` explains how to add to it."""
 
 import importlib
 import pkgutil
 
+from lantern.compiler.stage import rules
+
 
 def register() -> None:
-    """Each module enters its implementations as it is imported."""
+    """Each module declares its functions as it is imported."""
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
-        importlib.import_module(module.name)
+        if (namesake := module.name.removeprefix(f"{__name__}.")).startswith("scipy."):
+            rules.import_after(module.name, namesake)
+        else:
+            importlib.import_module(module.name)

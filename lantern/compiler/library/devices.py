@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lantern.compiler.stage.rules import rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 
 
-@rule
+@declare()
 def runs_on_gpu() -> bool:
     return staging().device == "cuda"

@@ -13,7 +13,7 @@ from typing import Any
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.library.numpy.operands import dtype_of, result, tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.stage.rules import rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import NDArray, number, python_type
 
@@ -22,30 +22,30 @@ def _like(x: Any, value: Value) -> Any:
     return result(value) if isinstance(x, NDArray) else number(value, python_type(x))
 
 
-@rule
+@declare()
 def derivative_order() -> int:
     """The highest order of derivative that can be taken of what is computed here."""
     return staging().levels
 
 
-@rule
+@declare()
 def detached(x: Any) -> Any:
     return _like(x, ew.stop_gradient(tensor(x))) if derivative_order() else x
 
 
-@rule
+@declare()
 def start_from(found: Any) -> Any:
     """A copy to refine. Sharing a loop's variable would give the constant `found` derivatives of its own to carry."""
     return _like(found, tensor(found)) if derivative_order() else found
 
 
-@rule
+@declare()
 def with_slope(x: Any, carrier: Any) -> Any:
     """Equal to `x`, with the derivatives of `carrier`, which has the same shape."""
     return _like(x, ew.straight_through(tensor(x), tensor(carrier, dtype_of(x))))
 
 
-@rule
+@declare()
 def variation(x: Any) -> Any:
     """Zero, with the derivatives of `x`."""
     return _like(x, ew.straight_through(0, tensor(x)))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 from dataclasses import dataclass
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,13 +38,6 @@ if TYPE_CHECKING:
 DEEPEST_INLINING = 120
 MOST_UNLIKE_REENTRIES = 6  # under staged control flow, before the calls are taken for recursion all the same
 MOST_REPEATS_THROUGH_TRANSFORMATIONS = 3
-_WRITTEN_TO_BE_COMPILED = (
-    "lantern.compiler.library.",
-    "lantern.nn.",
-    "lantern.optim.",
-    "lantern.zoo.",
-    "lantern.onnx.",
-)
 
 
 @dataclass(eq=False)
@@ -108,19 +100,19 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
                     f"{describe(function)} cannot be called in compiled code", "call it outside, and pass the result in"
                 )
             throw(TypeError, "{!r} object is not callable", python_type(function).__name__)
-    if rules.is_pure(function) and is_static((arguments, tuple(keywords.values()))):
-        result = natively(function, *arguments, **keywords)
-        if type(result) is list and not any(map(_is_mutable, result)):
-            return new_list(result)
-        if not _is_mutable(result):
-            return result
-    if (implementation := rules.implementation_of(function)) is not None:
-        stage = functools.partial(_call_implementation, implementation, _name(function).strip("_"), arguments, keywords)
-        return float_errors.watched(function, arguments, keywords, stage)
+    if (declared := rules.find(function)) is not None:
+        is_original = function is not declared.implementation
+        if declared.folds and is_original and is_static((arguments, tuple(keywords.values()))):
+            result = natively(function, *arguments, **keywords)
+            if type(result) is list and not any(map(_is_mutable, result)):
+                return new_list(result)
+            if not _is_mutable(result):
+                return result
+        if declared.implementation or declared.compiled:
+            stage = functools.partial(_call_implementation, declared, function, arguments, keywords)
+            return float_errors.watched(declared, function, arguments, keywords, stage)
     if isinstance(function, type) and objects.can_construct(function):
         return construction.construct(function, arguments, keywords)
-    if isinstance(function, FunctionType) and f"{function.__module__}.".startswith(_WRITTEN_TO_BE_COMPILED):
-        return _call_implementation(rules.compiled(function), function.__name__, arguments, keywords)
     refuse(
         f"`{_name(function)}` is not supported in compiled code",
         "call it outside and pass the result in, or write it with the functions in docs/numpy.md",
@@ -140,23 +132,32 @@ def _name(function: Any) -> str:
 _signature = functools.cache(inspect.signature)
 
 
-def _call_implementation(implementation: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _call_implementation(
+    declared: rules.Declaration, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    implementation: Any = declared.implementation or function
     try:
         _signature(implementation).bind(*arguments, **keywords)
     except TypeError as error:
-        supported = ", ".join(_signature(implementation).parameters)
+        name, supported = _name(function).strip("_"), ", ".join(_signature(implementation).parameters)
         refuse(f"this use of `{name}` is not supported: {error}", f"use the parameters that Lantern knows: {supported}")
-    if hasattr(implementation, "is_compiled"):
-        return _call_closure(library_closure(implementation), arguments, keywords)
-    if hasattr(implementation, "takes_choices"):
-        return implementation(*arguments, **keywords)
-    everything, count = [*arguments, *keywords.values()], len(arguments)
+    given, count = [*arguments, *keywords.values()], len(arguments)
+    to_split = [
+        position
+        for position, x in enumerate(given)
+        if isinstance(x, Choice) and declared.split != "none" and not (declared.split == "arrays" and is_numeric(x))
+    ]
 
-    def apply(*values: Any) -> Any:
-        return implementation(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+    def apply(*cases: Any) -> Any:
+        chosen = dict(zip(to_split, cases, strict=True))
+        values = tuple(chosen.get(position, x) for position, x in enumerate(given))
+        positional, named = values[:count], dict(zip(keywords, values[count:], strict=True))
+        if declared.compiled:
+            return _call_closure(library_closure(implementation), positional, named)
+        return implementation(*positional, **named)
 
-    only_numbers = hasattr(implementation, "scalar_only") and all(map(is_numeric, everything))
-    return over_choices(apply, everything, speculate if only_numbers else dispatch)
+    needs_no_branch = declared.split == "speculate" and all(map(is_numeric, given))
+    return over_choices(apply, [given[position] for position in to_split], speculate if needs_no_branch else dispatch)
 
 
 def is_numeric(x: Any) -> bool:

@@ -77,8 +77,7 @@ def _is_frozen(cls: Any) -> bool:
     return cls.__dataclass_params__.frozen
 
 
-@rules.method(dataclasses.Field, "__init__")
-@rules.takes_choices
+@rules.declare(method=(dataclasses.Field, "__init__"), split="none")
 def _initialise_dataclass(cls: type, instance: Any, /, *arguments: Any, **keywords: Any) -> None:
     """The `__init__` that `dataclass` generates has no source, so this does what that would."""
     owner = _owner_of_init(cls)

@@ -37,21 +37,26 @@ _DIVISIONS = (ew.floor_divide, ew.remainder, ew.fmod)
 _MAY_WRAP = (ew.add, ew.subtract, ew.multiply, ew.negative, ew.absolute)
 
 
-def watched(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], stage: Callable[[], Any]) -> Any:
+def watched(
+    declared: rules.Declaration,
+    function: Any,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    stage: Callable[[], Any],
+) -> Any:
     """Stage the call of a function of the library, and what is needed to raise the errors that NumPy would."""
-    implementation = rules.implementation_of(function)
-    home = getattr(implementation, "__module__", "")
+    home = getattr(declared.implementation, "__module__", "")
     if (
         not home.startswith(("lantern.compiler.library.numpy.", "lantern.compiler.library.scipy."))
         or is_inside_library()
     ):
         return stage()
-    original = _original(function, arguments)
+    original = _original(declared, function, arguments)
     if original is None or not _is_data((arguments, *keywords.values())) or not (errors := raised_errors()):
         with inside_library():
             return stage()
 
-    name = rules.method_name(function) or ""
+    name = (declared.method_name or "") if function is declared.implementation else ""
     if name == "__setitem__":  # only the conversion can fail, and the array may be large
         original, operands = _convert, (arguments[0].value.dtype, arguments[2])
     else:
@@ -78,15 +83,14 @@ def watched(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any],
     return result
 
 
-def _original(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
+def _original(declared: rules.Declaration, function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
     """What CPython would have called, if that is NumPy's and has no state."""
-    if (name := rules.method_name(function)) is not None:
-        cls = python_type(arguments[0]) if arguments else object
-        if issubclass(cls, np.ndarray | np.generic | np.ufunc):
-            return lambda receiver, /, *rest, **keywords: getattr(receiver, name)(*rest, **keywords)
-        return None
-    is_stand_in = function is rules.implementation_of(function)
-    return None if is_stand_in or (getattr(function, "__module__", None) or "").startswith("lantern") else function
+    if function is not declared.implementation:
+        return None if (getattr(function, "__module__", None) or "").startswith("lantern") else function
+    name = declared.method_name
+    if name and arguments and issubclass(python_type(arguments[0]), np.ndarray | np.generic | np.ufunc):
+        return lambda receiver, /, *rest, **keywords: getattr(receiver, name)(*rest, **keywords)
+    return None
 
 
 def _is_data(x: Any) -> bool:

@@ -159,7 +159,7 @@ class Inputs:
             # Derivatives and copies replace a model's arrays, and such a function would go on using the old ones.
             problem = f"the function `{_name_of(place)}` of a module is bound to a module, or has captured one"
             refuse(problem, "make it a method and call it through `self`, or make it a module")
-        if x is MISSING or examples.is_constant(x) or rules.is_known(x):
+        if x is MISSING or examples.is_constant(x) or rules.find(x):
             self.expect(place, Layout(Kind.CONSTANT, x))
             return UNBOUND if x is MISSING else x
         if examples.is_supported_number(x):
@@ -177,8 +177,8 @@ class Inputs:
             return self.once(place, self.dict)
         if cls is FunctionType:
             return self.once(place, import_function)
-        if cls in rules.importers:
-            return rules.importers[cls](place)
+        if importer := rules.importer_of(cls):
+            return importer(place)
         if hasattr(cls, "__dlpack__") and not arrays.is_array(x):
             self.expect(place, Layout(Kind.INSTANCE, cls))
             return self.bring(self.computed(place, arrays.from_dlpack))

@@ -56,13 +56,12 @@ class Callback(Composite):
     function: Callable[..., Any]
 
 
-@rules.method(Callback, "__call__")
-@rules.takes_choices
+@rules.declare(method=(Callback, "__call__"), split="none")
 def _call_back(callback: Callback, *arguments: Any) -> Any:
     return callback.function(*arguments)
 
 
-@rules.method(Iterator, "__iter__")
+@rules.declare(method=(Iterator, "__iter__"))
 def _use_up(iterator: Iterator) -> Sequence | Pushing:
     if iterator.peek("used") is not False:
         refuse("an iterator or generator is used a second time", "keep its items in a list")

@@ -151,7 +151,7 @@ def library_constant(x: Any) -> Any:
         or examples.is_supported_number(x)
         or isinstance(x, str | np.dtype)
     )
-    return x if plain or rules.is_known(x) else inputs.bring(inputs.constant(x, "constant", id(x)))
+    return x if plain or rules.find(x) else inputs.bring(inputs.constant(x, "constant", id(x)))
 
 
 def _static_attribute(x: Any, name: str) -> Any:
@@ -161,7 +161,7 @@ def _static_attribute(x: Any, name: str) -> Any:
     ):
         if isinstance(x, np.ufunc):
             refuse(f"`{x.__name__}.{name}` is not supported in compiled code", "write it as a loop")
-        rules.pure(descriptor)  # the methods of immutable objects
+        rules.declare(descriptor, folds=True)  # the methods of immutable objects
         return Method(descriptor, x)
     if isinstance(x, enum.Enum) and not (found is UNBOUND or name in ("name", "value")):
         refuse(f"`.{name}` of an enum is not supported in compiled code", "use its `.value`")
@@ -222,8 +222,7 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
         set_plain_attribute(x, name, value)
 
 
-@rules.implements(object.__setattr__)
-@rules.takes_choices
+@rules.declare(object.__setattr__, split="none")
 def set_plain_attribute(x: Any, name: str, value: Any) -> None:
     cls, inputs = python_type(x), staging().inputs
     if isinstance(member := _member_that_may_intercept(cls, name), property):
@@ -259,6 +258,6 @@ def _super_attribute(x: Super, name: str) -> Any:
     return UNBOUND if owner is None else bind_member(owner, name, UNBOUND if is_class else x.receiver, cls)
 
 
-@rules.rule
+@rules.declare()
 def _do_nothing() -> None:
     return None

@@ -1,113 +1,107 @@
-"""The registry through which the library says what Python's and NumPy's functions, methods and attributes do.
-
-An implementation is one of two things. A *rule* is called with stand-ins and emits IR. A function marked `compiled`
-is written in the Python that Lantern compiles, and so has every derivative for free; it may call rules too.
-"""
+"""The registry through which the library says what Python's and NumPy's functions, methods and attributes do."""
 
 from __future__ import annotations
 
+import importlib
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, Literal, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_functions: dict[int, tuple[Any, Callable[..., Any]]] = {}
-_methods: dict[tuple[type, str], Callable[..., Any]] = {}
-_attributes: dict[tuple[type, str], Callable[..., Any]] = {}
-_method_names: dict[int, str] = {}
-_pure: dict[int, Any] = {}
-# For types of the library's own choosing: what makes the stand-in for an object, given its `inputs.Place`.
-importers: dict[type, Callable[[Any], Any]] = {}
-# Implementations for libraries that the user may not have, by module name: run once that module has been imported.
-optional_libraries: dict[str, Callable[[], None]] = {}
+Member = tuple[type | tuple[type, ...], str, *tuple[str, ...]]  # one class or several, and one name or several
+Split = Literal["all", "speculate", "arrays", "none"]
 
 
-def implements(*functions: Any) -> Callable[[F], F]:
-    """Callees are recognised by identity, so import aliases do not matter."""
+@dataclass(eq=False)
+class Declaration:
+    """How a call is staged. `declare` explains the fields."""
 
-    def register(implementation: F) -> F:
-        for function in (implementation, *functions):
-            _functions[id(function)] = function, implementation
+    functions: tuple[Any, ...]  # kept, since the registry knows them by identity
+    method_name: str | None
+    compiled: bool
+    split: Split
+    folds: bool
+    implementation: Callable[..., Any] | None = None
+
+
+_declarations: dict[Hashable, Declaration] = {}
+_deferred: dict[str, str] = {}
+
+
+def declare(
+    *functions: Any,
+    method: Member | None = None,
+    attribute: Member | None = None,
+    instances: type | None = None,
+    package: str | None = None,
+    compiled: bool = False,
+    split: Split | None = None,
+    folds: bool = False,
+) -> Callable[[F], F]:
+    """Decorates an implementation. Compiled code can then call it, by its own name or through what it stands for.
+
+    It stands for the `functions`, under whatever alias, and for a `method` or an `attribute` of classes. For
+    `instances` of a class, it is given the `inputs.Place` of one that the program reads, and returns the stand-in.
+    A `package` of Lantern's needs no implementation: each of its functions that has no declaration implements itself.
+
+    If `compiled`, it is written in the Python that Lantern compiles, and so has every derivative. Otherwise it is a
+    *rule*, which is called with stand-ins and emits IR.
+
+    `split` says what becomes of an argument whose type differs between paths:
+    - "all", the default for a rule: the call is staged once for each type, in a branch.
+    - "speculate": likewise, but with no branch if all arguments are numbers. The rule may only compute and check those.
+    - "arrays": numbers stay as they are and the rest is split, so that each array's dtype and rank are constants.
+    - "none", the default if `compiled`: the implementation is given the `Choice`.
+
+    If it `folds`, the original is called at compile time when all arguments are constants. With no implementation,
+    that is its only use.
+    """
+    declaration = Declaration(
+        functions, method and method[1], compiled, split or ("none" if compiled else "all"), folds
+    )
+    keys: list[Hashable] = [id(function) for function in functions]
+    keys += [(kind, x) for kind, x in (("instances", instances), ("package", package)) if x]
+    for kind, member in ("method", method), ("attribute", attribute):
+        if member:
+            owners = member[0] if isinstance(member[0], tuple) else [member[0]]
+            keys += [(kind, owner, name) for owner in owners for name in member[1:]]
+    _declarations.update(dict.fromkeys(keys, declaration))
+
+    def implement(implementation: F) -> F:
+        declaration.implementation = implementation
+        _declarations[id(implementation)] = declaration
         return implementation
 
-    return register
+    return implement
 
 
-def rule(implementation: F) -> F:
-    """A rule that stands for nothing else, for compiled library code to call."""
-    return implements()(implementation)
+def import_after(module: str, optional_module: str) -> None:
+    """For the declarations about a package that the user may not have: they wait until the program imports it."""
+    _deferred[optional_module] = module
 
 
-def compiled(implementation: F) -> F:
-    implementation.is_compiled = True  # type: ignore[attr-defined]
-    return implementation
-
-
-def takes_choices(implementation: F) -> F:
-    """The rule handles values of several possible types itself, instead of being staged once for each."""
-    implementation.takes_choices = True  # type: ignore[attr-defined]
-    return implementation
-
-
-def scalar_only(implementation: F) -> F:
-    """Given only numbers, the rule only computes and checks scalars, so it can be run on speculation."""
-    implementation.scalar_only = True  # type: ignore[attr-defined]
-    return implementation
-
-
-def method(owners: type | tuple[type, ...], *names: str) -> Callable[[F], F]:
-    return _member(_methods, owners, names)
-
-
-def attribute(owners: type | tuple[type, ...], *names: str) -> Callable[[F], F]:
-    return _member(_attributes, owners, names)
-
-
-def _member(
-    table: dict[tuple[type, str], Any], owners: type | tuple[type, ...], names: tuple[str, ...]
-) -> Callable[[F], F]:
-    def register(implementation: F) -> F:
-        for owner in owners if isinstance(owners, tuple) else [owners]:
-            table.update({(owner, name): implementation for name in names})
-        if table is _methods:
-            _method_names[id(implementation)] = names[0]
-        return rule(implementation)
-
-    return register
-
-
-def pure(*functions: Any) -> None:
-    """These may be called at compile time when all their arguments are constants."""
-    _pure.update({id(function): function for function in functions})
-
-
-def is_pure(function: Any) -> bool:
-    return id(function) in _pure
-
-
-def is_known(function: Any) -> bool:
-    _load_optional_libraries()
-    return id(function) in _functions or id(function) in _pure
-
-
-def _load_optional_libraries() -> None:
-    for module in [name for name in optional_libraries if name in sys.modules]:
-        optional_libraries.pop(module)()
-
-
-def implementation_of(function: Any) -> Callable[..., Any] | None:
-    _load_optional_libraries()
-    return _functions[id(function)][1] if id(function) in _functions else None
+def find(function: Any) -> Declaration | None:
+    for imported in [name for name in _deferred if name in sys.modules]:
+        importlib.import_module(_deferred.pop(imported))
+    found = _declarations.get(id(function))
+    if found is None and isinstance(function, FunctionType):
+        return _declarations.get(("package", ".".join(str(function.__module__).split(".")[:2])))
+    return found
 
 
 def method_of(owner: type, name: str) -> Callable[..., Any] | None:
-    return next((_methods[base, name] for base in owner.__mro__ if (base, name) in _methods), None)
-
-
-def method_name(implementation: Any) -> str | None:
-    return _method_names.get(id(implementation))
+    return _implementation(*(("method", base, name) for base in owner.__mro__))
 
 
 def attribute_of(owner: type, name: str) -> Callable[..., Any] | None:
-    return next((_attributes[base, name] for base in owner.__mro__ if (base, name) in _attributes), None)
+    return _implementation(*(("attribute", base, name) for base in owner.__mro__))
+
+
+def importer_of(cls: type) -> Callable[..., Any] | None:
+    return _implementation(("instances", cls))
+
+
+def _implementation(*keys: Hashable) -> Callable[..., Any] | None:
+    return next((_declarations[key].implementation for key in keys if key in _declarations), None)

@@ -77,14 +77,14 @@ def registered():
     """By namespace or class: each name that the compiler knows, with what `_uses` gives for it."""
     library.register()
     functions = {
-        prefix: {name: id(x) for name, x in vars(module).items() if name[0] != "_" and rules.is_known(x)}
+        prefix: {name: id(x) for name, x in vars(module).items() if name[0] != "_" and rules.find(x)}
         for prefix, module in NAMESPACES.items()
     }
     # An operator's row stands for its reflection too.
     members = {
         prefix: {
             name: re.sub("^__r(?!shift|ound)", "__", name)
-            for owner, name in [*rules._methods, *rules._attributes]
+            for _, owner, name in (key for key in rules._declarations if isinstance(key, tuple) and len(key) == 3)
             if issubclass(cls, owner) and owner is not object
         }
         for prefix, cls in OWNERS.items()
@@ -97,7 +97,7 @@ def implementations():
     for prefix, names in registered().items():
         for name in names:
             theirs = getattr((NAMESPACES | OWNERS)[prefix], name, None)
-            ours = rules.method_of(OWNERS[prefix], name) if prefix in OWNERS else rules.implementation_of(theirs)
+            ours = rules.method_of(OWNERS[prefix], name) if prefix in OWNERS else rules.find(theirs).implementation
             if theirs and ours:
                 yield f"{prefix}.{name}", theirs, ours
 

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 import lantern
 from lantern.compiler.library.numpy.layouts import is_contiguous
 from lantern.compiler.ops.views import transpose
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import number
 from tests.oracle import assert_same, check_gradients, check_values
 
@@ -61,7 +61,7 @@ def test_a_write_reaches_the_other_array_when_numpys_does(function):
     for (ours, view), (numpys, same_view) in zip(strided_views(1, 25), strided_views(1, 25), strict=True):
         for sizes in factorisations(view.size)[1::3]:
             before = view.copy()
-            value, gradient = compiled(view, *sizes)
+            value, gradient = declare()(compiled(view, *sizes))
             assert_same(value, function(same_view, *sizes))
             assert_same(ours, numpys)
             assert_same(np.sum(gradient * before), 2 * value)  # by Euler's theorem
@@ -124,8 +124,7 @@ def test_an_argument_that_overlaps_itself_is_read_but_not_written(overlapping):
     assert buffer.tolist() == list(range(6))
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def claims(y):
     """Whether Lantern holds that NumPy's array is laid out like its own, and which of its orders is contiguous."""
 

@@ -62,7 +62,7 @@ def check_group(names, cases):
 
 def test_every_function_is_known():
     lantern.diff(lambda: 0)()
-    missing = [name for name, x in vars(math).items() if callable(x) and not rules.implementation_of(x)]
+    missing = [name for name, x in vars(math).items() if callable(x) and not rules.find(x)]
     assert [name for name in missing if name[0] != "_"] == []
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import ONE
-from lantern.compiler.library.numpy.operands import as_array, axes_of, on_arrays, result, result_dtype, tensor
+from lantern.compiler.library.numpy.operands import as_array, axes_of, result, result_dtype, tensor
 from lantern.compiler.library.numpy.rows import as_rows, common_dtype, flattened, resized, shaped
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.views import shape_of, spread
@@ -15,23 +15,21 @@ from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import refuse_unless
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, is_number
 
 
-@implements(np.outer)
-@on_arrays
+@declare(np.outer, compiled=True, split="arrays")
 def _outer(a: Any, b: Any, out: Any = None) -> Any:
     return np.multiply(flattened(a)[:, None], flattened(b), out=out)
 
 
-@implements(np.vdot)
-@on_arrays
+@declare(np.vdot, compiled=True, split="arrays")
 def _vdot(a: Any, b: Any, /) -> Any:
     return flattened(a) @ flattened(b)
 
 
-@rule
+@declare()
 def _paired_axes(axes: Any) -> tuple[tuple[int, ...], ...]:
     what = "the axes of `np.tensordot`"
     if is_number(axes):
@@ -39,13 +37,13 @@ def _paired_axes(axes: Any) -> tuple[tuple[int, ...], ...]:
     return tuple(static((each,) if is_number(each) else tuple(items(each)), what) for each in items(axes))
 
 
-@rule
+@declare()
 def _other_sizes(shape: tuple[Any, ...], axes: tuple[int, ...]) -> tuple[Any, ...]:
     taken = axes_of(axes, len(shape))
     return tuple(size for axis, size in enumerate(shape) if axis not in taken)
 
 
-@compiled
+@declare(compiled=True)
 def _contracted(a: Any, b: Any, first: Any, second: Any) -> Any:
     if len(first) != len(second) or tuple([a.shape[n] for n in first]) != tuple([b.shape[n] for n in second]):
         raise ValueError("shape-mismatch for sum")
@@ -53,22 +51,19 @@ def _contracted(a: Any, b: Any, first: Any, second: Any) -> Any:
     return shaped(as_rows(a, first) @ as_rows(b, second).T, shape)
 
 
-@implements(np.tensordot)
-@on_arrays
+@declare(np.tensordot, compiled=True, split="arrays")
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     first, second = _paired_axes(axes)
     return np.asarray(_contracted(np.asarray(a), np.asarray(b), first, second))
 
 
-@implements(np.inner)
-@on_arrays
+@declare(np.inner, compiled=True, split="arrays")
 def _inner(a: Any, b: Any, /) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     return _contracted(a, b, (-1,), (-1,)) if a.ndim and b.ndim else a * b
 
 
-@implements(np.vecdot)
-@on_arrays
+@declare(np.vecdot, compiled=True, split="arrays")
 def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     if np.ndim(x1) == 0 or np.ndim(x2) == 0:
         raise ValueError("vecdot: Input operand does not have enough dimensions")
@@ -78,7 +73,7 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     return np.sum(x1 * x2, -1, common_dtype(x1, x2))
 
 
-@implements(np.kron)
+@declare(np.kron)
 def _kron(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
     rank, dtype = max(a.value.rank, b.value.rank), result_dtype(a, b)
@@ -94,7 +89,7 @@ def _kron(a: Any, b: Any) -> Any:
     return result(resized(products, list(map(ew.multiply, outer, inner))), a, b)
 
 
-@rule
+@declare()
 def _refuse_planar(vectors: NDArray) -> None:
     """The size may only be known at run time, and so may the refusal."""
     problem = "`np.cross` of vectors with 2 components, which NumPy deprecates, is not supported"
@@ -102,7 +97,7 @@ def _refuse_planar(vectors: NDArray) -> None:
     refuse_unless(is_spatial, problem, "write `a[0] * b[1] - a[1] * b[0]`")
 
 
-@compiled
+@declare(compiled=True)
 def _components(vectors: Any, axis: Any) -> Any:
     vectors = np.moveaxis(vectors, axis, -1)
     _refuse_planar(vectors)
@@ -111,8 +106,7 @@ def _components(vectors: Any, axis: Any) -> Any:
     return vectors[..., 0], vectors[..., 1], vectors[..., 2]
 
 
-@implements(np.cross)
-@on_arrays
+@declare(np.cross, compiled=True, split="arrays")
 def _cross(a: Any, b: Any, *, axis: Any = None) -> Any:
     a, b, axis = np.asarray(a), np.asarray(b), -1 if axis is None else axis
     if a.ndim == 0 or b.ndim == 0:

@@ -17,7 +17,6 @@ from lantern.compiler.library.numpy.operands import (
     broadcast_shape,
     is_numpy_scalar,
     numbers,
-    on_arrays,
     setting,
     sizes_of,
     stretch,
@@ -32,18 +31,18 @@ from lantern.compiler.stage.calls import is_numeric
 from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import attribute, implements, method, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import forbid_writes, refusal
 from lantern.compiler.stage.values import NDArray, number
 
 
-@rule
+@declare()
 def along(axis: int, key: Any) -> tuple[Any, ...]:
     """The index that applies `key` to one axis, which is not negative."""
     return (*[slice(None)] * axis, key)
 
 
-@implements(np.expand_dims)
+@declare(np.expand_dims)
 def _expand_dims(a: Any, axis: Any) -> NDArray:
     array, given = as_array(a), (axis,) if is_numeric(axis) else tuple(items(axis))
     rank = array.value.rank + len(given)
@@ -55,8 +54,7 @@ def _without(array: NDArray, axes: tuple[int, ...]) -> NDArray:
     return get_item(array, (*(0 if each in axes else slice(None) for each in range(array.value.rank)), ...))
 
 
-@implements(np.squeeze)
-@method(ARRAYS, "squeeze")
+@declare(np.squeeze, method=(ARRAYS, "squeeze"))
 def _squeeze(a: Any, axis: Any = None) -> Any:
     array = as_array(a)
     sizes = shape_of(array.value)
@@ -84,7 +82,7 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
 def _define_at_least(function: Any, *axes_to_add: tuple[int, ...]) -> None:
     """`axes_to_add` is by the number of axes that an array has."""
 
-    @implements(function)
+    @declare(function)
     def at_least(*arys: Any) -> Any:
         found = tuple(
             _expand_dims(x, axes_to_add[x.value.rank]) if x.value.rank < len(axes_to_add) else x
@@ -98,15 +96,14 @@ _define_at_least(np.atleast_2d, (0, 1), (0,))
 _define_at_least(np.atleast_3d, (0, 1, 2), (0, 2), (2,))
 
 
-@implements(np.swapaxes)
-@method(np.ndarray, "swapaxes")
+@declare(np.swapaxes, method=(np.ndarray, "swapaxes"))
 def _swapaxes(a: Any, axis1: Any, axis2: Any) -> NDArray:
     array = as_array(a)
     first, second = (axis_of(axis, array.value.rank) for axis in (axis1, axis2))
     return transpose(array, tuple({first: second, second: first}.get(axis, axis) for axis in range(array.value.rank)))
 
 
-@implements(np.moveaxis)
+@declare(np.moveaxis)
 def _moveaxis(a: Any, source: Any, destination: Any) -> NDArray:
     array = as_array(a)
     rank = array.value.rank
@@ -117,8 +114,7 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> NDArray:
     return transpose(array, tuple(moved[places.index(n)] if n in places else next(others) for n in range(rank)))
 
 
-@implements(np.matrix_transpose, np.linalg.matrix_transpose)
-@attribute(np.ndarray, "mT")
+@declare(np.matrix_transpose, np.linalg.matrix_transpose, attribute=(np.ndarray, "mT"))
 def _matrix_transpose(x: Any, /) -> NDArray:
     array = as_array(x)
     if array.value.rank < 2:
@@ -126,7 +122,7 @@ def _matrix_transpose(x: Any, /) -> NDArray:
     return _swapaxes(array, -1, -2)
 
 
-@implements(np.flip)
+@declare(np.flip)
 def _flip(m: Any, axis: Any = None) -> Any:
     array = as_array(m)
     flipped = axes_of(axis, array.value.rank)
@@ -134,7 +130,7 @@ def _flip(m: Any, axis: Any = None) -> Any:
 
 
 def _define_flip(function: Any, axis: int) -> None:
-    @implements(function)
+    @declare(function)
     def flip(m: Any) -> Any:
         array = as_array(m)
         if array.value.rank <= axis:
@@ -146,8 +142,7 @@ _define_flip(np.flipud, 0)
 _define_flip(np.fliplr, 1)
 
 
-@implements(np.rot90)
-@on_arrays
+@declare(np.rot90, compiled=True, split="arrays")
 def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     m = np.asarray(m)
     first, second = setting(tuple(axes), "`axes`")
@@ -158,7 +153,7 @@ def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     return np.swapaxes(np.flip(m, second) if k % 4 == 1 else np.flip(m, first), first, second)
 
 
-@implements(np.broadcast_shapes)
+@declare(np.broadcast_shapes)
 def _broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     given = list(map(sizes_of, shapes))
     for size in (size for shape in given for size in shape):
@@ -166,7 +161,7 @@ def _broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     return numbers(broadcast_shape([[], *given]))
 
 
-@implements(np.broadcast_arrays)
+@declare(np.broadcast_arrays)
 def _broadcast_arrays(*args: Any) -> tuple[NDArray, ...]:
     arrays = list(map(as_array, args))
     common = broadcast_shape([[], *(shape_of(x.value) for x in arrays)])
@@ -196,15 +191,12 @@ def writeable_diagonal(array: NDArray, offset: Any = 0, axis1: Any = 0, axis2: A
     return view_of(array, Window(starts, [*(dim(x, axis=axis) for axis in kept), length], walks).of(x))
 
 
-@implements(np.diagonal)
-@method(np.ndarray, "diagonal")
+@declare(np.diagonal, method=(np.ndarray, "diagonal"))
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> NDArray:
     found = writeable_diagonal(as_array(a), offset, axis1, axis2)
     return NDArray(found.value, False, found.has_numpy_layout)
 
 
-@implements(np.trace)
-@method(np.ndarray, "trace")
-@on_arrays
+@declare(np.trace, method=(np.ndarray, "trace"), compiled=True, split="arrays")
 def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
     return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)

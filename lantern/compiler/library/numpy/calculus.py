@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, ZERO
 from lantern.compiler.library.numpy.indexing import get_item
-from lantern.compiler.library.numpy.operands import as_array, axes_of, axis_of, on_arrays
+from lantern.compiler.library.numpy.operands import as_array, axes_of, axis_of
 from lantern.compiler.library.numpy.rows import common_dtype, flattened, shaped
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
@@ -16,33 +16,33 @@ from lantern.compiler.ops.views import Walk, Window, dim
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, throw
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray
 
 
-@rule
+@declare()
 def _cut(a: NDArray, axis: int, start: Any, stop: Any) -> Any:
     return get_item(a, (*[slice(None)] * axis, slice(start, stop)))
 
 
-@rule
+@declare()
 def _along(vector: NDArray, axis: int, rank: int) -> Any:
     """A view that broadcasts along the other axes of an array of that rank."""
     return get_item(vector, (slice(None), *[None] * (rank - axis - 1)))
 
 
-@compiled
+@declare(compiled=True)
 def _border(values: Any, a: Any, axis: int) -> Any:
     return np.full((*a.shape[:axis], 1, *a.shape[axis + 1 :]), values) if np.ndim(values) == 0 else values
 
 
-@compiled
+@declare(compiled=True)
 def _bordered(a: Any, axis: int, before: Any, after: Any) -> Any:
     a = a if before is ... else np.concatenate((_border(before, a, axis), a), axis)
     return a if after is ... else np.concatenate((a, _border(after, a, axis)), axis)
 
 
-@implements(np.diff)
+@declare(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ..., append: Any = ...) -> Any:
     if static(n, "the order of a difference") == 0:
         return a
@@ -57,7 +57,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ..., append: Any = 
     return a
 
 
-@compiled
+@declare(compiled=True)
 def _slopes(f: Any, axis: int, spacing: Any) -> Any:
     """Second order inside, first order at the two ends."""
     if np.ndim(spacing) > 1 or (np.ndim(spacing) == 1 and len(spacing) != f.shape[axis]):
@@ -85,13 +85,13 @@ def _slopes(f: Any, axis: int, spacing: Any) -> Any:
     return found
 
 
-@compiled
+@declare(compiled=True)
 def _as_real(x: Any) -> Any:
     x = np.asarray(x)
     return x.astype(np.float64) if x.dtype.kind in ("i", "u") else x
 
 
-@implements(np.gradient)
+@declare(np.gradient)
 def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
     f = call(_as_real, as_array(f))
     axes = axes_of(axis, f.value.rank)
@@ -104,8 +104,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
     return found[0] if len(found) == 1 else found
 
 
-@implements(np.trapezoid)
-@on_arrays
+@declare(np.trapezoid, compiled=True, split="arrays")
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.asarray(y)
     if not -y.ndim <= axis < y.ndim:
@@ -116,7 +115,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     return np.sum(dx * (_cut(y, along, 1, None) + _cut(y, along, None, -1)) / 2.0, axis)
 
 
-@compiled
+@declare(compiled=True)
 def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
     """At a knot, the derivative is that of the piece to its right."""
     if np.isnan(x):
@@ -137,8 +136,7 @@ def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any
     return low if x == knots[piece] or low == high else slope * (x - knots[piece + 1]) + high
 
 
-@implements(np.interp)
-@on_arrays
+@declare(np.interp, compiled=True, split="arrays")
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, knots, values = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if knots.ndim != 1 or knots.shape != values.shape:
@@ -153,20 +151,20 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return shaped(found, x.shape)
 
 
-@rule
+@declare()
 def _shifts(signal: Any, count: Any) -> Any:
     """A view whose row `k` starts at `signal[k]`. The last row ends where the signal does."""
     length = ew.add(ew.subtract(dim(signal.value, axis=0), as_int(count)), 1)
     return NDArray(Window([ZERO], [as_int(count), length], [Walk(0, 0, ONE), Walk(1, 0, ONE)]).of(signal.value), False)
 
 
-@rule
+@declare()
 def _mode_name(mode: Any) -> str:
     size = natively(np.correlate, [0] * 3, [0] * 2, static(mode, "`mode`")).size
     return {2: "valid", 3: "same", 4: "full"}[size]
 
 
-@compiled
+@declare(compiled=True)
 def _slide(signal: Any, taps: Any, mode: Any) -> Any:
     """The correlation with `taps`, which are no longer than the signal."""
     dtype, count = common_dtype(signal, taps), len(taps)
@@ -181,7 +179,7 @@ def _slide(signal: Any, taps: Any, mode: Any) -> Any:
     return np.sum(np.where(_shifts(is_inside, count), _shifts(padded, count) * taps[:, None], False), 0, dtype)
 
 
-@compiled
+@declare(compiled=True)
 def _longer_first(a: Any, v: Any) -> Any:
     if a.ndim != 1 or v.ndim != 1 or a.size == 0 or v.size == 0:
         raise ValueError("both arrays must have one axis, and cannot be empty")
@@ -190,8 +188,7 @@ def _longer_first(a: Any, v: Any) -> Any:
     return (v, a) if len(v) > len(a) else (a, v)
 
 
-@implements(np.correlate)
-@on_arrays
+@declare(np.correlate, compiled=True, split="arrays")
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
     signal, taps = _longer_first(a, v)
@@ -199,15 +196,13 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return found[::-1].copy() if len(v) > len(a) else found
 
 
-@implements(np.convolve)
-@on_arrays
+@declare(np.convolve, compiled=True, split="arrays")
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     signal, taps = _longer_first(np.array(a, copy=None, ndmin=1), np.array(v, copy=None, ndmin=1))
     return _slide(signal, taps[::-1], _mode_name(mode))
 
 
-@implements(np.polyval)
-@on_arrays
+@declare(np.polyval, compiled=True, split="arrays")
 def _polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     if len(p) == 0:

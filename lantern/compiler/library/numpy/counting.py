@@ -7,30 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.numpy.operands import on_arrays
 from lantern.compiler.library.numpy.rows import common_dtype, flattened, shaped
 from lantern.compiler.library.numpy.sorting import precedes
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 
 _WHOLE_COUNT = type(np.count_nonzero([]))  # a Python `int` before NumPy 2.3
 
 
-@implements(np.count_nonzero)
-@on_arrays
+@declare(np.count_nonzero, compiled=True, split="arrays")
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
     return _WHOLE_COUNT(count) if axis is None and not keepdims else count
 
 
-@rule
+@declare()
 def _asked_for(flag: Any) -> bool:
     return bool(static(flag, "which results `np.unique` returns"))
 
 
-@implements(np.unique)
-@on_arrays
+@declare(np.unique, compiled=True, split="arrays")
 def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False) -> Any:
     """Of equal elements, the first has the derivative."""
     ar = np.asarray(ar)
@@ -53,8 +50,7 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
     return found if len(found) > 1 else found[0]
 
 
-@implements(np.isin)
-@on_arrays
+@declare(np.isin, compiled=True, split="arrays")
 def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
     element, ranked = np.asarray(element), np.sort(test_elements, None)
     sought = flattened(element)
@@ -64,8 +60,7 @@ def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
     return np.asarray(shaped(found != bool(invert), element.shape))
 
 
-@implements(np.bincount)
-@on_arrays
+@declare(np.bincount, compiled=True, split="arrays")
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     bins = np.asarray(x)
     if bins.ndim != 1:
@@ -86,7 +81,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return totals
 
 
-@compiled
+@declare(compiled=True)
 def _even_edges(values: Any, count: Any, limits: Any) -> Any:
     if not isinstance(count, (int, np.integer)):
         raise TypeError("`bins` must be an integer or an array")
@@ -108,8 +103,7 @@ def _even_edges(values: Any, count: Any, limits: Any) -> Any:
     return edges
 
 
-@implements(np.histogram)
-@on_arrays
+@declare(np.histogram, compiled=True, split="arrays")
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     a = np.asarray(a)
     if weights is not None and np.shape(weights) != a.shape:

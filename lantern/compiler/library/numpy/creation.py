@@ -39,7 +39,7 @@ from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import compiled, implements, method, pure, scalar_only
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import Choice, NDArray, is_number, python_type
 
@@ -61,13 +61,13 @@ def _in_c_order(order: Any, allowed: str = "C") -> None:
         refuse(f"`order={order!r}` is not supported here", "leave it out, or transpose an array in C order")
 
 
-@implements(np.zeros, np.empty)
+@declare(np.zeros, np.empty)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> NDArray:
     _in_c_order(order)
     return NDArray(alloc(*checked_sizes(shape), dtype=supported(dtype), zeroed=True))
 
 
-@implements(np.full)
+@declare(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> NDArray:
     _in_c_order(order)
     if dtype is not None and python_type(fill_value) is int:
@@ -77,7 +77,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> ND
     return NDArray(new(broadcast_into(value, checked_sizes(shape))))
 
 
-@implements(np.ones)
+@declare(np.ones)
 def ones(shape: Any, dtype: Any = None, order: Any = "C") -> NDArray:
     return full(shape, 1, supported(dtype), order)
 
@@ -92,12 +92,12 @@ def _like(make: Callable[..., NDArray], a: Any, dtype: Any, shape: Any, *fill_va
     return NDArray(made.value, has_numpy_layout=is_in_c_order(a))
 
 
-implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _like(zeros, a, dtype, shape))
-implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _like(ones, a, dtype, shape))
-implements(np.full_like)(lambda a, fill_value, dtype=None, *, shape=None: _like(full, a, dtype, shape, fill_value))
+declare(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _like(zeros, a, dtype, shape))
+declare(np.ones_like)(lambda a, dtype=None, *, shape=None: _like(ones, a, dtype, shape))
+declare(np.full_like)(lambda a, fill_value, dtype=None, *, shape=None: _like(full, a, dtype, shape, fill_value))
 
 
-@implements(np.arange)
+@declare(np.arange)
 def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     bounds = [0, start if stop is None else stop] if start is None or stop is None else [start, stop]
     bounds.append(1 if step is None else step)
@@ -116,7 +116,7 @@ def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = 
     return result(ew.add(origin, ew.multiply(ew.cast(iota(count), dtype=wanted), ew.subtract(second, origin))))
 
 
-@implements(np.array)
+@declare(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0) -> Any:
     _in_c_order(order, "CK")
     wanted = None if dtype is None else supported(dtype)
@@ -142,13 +142,12 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     return dispatch(made, lambda x: get_item(x, (None,) * (least - x.value.rank)) if least > x.value.rank else x)
 
 
-implements(np.asarray, np.asanyarray)(lambda a, dtype=None: array(a, dtype, copy=None))
-implements(np.copy)(lambda a, order="K": array(a, order=order))
-method(ARRAYS, "copy")(lambda x, order="C": array(x, order=order) if isinstance(x, NDArray) else x)
+declare(np.asarray, np.asanyarray)(lambda a, dtype=None: array(a, dtype, copy=None))
+declare(np.copy)(lambda a, order="K": array(a, order=order))
+declare(method=(ARRAYS, "copy"))(lambda x, order="C": array(x, order=order) if isinstance(x, NDArray) else x)
 
 
-@implements(np.astype)
-@method(ARRAYS, "astype")
+@declare(np.astype, method=(ARRAYS, "astype"))
 def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Any:
     if not isinstance(x, NDArray):
         return result(tensor(x, supported(dtype)))
@@ -156,10 +155,8 @@ def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Any:
 
 
 def _define_scalar_type(kind: type) -> None:
-    pure(kind)
 
-    @implements(kind)
-    @scalar_only
+    @declare(kind, split="speculate", folds=True)
     def convert(x: Any = 0, /) -> Any:
         if isinstance(x, NDArray) and x.value.rank:
             return array(x, kind, copy=None)
@@ -221,12 +218,12 @@ def _store_member(array: Value, index: Value, value: Value) -> None:
         write(array, value, index)
 
 
-@compiled
+@declare(compiled=True)
 def _from_growing_list(members: Any, dtype: Any) -> Any:
     return stacked(members, dtype) if members else np.zeros(0, dtype)
 
 
-@compiled
+@declare(compiled=True)
 def stacked(members: Any, dtype: Any) -> Any:
     """Like `np.array` for a list that is not empty, so that there is one possible rank."""
     wanted = dtype

@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively
-from lantern.compiler.stage.rules import implements, pure
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, Number, python_type
 
 
@@ -20,14 +20,13 @@ def _example(x: Any) -> Any:
     return x.kind() if isinstance(x, Number) else static(x, "a dtype")
 
 
-@implements(np.isscalar)
+@declare(np.isscalar)
 def _isscalar(element: Any) -> bool:
     return issubclass(python_type(element), (*np.ScalarType, numbers.Number))
 
 
 def _define(function: Any) -> None:
-    pure(function)
-    implements(function)(
+    declare(function, folds=True)(
         lambda *given, **named: natively(
             function, *map(_example, given), **{name: _example(x) for name, x in named.items()}
         )

@@ -23,7 +23,7 @@ from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.views import Walk, Window, declare_size, product, shape_of, spread
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, require_that
-from lantern.compiler.stage.rules import implements
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, python_type
 
@@ -142,7 +142,7 @@ def _contract_all(terms: list[_Term], output: list[Label], sizes: Sizes) -> Valu
     return found
 
 
-@implements(np.einsum)
+@declare(np.einsum)
 def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
     if python_type(subscripts) is not str:
         refuse("`np.einsum` with lists of axes is not supported", "give the subscripts as a string")

@@ -13,7 +13,6 @@ from lantern.compiler.library.numpy.operands import (
     array_rule,
     axis_of,
     laid_out_like,
-    on_arrays,
     setting,
     unsupported,
     view_of,
@@ -22,13 +21,11 @@ from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.views import Walk, Window, shape_of
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import compiled, implements, method
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray
 
 
-@implements(np.take)
-@method(ARRAYS, "take")
-@on_arrays
+@declare(np.take, method=(ARRAYS, "take"), compiled=True, split="arrays")
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
@@ -45,7 +42,7 @@ def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any
     return laid_out_like(found) if found.ndim else found
 
 
-@compiled
+@declare(compiled=True)
 def _key_along(arr: Any, indices: Any, axis: Any) -> Any:
     """`indices` along the axis, and every position along the others."""
     chosen = axis_of(axis, arr.ndim)
@@ -59,23 +56,20 @@ def _key_along(arr: Any, indices: Any, axis: Any) -> Any:
     return key
 
 
-@implements(np.take_along_axis)
-@on_arrays
+@declare(np.take_along_axis, compiled=True, split="arrays")
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     source = flattened(arr) if axis is None else arr
     return source[_key_along(source, indices, 0 if axis is None else axis)]
 
 
-@implements(np.put_along_axis)
-@on_arrays
+@declare(np.put_along_axis, compiled=True, split="arrays")
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         unsupported("`put_along_axis` needs an axis", "pass `arr.ravel()` and `axis=0`")
     arr[_key_along(arr, indices, axis)] = values
 
 
-@method(np.ndarray, "fill")
-@on_arrays
+@declare(method=(np.ndarray, "fill"), compiled=True, split="arrays")
 def _fill(a: Any, value: Any, /) -> None:
     if np.ndim(value) != 0:
         raise ValueError("setting an array element with a sequence.")
@@ -93,8 +87,7 @@ def _main_diagonal(a: NDArray) -> NDArray:
     return view_of(a, Window([ZERO] * len(sizes), [ew.minimum(*sizes[:2])], walks).of(a.value))
 
 
-@implements(np.fill_diagonal)
-@on_arrays
+@declare(np.fill_diagonal, compiled=True, split="arrays")
 def _fill_diagonal(a: Any, val: Any) -> None:
     if not isinstance(a, np.ndarray):
         raise AttributeError("only an array has a diagonal to fill")
@@ -105,8 +98,7 @@ def _fill_diagonal(a: Any, val: Any) -> None:
         diagonal[:] = np.take(values, np.arange(len(diagonal)), mode="wrap")
 
 
-@implements(np.copyto)
-@on_arrays
+@declare(np.copyto, compiled=True, split="arrays")
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     if not isinstance(dst, np.ndarray):
         raise TypeError("copyto() argument 1 must be a numpy.ndarray")
@@ -118,13 +110,11 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     dst[...] = src if where is True else np.where(np.broadcast_to(where, dst.shape), np.asarray(src, dst.dtype), dst)
 
 
-@method(ARRAYS, "tolist")
-@on_arrays
+@declare(method=(ARRAYS, "tolist"), compiled=True, split="arrays")
 def _tolist(a: Any) -> Any:
     return a.item() if a.ndim == 0 else [_tolist(part) for part in a]
 
 
-@method(np.ndarray, "__contains__")
-@on_arrays
+@declare(method=(np.ndarray, "__contains__"), compiled=True, split="arrays")
 def _contains(a: Any, wanted: Any) -> Any:
     return np.any(a == wanted)

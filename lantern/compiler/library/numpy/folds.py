@@ -36,11 +36,9 @@ from lantern.compiler.ops.views import Walk, Window, shape_of, spread
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, require_that, throw
-from lantern.compiler.stage.rules import implements, method, pure
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse, staging
 from lantern.compiler.stage.values import NDArray, number, python_type
-
-pure(np.prod)
 
 _PRIMITIVE_REDUCTIONS = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
 _TRUTHS = {np.logical_and: np.all, np.logical_or: np.any}
@@ -110,7 +108,7 @@ def _reduced(ufunc: np.ufunc, array: Any, axis: Any, dtype: Any, keepdims: Any, 
     return result(resized(found, [size for n, size in enumerate(shape_of(found)) if keeps or n not in axes]), a)
 
 
-@method(np.ufunc, "reduce")
+@declare(method=(np.ufunc, "reduce"))
 def _reduce(
     ufunc: np.ufunc,
     /,
@@ -124,8 +122,7 @@ def _reduce(
     return stored(_reduced(ufunc, array, axis, dtype, keepdims, initial), sole_output(out))
 
 
-@implements(np.prod)
-@method(ARRAYS, "prod")
+@declare(np.prod, method=(ARRAYS, "prod"), folds=True)
 def _prod(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None
 ) -> Any:
@@ -155,7 +152,7 @@ def _running(ufunc: np.ufunc, x: Value, along: int) -> Value:
     return new(ew.cast(read(running), dtype=x.dtype)) if is_widened else running
 
 
-@method(np.ufunc, "accumulate")
+@declare(method=(np.ufunc, "accumulate"))
 def _accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     _require_supported(ufunc, "accumulate")
     a = operand(array)
@@ -166,8 +163,7 @@ def _accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None
 
 
 def _define_cumulative(function: Any, ufunc: np.ufunc) -> None:
-    @implements(function)
-    @method(ARRAYS, function.__name__)
+    @declare(function, method=(ARRAYS, function.__name__))
     def cumulative(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
         a = as_array(a)
         a = flattened(a) if axis is None or not a.value.rank else a
@@ -178,7 +174,7 @@ _define_cumulative(np.cumsum, np.add)
 _define_cumulative(np.cumprod, np.multiply)
 
 
-@method(np.ufunc, "outer")
+@declare(method=(np.ufunc, "outer"))
 def _outer(ufunc: np.ufunc, a: Any, b: Any, /) -> Any:
     _require_supported(ufunc, "outer")
     if ufunc.nin != 2:

@@ -10,7 +10,6 @@ from lantern.compiler.library.numpy.axes import writeable_diagonal
 from lantern.compiler.library.numpy.operands import (
     laid_out_like,
     numbers,
-    on_arrays,
     operand,
     result_dtype,
     setting,
@@ -23,29 +22,28 @@ from lantern.compiler.ops.views import dim, spread
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, number
 
 
-@rule
+@declare()
 def _count(num: Any) -> Any:
     return number(as_int(num), int)
 
 
-@rule
+@declare()
 def _float_dtype(start: Any, stop: Any) -> np.dtype:
     return result_dtype(operand(start), operand(stop), 0.0)
 
 
-@compiled
+@declare(compiled=True)
 def _finish(samples: Any, dtype: Any, axis: Any) -> Any:
     """The samples run along the first axis."""
     moved = np.moveaxis(samples, 0, axis)
     return moved if dtype is None else moved.astype(dtype, copy=False)
 
 
-@implements(np.linspace)
-@on_arrays
+@declare(np.linspace, compiled=True, split="arrays")
 def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -64,8 +62,7 @@ def _linspace(
     return (samples, step if gaps > 0 else np.nan) if setting(retstep, "`retstep`") else samples
 
 
-@implements(np.logspace)
-@on_arrays
+@declare(np.logspace, compiled=True, split="arrays")
 def _logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -75,8 +72,7 @@ def _logspace(
     return _finish(np.power(base, np.linspace(start, stop, num, endpoint)[(slice(None), *extra)]), dtype, axis)
 
 
-@implements(np.geomspace)
-@on_arrays
+@declare(np.geomspace, compiled=True, split="arrays")
 def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0) -> Any:
     # Unlike `linspace`, it works in float64 unless `dtype` says otherwise.
     real = np.result_type(np.asarray(start), np.asarray(stop), np.dtype(dtype), 0.0)
@@ -92,7 +88,7 @@ def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype
     return _finish(samples, dtype, axis)
 
 
-@implements(np.meshgrid)
+@declare(np.meshgrid)
 def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[NDArray, ...]:
     if static(indexing, "`indexing`") not in ("xy", "ij"):
         throw(ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
@@ -108,8 +104,7 @@ def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[NDAr
     return tuple(NDArray(new(spread(line, shape_for(axis), [axis]))) for line, axis in zip(lines, order, strict=True))
 
 
-@implements(np.indices)
-@on_arrays
+@declare(np.indices, compiled=True, split="arrays")
 def _indices(dimensions: Any, dtype: Any = int) -> Any:
     shape = tuple(dimensions)
     made = np.empty((len(shape), *shape), dtype)
@@ -118,19 +113,17 @@ def _indices(dimensions: Any, dtype: Any = int) -> Any:
     return made
 
 
-@implements(np.eye)
-@on_arrays
+@declare(np.eye, compiled=True, split="arrays")
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     made = np.zeros((N, N if M is None else M), dtype)
     writeable_diagonal(made, k)[:] = 1
     return made
 
 
-implements(np.identity)(lambda n, dtype=None: call(np.eye, n, dtype=dtype))
+declare(np.identity)(lambda n, dtype=None: call(np.eye, n, dtype=dtype))
 
 
-@implements(np.diag)
-@on_arrays
+@declare(np.diag, compiled=True, split="arrays")
 def _diag(v: Any, k: Any = 0) -> Any:
     v = np.asarray(v)
     if v.ndim == 2:
@@ -142,50 +135,44 @@ def _diag(v: Any, k: Any = 0) -> Any:
     return made
 
 
-implements(np.diagflat)(lambda v, k=0: call(np.diag, flattened(v), k))
+declare(np.diagflat)(lambda v, k=0: call(np.diag, flattened(v), k))
 
 
-@implements(np.tri)
-@on_arrays
+@declare(np.tri, compiled=True, split="arrays")
 def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     rows, columns = np.arange(_count(N)), np.arange(_count(N if M is None else M))
     return (rows[:, None] + _count(k) >= columns).astype(dtype, copy=False)
 
 
-@implements(np.tril)
-@on_arrays
+@declare(np.tril, compiled=True, split="arrays")
 def _tril(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
     return np.where(_lower_part(m, k), m, m.dtype.type(0))
 
 
-@implements(np.triu)
-@on_arrays
+@declare(np.triu, compiled=True, split="arrays")
 def _triu(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
     return np.where(_lower_part(m, k - 1), m.dtype.type(0), m)
 
 
-@compiled
+@declare(compiled=True)
 def _lower_part(m: Any, k: Any) -> Any:
     if m.ndim == 0:
         raise TypeError("a 0-d array has no triangles")
     return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
 
 
-@implements(np.tril_indices)
-@on_arrays
+@declare(np.tril_indices, compiled=True, split="arrays")
 def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return np.nonzero(np.tri(n, m, k, bool))
 
 
-@implements(np.triu_indices)
-@on_arrays
+@declare(np.triu_indices, compiled=True, split="arrays")
 def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return np.nonzero(~np.tri(n, m, k - 1, bool))
 
 
-@implements(np.diag_indices)
-@on_arrays
+@declare(np.diag_indices, compiled=True, split="arrays")
 def _diag_indices(n: Any, ndim: Any = 2) -> Any:
     return (np.arange(n),) * setting(ndim, "`ndim`")

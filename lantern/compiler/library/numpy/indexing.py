@@ -18,7 +18,6 @@ from lantern.compiler.library.numpy.operands import (
     broadcast_shape,
     is_in_c_order,
     laid_out_like,
-    on_arrays,
     operand,
     require_writeable,
     result,
@@ -40,7 +39,7 @@ from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.iteration import Sequence as Items
 from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.outputs import late_refusal, require_that, throw
-from lantern.compiler.stage.rules import implements, method, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refusal, refuse
 from lantern.compiler.stage.values import NDArray, is_number, number, plain_number, python_type
 
@@ -198,8 +197,7 @@ def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
     return over_choices(lambda *plain: action(plain), entries)
 
 
-@method(ARRAYS, "__getitem__")
-@takes_choices
+@declare(method=(ARRAYS, "__getitem__"), split="none")
 def get_item(x: Any, key: Any) -> Any:
     array = as_array(x)
 
@@ -237,8 +235,7 @@ def _refuse_rereading(target: Value, source: Any) -> None:
             late_refusal(refusal(problem, "assign a `.copy()`"))(rereads(target, vector))
 
 
-@method(np.ndarray, "__setitem__")
-@takes_choices
+@declare(method=(np.ndarray, "__setitem__"), split="none")
 def set_item(array: NDArray, key: Any, value: Any) -> None:
     require_writeable(array)
 
@@ -266,7 +263,7 @@ def set_item(array: NDArray, key: Any, value: Any) -> None:
     )
 
 
-@method(np.ufunc, "at")
+@declare(method=(np.ufunc, "at"))
 def _at(ufunc: np.ufunc, array: Any, key: Any, /, *others: Any) -> None:
     if ufunc not in COMPUTE or not isinstance(array, NDArray):
         refuse(f"this use of `np.{ufunc.__name__}.at` is not supported", "write it as a loop")
@@ -291,7 +288,7 @@ def _at(ufunc: np.ufunc, array: Any, key: Any, /, *others: Any) -> None:
     _with_plain_key(key, apply)
 
 
-@method(np.ndarray, "__iter__")
+@declare(method=(np.ndarray, "__iter__"))
 def _iterate(x: NDArray) -> Items:
     if not x.value.rank:
         throw(TypeError, "iteration over a 0-d array")
@@ -305,9 +302,7 @@ def _iterate(x: NDArray) -> Items:
     return Items(lambda: number(dim(x.value, axis=0), int), item)
 
 
-@implements(np.nonzero)
-@method(np.ndarray, "nonzero")
-@on_arrays
+@declare(np.nonzero, method=(np.ndarray, "nonzero"), compiled=True, split="arrays")
 def _nonzero(a: Any) -> Any:
     a = np.asarray(a)
     if a.ndim == 0:

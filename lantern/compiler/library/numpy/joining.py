@@ -16,7 +16,6 @@ from lantern.compiler.library.numpy.operands import (
     as_array,
     axis_of,
     laid_out_like,
-    on_arrays,
     operand,
     result_dtype,
     tensor,
@@ -32,12 +31,12 @@ from lantern.compiler.ops.views import Walk, Window, shape_of
 from lantern.compiler.stage.branches import over_choices
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, python_type
 
 
-@compiled
+@declare(compiled=True)
 def _sequence(arrays: Any) -> Any:
     if not isinstance(arrays, (list, tuple, np.ndarray)):
         raise TypeError("the arrays to join must be passed as a sequence, such as a list or a tuple")
@@ -46,7 +45,7 @@ def _sequence(arrays: Any) -> Any:
     return arrays
 
 
-@rule
+@declare()
 def _common_dtype(arrays: Any) -> Any:
     if isinstance(arrays, NDArray):
         return arrays.value.dtype
@@ -55,7 +54,7 @@ def _common_dtype(arrays: Any) -> Any:
     return over_choices(lambda *parts: result_dtype(*map(operand, parts)), members(arrays))
 
 
-@compiled
+@declare(compiled=True)
 def _dtype_of_growing_list(arrays: Any) -> Any:
     dtype = np.asarray(arrays[0]).dtype
     for part in arrays:
@@ -92,8 +91,7 @@ def _place(made: NDArray, part: NDArray, axis: int, start: Any) -> NDArray:
     return laid_out_like(made, made, part)
 
 
-@implements(np.concatenate)
-@on_arrays
+@declare(np.concatenate, compiled=True, split="arrays")
 def _concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
     _sequence(arrays)
     wanted = _common_dtype(arrays) if dtype is None else dtype
@@ -120,8 +118,7 @@ def _stacked(arrays: Any) -> Any:
     return call(stacked, arrays, None) if is_on_heap(arrays) else call(np.array, arrays)
 
 
-@implements(np.stack)
-@on_arrays
+@declare(np.stack, compiled=True, split="arrays")
 def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     made = _stacked(_sequence(arrays))
     if dtype is not None and not np.can_cast(made.dtype, dtype, "same_kind"):
@@ -133,27 +130,23 @@ def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     return made
 
 
-@implements(np.hstack)
-@on_arrays
+@declare(np.hstack, compiled=True, split="arrays")
 def _hstack(tup: Any, *, dtype: Any = None) -> Any:
     parts = [np.atleast_1d(x) for x in _sequence(tup)]
     return np.concatenate(parts, 0, dtype=dtype) if parts[0].ndim == 1 else np.concatenate(parts, 1, dtype=dtype)
 
 
-@implements(np.vstack)
-@on_arrays
+@declare(np.vstack, compiled=True, split="arrays")
 def _vstack(tup: Any, *, dtype: Any = None) -> Any:
     return np.concatenate([np.atleast_2d(x) for x in _sequence(tup)], dtype=dtype)
 
 
-@implements(np.dstack)
-@on_arrays
+@declare(np.dstack, compiled=True, split="arrays")
 def _dstack(tup: Any) -> Any:
     return np.concatenate([np.atleast_3d(x) for x in _sequence(tup)], 2)
 
 
-@implements(np.column_stack)
-@on_arrays
+@declare(np.column_stack, compiled=True, split="arrays")
 def _column_stack(tup: Any) -> Any:
     return np.concatenate([np.atleast_2d(x).T if np.ndim(x) < 2 else np.asarray(x) for x in _sequence(tup)], 1)
 
@@ -173,7 +166,7 @@ def _blocks(nest: Any, depth: int = 0) -> Iterator[tuple[int, int]]:
         yield from _blocks(each, depth + 1)
 
 
-@implements(np.block)
+@declare(np.block)
 def _block(arrays: Any) -> Any:
     depths, ranks = zip(*_blocks(arrays), strict=True)
     if len(set(depths)) > 1:
@@ -187,14 +180,12 @@ def _block(arrays: Any) -> Any:
     return assemble(arrays, depths[0])
 
 
-@implements(np.append)
-@on_arrays
+@declare(np.append, compiled=True, split="arrays")
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
 
 
-@implements(np.insert)
-@on_arrays
+@declare(np.insert, compiled=True, split="arrays")
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if not isinstance(obj, (int, np.integer)) or isinstance(obj, bool):
         unsupported("`insert` is supported only at one integer position", "join the pieces with `np.concatenate`")
@@ -208,8 +199,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     return _spliced(source, chosen, obj + source.shape[chosen] if obj < 0 else obj, 0, added)
 
 
-@implements(np.delete)
-@on_arrays
+@declare(np.delete, compiled=True, split="arrays")
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     source = flattened(arr) if axis is None else np.asarray(arr)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
@@ -225,7 +215,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     return source[along(chosen, kept)]
 
 
-@compiled
+@declare(compiled=True)
 def _spliced(source: Any, axis: Any, start: Any, removed: Any, added: Any) -> Any:
     """Unlike a concatenation of slices, it has constant sizes even if `start` is computed at run time."""
     count = added.shape[axis]
@@ -238,8 +228,7 @@ def _spliced(source: Any, axis: Any, start: Any, removed: Any, added: Any) -> An
     return laid_out_like(made, source)
 
 
-@implements(np.array_split)
-@on_arrays
+@declare(np.array_split, compiled=True, split="arrays")
 def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     ary = np.asarray(ary)
     size, chosen = ary.shape[axis], axis_of(axis, ary.ndim)
@@ -257,8 +246,7 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     return [_piece(ary, chosen, n * each + min(n, extra), each + 1 if n < extra else each) for n in range(count)]
 
 
-@implements(np.split)
-@on_arrays
+@declare(np.split, compiled=True, split="arrays")
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     if np.ndim(indices_or_sections) == 0 and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
@@ -266,7 +254,7 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 def _define_split(function: Any, axis: int, least_rank: int) -> None:
-    @implements(function)
+    @declare(function)
     def split(ary: Any, indices_or_sections: Any) -> Any:
         if (rank := call(np.ndim, ary)) < least_rank:
             throw(ValueError, "{} only works on arrays of {} or more dimensions", function.__name__, least_rank)
@@ -279,8 +267,7 @@ _define_split(np.dsplit, 2, 3)
 
 if hasattr(np, "unstack"):  # since NumPy 2.1
 
-    @implements(np.unstack)
-    @on_arrays
+    @declare(np.unstack, compiled=True, split="arrays")
     def _unstack(x: Any, /, *, axis: Any = 0) -> Any:
         if x.ndim == 0:
             raise ValueError("Input array must be at least 1-d.")

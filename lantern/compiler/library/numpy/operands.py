@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,54 +14,31 @@ from lantern.compiler.library.python.arithmetic import as_int, whole
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import Walk, Window, root_of, shape_of
-from lantern.compiler.stage.branches import over_choices, speculate
+from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, require_that
-from lantern.compiler.stage.rules import compiled, rule, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import Choice, NDArray, describe, is_number, number, python_type
 
 ARRAYS = (np.ndarray, np.generic)
 
 
-def on_arrays(implementation: Callable[..., Any]) -> Callable[..., Any]:
-    """`compiled`, and staged once for each dtype and rank that an argument may have, so that both are constants.
-
-    An array made from a list that may be empty has two possible ranks.
-    """
-    compiled(implementation)
-
-    @takes_choices
-    @functools.wraps(implementation, updated=())
-    def staged(*arguments: Any, **keywords: Any) -> Any:
-        given, count = [*arguments, *keywords.values()], len(arguments)
-        unsure = [n for n, x in enumerate(given) if isinstance(x, Choice) and not is_numeric(x)]
-
-        def apply(*cases: Any) -> Any:
-            chosen = dict(zip(unsure, cases, strict=True))
-            values = [chosen.get(n, x) for n, x in enumerate(given)]
-            return call(implementation, *values[:count], **dict(zip(keywords, values[count:], strict=True)))
-
-        return over_choices(apply, [given[n] for n in unsure])
-
-    return staged
-
-
 def array_rule(implementation: Callable[..., Any]) -> Callable[..., Any]:
-    """A rule for compiled library code, which knows as `np.ndarray` what the rule itself knows as `NDArray`."""
-    return rule(implementation)
+    """`declare()` without the signature: compiled code knows as `np.ndarray` what the rule knows as `NDArray`."""
+    return declare()(implementation)
 
 
-@rule
+@declare()
 def setting(x: Any, what: str) -> Any:
     """`static`, for compiled library code."""
     return static(x, what)
 
 
-@rule
+@declare()
 def unsupported(problem: str, remedy: str) -> None:
     """`refuse`, for compiled library code. The conditions that lead here must be known at compile time."""
     refuse(problem, remedy)
@@ -196,7 +172,7 @@ def sizes_of(shape: Any) -> list[Value]:
     return [as_int(shape)] if one else list(map(as_int, items(shape, "a shape")))
 
 
-@rule
+@declare()
 def known_rank(rank: Any) -> int:
     if not isinstance(rank, int):
         problem = "the number of axes of this operand depends on whether a list is empty, or on its items at run time"
@@ -204,12 +180,12 @@ def known_rank(rank: Any) -> int:
     return rank
 
 
-@rule
+@declare()
 def axis_of(axis: Any, rank: int) -> int:
     return natively(np.lib.array_utils.normalize_axis_index, static(axis, "an axis"), known_rank(rank))
 
 
-@rule
+@declare()
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     """`None` means all of them."""
     rank = known_rank(rank)

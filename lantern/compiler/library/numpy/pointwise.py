@@ -14,7 +14,6 @@ from lantern.compiler.library.numpy.operands import (
     broadcast,
     dtype_of,
     is_array_like,
-    on_arrays,
     operand,
     result,
     result_dtype,
@@ -27,11 +26,9 @@ from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, throw
-from lantern.compiler.stage.rules import compiled, implements, method, pure, scalar_only
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, is_number, number, python_type
-
-pure(np.isclose, np.allclose, np.array_equal)
 
 _ABSENT: Any = object()
 
@@ -45,8 +42,7 @@ def _bound(bound: Any, own: np.dtype, common: np.dtype, is_upper: bool) -> Value
     return tensor(number(ew.select(is_beyond, widest, tensor(bound)), int), common)
 
 
-@method(ARRAYS, "clip")
-@scalar_only
+@declare(method=(ARRAYS, "clip"), split="speculate")
 def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     """On a bound, the element and the bound share the derivative equally."""
     a = operand(a)
@@ -63,8 +59,7 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
     return deliver(found, sole_output(out), a, *bounds.values(), ufunc=np.maximum)
 
 
-@implements(np.clip)
-@scalar_only
+@declare(np.clip, split="speculate")
 def _clip(
     a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
@@ -77,8 +72,7 @@ def _clip(
     return _clip_method(a, a_min, a_max, out)
 
 
-@implements(np.round, np.around)
-@method(ARRAYS, "round")
+@declare(np.round, np.around, method=(ARRAYS, "round"))
 def _round(a: Any, decimals: Any = 0) -> Any:
     x = tensor(a := operand(a))
     sample = np.zeros(1, x.dtype)
@@ -95,25 +89,24 @@ def _round(a: Any, decimals: Any = 0) -> Any:
     return result(ew.cast(back(ew.rint(there(real, scale)), scale), dtype=x.dtype), a)
 
 
-implements(np.fix)(lambda x, out=None: call(np.trunc, x, out=out))
+declare(np.fix)(lambda x, out=None: call(np.trunc, x, out=out))
 
 
-@implements(np.real)
+@declare(np.real)
 def _real(val: Any) -> Any:
     return call(int, val) if python_type(val) is bool else operand(val)
 
 
-@implements(np.divmod)
+@declare(np.divmod)
 def _divmod(x1: Any, x2: Any, /) -> Any:
     return call(np.floor_divide, x1, x2), call(np.remainder, x1, x2)
 
 
-method(ARRAYS, "__divmod__")(lambda a, b: _divmod(a, b) if is_array_like(b) else NotImplemented)
-method(ARRAYS, "__rdivmod__")(lambda b, a: _divmod(a, b) if is_array_like(a) else NotImplemented)
+declare(method=(ARRAYS, "__divmod__"))(lambda a, b: _divmod(a, b) if is_array_like(b) else NotImplemented)
+declare(method=(ARRAYS, "__rdivmod__"))(lambda b, a: _divmod(a, b) if is_array_like(a) else NotImplemented)
 
 
-@implements(np.sinc)
-@on_arrays
+@declare(np.sinc, compiled=True, split="arrays")
 def _sinc(x: Any) -> Any:
     angle = np.pi * np.asarray(x)
     # Near zero the terms of the quotient's derivative cancel, so the series takes over.
@@ -122,8 +115,7 @@ def _sinc(x: Any) -> Any:
     return np.where(is_small, series, np.sin(angle) / np.where(is_small, 1, angle))[()]
 
 
-@implements(np.nan_to_num)
-@on_arrays
+@declare(np.nan_to_num, compiled=True, split="arrays")
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.asarray(x)
     found = np.array(x)
@@ -135,8 +127,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     return found if found.ndim else found[()]
 
 
-@implements(np.isclose)
-@on_arrays
+@declare(np.isclose, compiled=True, split="arrays", folds=True)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, rtol, atol = _plain(a), _plain(rtol), _plain(atol)
     b = _plain(b) * 1.0
@@ -144,20 +135,18 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
     return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close
 
 
-@compiled
+@declare(compiled=True)
 def _plain(x: Any) -> Any:
     """Python's numbers stay as they are, so that they adapt to the other operand's dtype."""
     return x if isinstance(x, (int, float)) else np.asarray(x)
 
 
-@implements(np.allclose)
-@on_arrays
+@declare(np.allclose, compiled=True, split="arrays", folds=True)
 def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
 
 
-@implements(np.array_equal)
-@on_arrays
+@declare(np.array_equal, compiled=True, split="arrays", folds=True)
 def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     a1, a2 = np.asarray(a1), np.asarray(a2)
     if a1.shape != a2.shape:
@@ -165,7 +154,7 @@ def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     return bool(np.all((a1 == a2) | (np.isnan(a1) & np.isnan(a2)) if equal_nan else a1 == a2))
 
 
-@implements(np.select)
+@declare(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     conditions, choices = items(condlist, "`np.select`"), items(choicelist, "`np.select`")
     if len(conditions) != len(choices) or not conditions:

@@ -28,7 +28,7 @@ from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.views import Walk, Window, dim, part_at, product, reshape, shape_of, spread, transpose
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import implements, method
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import NDArray
 
@@ -83,7 +83,7 @@ def matrix_product(a: Value, b: Value) -> Value:
     return read(made)
 
 
-@implements(np.matmul)
+@declare(np.matmul)
 def _matmul(a: Any, b: Any, /, out: Any = None) -> Any:
     first, second = _operands(a, b)
     if not (first.rank and second.rank):
@@ -110,8 +110,7 @@ def _deliver_exactly(found: Value, out: Any) -> Any:
     return delivered if found.rank else result(found)
 
 
-@implements(np.dot)
-@method(ARRAYS, "dot")
+@declare(np.dot, method=(ARRAYS, "dot"))
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
     first, second = _operands(a, b)
     if not (first.rank and second.rank):

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.numpy.operands import on_arrays
 from lantern.compiler.library.numpy.rows import as_rows, flattened, one_per_row, shaped
 from lantern.compiler.library.numpy.sorting import precedes
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 
 
-@compiled
+@declare(compiled=True)
 def _partition(keys: Any, places: Any, low: int, high: int, pivot: int) -> int:
     """Gives where the pivot ends up. With ties broken by place, many equal keys cannot make this quadratic."""
     place, places[pivot] = places[pivot], places[high]
@@ -29,7 +28,7 @@ def _partition(keys: Any, places: Any, low: int, high: int, pivot: int) -> int:
     return boundary
 
 
-@compiled
+@declare(compiled=True)
 def _settle(keys: Any, places: Any, is_settled: Any, rank: Any) -> None:
     """Quickselect, within the gap that the pivots of earlier ranks have left."""
     low = high = int(rank)
@@ -45,7 +44,7 @@ def _settle(keys: Any, places: Any, is_settled: Any, rank: Any) -> None:
         low, high = (boundary + 1, high) if boundary < rank else (low, boundary - 1)
 
 
-@compiled
+@declare(compiled=True)
 def _ranked(rows: Any, ranks: Any) -> Any:
     """For each rank and row: the element that sorting would put there, or NaN if the row has one."""
     keys, wanted = detached(rows), flattened(ranks)
@@ -62,8 +61,7 @@ def _ranked(rows: Any, ranks: Any) -> Any:
     return shaped(found, (*ranks.shape, len(rows)))
 
 
-@implements(np.median)
-@on_arrays
+@declare(np.median, compiled=True, split="arrays")
 def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     rows = as_rows(a, axis)
@@ -74,13 +72,13 @@ def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return one_per_row(np.mean(middle[: 2 - count % 2], 0), a, axis, keepdims)
 
 
-@rule
+@declare()
 def _require_linear(method: Any) -> None:
     if static(method, "`method`") != "linear":
         refuse(f"`method={method!r}` is not supported", "leave it out, or index the result of `np.sort`")
 
 
-@compiled
+@declare(compiled=True)
 def _interpolated(a: Any, q: Any, axis: Any, keepdims: Any, adapts: Any) -> Any:
     """A `q` that the user gave as a Python number `adapts` to the dtype of `a`."""
     a = np.asarray(a)
@@ -102,15 +100,13 @@ def _interpolated(a: Any, q: Any, axis: Any, keepdims: Any, adapts: Any) -> Any:
     return one_per_row(found, a, axis, keepdims)
 
 
-@implements(np.quantile)
-@on_arrays
+@declare(np.quantile, compiled=True, split="arrays")
 def _quantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
     _require_linear(method)
     return _interpolated(a, np.asarray(q), axis, keepdims, type(q) in (int, float))
 
 
-@implements(np.percentile)
-@on_arrays
+@declare(np.percentile, compiled=True, split="arrays")
 def _percentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
     _require_linear(method)
     return _interpolated(a, np.divide(q, 100), axis, keepdims, type(q) in (int, float))

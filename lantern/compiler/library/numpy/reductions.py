@@ -15,11 +15,9 @@ from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.views import dim, product, shape_of, spread
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import implements, method, pure, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, python_type
-
-pure(np.sum, np.max, np.amax, np.min, np.amin, np.any, np.all)
 
 
 def reduction_axes(axis: Any, rank: int) -> tuple[int, ...]:
@@ -54,7 +52,7 @@ def _delivered(found: Value, out: Any, a: Any) -> Any:
     return deliver(found, out, a)
 
 
-@rule
+@declare()
 def stored(found: Any, out: Any) -> Any:
     """The result of a reduction that has been computed apart, in `out` if there is one."""
     return found if out is None else _delivered(tensor(found), out, found)
@@ -65,16 +63,14 @@ def accumulator(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
 
 
-@implements(np.sum)
-@method(ARRAYS, "sum")
+@declare(np.sum, method=(ARRAYS, "sum"), folds=True)
 def _sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     x = tensor(a := operand(a))
     x = ew.cast(x, dtype=accumulator(x.dtype) if dtype is None else supported(dtype))
     return _delivered(reduced(x, ew.add, axis, keepdims), out, a)
 
 
-@implements(np.mean)
-@method(ARRAYS, "mean")
+@declare(np.mean, method=(ARRAYS, "mean"))
 def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     x = tensor(a := operand(a))
     wanted = supported(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT
@@ -85,8 +81,7 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims
 
 
 def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None:
-    @implements(*functions)
-    @method(ARRAYS, name)
+    @declare(*functions, method=(ARRAYS, name), folds=True)
     def extreme(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> Any:
         x = tensor(a := operand(a))
         if initial is None:
@@ -99,8 +94,7 @@ def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None
 
 
 def _define_truth(combine: ew.Elementwise, function: Any) -> None:
-    @implements(function)
-    @method(ARRAYS, function.__name__)
+    @declare(function, method=(ARRAYS, function.__name__), folds=True)
     def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
         return _delivered(reduced(tensor(a := operand(a), BOOL), combine, axis, keepdims), out, a)
 

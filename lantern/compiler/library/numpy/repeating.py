@@ -19,7 +19,6 @@ from lantern.compiler.library.numpy.operands import (
     known_rank,
     laid_out_like,
     numbers,
-    on_arrays,
     operand,
     setting,
     tensor,
@@ -33,7 +32,7 @@ from lantern.compiler.ops.views import reshape, shape_of, spread
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, require_that
-from lantern.compiler.stage.rules import compiled, implements, method, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, number, python_type
 
@@ -49,7 +48,7 @@ def _copies(x: Value, counts: Sequence[Value], side_by_side: bool) -> NDArray:
     return NDArray(made)
 
 
-@implements(np.tile)
+@declare(np.tile)
 def _tile(A: Any, reps: Any) -> NDArray:
     counts = checked_sizes(reps)
     array = call(np.array, as_array(A), copy=None, ndmin=len(counts))
@@ -63,9 +62,7 @@ def _repeat_evenly(a: NDArray, count: Any, axis: int) -> NDArray:
     return _copies(tensor(a), counts, side_by_side=True)
 
 
-@implements(np.repeat)
-@method(ARRAYS, "repeat")
-@on_arrays
+@declare(np.repeat, method=(ARRAYS, "repeat"), compiled=True, split="arrays")
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
@@ -84,7 +81,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return np.take(source, origins, chosen)
 
 
-@rule
+@declare()
 def _shifts(shift: Any, axis: Any, rank: int) -> tuple[Any, ...]:
     """Pairs of an axis and a shift."""
     shifts, axes = ([x] if call(np.ndim, x) == 0 else items(x) for x in (shift, axis))
@@ -92,8 +89,7 @@ def _shifts(shift: Any, axis: Any, rank: int) -> tuple[Any, ...]:
     return tuple((axis_of(axes[a], rank), number(as_int(shifts[s]), int)) for s, a in pairs)
 
 
-@implements(np.roll)
-@on_arrays
+@declare(np.roll, compiled=True, split="arrays")
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None:
@@ -108,7 +104,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return rolled if np.size(shift) and np.size(axis) else np.copy(a)
 
 
-@rule
+@declare()
 def _pairs(given: Any, rank: int) -> tuple[Any, ...]:
     """A value before and a value after for each axis. An array would not keep constants known."""
     leaves: list[Any] = []
@@ -125,13 +121,12 @@ def _pairs(given: Any, rank: int) -> tuple[Any, ...]:
     return tuple((leaves[before], leaves[after]) for before, after in table)
 
 
-@rule
+@declare()
 def _widths(pad_width: Any, rank: int) -> tuple[Any, ...]:
     return tuple(numbers(checked_sizes(pair)) for pair in _pairs(pad_width, rank))
 
 
-@implements(np.pad)
-@on_arrays
+@declare(np.pad, compiled=True, split="arrays")
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = ...) -> Any:
     array = np.asarray(array)
     widths = _widths(pad_width, array.ndim)
@@ -161,7 +156,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     return laid_out_like(made, array)
 
 
-@compiled
+@declare(compiled=True)
 def _origin(place: Any, size: Any, mode: Any) -> Any:
     """A place nearer to the axis, or on it, whose element appears at this place outside it.
 

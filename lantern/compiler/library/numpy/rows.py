@@ -10,7 +10,7 @@ from lantern.compiler.library.numpy.operands import as_array, axes_of, operand, 
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import product, reshape, shape_of, spread, transpose
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.rules import rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray
 
 
@@ -27,7 +27,7 @@ def _split(rank: int, axis: Any) -> tuple[list[int], list[int]]:
     return [n for n in range(rank) if n not in along], along
 
 
-@rule
+@declare()
 def as_rows(a: Any, axis: Any) -> Any:
     """A matrix whose rows run along the given axes. It is a view where it can be, so it is read-only."""
     x = as_array(a).value
@@ -40,7 +40,7 @@ def as_rows(a: Any, axis: Any) -> Any:
     return NDArray(reshape(moved if moved.layout.contiguous else new(read(moved)), *sizes), False)
 
 
-@rule
+@declare()
 def flattened(a: Any) -> Any:
     """Like `np.ravel`, for reading only: whether it is a view makes no difference."""
     x = as_array(a).value
@@ -49,7 +49,7 @@ def flattened(a: Any) -> Any:
     return NDArray(reshape(x if x.layout.contiguous else new(read(x)), product(shape_of(x))), False)
 
 
-@rule
+@declare()
 def from_rows(rows: NDArray, a: NDArray, axis: Any) -> Any:
     """Undoes `as_rows(a, axis)`."""
     across, along = _split(a.value.rank, axis)
@@ -58,7 +58,7 @@ def from_rows(rows: NDArray, a: NDArray, axis: Any) -> Any:
     return result(transpose(moved, [order.index(n) for n in range(len(order))]), a)
 
 
-@rule
+@declare()
 def one_per_row(found: Any, a: NDArray, axis: Any, keepdims: Any) -> Any:
     """The result of reducing `a`, from an array whose last axis has an element for each of its rows."""
     across, _ = _split(a.value.rank, axis)
@@ -67,12 +67,12 @@ def one_per_row(found: Any, a: NDArray, axis: Any, keepdims: Any) -> Any:
     return result(resized(read(found.value), shape_of(found.value)[:-1] + sizes), a)
 
 
-@rule
+@declare()
 def shaped(found: Any, shape: Any) -> Any:
     """A copy in another shape of the same size, which is a NumPy scalar if there are no axes."""
     return result(resized(read(found.value), [tensor(size) for size in shape]))
 
 
-@rule
+@declare()
 def common_dtype(*operands: Any) -> Any:
     return result_dtype(*map(operand, operands))

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.numpy.operands import ARRAYS, axis_of, on_arrays
+from lantern.compiler.library.numpy.operands import ARRAYS, axis_of
 from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.rows import as_rows, common_dtype, flattened, one_per_row, shaped
 from lantern.compiler.library.numpy.sorting import precedes
 from lantern.compiler.library.slopes import detached
-from lantern.compiler.stage.rules import compiled, implements, method, pure
-
-pure(np.argmax, np.argmin)
+from lantern.compiler.stage.rules import declare
 
 
-@compiled
+@declare(compiled=True)
 def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
     """A NaN beats every number."""
     a = np.asarray(a)
@@ -36,21 +34,17 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
     return one_per_row(found, a, axis, keepdims)
 
 
-@implements(np.argmax)
-@method(ARRAYS, "argmax")
-@on_arrays
+@declare(np.argmax, method=(ARRAYS, "argmax"), compiled=True, split="arrays", folds=True)
 def _argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
     return stored(_first_extreme(a, axis, keepdims, np.less_equal), out)
 
 
-@implements(np.argmin)
-@method(ARRAYS, "argmin")
-@on_arrays
+@declare(np.argmin, method=(ARRAYS, "argmin"), compiled=True, split="arrays", folds=True)
 def _argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
     return stored(_first_extreme(a, axis, keepdims, np.greater_equal), out)
 
 
-@compiled
+@declare(compiled=True)
 def _insertion_point(ranked: Any, key: Any, after_equals: Any) -> Any:
     low, high = 0, len(ranked)
     while low < high:
@@ -63,9 +57,7 @@ def _insertion_point(ranked: Any, key: Any, after_equals: Any) -> Any:
     return np.intp(low)
 
 
-@implements(np.searchsorted)
-@method(np.ndarray, "searchsorted")
-@on_arrays
+@declare(np.searchsorted, method=(np.ndarray, "searchsorted"), compiled=True, split="arrays")
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     a, v = np.asarray(a), np.asarray(v)
     if side not in ("left", "right"):
@@ -81,8 +73,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     return shaped(found, v.shape)
 
 
-@implements(np.digitize)
-@on_arrays
+@declare(np.digitize, compiled=True, split="arrays")
 def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     bins = np.asarray(bins)
     if bins.ndim != 1:
@@ -97,14 +88,12 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     return found if rises else len(bins) - found
 
 
-@implements(np.flatnonzero)
-@on_arrays
+@declare(np.flatnonzero, compiled=True, split="arrays")
 def _flatnonzero(a: Any) -> Any:
     return np.nonzero(flattened(a))[0]
 
 
-@implements(np.argwhere)
-@on_arrays
+@declare(np.argwhere, compiled=True, split="arrays")
 def _argwhere(a: Any) -> Any:
     if np.ndim(a) == 0:
         return np.empty((int(a != 0), 0), np.intp)

@@ -26,30 +26,28 @@ from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import product, shape_of
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import attribute, implements, method
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, is_number, number
 
 
-@implements(np.shape)
-@attribute(ARRAYS, "shape")
+@declare(np.shape, attribute=(ARRAYS, "shape"))
 def shape(a: Any) -> tuple[Any, ...]:
     return () if is_number(a) else numbers(shape_of(as_array(a).value))
 
 
-implements(np.ndim)(attribute(ARRAYS, "ndim")(lambda a: len(shape(a))))
-attribute(ARRAYS, "dtype")(dtype_of)
-attribute(ARRAYS, "itemsize")(lambda a: dtype_of(a).itemsize)
-attribute(ARRAYS, "real")(lambda a: a)
+declare(np.ndim, attribute=(ARRAYS, "ndim"))(lambda a: len(shape(a)))
+declare(attribute=(ARRAYS, "dtype"))(dtype_of)
+declare(attribute=(ARRAYS, "itemsize"))(lambda a: dtype_of(a).itemsize)
+declare(attribute=(ARRAYS, "real"))(lambda a: a)
 
 
-@implements(np.size)
-@attribute(ARRAYS, "size")
+@declare(np.size, attribute=(ARRAYS, "size"))
 def _size(a: Any, axis: Any = None) -> Any:
     sizes = sizes_of(shape(a))
     return number(product([sizes[each] for each in axes_of(axis, len(sizes))]), int)
 
 
-@method(np.ndarray, "__len__")
+@declare(method=(np.ndarray, "__len__"))
 def _length(a: NDArray) -> Any:
     if not a.value.rank:
         throw(TypeError, "len() of unsized object")
@@ -62,7 +60,7 @@ def _only_element(a: Any, complaint: str) -> Value:
     return read(value, *[ZERO] * value.rank)
 
 
-@method(np.ndarray, "__bool__")
+@declare(method=(np.ndarray, "__bool__"))
 def _truth(a: NDArray) -> Any:
     value = _only_element(
         a, "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
@@ -70,14 +68,13 @@ def _truth(a: NDArray) -> Any:
     return number(value, value.dtype.type)
 
 
-@method(ARRAYS, "item")
+@declare(method=(ARRAYS, "item"))
 def _item(a: Any) -> Any:
     value = _only_element(a, "can only convert an array of size 1 to a Python scalar")
     return call(type(value.dtype.type().item()), number(value, value.dtype.type))
 
 
-@implements(np.transpose)
-@attribute(ARRAYS, "T")
+@declare(np.transpose, attribute=(ARRAYS, "T"))
 def transpose(a: Any, axes: Any = None) -> Any:
     array = as_array(a)
     order = range(array.value.rank)[::-1] if axes is None else axes_of(axes, array.value.rank)
@@ -86,10 +83,10 @@ def transpose(a: Any, axes: Any = None) -> Any:
     return a if is_numpy_scalar(a) else view_of(array, views.transpose(array.value, order))
 
 
-method(ARRAYS, "transpose")(lambda a, *axes: transpose(a, axes[0] if len(axes) == 1 else axes or None))
+declare(method=(ARRAYS, "transpose"))(lambda a, *axes: transpose(a, axes[0] if len(axes) == 1 else axes or None))
 
 
-@implements(np.broadcast_to)
+@declare(np.broadcast_to)
 def _broadcast_to(array: Any, shape: Any) -> NDArray:
     source, sizes = as_array(array), sizes_of(shape)
     if source.value.rank > len(sizes):
@@ -102,7 +99,7 @@ def _broadcast_to(array: Any, shape: Any) -> NDArray:
     return NDArray(broadcast_into(source.value, sizes), False, source.has_numpy_layout)
 
 
-@implements(np.reshape)
+@declare(np.reshape)
 def reshape(a: Any, /, shape: Any) -> NDArray:
     array, sizes = as_array(a), sizes_of(shape)
     old = shape_of(array.value)
@@ -129,23 +126,22 @@ def reshape(a: Any, /, shape: Any) -> NDArray:
     return reshaped(array, sizes)
 
 
-method(ARRAYS, "reshape")(lambda a, *sizes: reshape(a, sizes[0] if len(sizes) == 1 else sizes))
+declare(method=(ARRAYS, "reshape"))(lambda a, *sizes: reshape(a, sizes[0] if len(sizes) == 1 else sizes))
 
 
-@implements(np.ravel)
-@method(ARRAYS, "ravel")
+@declare(np.ravel, method=(ARRAYS, "ravel"))
 def ravel(a: Any) -> NDArray:
     array = as_array(a)
     return contiguous(array, [product(shape_of(array.value))], "ravel")
 
 
-@method(ARRAYS, "flatten")
+@declare(method=(ARRAYS, "flatten"))
 def _flatten(a: Any) -> NDArray:
     value = tensor(a)
     return NDArray(new(views.reshape(value, product(shape_of(value))) if value.rank else views.spread(value, [ONE])))
 
 
-@implements(np.ascontiguousarray)
+@declare(np.ascontiguousarray)
 def _ascontiguousarray(a: Any, dtype: Any = None) -> NDArray:
     array = call(np.atleast_1d, as_array(call(np.asarray, a, dtype)))
     return contiguous(array, shape_of(array.value), "ascontiguousarray")

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.numpy.operands import ARRAYS, axis_of, on_arrays
+from lantern.compiler.library.numpy.operands import ARRAYS, axis_of
 from lantern.compiler.library.numpy.rows import as_rows, flattened, from_rows
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively
-from lantern.compiler.stage.rules import compiled, implements, method, rule
+from lantern.compiler.stage.rules import declare
 
 _INSERTED_RUN = 8
 
 
-@compiled
+@declare(compiled=True)
 def precedes(a: Any, b: Any) -> Any:
     """NumPy's order, in which NaN comes last."""
     return (a < b) | ((b != b) & (a == a))
 
 
-@compiled
+@declare(compiled=True)
 def _sort_runs(keys: Any, places: Any) -> None:
     for end in range(len(keys)):
         key, gap = keys[end], end
@@ -32,7 +32,7 @@ def _sort_runs(keys: Any, places: Any) -> None:
         keys[gap], places[gap] = key, end
 
 
-@compiled
+@declare(compiled=True)
 def _merge_runs(keys: Any, places: Any, merged_keys: Any, merged_places: Any, run: int) -> None:
     count = len(keys)
     for start in range(0, count, 2 * run):
@@ -45,7 +45,7 @@ def _merge_runs(keys: Any, places: Any, merged_keys: Any, merged_places: Any, ru
             left, right = left + 1 - takes_right, right + takes_right
 
 
-@compiled
+@declare(compiled=True)
 def order_of_rows(rows: Any) -> Any:
     """A merge sort from the bottom up, back and forth between two buffers."""
     rows = detached(rows)  # so that moving its elements about costs the backward pass nothing
@@ -62,18 +62,17 @@ def order_of_rows(rows: Any) -> Any:
     return order
 
 
-@compiled
+@declare(compiled=True)
 def sorted_rows(rows: Any) -> Any:
     return rows[np.arange(len(rows))[:, None], order_of_rows(rows)]
 
 
-@rule
+@declare()
 def _check_kind(kind: Any, stable: Any) -> None:
     natively(np.sort, [0], kind=static(kind, "`kind`"), stable=static(stable, "`stable`"))
 
 
-@implements(np.sort)
-@on_arrays
+@declare(np.sort, compiled=True, split="arrays")
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = flattened(a) if axis is None else np.asarray(a)
@@ -81,15 +80,12 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> An
     return from_rows(sorted_rows(as_rows(a, axis)), a, axis)
 
 
-@method(np.ndarray, "sort")
-@on_arrays
+@declare(method=(np.ndarray, "sort"), compiled=True, split="arrays")
 def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     a[...] = np.sort(a, axis_of(axis, a.ndim), kind, stable=stable)
 
 
-@implements(np.argsort)
-@method(ARRAYS, "argsort")
-@on_arrays
+@declare(np.argsort, method=(ARRAYS, "argsort"), compiled=True, split="arrays")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)

@@ -7,29 +7,27 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import ONE
-from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, on_arrays, supported, tensor, view_of
+from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
 from lantern.compiler.library.numpy.reductions import count_along, stored
 from lantern.compiler.library.slopes import with_slope
 from lantern.compiler.ops.views import shape_of, spread
-from lantern.compiler.stage.rules import compiled, implements, method, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, number
 
 
-@rule
+@declare()
 def _count(a: Any, axis: Any) -> Any:
     return number(count_along(tensor(a), axis), int)
 
 
-@rule
+@declare()
 def _require_float(dtype: Any) -> None:
     if dtype is not None and supported(dtype).kind != "f":
         refuse(f"`dtype={supported(dtype)}` is not supported here", "use a float type, and convert the result")
 
 
-@implements(np.var)
-@method(ARRAYS, "var")
-@on_arrays
+@declare(np.var, method=(ARRAYS, "var"), compiled=True, split="arrays")
 def _var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
     _require_float(dtype)
     a = np.asarray(a)
@@ -37,27 +35,23 @@ def _var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any
     return stored(np.sum(squares, axis, dtype, keepdims=keepdims) / max(float(_count(a, axis) - ddof), 0.0), out)
 
 
-@implements(np.std)
-@method(ARRAYS, "std")
-@on_arrays
+@declare(np.std, method=(ARRAYS, "std"), compiled=True, split="arrays")
 def _std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
     return stored(np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)), out)
 
 
-@implements(np.ptp)
-@on_arrays
+@declare(np.ptp, compiled=True, split="arrays")
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-@rule
+@declare()
 def _laid_along(weights: NDArray, axes: tuple[int, ...], rank: int) -> NDArray:
     sizes = dict(zip(axes, shape_of(weights.value), strict=True))
     return view_of(weights, spread(weights.value, [sizes.get(axis, ONE) for axis in range(rank)], axes))
 
 
-@implements(np.average)
-@on_arrays
+@declare(np.average, compiled=True, split="arrays")
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     axes = axes_of(axis, a.ndim)
@@ -80,20 +74,18 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     return np.sum(a * weights, axes, keepdims=keepdims) / scale
 
 
-@compiled
+@declare(compiled=True)
 def _without_nan(a: Any, replacement: Any) -> Any:
     a = np.asarray(a)
     return np.where(np.isnan(a), replacement, a) if a.dtype.kind == "f" else a
 
 
-@implements(np.nansum)
-@on_arrays
+@declare(np.nansum, compiled=True, split="arrays")
 def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(_without_nan(a, 0.0), axis, dtype, keepdims=keepdims)
 
 
-@implements(np.nanmean)
-@on_arrays
+@declare(np.nanmean, compiled=True, split="arrays")
 def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     _require_float(dtype)
     a = np.asarray(a)
@@ -103,26 +95,24 @@ def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fal
     return total / np.sum(a == a, axis, keepdims=keepdims).astype(total.dtype)
 
 
-@compiled
+@declare(compiled=True)
 def _extreme_number(extreme: Any, worst: float, a: Any, axis: Any, keepdims: Any) -> Any:
     a = np.asarray(a)
     found = extreme(_without_nan(a, worst), axis, keepdims=keepdims)
     return np.where(np.any(a == a, axis, keepdims=keepdims), found, np.nan)[()] if a.dtype.kind == "f" else found
 
 
-@implements(np.nanmax)
-@on_arrays
+@declare(np.nanmax, compiled=True, split="arrays")
 def _nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _extreme_number(np.max, -np.inf, a, axis, keepdims)
 
 
-@implements(np.nanmin)
-@on_arrays
+@declare(np.nanmin, compiled=True, split="arrays")
 def _nanmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _extreme_number(np.min, np.inf, a, axis, keepdims)
 
 
-@compiled
+@declare(compiled=True)
 def _variables(m: Any, y: Any, rowvar: Any) -> Any:
     """A matrix with a row for each variable."""
     if np.ndim(m) > 2 or (y is not None and np.ndim(y) > 2):
@@ -135,14 +125,13 @@ def _variables(m: Any, y: Any, rowvar: Any) -> Any:
     return np.concatenate((first, second if rowvar or len(second) == 1 else second.T))
 
 
-@compiled
+@declare(compiled=True)
 def _covariance(variables: Any, ddof: Any) -> Any:
     centred = variables - np.mean(variables, 1, keepdims=True)
     return centred @ centred.T * np.divide(1.0, max(float(variables.shape[1] - ddof), 0.0))
 
 
-@implements(np.cov)
-@on_arrays
+@declare(np.cov, compiled=True, split="arrays")
 def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
@@ -150,8 +139,7 @@ def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any
     return found[0, 0, ...] if len(found) == 1 else found
 
 
-@implements(np.corrcoef)
-@on_arrays
+@declare(np.corrcoef, compiled=True, split="arrays")
 def _corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
     found = _covariance(_variables(x, y, rowvar), 1)
     if len(found) == 1:

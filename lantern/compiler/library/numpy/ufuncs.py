@@ -31,7 +31,7 @@ from lantern.compiler.ops.views import shape_of
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import natively, require_that, throw
-from lantern.compiler.stage.rules import implements, method, pure, scalar_only
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, describe, python_type
 
@@ -44,10 +44,8 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 def define(ufunc: np.ufunc, compute: Compute) -> None:
     """`compute` takes tensors of one shape, or scalars, in the dtypes of the loop that NumPy would choose."""
     COMPUTE[ufunc] = compute
-    pure(ufunc)
 
-    @implements(ufunc)
-    @scalar_only
+    @declare(ufunc, split="speculate", folds=True)
     def apply_ufunc(*arguments: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
         if not ufunc.nin <= len(arguments) <= ufunc.nin + 1:
             throw(TypeError, "{}() takes {} or {} positional arguments", ufunc.__name__, ufunc.nin, ufunc.nin + 1)
@@ -220,10 +218,10 @@ def define_operator(name: str, function: Any) -> None:
             throw(TypeError, "operand {!r} does not support ufuncs", python_type(b).__name__)
         return call(function, a, b, out=a)
 
-    method(ARRAYS, f"__{name}__")(forward)
+    declare(method=(ARRAYS, f"__{name}__"))(forward)
     if function not in _COMPARISONS:
-        method(ARRAYS, f"__r{name}__")(reflected)
-        method(np.ndarray, f"__i{name}__")(in_place)
+        declare(method=(ARRAYS, f"__r{name}__"))(reflected)
+        declare(method=(np.ndarray, f"__i{name}__"))(in_place)
 
 
 _OPERATORS: dict[str, np.ufunc] = {
@@ -236,7 +234,7 @@ for _name, _function in _OPERATORS.items():
     define_operator(_name, _function)
 
 
-@method(np.ndarray, "__pow__")
+@declare(method=(np.ndarray, "__pow__"))
 def _raised(a: NDArray, b: Any) -> Any:
     """NumPy turns `** 2` into `square`, which gives booleans another dtype than `power` does."""
     if a.value.dtype == BOOL and python_type(b) is int:
@@ -245,10 +243,10 @@ def _raised(a: NDArray, b: Any) -> Any:
 
 
 for _name, _function in {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}.items():
-    method(ARRAYS, f"__{_name}__")(lambda x, function=_function: call(function, x))
+    declare(method=(ARRAYS, f"__{_name}__"))(lambda x, function=_function: call(function, x))
 
 
-@implements(np.where)
+@declare(np.where)
 def _where(condition: Any, /, *cases: Any) -> Any:
     if not cases:
         return call(np.nonzero, condition)

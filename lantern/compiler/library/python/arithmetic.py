@@ -19,7 +19,7 @@ from lantern.compiler.stage.forms import merged, scalar
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import refuse_unless, require_that, throw
 from lantern.compiler.stage.protocols import binary, call_special, either_side, truth
-from lantern.compiler.stage.rules import attribute, implements, method, pure, scalar_only, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import (
     PYTHON_KINDS,
@@ -31,8 +31,6 @@ from lantern.compiler.stage.values import (
     plain_number,
     python_type,
 )
-
-pure(bool, int, float, abs, round, divmod, pow, operator.index)
 
 
 def as_float(x: Any) -> Value:
@@ -167,9 +165,9 @@ def _define(name: str, compute: Callable[[Value, Value], Any], kinds: tuple[type
             result = ew.select(ew.equal(as_float(a), as_float(b)), _compare_as_integers(compute, a, b), result)
         return number(result, type(result.dtype.type().item())) if isinstance(result, Value) else result
 
-    method(kinds, f"__{name}__")(takes_choices(forward))
+    declare(method=(kinds, f"__{name}__"), split="none")(forward)
     if not getattr(compute, "predicate", False):
-        method(kinds, f"__r{name}__")(takes_choices(lambda b, a: forward(a, b)))
+        declare(method=(kinds, f"__r{name}__"), split="none")(lambda b, a: forward(a, b))
 
 
 _define("add", _checked(ew.add, ew.add_overflows))
@@ -204,22 +202,20 @@ def _signed(operation: ew.Elementwise) -> Callable[[Any], Any]:
     return compute
 
 
-method(PYTHON_KINDS, "__neg__")(_signed(ew.negative))
-method(PYTHON_KINDS, "__abs__")(_signed(ew.absolute))
-method(int, "__invert__")(lambda x: number(ew.invert(as_int(x)), int))
-method(float, "is_integer")(
+declare(method=(PYTHON_KINDS, "__neg__"))(_signed(ew.negative))
+declare(method=(PYTHON_KINDS, "__abs__"))(_signed(ew.absolute))
+declare(method=(int, "__invert__"))(lambda x: number(ew.invert(as_int(x)), int))
+declare(method=(float, "is_integer"))(
     lambda x: number(ew.bitwise_and(is_finite(scalar(x)), ew.equal(ew.floor(scalar(x)), scalar(x))), bool)
 )
 
 
-@method(PYTHON_KINDS, "__pos__")
-@attribute(PYTHON_KINDS, "real")
+@declare(method=(PYTHON_KINDS, "__pos__"), attribute=(PYTHON_KINDS, "real"))
 def _positive(x: Any) -> Any:
     return x if python_type(x) is float else number(as_int(x), int)
 
 
-@implements(abs)
-@scalar_only
+@declare(abs, split="speculate", folds=True)
 def _abs(x: Any, /) -> Any:
     return call_special(x, "__abs__", "bad operand type for abs(): {!r}")
 
@@ -233,15 +229,13 @@ def only_element(x: Any) -> Any:
     return plain_number(x)
 
 
-@implements(float)
-@scalar_only
+@declare(float, split="speculate", folds=True)
 def to_float(x: Any = 0.0, /) -> Any:
     x = only_element(x)
     return number(as_float(x), float) if is_number(x) else call_special(x, "__float__", "must be real number, not {}")
 
 
-@implements(int)
-@scalar_only
+@declare(int, split="speculate", folds=True)
 def to_int(x: Any = 0, /) -> Any:
     x = only_element(x)
     if not is_number(x):
@@ -254,20 +248,17 @@ def to_int(x: Any = 0, /) -> Any:
     )
 
 
-@implements(bool)
-@takes_choices
+@declare(bool, split="none", folds=True)
 def _bool(x: Any = False, /) -> Any:
     return truth(x)
 
 
-@implements(operator.index)
-@scalar_only
+@declare(operator.index, split="speculate", folds=True)
 def _index(x: Any, /) -> Any:
     return number(as_int(x), int)
 
 
-@implements(round)
-@scalar_only
+@declare(round, split="speculate", folds=True)
 def _round(number_: Any, ndigits: Any = None) -> Any:
     if not is_number(number_):
         return call_special(
@@ -310,15 +301,13 @@ def _round_float(x: Value, scale: float) -> Value:
     return ew.stop_gradient(ew.select(ew.less(ew.absolute(scaled), 2.0**52), ew.divide(nearest, scale), x))
 
 
-@implements(divmod)
-@takes_choices
+@declare(divmod, split="none", folds=True)
 def _divmod(a: Any, b: Any, /) -> Any:
     if has_user_class(a) or has_user_class(b):
         return either_side("divmod()", "__divmod__", "__rdivmod__", a, b)
     return binary("//", a, b), binary("%", a, b)
 
 
-@implements(pow)
-@takes_choices
+@declare(pow, split="none", folds=True)
 def _pow(base: Any, exp: Any) -> Any:
     return binary("**", base, exp)

@@ -16,7 +16,7 @@ from lantern.compiler.stage.functions import Partial
 from lantern.compiler.stage.holders import Holder
 from lantern.compiler.stage.iteration import Pushing, source_of
 from lantern.compiler.stage.outputs import natively, send, throw
-from lantern.compiler.stage.rules import implements, method, pure, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.text import concatenate, filled
@@ -24,38 +24,36 @@ from lantern.compiler.stage.values import Composite, python_type
 
 _JOINED = "the number of items that `str.join` is given"
 
-pure(len, str, repr, format, chr, ord, bin, hex, issubclass, frozenset, callable)
-
-implements(len)(lambda x, /: protocols.length(x))
-implements(isinstance)(takes_choices(lambda x, classes, /: operators.is_instance(x, classes)))
-implements(type)(takes_choices(lambda x, /: speculate(x, python_type)))
-implements(setattr)(
-    takes_choices(lambda x, name, value, /: objects.set_attribute(x, static(name, "an attribute's name"), value))
+declare(chr, ord, bin, hex, issubclass, frozenset, folds=True)
+declare(len, folds=True)(lambda x, /: protocols.length(x))
+declare(isinstance, split="none")(lambda x, classes, /: operators.is_instance(x, classes))
+declare(type, split="none")(lambda x, /: speculate(x, python_type))
+declare(setattr, split="none")(
+    lambda x, name, value, /: objects.set_attribute(x, static(name, "an attribute's name"), value)
 )
-implements(functools.partial)(takes_choices(lambda f, /, *given, **named: Partial(f, given, tuple(named.items()))))
+declare(functools.partial, split="none")(lambda f, /, *given, **named: Partial(f, given, tuple(named.items())))
 
 
-@implements(getattr)
-@takes_choices
+@declare(getattr, split="none")
 def _getattr(x: Any, name: Any, /, *default: Any) -> Any:
     return dispatch(name, lambda known: objects.get_attribute(x, static(known, "an attribute's name"), *default))
 
 
-@implements(hasattr)
+@declare(hasattr)
 def _hasattr(x: Any, name: Any, /) -> Any:
     return protocols.compare(
         "is not", objects.get_attribute(x, static(name, "an attribute's name"), Ellipsis), Ellipsis
     )
 
 
-@implements(callable)
+@declare(callable, folds=True)
 def _callable(x: Any, /) -> bool:
     return (isinstance(x, Composite) and hasattr(x, "function")) or any(
         "__call__" in vars(base) for base in python_type(x).__mro__
     )
 
 
-@implements(super)
+@declare(super)
 def _super(*given: Any) -> objects.Super:
     if given:
         return objects.Super(*given)
@@ -64,8 +62,7 @@ def _super(*given: Any) -> objects.Super:
     return objects.Super(scope["__class__"], next(iter(activation.arguments.values())))
 
 
-@implements(print)
-@takes_choices
+@declare(print, split="none")
 def _print(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = False) -> None:
     send(
         "print",
@@ -75,24 +72,24 @@ def _print(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flus
     )
 
 
-def _define_text(function: Any) -> Any:
-    return takes_choices(lambda *arguments: operators.text(function, *arguments))
+def _as_text(function: Any) -> Any:
+    return lambda *arguments: operators.text(function, *arguments)
 
 
 for _function in str, repr, format:
-    implements(_function)(_define_text(_function))
-method(str, "__mod__")(_define_text(operator.mod))
-method(str, "__add__")(lambda a, b: operators.text(operator.add, a, b) if python_type(b) is str else NotImplemented)
+    declare(_function, split="none", folds=True)(_as_text(_function))
+declare(method=(str, "__mod__"), split="none")(_as_text(operator.mod))
+declare(method=(str, "__add__"))(
+    lambda a, b: operators.text(operator.add, a, b) if python_type(b) is str else NotImplemented
+)
 
 
-@method(str, "format")
-@takes_choices
+@declare(method=(str, "format"), split="none")
 def _format(template: Any, /, *given: Any, **named: Any) -> Any:
     return operators.text(filled, template, tuple(named), *given, *named.values())
 
 
-@implements(str.join)
-@method(str, "join")
+@declare(str.join, method=(str, "join"))
 def _join(separator: Any, iterable: Any, /) -> Any:
     source = source_of(iterable)
     if isinstance(source, Pushing):
@@ -125,7 +122,7 @@ def _require_string(index: int, item: Any) -> None:
 
 
 def _define_operator(function: Any, apply: Any, symbol: str) -> None:
-    implements(function)(takes_choices(lambda *operands: apply(symbol, *operands)))
+    declare(function, split="none")(lambda *operands: apply(symbol, *operands))
 
 
 for _table, _apply in (
@@ -136,7 +133,7 @@ for _table, _apply in (
     for _symbol, _name in _table.items():
         _define_operator(getattr(operator, f"__{_name}__"), _apply, _symbol)
 _define_operator(operator.not_, protocols.unary, "not")
-implements(operator.getitem)(lambda x, key, /: protocols.get_item(x, key))
+declare(operator.getitem)(lambda x, key, /: protocols.get_item(x, key))
 
 
 def _field_values(x: Any) -> tuple[Any, ...]:
@@ -146,7 +143,7 @@ def _field_values(x: Any) -> tuple[Any, ...]:
 def _define_comparison(symbol: str, name: str) -> None:
     """What `dataclass` generates has no source. `objects.special_method` looks for it under `Field`."""
 
-    @method(dataclasses.Field, f"__{name}__")
+    @declare(method=(dataclasses.Field, f"__{name}__"))
     def compare_fields(a: Any, b: Any) -> Any:
         return (
             protocols.compare(symbol, _field_values(a), _field_values(b))
@@ -159,8 +156,7 @@ for _symbol, _name in protocols.COMPARISONS.items():
     _define_comparison(_symbol, _name)
 
 
-@implements(dataclasses.replace)
-@takes_choices
+@declare(dataclasses.replace, split="none")
 def _replace(record: Any, /, **changes: Any) -> Any:
     def on(x: Any) -> Any:
         names = [

@@ -14,7 +14,7 @@ from lantern.compiler.stage.holders import KEYS, Dict
 from lantern.compiler.stage.iteration import Sequence, items
 from lantern.compiler.stage.outputs import natively, require, throw
 from lantern.compiler.stage.protocols import compare, condition
-from lantern.compiler.stage.rules import compiled, implements, method, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import UNBOUND, Composite, Number
 
 
@@ -35,24 +35,22 @@ def _find(x: Dict, key: Any, found: Callable[[Any], Any], absent: Callable[[], A
     return dispatch(key, on)
 
 
-@method(dict, "__getitem__")
+@declare(method=(dict, "__getitem__"))
 def _get_item(x: Dict, key: Any) -> Any:
     return _find(x, key, lambda known: x.load((known,)), lambda: require(FALSE, KeyError, key))
 
 
-@method(dict, "get")
-@takes_choices
+@declare(method=(dict, "get"), split="none")
 def _get(x: Dict, key: Any, default: Any = None, /) -> Any:
     return _find(x, key, lambda known: x.load((known,)), lambda: default)
 
 
-@method(dict, "__contains__")
+@declare(method=(dict, "__contains__"))
 def _contains(x: Dict, key: Any) -> Any:
     return _find(x, key, lambda known: True, lambda: False)
 
 
-@method(dict, "__setitem__")
-@takes_choices
+@declare(method=(dict, "__setitem__"), split="none")
 def _set_item(x: Dict, key: Any, value: Any) -> None:
     def on(key: Any) -> None:
         if static(key, "a dict's key") not in x.keys:
@@ -62,14 +60,14 @@ def _set_item(x: Dict, key: Any, value: Any) -> None:
     dispatch(key, on)
 
 
-@method(dict, "__delitem__")
+@declare(method=(dict, "__delitem__"))
 def _delete_item(x: Dict, key: Any) -> None:
     _get_item(x, static(key, "a dict's key"))
     x.store(KEYS, tuple(other for other in x.keys if other != key))
     x.store((key,), UNBOUND)
 
 
-@method(dict, "__len__")
+@declare(method=(dict, "__len__"))
 def _length(x: Dict) -> int:
     return len(x.keys)
 
@@ -80,7 +78,7 @@ class View(Composite):
     part: str
 
 
-@method(View, "__iter__")
+@declare(method=(View, "__iter__"))
 def _iterate_view(view: View) -> Sequence:
     x, keys = view.of, view.of.keys
 
@@ -101,25 +99,22 @@ def _iterate_view(view: View) -> Sequence:
     return Sequence(length, item, unlike=True)
 
 
-method(dict, "__iter__")(lambda x: _iterate_view(View(x, "keys")))
-method(View, "__len__")(lambda view: len(view.of.keys))
-method(View, "__contains__")(lambda view, wanted: compare("in", wanted, tuple(items(view))))
-method(dict, "keys")(lambda x: View(x, "keys"))
-method(dict, "values")(lambda x: View(x, "values"))
-method(dict, "items")(lambda x: View(x, "items"))
+declare(method=(dict, "__iter__"))(lambda x: _iterate_view(View(x, "keys")))
+declare(method=(View, "__len__"))(lambda view: len(view.of.keys))
+declare(method=(View, "__contains__"))(lambda view, wanted: compare("in", wanted, tuple(items(view))))
+declare(method=(dict, "keys"))(lambda x: View(x, "keys"))
+declare(method=(dict, "values"))(lambda x: View(x, "values"))
+declare(method=(dict, "items"))(lambda x: View(x, "items"))
 
 
-@implements(dict)
-@method(dict, "copy")
-@takes_choices
+@declare(dict, method=(dict, "copy"), split="none")
 def _dict(source: Any = (), /, **entries: Any) -> Dict:
     made = Dict.of({})
     call(_update, made, source, **entries)
     return made
 
 
-@method(dict, "update")
-@compiled
+@declare(method=(dict, "update"), compiled=True)
 def _update(x: Any, source: Any = (), /, **entries: Any) -> None:
     for key, value in source.items() if isinstance(source, dict) else source:
         x[key] = value
@@ -127,29 +122,25 @@ def _update(x: Any, source: Any = (), /, **entries: Any) -> None:
         x[key] = value
 
 
-@method(dict, "__or__")
-@compiled
+@declare(method=(dict, "__or__"), compiled=True)
 def _union(a: Any, b: Any) -> Any:
     return {**a, **b} if isinstance(b, dict) else NotImplemented
 
 
-@method(dict, "__ior__")
-@compiled
+@declare(method=(dict, "__ior__"), compiled=True)
 def _update_in_place(x: Any, other: Any) -> Any:
     x.update(other)
     return x
 
 
-@method(dict, "setdefault")
-@compiled
+@declare(method=(dict, "setdefault"), compiled=True)
 def _set_default(x: Any, key: Any, default: Any = None, /) -> Any:
     if key not in x:
         x[key] = default
     return x[key]
 
 
-@method(dict, "pop")
-@compiled
+@declare(method=(dict, "pop"), compiled=True)
 def _pop(x: Any, key: Any, /, *default: Any) -> Any:
     if default and key not in x:
         return default[0]

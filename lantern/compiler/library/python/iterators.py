@@ -16,19 +16,18 @@ from lantern.compiler.stage.objects import special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.protocols import binary, get_item
-from lantern.compiler.stage.rules import compiled, implements
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static, number, python_type
 
 _ABSENT = object()
 
 
-@implements(iter)
+@declare(iter)
 def _iter(iterable: Any, /) -> Iterator:
     return iterable if isinstance(iterable, Iterator) else iterator(source_of(iterable))
 
 
-@implements(next)
-@compiled
+@declare(next, compiled=True)
 def _next(source: Any, default: Any = _ABSENT, /) -> Any:
     for item in source:
         return item
@@ -37,7 +36,7 @@ def _next(source: Any, default: Any = _ABSENT, /) -> Any:
     return default
 
 
-@implements(enumerate)
+@declare(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
     source, first = source_of(iterable), as_int(start)
     if isinstance(source, Sequence):
@@ -62,7 +61,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
     return iterator(Pushing(run))
 
 
-@implements(zip)
+@declare(zip)
 def _zip(*iterables: Any, strict: Any = False) -> Iterator:
     sources = list(map(sequence_of, iterables))
 
@@ -79,7 +78,7 @@ def _zip(*iterables: Any, strict: Any = False) -> Iterator:
     return iterator(Sequence(length, lambda index: tuple(source.item(index) for source in sources), unlike, may_grow))
 
 
-@implements(reversed)
+@declare(reversed)
 def _reversed(sequence: Any, /) -> Iterator:
     if isinstance(sequence, Iterator):
         throw(TypeError, "an iterator is not reversible")
@@ -96,22 +95,19 @@ def _reversed(sequence: Any, /) -> Iterator:
     return iterator(Sequence(lambda: length, item, source.unlike))
 
 
-@implements(map)
-@compiled
+@declare(map, compiled=True)
 def _map(function: Any, /, *iterables: Any) -> Any:
     if len(iterables) == 1:
         return (function(item) for item in iterables[0])
     return (function(*row) for row in zip(*iterables, strict=False))
 
 
-@implements(filter)
-@compiled
+@declare(filter, compiled=True)
 def _filter(function: Any, iterable: Any, /) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))
 
 
-@implements(sum)
-@compiled
+@declare(sum, compiled=True)
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
     total = start
     for item in iterable:
@@ -119,8 +115,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     return total
 
 
-@implements(any)
-@compiled
+@declare(any, compiled=True)
 def _any(iterable: Any, /) -> Any:
     for item in iterable:
         if item:
@@ -128,8 +123,7 @@ def _any(iterable: Any, /) -> Any:
     return False
 
 
-@implements(all)
-@compiled
+@declare(all, compiled=True)
 def _all(iterable: Any, /) -> Any:
     for item in iterable:
         if not item:
@@ -137,7 +131,7 @@ def _all(iterable: Any, /) -> Any:
     return True
 
 
-@compiled
+@declare(compiled=True)
 def _extreme(arguments: Any, key: Any, default: Any, largest: bool) -> Any:
     found = False
     for item in arguments[0] if len(arguments) == 1 else arguments:
@@ -151,20 +145,17 @@ def _extreme(arguments: Any, key: Any, default: Any, largest: bool) -> Any:
     return default
 
 
-@implements(min)
-@compiled
+@declare(min, compiled=True)
 def _min(*arguments: Any, key: Any = None, default: Any = _ABSENT) -> Any:
     return _extreme(arguments, key, default, False)
 
 
-@implements(max)
-@compiled
+@declare(max, compiled=True)
 def _max(*arguments: Any, key: Any = None, default: Any = _ABSENT) -> Any:
     return _extreme(arguments, key, default, True)
 
 
-@implements(reduce)
-@compiled
+@declare(reduce, compiled=True)
 def _reduce(function: Any, iterable: Any, initial: Any = _ABSENT, /) -> Any:
     started = initial is not _ABSENT
     if started:
@@ -177,7 +168,7 @@ def _reduce(function: Any, iterable: Any, initial: Any = _ABSENT, /) -> Any:
     return result
 
 
-@implements(sorted)
+@declare(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     found = to_list(iterable)
     keys = found if key is None else call(_keys_of, found, key)
@@ -187,12 +178,12 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     return call(_merge_sort, found, keys, reverse)
 
 
-@compiled
+@declare(compiled=True)
 def _keys_of(found: Any, key: Any) -> Any:
     return [key(item) for item in found]
 
 
-@compiled
+@declare(compiled=True)
 def _merge_sort(found: Any, keys: Any, reverse: Any) -> Any:
     """Stable, also in reverse. It sorts positions, so that the items are moved only once."""
     count, width = len(found), 1
@@ -210,6 +201,6 @@ def _merge_sort(found: Any, keys: Any, reverse: Any) -> Any:
     return [found[index] for index in order]
 
 
-@compiled
+@declare(compiled=True)
 def _precedes(a: Any, b: Any, reverse: Any) -> Any:
     return b < a if reverse else a < b

@@ -14,7 +14,7 @@ from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.holders import ITEMS, List
 from lantern.compiler.stage.outputs import natively
-from lantern.compiler.stage.rules import compiled, method, rule, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static
 
 
@@ -34,13 +34,12 @@ def _stays_static(x: Any, key: Any) -> bool:
     return True
 
 
-@rule
+@declare()
 def _shorten(x: Any, length: Any) -> None:
     heap.shorten_list(x, as_int(length))
 
 
-@method(list, "append")
-@takes_choices
+@declare(method=(list, "append"), split="none")
 def _append(x: Any, item: Any, /) -> None:
     if is_on_heap(x):
         heap.append_item(x, item)
@@ -48,8 +47,7 @@ def _append(x: Any, item: Any, /) -> None:
         _edit(x, list.append, item)
 
 
-@method(list, "__setitem__")
-@takes_choices
+@declare(method=(list, "__setitem__"), split="none")
 def _set_item(x: Any, key: Any, item: Any) -> None:
     if isinstance(key, slice):
         dispatch(item, lambda iterable: _set_slice(x, key, to_list(iterable)))
@@ -68,7 +66,7 @@ def _set_slice(x: Any, key: slice, replacement: Any) -> None:
         call(_splice, x, key, replacement)
 
 
-@compiled
+@declare(compiled=True)
 def _splice(x: Any, key: Any, replacement: Any) -> None:
     start, stop, step = key.indices(len(x))
     if step == 1:
@@ -83,7 +81,7 @@ def _splice(x: Any, key: Any, replacement: Any) -> None:
         x[index] = item
 
 
-@method(list, "__delitem__")
+@declare(method=(list, "__delitem__"))
 def _delete_item(x: Any, key: Any) -> None:
     if _stays_static(x, key):
         _edit(x, list.__delitem__, key)
@@ -91,18 +89,18 @@ def _delete_item(x: Any, key: Any) -> None:
         call(_delete_slice if isinstance(key, slice) else _pop_at, x, key)
 
 
-@compiled
+@declare(compiled=True)
 def _delete_slice(x: Any, key: Any) -> None:
     doomed = range(*key.indices(len(x)))
     x[:] = [item for index, item in enumerate(x) if index not in doomed]
 
 
-@method(list, "pop")
+@declare(method=(list, "pop"))
 def _pop(x: Any, index: Any = -1, /) -> Any:
     return _edit(x, list.pop, index) if _stays_static(x, index) else call(_pop_at, x, index)
 
 
-@compiled
+@declare(compiled=True)
 def _pop_at(x: Any, index: Any) -> Any:
     item, last = x[index], len(x) - 1
     if index != -1:
@@ -112,8 +110,7 @@ def _pop_at(x: Any, index: Any) -> Any:
     return item
 
 
-@method(list, "insert")
-@takes_choices
+@declare(method=(list, "insert"), split="none")
 def _insert(x: Any, index: Any, item: Any, /) -> None:
     if _stays_static(x, index):
         _edit(x, list.insert, index, item)
@@ -121,7 +118,7 @@ def _insert(x: Any, index: Any, item: Any, /) -> None:
         call(_insert_at, x, index, item)
 
 
-@compiled
+@declare(compiled=True)
 def _insert_at(x: Any, index: Any, item: Any) -> None:
     place = max(index + len(x), 0) if index < 0 else min(index, len(x))
     x.append(item)
@@ -130,7 +127,7 @@ def _insert_at(x: Any, index: Any, item: Any) -> None:
     x[place] = item
 
 
-@method(list, "clear")
+@declare(method=(list, "clear"))
 def _clear(x: Any) -> None:
     if is_on_heap(x):
         heap.shorten_list(x, ZERO)
@@ -138,46 +135,39 @@ def _clear(x: Any) -> None:
         _edit(x, list.clear)
 
 
-@method(list, "extend")
-@compiled
+@declare(method=(list, "extend"), compiled=True)
 def _extend(x: Any, iterable: Any, /) -> None:
     for item in list(iterable):
         x.append(item)
 
 
-@method(list, "__iadd__")
-@compiled
+@declare(method=(list, "__iadd__"), compiled=True)
 def _extend_in_place(x: Any, iterable: Any) -> Any:
     x.extend(iterable)
     return x
 
 
-@method(list, "__imul__")
-@compiled
+@declare(method=(list, "__imul__"), compiled=True)
 def _repeat_in_place(x: Any, times: Any) -> Any:
     x[:] = x * times
     return x
 
 
-@method(list, "remove")
-@compiled
+@declare(method=(list, "remove"), compiled=True)
 def _remove(x: Any, item: Any, /) -> None:
     del x[x.index(item)]
 
 
-@method(list, "reverse")
-@compiled
+@declare(method=(list, "reverse"), compiled=True)
 def _reverse(x: Any) -> None:
     x[:] = x[::-1]
 
 
-@method(list, "copy")
-@compiled
+@declare(method=(list, "copy"), compiled=True)
 def _copy(x: Any) -> Any:
     return list(x)
 
 
-@method(list, "sort")
-@compiled
+@declare(method=(list, "sort"), compiled=True)
 def _sort(x: Any, *, key: Any = None, reverse: Any = False) -> None:
     x[:] = sorted(x, key=key, reverse=reverse)

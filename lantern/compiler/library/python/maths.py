@@ -16,10 +16,8 @@ from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.rules import implements, pure, scalar_only, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_number, number, python_type
-
-pure(*filter(callable, vars(math).values()))
 
 Test = Callable[..., Value]
 
@@ -37,8 +35,7 @@ def _define(
     """`outside` tests for arguments outside the domain; NaN never is."""
     counts = (1, 2) if function is math.log else (len(inspect.signature(function).parameters.keys() - {"steps"}),)
 
-    @implements(function)
-    @takes_choices
+    @declare(function, split="none", folds=True)
     def apply(*arguments: Any) -> Any:
         if len(arguments) not in counts:
             throw(TypeError, "math.{}() does not take {} arguments", function.__name__, len(arguments))
@@ -128,8 +125,7 @@ _define(math.isfinite, is_finite)
 def _define_rounding(function: Any, compute: ew.Elementwise) -> None:
     name = f"__{function.__name__}__"
 
-    @implements(function)
-    @scalar_only
+    @declare(function, split="speculate", folds=True)
     def apply(x: Any, /) -> Any:
         if has_user_class(x) and (own := special_method(x, name)):
             return call(own)

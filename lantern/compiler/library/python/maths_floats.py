@@ -11,17 +11,16 @@ import numpy as np
 from lantern.compiler.library.python.maths import real
 from lantern.compiler.library.slopes import derivative_order, detached, with_slope
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import number
 
 LARGEST = sys.float_info.max
 
-_real = rule(lambda x: number(real(x), float))
-_fused = rule(lambda x, y, z: number(ew.fma(real(x), real(y), real(z)), float))
+_real = declare()(lambda x: number(real(x), float))
+_fused = declare()(lambda x, y, z: number(ew.fma(real(x), real(y), real(z)), float))
 
 
-@implements(math.isclose)
-@compiled
+@declare(math.isclose, compiled=True, folds=True)
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
     a, b, relative, absolute = _real(a), _real(b), _real(rel_tol), _real(abs_tol)
     if relative < 0 or absolute < 0:
@@ -32,16 +31,14 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool
     return gap <= relative * abs(a) or gap <= relative * abs(b) or gap <= absolute
 
 
-@implements(math.modf)
-@compiled
+@declare(math.modf, compiled=True, folds=True)
 def _modf(x: Any, /) -> tuple[float, float]:
     x = _real(x)
     whole = float(np.trunc(x))
     return with_slope(math.copysign(0.0 if math.isinf(x) else x - whole, x), x), whole
 
 
-@implements(math.remainder)
-@compiled
+@declare(math.remainder, compiled=True, folds=True)
 def _remainder(x: Any, y: Any, /) -> float:
     x, y = _real(x), _real(y)
     rest = math.fmod(x, y)
@@ -50,8 +47,7 @@ def _remainder(x: Any, y: Any, /) -> float:
     return rest
 
 
-@implements(math.ulp)
-@compiled
+@declare(math.ulp, compiled=True, folds=True)
 def _ulp(x: Any, /) -> float:
     size = abs(detached(_real(x)))
     if not math.isfinite(size):
@@ -59,15 +55,14 @@ def _ulp(x: Any, /) -> float:
     return size - math.nextafter(size, 0.0) if size == LARGEST else math.nextafter(size, math.inf) - size
 
 
-@compiled
+@declare(compiled=True)
 def _scaled(x: float, exponent: int) -> float:
     """In two steps, since the power of two may be out of range itself. Only the second can round."""
     half = exponent >> 1
     return x * float(np.power(2.0, half)) * float(np.power(2.0, exponent - half))
 
 
-@implements(math.frexp)
-@compiled
+@declare(math.frexp, compiled=True, folds=True)
 def _frexp(x: Any, /) -> tuple[float, int]:
     x = _real(x)
     if x == 0 or not math.isfinite(x):
@@ -77,8 +72,7 @@ def _frexp(x: Any, /) -> tuple[float, int]:
     return _scaled(x, -exponent), exponent
 
 
-@implements(math.ldexp)
-@compiled
+@declare(math.ldexp, compiled=True, folds=True)
 def _ldexp(x: Any, i: Any, /) -> float:
     if not isinstance(i, int):
         raise TypeError("Expected an int as second argument to ldexp.")
@@ -89,19 +83,17 @@ def _ldexp(x: Any, i: Any, /) -> float:
     return found
 
 
-@implements(math.hypot)
-@compiled
+@declare(math.hypot, compiled=True, folds=True)
 def _hypot(*coordinates: Any) -> float:
     return _length([_real(x) for x in coordinates])
 
 
-@implements(math.dist)
-@compiled
+@declare(math.dist, compiled=True, folds=True)
 def _dist(p: Any, q: Any, /) -> float:
     return _length([_real(a) - _real(b) for a, b in zip(p, q, strict=True)])
 
 
-@compiled
+@declare(compiled=True)
 def _length(sides: Any) -> float:
     length = 0.0
     for side in sides:
@@ -116,15 +108,14 @@ def _length(sides: Any) -> float:
     return float(np.where(length == 0, root, with_slope(length, length * root)))
 
 
-@implements(math.prod)
-@compiled
+@declare(math.prod, compiled=True, folds=True)
 def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
     for factor in iterable:
         start = start * factor
     return start
 
 
-@compiled
+@declare(compiled=True)
 def _absorb(parts: list[float], x: float) -> None:
     """Add to a sum that is kept exactly, as floats of rising size whose bits do not overlap (Shewchuk)."""
     kept = 0
@@ -142,7 +133,7 @@ def _absorb(parts: list[float], x: float) -> None:
         parts.append(x)
 
 
-@compiled
+@declare(compiled=True)
 def _rounded(parts: list[float]) -> float:
     total = error = 0.0
     while parts and not error:
@@ -155,8 +146,7 @@ def _rounded(parts: list[float]) -> float:
     return total
 
 
-@implements(math.fsum)
-@compiled
+@declare(math.fsum, compiled=True, folds=True)
 def _fsum(seq: Any, /) -> float:
     parts: list[float] = []
     plain = infinities = specials = 0.0
@@ -174,7 +164,11 @@ def _fsum(seq: Any, /) -> float:
     return with_slope(specials or _rounded(parts), plain)
 
 
-@compiled
+def _if_python_has(name: str) -> list[Any]:
+    return [getattr(math, name)] if hasattr(math, name) else []
+
+
+@declare(*_if_python_has("fma"), compiled=True, folds=True)
 def fma(x: Any, y: Any, z: Any, /) -> float:
     x, y, z = _real(x), _real(y), _real(z)
     found = _fused(x, y, z)
@@ -185,7 +179,7 @@ def fma(x: Any, y: Any, z: Any, /) -> float:
     return found
 
 
-@compiled
+@declare(*_if_python_has("sumprod"), compiled=True, folds=True)
 def sumprod(p: Any, q: Any, /) -> Any:
     """Python's own floats are summed with their rounding errors, as CPython does."""
     total, error = 0, 0.0
@@ -196,8 +190,3 @@ def sumprod(p: Any, q: Any, /) -> Any:
             absorbed = total - before
             error += detached(_fused(a, b, -product) + (before - (total - absorbed)) + (product - absorbed))
     return total + error if type(total) is float and math.isfinite(error) else total
-
-
-for _implementation in fma, sumprod:  # newer than the oldest Python that Lantern runs on
-    if hasattr(math, _implementation.__name__):
-        implements(getattr(math, _implementation.__name__))(_implementation)

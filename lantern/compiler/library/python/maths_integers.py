@@ -6,10 +6,10 @@ import math
 from operator import index
 from typing import Any
 
-from lantern.compiler.stage.rules import compiled, implements
+from lantern.compiler.stage.rules import declare
 
 
-@compiled
+@declare(compiled=True)
 def _counts(*given: Any) -> Any:
     counts = tuple([index(x) for x in given])
     if min(counts) < 0:
@@ -17,14 +17,12 @@ def _counts(*given: Any) -> Any:
     return counts
 
 
-@implements(math.factorial)
-@compiled
+@declare(math.factorial, compiled=True, folds=True)
 def _factorial(n: Any, /) -> int:
     return _perm(n, n)
 
 
-@implements(math.perm)
-@compiled
+@declare(math.perm, compiled=True, folds=True)
 def _perm(n: Any, k: Any = None, /) -> int:
     n, k = _counts(n, n if k is None else k)
     if k > n:
@@ -35,8 +33,7 @@ def _perm(n: Any, k: Any = None, /) -> int:
     return ways
 
 
-@implements(math.comb)
-@compiled
+@declare(math.comb, compiled=True, folds=True)
 def _comb(n: Any, k: Any, /) -> int:
     n, k = _counts(n, k)
     ways = int(k <= n)
@@ -46,8 +43,7 @@ def _comb(n: Any, k: Any, /) -> int:
     return ways
 
 
-@implements(math.gcd)
-@compiled
+@declare(math.gcd, compiled=True, folds=True)
 def _gcd(*integers: Any) -> int:
     divisor = 0
     for each in integers:
@@ -57,8 +53,7 @@ def _gcd(*integers: Any) -> int:
     return abs(divisor)
 
 
-@implements(math.lcm)
-@compiled
+@declare(math.lcm, compiled=True, folds=True)
 def _lcm(*integers: Any) -> int:
     if not all([index(each) for each in integers]):
         return 0
@@ -68,8 +63,7 @@ def _lcm(*integers: Any) -> int:
     return multiple
 
 
-@implements(math.isqrt)
-@compiled
+@declare(math.isqrt, compiled=True, folds=True)
 def _isqrt(n: Any, /) -> int:
     (n,) = _counts(n)
     # Rounding can carry `n` up to the next square, but its root never falls below that of the last one.

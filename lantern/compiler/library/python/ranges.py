@@ -11,10 +11,8 @@ from lantern.compiler.library.python.sequences import position
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.iteration import Sequence
 from lantern.compiler.stage.outputs import require_that
-from lantern.compiler.stage.rules import attribute, compiled, implements, method, pure, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Composite, number, stands_for
-
-pure(range, slice)
 
 _FARTHEST = 2**62  # a slice's bound beyond this means the same, and sums of such bounds cannot overflow
 
@@ -28,16 +26,14 @@ class Range(Composite):
     python_type = stands_for(range)
 
 
-@implements(range)
-@takes_choices
+@declare(range, split="none", folds=True)
 def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Range:
     bounds = [as_int(x) for x in ((0, first, step) if stop is None else (first, stop, step))]
     require_that(ew.not_equal(bounds[2], 0), ValueError, "range() arg 3 must not be zero")
     return Range(*(number(x, int) for x in bounds))
 
 
-@implements(slice)
-@takes_choices
+@declare(slice, split="none", folds=True)
 def _slice(*bounds: Any) -> slice:
     return slice(*bounds)
 
@@ -66,7 +62,7 @@ def slice_bounds(key: slice, length: Value) -> tuple[Value, Value, Value]:
     return bound(key.start, True), bound(key.stop, False), ew.maximum(ew.minimum(step, _FARTHEST), -_FARTHEST)
 
 
-@method(slice, "indices")
+@declare(method=(slice, "indices"))
 def _indices(key: slice, length: Any) -> tuple[Any, ...]:
     size = as_int(length)
     start, stop, step = slice_bounds(key, size)
@@ -78,10 +74,10 @@ def _indices(key: slice, length: Any) -> tuple[Any, ...]:
 
 
 for _name in "start", "stop", "step":
-    attribute((range, slice), _name)(lambda x, name=_name: getattr(x, name))
+    declare(attribute=((range, slice), _name))(lambda x, name=_name: getattr(x, name))
 
 
-@method(range, "__len__")
+@declare(method=(range, "__len__"))
 def _length(x: Any) -> Any:
     return number(count_steps(as_int(x.start), as_int(x.stop), as_int(x.step)), int)
 
@@ -90,7 +86,7 @@ def _item(x: Any, index: Value) -> Any:
     return number(ew.add(as_int(x.start), ew.multiply(index, as_int(x.step))), int)
 
 
-@method(range, "__getitem__")
+@declare(method=(range, "__getitem__"))
 def _get_item(x: Any, key: Any) -> Any:
     if not isinstance(key, slice):
         return _item(x, position(key, as_int(_length(x)), "range object index out of range"))
@@ -98,14 +94,13 @@ def _get_item(x: Any, key: Any) -> Any:
     return Range(_item(x, start), _item(x, stop), number(ew.multiply(step, as_int(x.step)), int))
 
 
-@method(range, "__iter__")
+@declare(method=(range, "__iter__"))
 def _iterate(x: Any) -> Sequence:
     length = _length(x)
     return Sequence(lambda: length, lambda index: _item(x, as_int(index)))
 
 
-@method(range, "__contains__")
-@compiled
+@declare(method=(range, "__contains__"), compiled=True)
 def _contains(x: Any, wanted: Any) -> Any:
     inside = x.start <= wanted < x.stop if x.step > 0 else x.stop < wanted <= x.start
     return inside and (wanted - x.start) % x.step == 0

@@ -20,7 +20,7 @@ from lantern.compiler.stage.objects import is_record
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, refuse_unless, require_that
 from lantern.compiler.stage.protocols import compare
-from lantern.compiler.stage.rules import compiled, implements, method, rule, takes_choices
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import decide, staging
 from lantern.compiler.stage.values import Choice, Reference, is_number, is_static, number, python_type, usable
 from lantern.model import Model
@@ -44,7 +44,7 @@ def like(x: Any, found: Any) -> Any:
     return list_(*found) if python_type(x) is list else tuple(found)
 
 
-@method(EITHER, "__len__")
+@declare(method=(EITHER, "__len__"))
 def size(x: Any) -> Any:
     return number(heap.list_length(x), int) if is_on_heap(x) else len(members(x))
 
@@ -63,7 +63,7 @@ def _heap_item(x: Reference, index: Value) -> Any:
     return heap.load_item(x, index)
 
 
-@method(EITHER, "__getitem__")
+@declare(method=(EITHER, "__getitem__"))
 def get_item(x: Any, key: Any) -> Any:
     if isinstance(key, slice):
         if is_on_heap(x) or not is_static(key):
@@ -83,25 +83,25 @@ def get_item(x: Any, key: Any) -> Any:
     return usable(merged(Choice(index, dict(enumerate(found)))))
 
 
-@compiled
+@declare(compiled=True)
 def _slice_of(x: Any, key: Any) -> Any:
     found = [x[index] for index in range(*key.indices(len(x)))]
     return found if isinstance(x, list) else tuple(found)
 
 
-@method(EITHER, "__iter__")
+@declare(method=(EITHER, "__iter__"))
 def _iterate(x: Any) -> Sequence:
     if is_on_heap(x):
         return Sequence(lambda: size(x), lambda index: _heap_item(x, scalar(index)), may_grow=True)
     return Sequence(lambda: size(x), lambda index: get_item(x, index), unlike=True)
 
 
-@implements(tuple)
+@declare(tuple)
 def _tuple(iterable: Any = (), /) -> tuple[Any, ...]:
     return tuple(items(iterable, "making a tuple"))
 
 
-@implements(list)
+@declare(list)
 def to_list(iterable: Any = (), /) -> Any:
     source = source_of(iterable)
     if isinstance(source, Sequence) and isinstance(count := source.length(), int) and (source.unlike or count <= SHORT):
@@ -109,26 +109,26 @@ def to_list(iterable: Any = (), /) -> Any:
     return call(_collect, source)
 
 
-@compiled
+@declare(compiled=True)
 def _collect(iterable: Any) -> Any:
     return [item for item in iterable]
 
 
-@method(EITHER, "__add__")
+@declare(method=(EITHER, "__add__"))
 def _add(a: Any, b: Any) -> Any:
     if (python_type(a) is list) != (python_type(b) is list) or not issubclass(python_type(b), EITHER):
         return NotImplemented
     return call(_concatenate, a, b) if is_on_heap(a) or is_on_heap(b) else like(a, members(a) + members(b))
 
 
-@compiled
+@declare(compiled=True)
 def _concatenate(a: Any, b: Any) -> Any:
     joined = list(a)
     joined.extend(b)
     return joined
 
 
-@method(EITHER, "__mul__", "__rmul__")
+@declare(method=(EITHER, "__mul__", "__rmul__"))
 def _repeat(x: Any, times: Any) -> Any:
     if not is_number(times):
         return NotImplemented
@@ -140,25 +140,24 @@ def _repeat(x: Any, times: Any) -> Any:
     return call(_repeated, x, times)
 
 
-@compiled
+@declare(compiled=True)
 def _repeated(x: Any, times: Any) -> Any:
     found = [item for _ in range(times) for item in x]
     return found if isinstance(x, list) else tuple(found)
 
 
-@rule
+@declare()
 def _are_comparable(a: Any, b: Any) -> bool:
     return issubclass(python_type(b), list if python_type(a) is list else tuple)
 
 
-@rule
-@takes_choices
+@declare(split="none")
 def _is_surely(a: Any, b: Any) -> bool:
     """Containers take an object to equal itself, without asking it."""
     return a is b
 
 
-@rule
+@declare()
 def _is_same_though_unequal(a: Any, b: Any) -> Any:
     if is_record(a) and is_record(b):
         return compare("is", a, b)
@@ -171,28 +170,26 @@ def _is_same_though_unequal(a: Any, b: Any) -> Any:
     return False
 
 
+@declare(compiled=True)
 def _matches(a: Any, b: Any) -> Any:
     """How Python's containers compare their items."""
     return _is_surely(a, b) or a == b or _is_same_though_unequal(a, b)
 
 
-@method(EITHER, "__eq__")
-@compiled
+@declare(method=(EITHER, "__eq__"), compiled=True)
 def _equal(a: Any, b: Any) -> Any:
     if not _are_comparable(a, b):
         return NotImplemented
     return len(a) == len(b) and all(_matches(x, y) for x, y in zip(a, b, strict=False))
 
 
-@method(EITHER, "__ne__")
-@compiled
+@declare(method=(EITHER, "__ne__"), compiled=True)
 def _not_equal(a: Any, b: Any) -> Any:
     return not _equal(a, b) if _are_comparable(a, b) else NotImplemented
 
 
 def _define_order(name: str, holds: Any) -> None:
-    @method(EITHER, name)
-    @compiled
+    @declare(method=(EITHER, name), compiled=True)
     def ordered(a: Any, b: Any) -> Any:
         if not _are_comparable(a, b):
             return NotImplemented
@@ -206,20 +203,17 @@ for _name in "__lt__", "__le__", "__gt__", "__ge__":
     _define_order(_name, getattr(operator, _name))
 
 
-@method((*EITHER, frozenset), "__contains__")
-@compiled
+@declare(method=((*EITHER, frozenset), "__contains__"), compiled=True)
 def _contains(x: Any, wanted: Any) -> Any:
     return any(_matches(item, wanted) for item in x)
 
 
-@method(EITHER, "count")
-@compiled
+@declare(method=(EITHER, "count"), compiled=True)
 def _count(x: Any, wanted: Any, /) -> Any:
     return sum(1 for item in x if _matches(item, wanted))
 
 
-@method(EITHER, "index")
-@compiled
+@declare(method=(EITHER, "index"), compiled=True)
 def _index(x: Any, wanted: Any, /) -> Any:
     for index, item in enumerate(x):
         if _matches(item, wanted):
@@ -227,18 +221,18 @@ def _index(x: Any, wanted: Any, /) -> Any:
     raise ValueError(f"{wanted!r} is not in the sequence")
 
 
-@method(tuple, "_asdict")
+@declare(method=(tuple, "_asdict"))
 def _as_dict(x: Any) -> Dict:
     return Dict.of(dict(zip(trees.declared_fields(python_type(x)), members(x), strict=True)))
 
 
-@method(tuple, "_replace")
+@declare(method=(tuple, "_replace"))
 def _replace(x: Any, /, **changes: Any) -> Any:
     cls = python_type(x)
     made = natively(tuple.__new__(cls, members(x))._replace, **changes)
     return new_instance(cls, dict(zip(trees.declared_fields(cls), made, strict=True)))
 
 
-@method((str, bytes, frozenset), "__iter__")
+@declare(method=((str, bytes, frozenset), "__iter__"))
 def _iterate_constant(x: Any) -> Sequence:
     return _iterate(tuple(static(x, "a string that is looped over")))

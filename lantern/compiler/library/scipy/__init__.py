@@ -1,1 +1,1 @@
-"""SciPy, which is optional: nothing here imports it before the program has."""
+"""SciPy, which is optional: each module here is imported once the program has imported its namesake."""

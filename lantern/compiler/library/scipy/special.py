@@ -1,31 +1,31 @@
-"""`scipy.special`: sums of exponentials, and the entry of the whole module into the registry."""
+"""`scipy.special`: sums of exponentials, and the declarations of its ufuncs."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from lantern.compiler.library.numpy import ufuncs
-from lantern.compiler.library.numpy.operands import on_arrays, operand, result_dtype
+from lantern.compiler.library.numpy.operands import operand, result_dtype
 from lantern.compiler.library.scipy.elementwise import UFUNCS
 from lantern.compiler.library.slopes import detached
-from lantern.compiler.stage import rules
-from lantern.compiler.stage.rules import compiled, rule
+from lantern.compiler.stage.rules import declare
 
 
-@rule
+@declare()
 def _float_dtype(*given: Any) -> np.dtype:
     """Integers adapt to any floats beside them."""
     return result_dtype(1.0, *(operand(x) for x in given if x is not None))
 
 
-@compiled
+@declare(compiled=True)
 def _finite_or_zero(x: Any) -> Any:
     return np.where(np.isfinite(x), x, 0)
 
 
-@on_arrays
+@declare(special.logsumexp, compiled=True, split="arrays")
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False) -> Any:
     dtype = _float_dtype(a, b)
     a = np.atleast_1d(np.asarray(a, dtype))
@@ -49,35 +49,26 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, r
     return _reduced(logs + shift, axis, keepdims), _reduced(signs - (a.size == 0), axis, keepdims)
 
 
-@compiled
+@declare(compiled=True)
 def _reduced(x: Any, axis: Any, keepdims: Any) -> Any:
     return np.sum(x, axis, keepdims=keepdims)
 
 
-@on_arrays
+@declare(special.softmax, compiled=True, split="arrays")
 def _softmax(x: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
     terms = np.exp(x - np.max(detached(x), axis, keepdims=True))
     return terms / np.sum(terms, axis, keepdims=True)
 
 
-@on_arrays
+@declare(special.log_softmax, compiled=True, split="arrays")
 def _log_softmax(x: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
     shifted = x - _finite_or_zero(np.max(detached(x), axis, keepdims=True))
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 
-def _register() -> None:
-    from scipy import special
-
-    for name, compute in UFUNCS.items():
-        # With SCIPY_ARRAY_API set, SciPy wraps its ufuncs in functions. Those stay unknown, and are refused.
-        if isinstance(ufunc := getattr(special, name), np.ufunc):
-            ufuncs.define(ufunc, compute)
-    rules.implements(special.logsumexp)(_logsumexp)
-    rules.implements(special.softmax)(_softmax)
-    rules.implements(special.log_softmax)(_log_softmax)
-
-
-rules.optional_libraries["scipy.special"] = _register
+for _name, _compute in UFUNCS.items():
+    # With SCIPY_ARRAY_API set, SciPy wraps its ufuncs in functions. Those stay unknown, and are refused.
+    if isinstance(_ufunc := getattr(special, _name), np.ufunc):
+        ufuncs.define(_ufunc, _compute)

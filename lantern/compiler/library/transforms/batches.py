@@ -13,11 +13,11 @@ from lantern.compiler.library.transforms.threads import prange
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, write
 from lantern.compiler.ops.views import part_at, shape_of
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.protocols import get_item, length
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import Choice, NDArray, describe, python_type
 
@@ -34,8 +34,7 @@ def _over_batched(function: Any, x: Any, axes: Any) -> Any:
     return rebuilt(x, {key: _over_batched(function, part, each[key]) for key, part in parts.items()})
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def _batch_size(arguments: Any, axes: Any) -> Any:
     sizes: list[Any] = []
     _over_batched(lambda x, axis: sizes.append(call(np.shape, x)[axis] if axis else length(x)), arguments, axes)
@@ -49,8 +48,7 @@ def _batch_size(arguments: Any, axes: Any) -> Any:
     return sizes[0]
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def _item(arguments: Any, axes: Any, index: Any) -> Any:
     return _over_batched(
         lambda x, axis: get_item(x, (*[slice(None)] * axis, index) if axis else index), arguments, axes
@@ -62,8 +60,7 @@ def _dtype(x: Any) -> np.dtype:
     return np.result_type(*map(_dtype, x.alternatives.values())) if isinstance(x, Choice) else dtype_of(x)
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def _room_for(x: Any, count: Any) -> Any:
     if isinstance(x, NDArray) or is_numeric(x):
         sizes = shape_of(x.value) if isinstance(x, NDArray) else []
@@ -73,8 +70,7 @@ def _room_for(x: Any, count: Any) -> Any:
     return parts and rebuilt(x, {key: _room_for(part, count) for key, part in parts.items()})
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def _store(room: Any, index: Any, x: Any) -> None:
     if not isinstance(room, NDArray):
         for key, part in matching_parts(room, x).items() if room is not None else ():
@@ -91,8 +87,7 @@ def _store(room: Any, index: Any, x: Any) -> None:
     write(target, value)
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def _move_batch_axes(room: Any, axes: Any) -> Any:
     if isinstance(room, NDArray):
         return call(np.moveaxis, room, 0, static(axes, "`out_axes`")) if axes != 0 else room
@@ -102,8 +97,7 @@ def _move_batch_axes(room: Any, axes: Any) -> Any:
     return rebuilt(room, {key: _move_batch_axes(part, each[key]) for key, part in parts.items()})
 
 
-@rules.rule
-@rules.compiled
+@declare(compiled=True)
 def vmapped(f: Any, in_axes: Any, out_axes: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """The first item runs alone, to show what shape the results have."""
     if keywords:

@@ -12,13 +12,13 @@ from lantern.compiler.ir.nodes import TRUE, Op, Value
 from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import Iterator as StagedIterator
 from lantern.compiler.stage.iteration import Sequence, iterator, sequence_of
 from lantern.compiler.stage.loops import staged_loop
 from lantern.compiler.stage.protocols import condition
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import Thunk, raised, refusal, refuse, staging
 from lantern.compiler.stage.values import number
 
@@ -33,8 +33,7 @@ def _checkpoint() -> Iterator[None]:
     append(Op(regions.end, []))
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def call_in_checkpoint(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if not staging().levels:
         return call(f, *arguments, **keywords)
@@ -42,7 +41,6 @@ def call_in_checkpoint(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return call(f, *arguments, **keywords)
 
 
-@rules.rule
 def checkpointed(iterable: Any) -> StagedIterator:
     source = sequence_of(iterable)
     if source.may_grow:

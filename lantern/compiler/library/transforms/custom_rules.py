@@ -23,11 +23,11 @@ from lantern.compiler.library.transforms.structures import (
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
 from lantern.compiler.ops.views import declare_size, shape_of, zeros_like
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.functions import Closure, Imported
 from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import Unreachable, forbid_writes, raised, refusal, refuse, staging
 from lantern.compiler.stage.values import Choice, Composite, NDArray, describe
 
@@ -39,8 +39,7 @@ class Customised(Composite):
     rule: tuple[Any, ...]  # (jvp,) or (fwd, bwd); None stands for one that has not been defined
 
 
-@rules.method(Customised, "__call__")
-@rules.takes_choices
+@declare(method=(Customised, "__call__"), split="none")
 def _call(custom: Customised, /, *arguments: Any, **keywords: Any) -> Any:
     state = staging()
     state.custom_adjoints += len(custom.rule) == 2

@@ -20,7 +20,6 @@ from lantern.compiler.library.transforms.structures import (
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
 from lantern.compiler.ops.reductions import total
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.forms import scalar
@@ -28,6 +27,7 @@ from lantern.compiler.stage.functions import Closure, Imported, Method, Partial
 from lantern.compiler.stage.holders import Holder
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Composite, NDArray, Number, describe, python_type
 
 Place = int | str  # of an argument: its position, or its keyword
@@ -103,8 +103,7 @@ def _parameter_names(function: Any) -> list[str]:
     return []
 
 
-@rules.method(Gradient, "__call__")
-@rules.takes_choices
+@declare(method=(Gradient, "__call__"), split="none")
 def differentiate(gradient: Gradient, /, *arguments: Any, **keywords: Any) -> Any:
     def objective(result: Any) -> Any:
         return dispatch(dispatch(result, _first_of_pair) if gradient.has_aux else result, _as_objective)
@@ -148,8 +147,6 @@ def as_tuple(x: Any, what: str) -> tuple[Any, ...]:
     return tuple(items(x))
 
 
-@rules.rule
-@rules.takes_choices
 def jvp(f: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
     primals, tangents = as_tuple(primals, "primals"), as_tuple(tangents, "tangents")
     if len(primals) != len(tangents):
@@ -157,14 +154,11 @@ def jvp(f: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
     return Application.of(f, primals).forward(dict(enumerate(tangents)))
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def hvp(f: Any, x: Any, v: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return Application.of(Gradient(f, 0, False, False), (x, *arguments), keywords).forward({0: v})[1]
 
 
-@rules.rule
-@rules.takes_choices
 def stop_gradient(x: Any) -> Any:
     return map_without_branching(
         lambda leaf: like(leaf, ew.stop_gradient(tensor(leaf))), x, otherwise=lambda leaf: leaf

@@ -11,13 +11,12 @@ from lantern.compiler.library.transforms.gradients import Application
 from lantern.compiler.library.transforms.parameters import SURFACE, distinct
 from lantern.compiler.library.transforms.pullbacks import linearise, push
 from lantern.compiler.library.transforms.structures import map_floats, with_sums_as_floats
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.functions import Partial
+from lantern.compiler.stage.rules import declare
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def jacobian(f: Any, argnums: Any, /, *arguments: Any, **keywords: Any) -> Any:
     application = Application.of(f, arguments, keywords)
     places = application.places(argnums)
@@ -32,19 +31,17 @@ def jacobian(f: Any, argnums: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return call(_assemble, pullback, outputs, inputs, isinstance(argnums, tuple), may_go_forward)
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def hessian(f: Any, argnums: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return jacobian(Partial(jacobian, (f, argnums), ()), argnums, *arguments, **keywords)
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def _map_floats(function: Any, x: Any) -> Any:
     return map_floats(lambda leaf: call(function, leaf), x)
 
 
-@rules.compiled
+@declare(compiled=True)
 def _count(x: Any) -> Any:
     size = 0
 
@@ -56,7 +53,7 @@ def _count(x: Any) -> Any:
     return size
 
 
-@rules.compiled
+@declare(compiled=True)
 def _over_spans(function: Any, x: Any) -> Any:
     """Map `function(leaf, span)`, where the span is the leaf's place among all the floats in `x`."""
     start = 0
@@ -69,14 +66,14 @@ def _over_spans(function: Any, x: Any) -> Any:
     return _map_floats(visit, x)
 
 
-@rules.compiled
+@declare(compiled=True)
 def _unit(x: Any, size: Any, position: Any) -> Any:
     flat = np.zeros(size)
     flat[position] = 1.0
     return _over_spans(lambda leaf, span: flat[span].reshape(leaf.shape), x)
 
 
-@rules.compiled
+@declare(compiled=True)
 def _store(line: Any, x: Any) -> None:
     def store(leaf: Any, span: Any) -> None:
         line[span] = leaf.flatten()
@@ -84,7 +81,7 @@ def _store(line: Any, x: Any) -> None:
     _over_spans(store, x)
 
 
-@rules.compiled
+@declare(compiled=True)
 def _assemble(pullback: Any, result: Any, inputs: Any, several: bool, may_go_forward: bool) -> Any:
     rows, columns = _count(result), _count(inputs)
     matrix = np.zeros((rows, columns))

@@ -18,9 +18,9 @@ from lantern.compiler.ir.nodes import Op
 from lantern.compiler.library.transforms.gradients import Application, Place, weighted_sum
 from lantern.compiler.library.transforms.structures import map_floats
 from lantern.compiler.ops import regions
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.holders import Mark
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refusal, staging
 from lantern.compiler.stage.values import Staged
 
@@ -55,14 +55,11 @@ def linearise(application: Application, places: list[Place]) -> tuple[Any, Pullb
     return result, pullback
 
 
-@rules.rule
-@rules.takes_choices
 def vjp(f: Any, /, *primals: Any) -> tuple[Any, Pullback]:
     return linearise(Application.of(f, primals), list(range(len(primals))))
 
 
-@rules.method(Pullback, "__call__")
-@rules.takes_choices
+@declare(method=(Pullback, "__call__"), split="none")
 def _pull(pullback: Pullback, cotangent: Any) -> tuple[Any, ...]:
     # The replay may put back the very memory that the cotangent is in.
     cotangent = map_floats(lambda x: call(np.copy, x), cotangent, otherwise=lambda x: x)
@@ -70,15 +67,13 @@ def _pull(pullback: Pullback, cotangent: Any) -> tuple[Any, ...]:
         return pullback.application.reverse(pullback.places, lambda result: weighted_sum(result, cotangent))[1]
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def push(pullback: Pullback, tangents: tuple[Any, ...]) -> Any:
     with pullback.replaying():
         return pullback.application.forward(dict(zip(pullback.places, tangents, strict=True)))[1]
 
 
-@rules.rule
-@rules.takes_choices
+@declare(split="none")
 def pull_without_effects(f: Any, primals: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
     """For a pullback that is called from Python, which hands it copies of the state."""
     pullback = Pullback(Application.of(f, primals), list(range(len(primals))), staging().journal.mark())

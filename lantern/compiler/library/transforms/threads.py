@@ -11,7 +11,6 @@ from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
 from lantern.compiler.ops.memory import alloc, read, write
-from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.forms import Form, carried, form_of, scalar
@@ -29,8 +28,6 @@ TASKS = 16
 _REMEDY = "write each iteration's result to `out[i]`, add numbers up with `+=`, or use `range`"
 
 
-@rules.rule
-@rules.takes_choices
 def prange(*bounds: Any) -> Any:
     """Inside another parallel loop, the threads are already busy."""
     plain = call(range, *bounds)

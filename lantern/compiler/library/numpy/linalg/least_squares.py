@@ -9,14 +9,13 @@ from numpy.linalg import LinAlgError
 
 from lantern.compiler.library.numpy.linalg.matrices import from_numpy, matrices, result_dtype
 from lantern.compiler.library.numpy.linalg.spectra import svdvals
-from lantern.compiler.library.numpy.operands import on_arrays
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
-from lantern.compiler.stage.rules import compiled, implements
+from lantern.compiler.stage.rules import declare
 
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-@compiled
+@declare(compiled=True)
 def _refined_pseudoinverse(a: Any, found: Any) -> Any:
     """`core` equals `a`, but its row and column spaces stay still as `a` moves, so it is inverted as if regular."""
     rows = a.mT @ found.mT
@@ -26,8 +25,7 @@ def _refined_pseudoinverse(a: Any, found: Any) -> Any:
     return with_slope(found, rows @ (inverse @ found.mT) @ a.mT)
 
 
-@implements(np.linalg.pinv)
-@on_arrays
+@declare(np.linalg.pinv, compiled=True, split="arrays")
 def _pinv(a: Any, rcond: Any = None) -> Any:
     given, wide = np.asarray(a), matrices(a)
     cutoff = np.asarray(1e-15 if rcond is None else rcond)
@@ -48,8 +46,7 @@ def _truncated_inverse(a: np.ndarray, rank: np.ndarray) -> np.ndarray:
     return vh[:kept].T / s[:kept] @ u[:, :kept].T
 
 
-@implements(np.linalg.lstsq)
-@on_arrays
+@declare(np.linalg.lstsq, compiled=True, split="arrays")
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype, a, b = result_dtype(a, b), matrices(a), np.asarray(b, np.float64)
     columns = b[:, None] if b.ndim == 1 else b

@@ -15,7 +15,7 @@ from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import dtype_of, operand
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import fill_from_python
-from lantern.compiler.stage.rules import compiled, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import staging
 
 LARGEST_COMPILED = 32  # rows: beyond this LAPACK's blocked code repays the call through Python
@@ -23,23 +23,23 @@ LARGEST_COMPILED = 32  # rows: beyond this LAPACK's blocked code repays the call
 DOUBTFUL_PIVOT = 1e-9
 
 
-@rule
+@declare()
 def result_dtype(*operands: Any) -> np.dtype:
     return np.dtype(np.float32) if all(dtype_of(operand(x)) == np.float32 for x in operands) else FLOAT
 
 
-@rule
+@declare()
 def named(cls: type, *fields: Any) -> Any:
     return tuple.__new__(cls, fields)
 
 
-@rule
+@declare()
 def largest_compiled() -> int:
     """An exported program has no LAPACK to turn to."""
     return LARGEST_COMPILED if staging().decisions.openness is None else sys.maxsize
 
 
-@rule
+@declare()
 def from_numpy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: Any, **options: Any) -> Any:
     """The float64 arrays of these shapes that a function returns at run time. They have no derivative."""
     configured = partial(function, **{name: static(value, f"`{name}`") for name, value in options.items()})
@@ -51,34 +51,34 @@ def from_numpy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: A
     return outputs
 
 
-@compiled
+@declare(compiled=True)
 def check_matrices(a: Any) -> None:
     if a.ndim < 2:
         raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
 
 
-@compiled
+@declare(compiled=True)
 def check_square(a: Any) -> None:
     check_matrices(a)
     if a.shape[-1] != a.shape[-2]:
         raise LinAlgError("Last 2 dimensions of the array must be square")
 
 
-@compiled
+@declare(compiled=True)
 def matrices(a: Any) -> Any:
     a = np.asarray(a, np.float64)
     check_matrices(a)
     return a
 
 
-@compiled
+@declare(compiled=True)
 def square_matrices(a: Any) -> Any:
     a = np.asarray(a, np.float64)
     check_square(a)
     return a
 
 
-@compiled
+@declare(compiled=True)
 def for_each_matrix(visit: Callable[..., None], stack: Any, *others: Any) -> None:
     """The other arrays have the same leading axes as the stack."""
     if stack.ndim == 2:
@@ -88,29 +88,29 @@ def for_each_matrix(visit: Callable[..., None], stack: Any, *others: Any) -> Non
             for_each_matrix(visit, stack[index], *_parts_at(index, others))
 
 
-@compiled
+@declare(compiled=True)
 def _parts_at(index: int, arrays: Any) -> Any:
     return (arrays[0][index], *_parts_at(index, arrays[1:])) if arrays else ()
 
 
-@compiled
+@declare(compiled=True)
 def diagonal(a: Any) -> Any:
     return np.diagonal(a, 0, -2, -1)
 
 
-@compiled
+@declare(compiled=True)
 def heights(n: int) -> Any:
     """For each element of a square matrix, how far it is above the diagonal."""
     return np.arange(n) - np.arange(n)[:, None]
 
 
-@compiled
+@declare(compiled=True)
 def symmetric(a: Any) -> Any:
     """The symmetric matrices that the lower triangles stand for."""
     return np.where(heights(a.shape[-1]) <= 0, a, a.mT)
 
 
-@compiled
+@declare(compiled=True)
 def upper_half(a: Any) -> Any:
     """The upper triangular `u` for which `u + u.mT` is the symmetric `a`."""
     return a * (0.5 + 0.5 * np.sign(heights(a.shape[-1])))

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.linalg.spectra import nuclear_norm, svdvals
-from lantern.compiler.library.numpy.operands import axis_of, on_arrays, setting
-from lantern.compiler.stage.rules import compiled, implements
+from lantern.compiler.library.numpy.operands import axis_of, setting
+from lantern.compiler.stage.rules import declare
 
 
-@compiled
+@declare(compiled=True)
 def _floats(x: Any) -> Any:
     x = np.asarray(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
-@implements(np.linalg.vector_norm)
-@on_arrays
+@declare(np.linalg.vector_norm, compiled=True, split="arrays")
 def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     x = _floats(x)
     if isinstance(ord, str):
@@ -36,12 +35,12 @@ def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any
     return np.sum(np.abs(x) ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
 
 
-@compiled
+@declare(compiled=True)
 def _extreme(sizes: Any, ord: Any) -> Any:
     return np.max(sizes, -1, initial=0) if ord > 0 else np.min(sizes, -1)
 
 
-@compiled
+@declare(compiled=True)
 def _norm_of_last_axes(x: Any, ord: Any) -> Any:
     if ord in (None, "fro", "f"):
         return np.sqrt(np.sum(x * x, (-2, -1)))
@@ -56,8 +55,7 @@ def _norm_of_last_axes(x: Any, ord: Any) -> Any:
     raise ValueError("Invalid norm order for matrices.")
 
 
-@implements(np.linalg.norm)
-@on_arrays
+@declare(np.linalg.norm, compiled=True, split="arrays")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, axis = _floats(x), setting(axis, "`axis`")
     if axis is None and ord is None:
@@ -73,7 +71,6 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     return np.expand_dims(found, axes) if setting(keepdims, "`keepdims`") else found
 
 
-@implements(np.linalg.matrix_norm)
-@on_arrays
+@declare(np.linalg.matrix_norm, compiled=True, split="arrays")
 def _matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
     return _norm(x, ord, (-2, -1), keepdims)

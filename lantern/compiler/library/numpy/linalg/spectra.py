@@ -21,9 +21,9 @@ from lantern.compiler.library.numpy.linalg.matrices import (
     symmetric,
 )
 from lantern.compiler.library.numpy.linalg.triangular import completed
-from lantern.compiler.library.numpy.operands import on_arrays, setting
+from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
-from lantern.compiler.stage.rules import compiled, implements
+from lantern.compiler.stage.rules import declare
 
 EighResult = type(np.linalg.eigh(np.eye(1)))
 SVDResult = type(np.linalg.svd(np.eye(1)))
@@ -31,31 +31,31 @@ SVDResult = type(np.linalg.svd(np.eye(1)))
 ROUNDING = 2e-15  # of a value, relative to the largest
 
 
-@compiled
+@declare(compiled=True)
 def _reciprocal(x: Any, largest: Any) -> Any:
     """Dividing by mere rounding error would give a derivative that is finite and meaningless."""
     return np.where(np.abs(x) > ROUNDING * largest, 1 / x, np.inf)
 
 
-@compiled
+@declare(compiled=True)
 def _largest(values: Any) -> Any:
     return np.max(np.abs(values), -1, keepdims=True, initial=0.0)[..., None]
 
 
-@compiled
+@declare(compiled=True)
 def _coupling(values: Any, sign: float) -> Any:
     """`1 / (values[j] + sign * values[i])` at `[i, j]`, and zero on the diagonal."""
     inverse = _reciprocal(values[..., None, :] + sign * values[..., None], _largest(values))
     return np.where(heights(values.shape[-1]) == 0, 0.0, inverse)
 
 
-@compiled
+@declare(compiled=True)
 def _stretch(found: Any, vectors: Any) -> Any:
     """The part of the columns' change that takes them away from unit length."""
     return found * variation(np.sum(vectors * vectors, -2, keepdims=True)) / 2
 
 
-@compiled
+@declare(compiled=True)
 def _eigenpairs(a: Any, triangle: Any) -> Any:
     found_w, found_v = from_numpy(np.linalg.eigh, (detached(a),), a.shape[:-1], a.shape, UPLO=triangle)
     whole = symmetric(a if triangle in ("L", "l") else a.mT)
@@ -67,15 +67,13 @@ def _eigenpairs(a: Any, triangle: Any) -> Any:
     return w, v
 
 
-@implements(np.linalg.eigh)
-@on_arrays
+@declare(np.linalg.eigh, compiled=True, split="arrays")
 def _eigh(a: Any, UPLO: Any = "L") -> Any:
     dtype, (w, v) = result_dtype(a), _eigenpairs(square_matrices(a), UPLO)
     return named(EighResult, np.asarray(w, dtype), np.asarray(v, dtype))
 
 
-@implements(np.linalg.eigvalsh)
-@on_arrays
+@declare(np.linalg.eigvalsh, compiled=True, split="arrays")
 def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     w = from_numpy(np.linalg.eigvalsh, (detached(a),), a.shape[:-1], UPLO=UPLO)
@@ -84,7 +82,7 @@ def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     return np.asarray(w, dtype)
 
 
-@compiled
+@declare(compiled=True)
 def _refined_svd(a: Any, found_u: Any, found_s: Any, found_v: Any) -> Any:
     """The equations are `a @ v = u * s` and `a.mT @ u = v * s`."""
     u, s, v = start_from(found_u), start_from(found_s), start_from(found_v)
@@ -103,7 +101,7 @@ def _refined_svd(a: Any, found_u: Any, found_s: Any, found_v: Any) -> Any:
     return u, s, v
 
 
-@compiled
+@declare(compiled=True)
 def _plain_svd(a: Any, is_full: bool) -> Any:
     stack, (m, n) = a.shape[:-2], a.shape[-2:]
     k = min(m, n)
@@ -111,8 +109,7 @@ def _plain_svd(a: Any, is_full: bool) -> Any:
     return from_numpy(np.linalg.svd, (detached(a),), *shapes, full_matrices=is_full)
 
 
-@implements(np.linalg.svdvals)
-@on_arrays
+@declare(np.linalg.svdvals, compiled=True, split="arrays")
 def svdvals(x: Any, /) -> Any:
     dtype, a = result_dtype(x), matrices(x)
     s = from_numpy(np.linalg.svdvals, (detached(a),), (*a.shape[:-2], min(a.shape[-2:])))
@@ -123,7 +120,7 @@ def svdvals(x: Any, /) -> Any:
     return np.asarray(s, dtype)
 
 
-@compiled
+@declare(compiled=True)
 def nuclear_norm(x: Any) -> Any:
     """It is smooth where singular values tie, though they are not: it is the trace of the root of `a.mT @ a`."""
     total = np.sum(svdvals(x), -1)
@@ -141,8 +138,7 @@ def nuclear_norm(x: Any) -> Any:
     return total
 
 
-@implements(np.linalg.svd)
-@on_arrays
+@declare(np.linalg.svd, compiled=True, split="arrays")
 def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not setting(compute_uv, "`compute_uv`"):
         return svdvals(a)

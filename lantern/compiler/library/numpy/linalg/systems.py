@@ -19,9 +19,8 @@ from lantern.compiler.library.numpy.linalg.matrices import (
     result_dtype,
     square_matrices,
 )
-from lantern.compiler.library.numpy.operands import on_arrays
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
-from lantern.compiler.stage.rules import compiled, implements
+from lantern.compiler.stage.rules import declare
 
 SlogdetResult = type(np.linalg.slogdet(np.eye(0)))
 
@@ -29,7 +28,7 @@ SlogdetResult = type(np.linalg.slogdet(np.eye(0)))
 WORST_CONDITION = 1e4
 
 
-@compiled
+@declare(compiled=True)
 def _eliminate(rows: Any, sign: Any) -> None:
     """Turn `[a | b]` into the pivots on the diagonal and the solution. `sign` stays zero if a pivot is in doubt."""
     n, width = rows.shape
@@ -58,7 +57,7 @@ def _eliminate(rows: Any, sign: Any) -> None:
     sign[0] = parity
 
 
-@compiled
+@declare(compiled=True)
 def _eliminated(a: Any, b: Any) -> Any:
     """The solutions, the pivots and the determinants' signs, which are zero where LAPACK has to be asked."""
     n = a.shape[-1]
@@ -69,7 +68,7 @@ def _eliminated(a: Any, b: Any) -> Any:
     return rows[..., n:], diagonal(rows), signs[..., 0]
 
 
-@compiled
+@declare(compiled=True)
 def _plain_solution(a: Any, b: Any) -> Any:
     solution, _, signs = _eliminated(a, b)
     return solution.copy() if np.all(signs) else from_numpy(np.linalg.solve, (a, b), solution.shape)
@@ -81,15 +80,14 @@ def _inverse_or_nan(a: np.ndarray) -> np.ndarray:
     return np.where(is_singular, np.nan, np.linalg.inv(np.where(is_singular, np.eye(a.shape[-1]), a)))
 
 
-@compiled
+@declare(compiled=True)
 def plain_inverse(a: Any) -> Any:
     """Of detached matrices, and NaN for singular ones."""
     inverse, _, signs = _eliminated(a, np.eye(a.shape[-1]))
     return inverse.copy() if np.all(signs) else from_numpy(_inverse_or_nan, (a,), a.shape)
 
 
-@implements(np.linalg.inv)
-@on_arrays
+@declare(np.linalg.inv, compiled=True, split="arrays")
 def inv(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     found = _plain_solution(detached(a), np.eye(a.shape[-1]))
@@ -99,8 +97,7 @@ def inv(a: Any) -> Any:
     return np.asarray(inverse, dtype)
 
 
-@implements(np.linalg.solve)
-@on_arrays
+@declare(np.linalg.solve, compiled=True, split="arrays")
 def _solve(a: Any, b: Any) -> Any:
     dtype, a, b = result_dtype(a, b), square_matrices(a), np.asarray(b, np.float64)
     if b.ndim == 0:
@@ -124,7 +121,7 @@ def _solve(a: Any, b: Any) -> Any:
     return np.array(x[..., 0] if b.ndim == 1 else x, dtype)
 
 
-@compiled
+@declare(compiled=True)
 def _plain_log_determinant(a: Any) -> Any:
     _, pivots, signs = _eliminated(a, np.empty((a.shape[-1], 0)))
     if np.all(signs):
@@ -132,7 +129,7 @@ def _plain_log_determinant(a: Any) -> Any:
     return from_numpy(np.linalg.slogdet, (a,), signs.shape, signs.shape)
 
 
-@compiled
+@declare(compiled=True)
 def _change_of_log_determinant(a: Any, inverse: Any) -> Any:
     """The series for `log det (1 + inverse @ change)`, as far as derivatives can see."""
     term = change = variation(a)
@@ -143,8 +140,7 @@ def _change_of_log_determinant(a: Any, inverse: Any) -> Any:
     return variation(total)
 
 
-@implements(np.linalg.slogdet)
-@on_arrays
+@declare(np.linalg.slogdet, compiled=True, split="arrays")
 def _slogdet(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     signs, logs = _plain_log_determinant(detached(a))
@@ -158,7 +154,7 @@ def _singular_frames(a: np.ndarray) -> tuple[Any, ...]:
     return u, s, vh, np.sign(np.linalg.det(u @ vh))
 
 
-@compiled
+@declare(compiled=True)
 def _determinant_without_division(a: Any) -> Any:
     """Bird's algorithm. It cancels badly in general, but not on a diagonal matrix with no negative element."""
     n, x = len(a), a.copy()
@@ -170,7 +166,7 @@ def _determinant_without_division(a: Any) -> Any:
     return x[0, 0]
 
 
-@compiled
+@declare(compiled=True)
 def _carry_determinant(a: Any, inverse: Any, determinant: Any, carrier: Any) -> None:
     fixed = detached(a)
     condition = np.max(np.abs(fixed), initial=0.0) * np.max(np.abs(inverse), initial=0.0)
@@ -182,8 +178,7 @@ def _carry_determinant(a: Any, inverse: Any, determinant: Any, carrier: Any) -> 
         carrier[0] = sign * _determinant_without_division(np.eye(len(a)) * s + u.T @ variation(a) @ vh.T)
 
 
-@implements(np.linalg.det)
-@on_arrays
+@declare(np.linalg.det, compiled=True, split="arrays")
 def _det(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     signs, logs = _plain_log_determinant(detached(a))
@@ -196,8 +191,7 @@ def _det(a: Any) -> Any:
     return determinants.astype(dtype)
 
 
-@implements(np.linalg.matrix_power)
-@on_arrays
+@declare(np.linalg.matrix_power, compiled=True, split="arrays")
 def _matrix_power(a: Any, n: Any) -> Any:
     a = np.asarray(a)
     check_square(a)
@@ -207,7 +201,7 @@ def _matrix_power(a: Any, n: Any) -> Any:
     return _positive_power(a, n) if n > 0 else _positive_power(inv(a), -n)
 
 
-@compiled
+@declare(compiled=True)
 def _positive_power(a: Any, n: int) -> Any:
     """The first power is `a` itself, as in NumPy."""
     power, n = a, n - 1

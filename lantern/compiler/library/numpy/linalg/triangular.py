@@ -19,15 +19,15 @@ from lantern.compiler.library.numpy.linalg.matrices import (
     upper_half,
 )
 from lantern.compiler.library.numpy.linalg.systems import plain_inverse
-from lantern.compiler.library.numpy.operands import on_arrays, setting
+from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
-from lantern.compiler.stage.rules import compiled, implements, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 
 QRResult = type(np.linalg.qr(np.eye(1)))
 
 
-@compiled
+@declare(compiled=True)
 def _factor(a: Any, root: Any, is_done: Any) -> None:
     for i in range(len(a)):
         for j in range(i + 1):
@@ -43,8 +43,7 @@ def _factor(a: Any, root: Any, is_done: Any) -> None:
     is_done[0] = True
 
 
-@implements(np.linalg.cholesky)
-@on_arrays
+@declare(np.linalg.cholesky, compiled=True, split="arrays")
 def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     a = a.mT if setting(upper, "`upper`") else a
@@ -62,7 +61,7 @@ def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     return np.array(root.mT if upper else root, dtype, order="C")
 
 
-@compiled
+@declare(compiled=True)
 def completed(basis: Any, found: Any) -> Any:
     """Square orthogonal matrices, given the derivatives of their first columns.
 
@@ -80,12 +79,12 @@ def completed(basis: Any, found: Any) -> Any:
     return whole
 
 
-@rule
+@declare()
 def _refuse_mode(mode: Any) -> None:
     refuse(f"`np.linalg.qr` with `mode={mode!r}` is not supported", "use the mode 'reduced', 'complete' or 'r'")
 
 
-@compiled
+@declare(compiled=True)
 def _refined_qr(a: Any, found_q: Any, found_r: Any) -> Any:
     """For matrices with no more columns than rows."""
     q, r, inverse = start_from(found_q), start_from(found_r), plain_inverse(found_r)
@@ -97,8 +96,7 @@ def _refined_qr(a: Any, found_q: Any, found_r: Any) -> Any:
     return q, r
 
 
-@implements(np.linalg.qr)
-@on_arrays
+@declare(np.linalg.qr, compiled=True, split="arrays")
 def _qr(a: Any, mode: Any = "reduced") -> Any:
     """The signs hang on the rounding of elements that should be zero, so the factors are always LAPACK's."""
     if setting(mode, "`mode`") in ("raw", "f", "full", "e", "economic"):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.random.generator import state_of
-from lantern.compiler.stage.rules import compiled
+from lantern.compiler.stage.rules import declare
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _MULTIPLIER_HIGH, _MULTIPLIER_LOW = map(np.uint64, divmod(MULTIPLIER, 2**64))
@@ -15,7 +15,7 @@ LOW_HALF = np.uint64(2**32 - 1)
 ALL_BITS = np.uint64(2**64 - 1)
 
 
-@compiled
+@declare(compiled=True)
 def _high_product(a: Any, b: Any) -> Any:
     """The upper 64 bits of the product."""
     a_low, a_high, b_low, b_high = a & LOW_HALF, a >> 32, b & LOW_HALF, b >> 32
@@ -23,7 +23,7 @@ def _high_product(a: Any, b: Any) -> Any:
     return a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & LOW_HALF) >> 32)
 
 
-@compiled
+@declare(compiled=True)
 def next_64(generator: Any) -> Any:
     words = state_of(generator)[0]
     low = words[0] * _MULTIPLIER_LOW + words[2]
@@ -34,7 +34,7 @@ def next_64(generator: Any) -> Any:
     return folded >> turn | folded << (-turn & 63)
 
 
-@compiled
+@declare(compiled=True)
 def next_32(generator: Any) -> Any:
     spare = state_of(generator)[1]
     if spare[0]:
@@ -45,7 +45,7 @@ def next_32(generator: Any) -> Any:
     return bits & LOW_HALF
 
 
-@compiled
+@declare(compiled=True)
 def fraction(generator: Any, kind: Any = np.float64) -> Any:
     """Uniform on [0, 1)."""
     if kind is np.float32:
@@ -53,7 +53,7 @@ def fraction(generator: Any, kind: Any = np.float64) -> Any:
     return np.float64(next_64(generator) >> 11) * 2.0**-53
 
 
-@compiled
+@declare(compiled=True)
 def up_to(generator: Any, largest: Any) -> Any:
     """Uniform on [0, largest], by Lemire's method of scaling the bits and rejecting the few that would bias it."""
     if largest == 0:
@@ -72,7 +72,7 @@ def up_to(generator: Any, largest: Any) -> Any:
             return whole
 
 
-@compiled
+@declare(compiled=True)
 def position_up_to(generator: Any, largest: int) -> int:
     """Uniform on [0, largest] for shuffling, where NumPy masks the bits and does not scale them."""
     mask = np.uint64(largest)

@@ -13,19 +13,19 @@ from lantern.compiler.library.numpy.random.bits import fraction, position_up_to,
 from lantern.compiler.library.numpy.random.ziggurat import gaussian
 from lantern.compiler.library.numpy.shapes import shape
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.rules import compiled, method, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import describe, is_number
 
 
-@rule
+@declare()
 def _float_kind(dtype: Any) -> type:
     if (found := supported(dtype)).kind != "f":
         throw(TypeError, "Unsupported dtype {!r} for a draw of floats", found)
     return found.type
 
 
-@compiled
+@declare(compiled=True)
 def _filled(draw: Callable[..., Any], generator: Any, size: Any, kind: Any = np.float64) -> Any:
     if size is None:
         return float(draw(generator, kind))
@@ -36,24 +36,22 @@ def _filled(draw: Callable[..., Any], generator: Any, size: Any, kind: Any = np.
     return made
 
 
-@method(Generator, "random")
-@compiled
+@declare(method=(Generator, "random"), compiled=True)
 def _random(generator: Any, /, size: Any = None, dtype: Any = np.float64) -> Any:
     return _filled(fraction, generator, size, _float_kind(dtype))
 
 
-@method(Generator, "standard_normal")
-@compiled
+@declare(method=(Generator, "standard_normal"), compiled=True)
 def _standard_normal(generator: Any, /, size: Any = None, dtype: Any = np.float64) -> Any:
     return _filled(gaussian, generator, size, _float_kind(dtype))
 
 
-@compiled
+@declare(compiled=True)
 def _parameter(x: Any) -> Any:
     return np.asarray(x, np.float64) if np.ndim(x) else float(x)
 
 
-@compiled
+@declare(compiled=True)
 def _size_for(size: Any, first: Any, second: Any) -> Any:
     """The shape of a draw with these parameters, or None for a single number."""
     if np.ndim(first) == np.ndim(second) == 0:
@@ -62,21 +60,20 @@ def _size_for(size: Any, first: Any, second: Any) -> Any:
     return common if size is None else np.broadcast_to(np.empty(common, bool), size).shape
 
 
-@compiled
+@declare(compiled=True)
 def _placed(draw: Callable[..., Any], generator: Any, location: Any, scale: Any, size: Any) -> Any:
     size = _size_for(size, location, scale)
     drawn = location + scale * _filled(draw, generator, size)
     return drawn if size is None else np.asarray(drawn)
 
 
-@compiled
+@declare(compiled=True)
 def _is_negative(x: Any) -> Any:
     """NumPy counts -0.0 too."""
     return np.any(np.signbit(x) & ~np.isnan(x))
 
 
-@method(Generator, "uniform")
-@compiled
+@declare(method=(Generator, "uniform"), compiled=True)
 def _uniform(generator: Any, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
     low = _parameter(low)
     width = _parameter(high) - low
@@ -87,8 +84,7 @@ def _uniform(generator: Any, /, low: Any = 0.0, high: Any = 1.0, size: Any = Non
     return _placed(fraction, generator, low, width, size)
 
 
-@method(Generator, "normal")
-@compiled
+@declare(method=(Generator, "normal"), compiled=True)
 def _normal(generator: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
     loc, scale = _parameter(loc), _parameter(scale)
     if _is_negative(scale):
@@ -96,7 +92,7 @@ def _normal(generator: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = Non
     return _placed(gaussian, generator, loc, scale, size)
 
 
-@rule
+@declare()
 def _integer_kind(dtype: Any) -> type:
     if (found := supported(dtype)).kind == "f":
         throw(TypeError, "Unsupported dtype {!r} for integers", found)
@@ -105,7 +101,7 @@ def _integer_kind(dtype: Any) -> type:
     return found.type
 
 
-@rule
+@declare()
 def _check_bound(bound: Any) -> None:
     if not is_number(bound := operand(bound)) and bound.value.rank and not np.can_cast(dtype_of(bound), np.int64):
         refuse(f"a bound of `integers` is {describe(bound)}", "convert it with `astype(np.int64)`")
@@ -113,21 +109,20 @@ def _check_bound(bound: Any) -> None:
         refuse(f"the bound {bound} does not fit in the 64 bits that compiled code has", "use at most 2**63")
 
 
-@compiled
+@declare(compiled=True)
 def _bound(x: Any) -> Any:
     _check_bound(x)
     return np.asarray(x, np.int64) if np.ndim(x) else int(x)
 
 
-@compiled
+@declare(compiled=True)
 def _between(generator: Any, low: Any, high: Any) -> Any:
     """Both ends are included. Their difference may need all 64 bits."""
     start = np.int64(low).astype(np.uint64)
     return (start + up_to(generator, np.int64(high).astype(np.uint64) - start)).astype(np.int64)
 
 
-@method(Generator, "integers")
-@compiled
+@declare(method=(Generator, "integers"), compiled=True)
 def _integers(
     generator: Any, /, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: Any = False
 ) -> Any:
@@ -151,27 +146,26 @@ def _integers(
     return made
 
 
-@compiled
+@declare(compiled=True)
 def _for_each_draw(bound: Any, made: Any) -> Any:
     return np.broadcast_to(bound, made.shape).flatten() if np.ndim(bound) else np.broadcast_to(bound, made.size)
 
 
-@compiled
+@declare(compiled=True)
 def _shuffle_items(generator: Any, items: Any) -> None:
     for last in range(len(items) - 1, 0, -1):
         other = position_up_to(generator, last)
         items[last], items[other] = items[other], items[last]
 
 
-@compiled
+@declare(compiled=True)
 def _random_order(generator: Any, count: Any) -> Any:
     order = np.arange(count)
     _shuffle_items(generator, order)
     return order
 
 
-@method(Generator, "permutation")
-@compiled
+@declare(method=(Generator, "permutation"), compiled=True)
 def _permutation(generator: Any, /, x: Any, axis: Any = 0) -> Any:
     if isinstance(x, (int, np.integer)):
         return _random_order(generator, x)
@@ -179,28 +173,27 @@ def _permutation(generator: Any, /, x: Any, axis: Any = 0) -> Any:
     return x[(*_whole_axes_before(x, axis), _random_order(generator, _length_along(x, axis)))]
 
 
-@rule
+@declare()
 def _whole_axes_before(x: Any, axis: Any) -> tuple[slice, ...]:
     return (slice(None),) * axis_of(axis, x.value.rank)
 
 
-@rule
+@declare()
 def _length_along(x: Any, axis: Any) -> Any:
     return shape(x)[axis_of(axis, x.value.rank)]
 
 
-@rule
+@declare()
 def _check_writeable(x: Any) -> None:
     require_writeable(x)
 
 
-@rule
+@declare()
 def _refuse_to_shuffle(x: Any) -> None:
     refuse(f"`shuffle` of {describe(x)} is not supported", "shuffle a list or an array")
 
 
-@method(Generator, "shuffle")
-@compiled
+@declare(method=(Generator, "shuffle"), compiled=True)
 def _shuffle(generator: Any, /, x: Any, axis: Any = 0) -> None:
     len(x)  # NumPy raises TypeError for what has no length, before it looks at anything else
     if isinstance(x, np.ndarray):

@@ -15,7 +15,7 @@ from lantern.compiler.library.numpy.operands import as_array
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.stage.inputs import Place
 from lantern.compiler.stage.outputs import fill_from_python, natively
-from lantern.compiler.stage.rules import implements, importers, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse, staging
 from lantern.compiler.stage.values import (
     Composite,
@@ -40,7 +40,7 @@ class Generator(Composite):
     python_type = stands_for(np.random.Generator)
 
 
-@rule
+@declare()
 def state_of(generator: Generator) -> tuple[Any, Any]:
     return generator.words, generator.spare
 
@@ -89,14 +89,14 @@ def _import_generator(place: Place) -> Any:
     return Generator(words, spare, place.register)
 
 
-importers[np.random.Generator] = lambda place: staging().inputs.once(place, _import_generator)
+declare(instances=np.random.Generator)(lambda place: staging().inputs.once(place, _import_generator))
 
 
 def _seeded(seed: Any) -> tuple[np.ndarray, np.ndarray]:
     return _published_state(np.random.PCG64(seed.tolist() if isinstance(seed, np.ndarray) else seed))
 
 
-@implements(np.random.default_rng)
+@declare(np.random.default_rng)
 def _default_rng(seed: Any = None) -> Generator:
     """NumPy itself turns the seed into a state, at run time."""
     if isinstance(seed, Generator):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.random.bits import MULTIPLIER, fraction, next_32, next_64
-from lantern.compiler.stage.rules import compiled, rule
+from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.state import refuse, staging
 
 LAYERS = 256
@@ -49,7 +49,7 @@ def _measured_tables(kind: type[np.floating]) -> tuple[np.ndarray, ...] | None:
     return widths.astype(kind), np.array(limits, np.uint64), densities.astype(kind)
 
 
-@rule
+@declare()
 def _tables(kind: Any) -> tuple[Any, ...]:
     inputs, tables = staging().inputs, _measured_tables(kind)
     if tables is None:
@@ -58,7 +58,7 @@ def _tables(kind: Any) -> tuple[Any, ...]:
     return tuple(inputs.once(place, inputs.array) for place in places)
 
 
-@compiled
+@declare(compiled=True)
 def _tail(generator: Any, start: Any, kind: Any) -> Any:
     while True:
         beyond = -(1 / start) * np.log1p(-fraction(generator, kind))
@@ -66,7 +66,7 @@ def _tail(generator: Any, start: Any, kind: Any) -> Any:
             return start + beyond
 
 
-@compiled
+@declare(compiled=True)
 def gaussian(generator: Any, kind: Any = np.float64) -> Any:
     widths, limits, densities = _tables(kind)
     distances = 2**23 if kind is np.float32 else 2**52
