@@ -7,6 +7,7 @@ CONTEXT_OFFSETS: dict[str, int]
 KERNELS: dict[str, int]
 SCALAR_LIBRARY: dict[str, int]
 MISSING: Any
+MOST_VERSIONS: int
 
 class Kind(Enum):
     ANY = ...
@@ -44,6 +45,8 @@ class Layout:
     index: int
     sizes: list[int]
     children: list[Layout]
+    contiguous: bool
+    writeable: bool
     written: bool
     is_filled: bool
     is_mirrored: bool
@@ -70,11 +73,6 @@ class HeapClass:
     def __init__(self, cls: Any, names: Sequence[str], fields: Sequence[Layout], row: Sequence[int], /) -> None: ...
 
 class Step:
-    fetch: Fetch
-    source: int
-    key: Any
-    layout: Layout
-    differentiated: bool
     def __init__(self, fetch: Fetch, source: int, key: Any, layout: Layout, differentiated: bool, /) -> None: ...
 
 class Site:
@@ -103,17 +101,18 @@ class Version:
         stack_limit: int,
         inputs_overlap: bool,
         is_brief: bool,
-        gpu: Gpu | None = ...,
+        gpu: Gpu | None,
+        notes: Any,
     ) -> None: ...
 
 class Dispatcher:
     def add(self, version: Version, /) -> None: ...
     def call(self, given: tuple[tuple[Any, ...], dict[str, Any]], /) -> Any: ...
     def call_recalling(self, recall: Any, given: tuple[tuple[Any, ...], dict[str, Any]], /) -> Any: ...
-    def find(self, given: tuple[tuple[Any, ...], dict[str, Any]], /) -> int | Miss: ...
+    def find(self, recall: Any, given: tuple[tuple[Any, ...], dict[str, Any]], /) -> Any: ...
     def misfits(
         self, recall: Any, given: tuple[tuple[Any, ...], dict[str, Any]], /
-    ) -> list[tuple[int, Any] | None]: ...
+    ) -> list[tuple[Any, int, Any] | None]: ...
     def inspect(self, given: tuple[tuple[Any, ...], dict[str, Any]], /) -> Any: ...
 
 def set_thread_count(threads: int, /) -> None: ...

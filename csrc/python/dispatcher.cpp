@@ -11,6 +11,8 @@ namespace {
 
 unsigned long main_thread;
 
+py::handle unless_none(py::handle object) { return object.is_none() ? py::handle() : object; }
+
 // All that one call needs. These are reused, so that a call in the steady state allocates only its results.
 class Session final : Host {
   public:
@@ -143,17 +145,36 @@ Entry load_entry(const std::string& library_path) {
     return reinterpret_cast<Entry>(entry);
 }
 
+void Dispatcher::add(std::shared_ptr<Version> version) {
+    std::vector<std::shared_ptr<Version>> versions = table_->versions;
+    if (versions.size() == most_versions) {
+        versions.erase(std::min_element(versions.begin(), versions.end(), [](auto& a, auto& b) { return a->last_used < b->last_used; }));
+    }
+    version->last_used = ++clock_;
+    versions.push_back(std::move(version));
+    std::vector<VersionIndex::Guards> guards;
+    for (const auto& each : versions) guards.push_back({&each->steps, each->gpu != nullptr});
+    table_ = std::make_shared<Table>(Table{std::move(versions), VersionIndex(guards)});
+}
+
 template <class Action>
 py::object Dispatcher::with_fitting_version(py::handle given, py::handle recall, Action action) {
+    const std::shared_ptr<const Table> table = table_;
+    const VersionSet candidates = table->index.candidates(given, recall);
     const auto session = Session::acquire();
     session->loader.recall = recall;
     Miss miss = Miss::none_fits;
-    // By index, because another thread may add a version whenever Python code runs.
-    for (std::size_t n = versions_.size(); n-- > 0; session->clear()) {
-        const Version& version = *versions_[n];
-        if (!session->loader.load(version.steps, version.classes, version.input_words, version.gpu.get(), given)) continue;
-        if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) return action(*session, version);
-        miss = Miss::inputs_overlap;
+    for (std::size_t n = table->versions.size(); n-- > 0;) {
+        if (!candidates[n]) continue;
+        Version& version = *table->versions[n];
+        if (session->loader.load(version.steps, version.classes, version.input_words, version.gpu.get(), given)) {
+            if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) {
+                version.last_used = ++clock_;
+                return action(*session, version);
+            }
+            miss = Miss::inputs_overlap;
+        }
+        session->clear();
     }
     return py::cast(miss);
 }
@@ -164,22 +185,20 @@ py::object Dispatcher::call_recalling(py::handle recall, py::handle given) {
     return with_fitting_version(given, recall, [](Session& session, const Version& version) { return session.run(version); });
 }
 
-py::object Dispatcher::find(py::handle given) {
-    return with_fitting_version(given, py::handle(), [&](Session&, const Version& version) -> py::object {
-        const auto found = std::find_if(versions_.begin(), versions_.end(), [&](auto& each) { return each.get() == &version; });
-        return py::int_(found - versions_.begin());
-    });
+py::object Dispatcher::find(py::handle recall, py::handle given) {
+    return with_fitting_version(given, unless_none(recall), [](Session&, const Version& version) { return version.notes; });
 }
 
 py::list Dispatcher::misfits(py::handle recall, py::handle given) {
+    const std::shared_ptr<const Table> table = table_;
     const auto session = Session::acquire();
     Loader& loader = session->loader;
-    loader.recall = recall.is_none() ? py::handle() : recall;
+    loader.recall = unless_none(recall);
     py::list found;
-    for (std::size_t n = 0; n < versions_.size(); ++n, session->clear()) {
-        const Version& version = *versions_[n];
+    for (std::size_t n = 0; n < table->versions.size(); ++n, session->clear()) {
+        const Version& version = *table->versions[n];
         if (loader.follow(version.steps, version.classes, version.input_words, version.gpu.get(), given)) found.append(py::none());
-        else found.append(py::make_tuple(loader.registers.size() - 1, loader.registers.back()));
+        else found.append(py::make_tuple(version.notes, loader.registers.size() - 1, loader.registers.back()));
     }
     return found;
 }

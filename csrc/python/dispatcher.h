@@ -4,6 +4,7 @@
 #include <string>
 
 #include "gpu.h"
+#include "version_index.h"
 
 namespace lantern {
 
@@ -25,6 +26,8 @@ struct Version {
     bool inputs_overlap;
     bool is_brief;  // too short to be worth releasing the GIL for
     std::shared_ptr<Gpu> gpu;  // null for the CPU
+    py::object notes;          // what Python keeps about it
+    unsigned long last_used = 0;
 };
 
 Entry load_entry(const std::string& library_path);
@@ -33,7 +36,8 @@ enum class Miss { none_fits, inputs_overlap };
 
 class Dispatcher {
   public:
-    void add(std::shared_ptr<Version> version) { versions_.push_back(std::move(version)); }
+    // With `most_versions` already there, it takes the place of the one that was used longest ago.
+    void add(std::shared_ptr<Version> version);
     // The result of the newest version that fits, or a `Miss`.
     py::object call(py::handle given);
     // The same, as if the arguments and globals were what `Loader::recall` makes of them.
@@ -43,16 +47,24 @@ class Dispatcher {
     // and arrays.
     py::object inspect(py::handle given);
 
-    // The number of the version that a call would run, counted from the oldest, or a `Miss`.
-    py::object find(py::handle given);
-    // For each version, the first step that turns a call down and the object that it met, or None if no step does.
+    // The notes of the version that a call would run, or a `Miss`.
+    py::object find(py::handle recall, py::handle given);
+    // For each version from the oldest on: its notes, the first step that turns a call down and the object that it
+    // met, or None if no step does.
     py::list misfits(py::handle recall, py::handle given);
 
   private:
+    // It never changes. A call holds on to it, since another thread may add or evict a version whenever Python runs.
+    struct Table {
+        std::vector<std::shared_ptr<Version>> versions;  // from the oldest on
+        VersionIndex index;
+    };
+
     template <class Action>
     py::object with_fitting_version(py::handle given, py::handle recall, Action action);
 
-    std::vector<std::shared_ptr<Version>> versions_;
+    std::shared_ptr<const Table> table_ = std::make_shared<Table>(Table{{}, VersionIndex({})});
+    unsigned long clock_ = 0;
 };
 
 // Only this thread runs Python's signal handlers.

@@ -126,7 +126,10 @@ bool Loader::arrays_lie_as_staged() {
 py::object Loader::fetch(const Step& step, py::handle given) const {
     if (step.fetch == Fetch::constant) return step.key;
     if (step.fetch == Fetch::given) return py::reinterpret_borrow<py::object>(given);
-    PyObject* source = registers[step.source].ptr();
+    return fetch_part(step, registers[step.source].ptr());
+}
+
+py::object fetch_part(const Step& step, PyObject* source) {
     switch (step.fetch) {
         case Fetch::item:
             return or_missing(PySequence_Fast_GET_ITEM(source, PyLong_AsLong(step.key.ptr())));

@@ -21,6 +21,9 @@ struct Step {
     bool differentiated;
 };
 
+// For any step that has a source, which must be of the kind that the step expects.
+py::object fetch_part(const Step& step, PyObject* source);
+
 class Loader {
   public:
     struct Node {

@@ -12,6 +12,7 @@ using Layouts = std::vector<std::shared_ptr<Layout>>;
 
 PYBIND11_MODULE(_runtime, module) {
     module.attr("MISSING") = missing();
+    module.attr("MOST_VERSIONS") = most_versions;
     module.def("configure_blas", &configure_blas);
     module.def("set_thread_count", &set_thread_count);
     // For tests, to reach the narrower kernels. Returns the width that is then in use.
@@ -58,6 +59,8 @@ PYBIND11_MODULE(_runtime, module) {
         .def_readonly("index", &Layout::index)
         .def_readonly("sizes", &Layout::sizes)
         .def_readonly("children", &Layout::children)
+        .def_readonly("contiguous", &Layout::contiguous)
+        .def_readonly("writeable", &Layout::writeable)
         .def_readwrite("is_filled", &Layout::is_filled)
         .def_readwrite("is_mirrored", &Layout::is_mirrored)
         .def_readwrite("is_unique", &Layout::is_unique)
@@ -70,12 +73,7 @@ PYBIND11_MODULE(_runtime, module) {
         .def_readonly("fields", &HeapClass::fields)
         .def_readonly("row", &HeapClass::row);
     py::class_<Step>(module, "Step")
-        .def(py::init<Fetch, long, py::object, std::shared_ptr<Layout>, bool>())
-        .def_readonly("fetch", &Step::fetch)
-        .def_readonly("source", &Step::source)
-        .def_readonly("key", &Step::key)
-        .def_readonly("layout", &Step::layout)
-        .def_readonly("differentiated", &Step::differentiated);
+        .def(py::init<Fetch, long, py::object, std::shared_ptr<Layout>, bool>());
     py::class_<Site>(module, "Site").def(py::init<std::shared_ptr<Layout>, py::object, long>());
     py::class_<Gpu, std::shared_ptr<Gpu>>(module, "Gpu")
         .def(py::init([](py::capsule device, long ordinal, py::object array_type, py::object make_array, py::object current_stream) {
@@ -84,11 +82,11 @@ PYBIND11_MODULE(_runtime, module) {
     py::class_<Version, std::shared_ptr<Version>>(module, "Version")
         .def(py::init([](std::uintptr_t entry, std::vector<Step> steps, std::vector<HeapClass> classes, long input_words,
                          std::shared_ptr<Layout> result, std::vector<Site> sites, long stack_limit, bool inputs_overlap,
-                         bool is_brief, std::shared_ptr<Gpu> gpu) {
-                 return Version{reinterpret_cast<Entry>(entry), steps, classes, input_words, result, sites, stack_limit, inputs_overlap, is_brief, gpu};
+                         bool is_brief, std::shared_ptr<Gpu> gpu, py::object notes) {
+                 return Version{reinterpret_cast<Entry>(entry), steps, classes, input_words, result, sites, stack_limit, inputs_overlap, is_brief, gpu, notes};
              }),
              "entry"_a, "steps"_a, "classes"_a, "input_words"_a, "result"_a, "sites"_a, "stack_limit"_a, "inputs_overlap"_a,
-             "is_brief"_a, "gpu"_a = nullptr);
+             "is_brief"_a, "gpu"_a, "notes"_a);
     py::class_<Dispatcher>(module, "Dispatcher")
         .def(py::init<>())
         .def("add", &Dispatcher::add)

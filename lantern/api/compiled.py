@@ -16,8 +16,8 @@ from lantern.errors import CompileError, hide_compiler_frames
 from lantern.wrapper import Wrapper
 
 if TYPE_CHECKING:
-    from lantern.api.versions import Version
-    from lantern.compiler.stage.inputs import Place, Recall
+    from lantern.compiler.boundary.plans import Recall
+    from lantern.compiler.stage.inputs import Place
 
 Argnums = int | tuple[int, ...]
 VERSIONS_WORTH_A_WARNING = 10
@@ -57,82 +57,74 @@ class Compiled(Wrapper):
         self._backend: str | None = backend or (inner._backend if inner else None)
         self._dispatcher = Dispatcher()
         self._decisions: Any = None
-        self._versions: list[Version] = []  # in the dispatcher's order
         self._reasons: list[str] = []  # one for each version, of this function or of a gradient
-        self._compiles = 0
         self._is_disabled = type(self) is not Compiled and settings.disabled()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_disabled:
             return self._function(*args, **kwargs)
-        compiles = self._compiles
         result = self._dispatcher.call((args, kwargs))
         if type(result) is not Miss:
             return result
         try:
-            return self._compile_and_retry(self._dispatcher.call, args, kwargs, result, compiles)
+            return self._compile_and_retry(self._dispatcher.call, (args, kwargs))
         except CompileError as error:
             hide_compiler_frames(error)
             raise
 
     def _inputs(self, *args: Any) -> Any:
         """All the objects that such a call would read, as `Dispatcher.inspect` gives them."""
-        compiles = self._compiles
-        return self._compile_and_retry(
-            self._dispatcher.inspect, args, {}, self._dispatcher.inspect((args, {})), compiles
-        )
+        found = self._dispatcher.inspect((args, {}))
+        return found if type(found) is not Miss else self._compile_and_retry(self._dispatcher.inspect, (args, {}))
 
     def _call_recalling(self, recall: Recall, *args: Any) -> Any:
         """A call that reads what `recall` makes of its arguments and globals."""
-        compiles, attempt = self._compiles, functools.partial(self._dispatcher.call_recalling, recall)
+        attempt = functools.partial(self._dispatcher.call_recalling, recall)
         try:
-            return self._compile_and_retry(attempt, args, {}, attempt((args, {})), compiles, recall)
+            result = attempt((args, {}))
+            return result if type(result) is not Miss else self._compile_and_retry(attempt, (args, {}), recall)
         except CompileError as error:
             hide_compiler_frames(error)
             raise
 
     def _compile_and_retry(
-        self,
-        attempt: Callable[[Any], Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        result: Any,
-        compiles: int,
-        recall: Recall | None = None,
+        self, attempt: Callable[[Any], Any], given: tuple[Any, Any], recall: Recall | None = None
     ) -> Any:
-        from lantern.api import versions
+        from lantern.api import dispatch
 
-        for _ in range(versions.MOST_COMPILES_A_CALL):
-            if type(result) is not Miss:
+        for _ in range(dispatch.MOST_COMPILES_A_CALL):
+            dispatch.add_version(self, given, recall)
+            if type(result := attempt(given)) is not Miss:
                 return result
-            with versions.compiling():
-                if compiles == self._compiles:  # or else another thread may have compiled what is needed
-                    reason = versions.why_none_fits(self, args, kwargs, recall)
-                    self._versions.append(versions.build(self, args, kwargs, result == Miss.INPUTS_OVERLAP, recall))
-                    self._dispatcher.add(self._versions[-1].runnable)
-                    self._count_compile(reason)
-                compiles = self._compiles
-            result = attempt((args, kwargs))
         raise RuntimeError(f"the arguments or globals of {self!r} keep changing while it is being compiled")
 
     def _count_compile(self, reason: str) -> None:
-        self._compiles += 1
         self._reasons.append(reason)
         if self._inner:
             self._inner._count_compile(reason)
         # The library's own functions serve every model of a process, so many versions of them are no mistake.
-        elif self._compiles == VERSIONS_WORTH_A_WARNING and not str(self.__module__).startswith("lantern."):
+        elif len(self._reasons) == VERSIONS_WORTH_A_WARNING and not str(self.__module__).startswith("lantern."):
             reasons = "".join(f"\n  {each}" for each in self.cache_info().reasons)
-            message = f"{self._description} has been compiled {self._compiles} times, since{reasons}"
+            message = f"{self._description} has been compiled {len(self._reasons)} times, since{reasons}"
             warnings.warn(message, RuntimeWarning, stacklevel=_depth_of_user_code())
 
     def cache_info(self) -> CacheInfo:
-        return CacheInfo(self._compiles, tuple(self._reasons[1:]))
+        return CacheInfo(len(self._reasons), tuple(self._reasons[1:]))
 
     @property
     def _description(self) -> str:
         name = f"`{self.__name__}`" if hasattr(self, "__name__") else "a function"
         return f"the gradient of {name}" if self._derivative else name
+
+    @property
+    def _undecorated(self) -> Any:
+        return self._inner._undecorated if self._inner else self._function
+
+    @property
+    def _parameters(self) -> tuple[str, ...]:
+        """The names of the positional ones."""
+        code = getattr(plain := self._undecorated, "__code__", None)
+        return code.co_varnames[isinstance(plain, MethodType) : code.co_argcount] if code else ()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

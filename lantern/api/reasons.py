@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import enum
 import reprlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lantern import arrays
 from lantern._runtime import MISSING, Kind
-from lantern.compiler.stage.examples import COMPARABLE, is_plain_array
-from lantern.compiler.stage.inputs import ARGUMENTS, KEYWORDS, Path, Step
+from lantern.compiler.boundary.paths import ARGUMENTS, Path, name_of
+from lantern.compiler.boundary.plans import Step
 
 SHARING = "the arrays or containers share memory in another way"
-_SHOWN_BY_VALUE = (*COMPARABLE, int, float, slice, np.generic, np.dtype, enum.Enum, type)
+_SHOWN_BY_VALUE = (str, bytes, range, frozenset, int, float, slice, np.generic, np.dtype, enum.Enum, type)
 # For guards that test something other than the facts of one object.
 _OTHER_CHANGES = {
     Kind.KNOWN: "is no longer an object that is also reached in another way",
@@ -39,7 +39,7 @@ def guards_of(steps: Sequence[Step]) -> list[Guard]:
 
 def what_changed(guard: Guard, found: Any, parameters: Sequence[str]) -> str:
     """`guard` has turned down `found`."""
-    name, facts = _name_of(guard.path, parameters), _facts_of(found, guard.kind)
+    name, facts = name_of(guard.path, parameters), _facts_of(found, guard.kind)
     for fact, before in guard.facts.items():
         if (now := facts.get(fact)) != before:
             if guard.path == (ARGUMENTS,):
@@ -53,7 +53,7 @@ def _facts_of(x: Any, kind: Kind) -> Facts:
     if kind in (Kind.ANY, Kind.KNOWN):
         return {}
     facts: Facts = {"type": "nothing" if x is MISSING else type(x).__name__}
-    if is_plain_array(x):
+    if type(x) is np.ndarray or arrays.is_on_gpu(x):
         return facts | {
             "dtype": x.dtype,
             "number of axes": x.ndim,
@@ -68,37 +68,3 @@ def _facts_of(x: Any, kind: Kind) -> Facts:
     if isinstance(x, _SHOWN_BY_VALUE) or (kind == Kind.EQUAL and type(x) is tuple):
         return facts | {"value": reprlib.repr(x)}
     return facts
-
-
-def _name_of(path: Path, parameters: Sequence[str]) -> str:
-    """The expression that reaches the place, from the last variable on the way to it."""
-    if path[-1:] == ("__code__",):
-        return f"the code of {_name_of(path[:-1], parameters)}"
-    while "__closure__" in path[:-1]:
-        path = (KEYWORDS, (path[(at := path.index("__closure__")) + 1],), *path[at + 2 :])
-    match path:
-        case (root, int(position), *rest) if root == ARGUMENTS:
-            variable = parameters[position] if position < len(parameters) else f"args[{position - len(parameters)}]"
-        case (root, (variable,), *rest) if root == KEYWORDS:
-            pass
-        case ("globals", _, (variable,), *rest):
-            pass
-        case ("errstate", *_):
-            return "`np.errstate`"
-        case (type() as owner, *rest):
-            variable = owner.__name__
-        case (root,) if root == KEYWORDS:
-            return "the keyword arguments"
-        case _:
-            return "the function" if path[-1:] == ("function",) else f"`{_selectors(path[-1:]).lstrip('.')}`"
-    return f"`{variable}{_selectors(rest)}`"
-
-
-def _selectors(path: Sequence[Hashable]) -> str:
-    text = ""
-    for before, part in zip([None, *path], path, strict=False):
-        if isinstance(part, tuple):
-            text += f".{part[0]}" if before == "__dict__" else f"[{part[0]!r}]"
-        elif part not in ("__dict__", "cell_contents", "function"):
-            text += f".{part}" if isinstance(part, str) else f"[{part}]"
-    return text

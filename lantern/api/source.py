@@ -19,12 +19,12 @@ def source(f: Callable[..., Any], /, *args: Any, stage: str = "cpp", **kwargs: A
     The stages are `python` (the rewritten function), `staged` (the IR before differentiation), `differentiated`, `ir`
     (after optimisation), `cpp`, `llvm` and `cuda`. For `cuda`, NumPy's arrays can stand for those of a GPU.
     """
-    from lantern.api import versions
+    from lantern.api.dispatch import compiling
 
     if stage not in STAGES:
         raise ValueError(f"unknown stage {stage!r}; Lantern has {', '.join(map(repr, STAGES))}")
     try:
-        with versions.compiling():
+        with compiling():
             return _text(f, args, kwargs, stage)
     except CompileError as error:
         hide_compiler_frames(error)
@@ -37,18 +37,18 @@ def _text(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], 
     from lantern.compiler.codegen import choice
     from lantern.compiler.ir.printer import print_program
     from lantern.compiler.stage.functions import definition_of
-    from lantern.compiler.stage.state import Decisions
 
-    if stage == "python":
-        return ast.unparse(definition_of(_plain_function(f), calls=()).tree) + "\n"
     if isinstance(getattr(f, "__func__", None), Compiled):  # a bound method shares its function's versions
         f, args = f.__func__, (f.__self__, *args)  # type: ignore[attr-defined]
     function = f if isinstance(f, Compiled) else Compiled(f)
-    if stage == "cuda":
-        decisions = (function._decisions or Decisions()).copy()
-        program = versions.stage_call(function, args, kwargs, decisions, device="cuda").program
-    else:
-        program = versions.stage_as_called(function, args, kwargs).program
+    if stage == "python":
+        plain = function._undecorated
+        while hasattr(plain, "__func__"):
+            plain = Compiled(plain.__func__)._undecorated
+        if not inspect.isfunction(plain):
+            raise TypeError(f"the stage 'python' needs a Python function, not {type(plain).__name__}")
+        return ast.unparse(definition_of(plain, calls=()).tree) + "\n"
+    program = (versions.stage_for_gpu if stage == "cuda" else versions.stage_as_called)(function, args, kwargs).program
     if program.device == "cuda" and stage in ("cpp", "llvm"):
         raise ValueError(f"the arguments are on a GPU, where a function becomes 'cuda', not {stage!r}")
     if stage == "differentiated":
@@ -60,11 +60,3 @@ def _text(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], 
         return print_program(program)
     pipeline.lower_to_loops(program)
     return choice.backend(stage).print(program).source
-
-
-def _plain_function(f: Any) -> Any:
-    while isinstance(f, Compiled) or hasattr(f, "__func__"):
-        f = f._function if isinstance(f, Compiled) else f.__func__
-    if not inspect.isfunction(f):
-        raise TypeError(f"the stage 'python' needs a Python function, not {type(f).__name__}")
-    return f

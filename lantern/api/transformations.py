@@ -122,7 +122,7 @@ def set_gpu_precision(precision: str) -> None:
 
 def set_num_threads(n: int) -> None:
     """Set how many threads parallel loops and large matrix products use. No sum of a parallel loop depends on it."""
-    from lantern.api.versions import configure_threads
+    from lantern.api.dispatch import configure_threads
 
     settings.choose_num_threads(n)
     configure_threads()

@@ -6,16 +6,18 @@ What a step fetches is either a part of an argument that `lantern.save` writes, 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lantern import ties, trees
 from lantern._runtime import MISSING, Fetch, Kind
+from lantern.compiler.boundary import paths
 from lantern.compiler.stage.inputs import DEEPEST_NESTING
 from lantern.errors import CompileError
 from lantern.exporting.outputs import Outputs
-from lantern.exporting.specs import Plan, Spec, container, descendants, sequence, tensor
+from lantern.exporting.specs import HostPlan, Spec, container, descendants, sequence, tensor
 from lantern.nn.states import computed_names
 from lantern.storage.describing import Description
 from lantern.storage.modules import state_of
@@ -24,7 +26,6 @@ from lantern.storage.objects import contents_of, is_optimizer, kind_of
 _LOADS_WORDS = (Kind.NUMBER, Kind.ARRAY, Kind.REFERENCE)
 _HAVE_IDENTITY = ("list", "dict", "record", "module", "generator", "stream")
 _LEAVES_ARGUMENTS = ("__globals__", "__closure__")
-_PLUMBING = (*_LEAVES_ARGUMENTS, "__dict__", "cell_contents", "__self__", "bit_generator")
 _DEFAULT: Spec = {"kind": "missing", "text": "its default; leave it out, or export with an example of it"}
 _POSITIONAL = 1  # the step that fetches the tuple of the arguments
 
@@ -35,8 +36,8 @@ class Parameter(NamedTuple):
 
 
 class Arguments:
-    def __init__(self, plan: Plan, parameters: dict[str, Parameter], defaulted: list[str]) -> None:
-        self.plan, self._names = plan, {n: name for name, each in parameters.items() for n in each.positions}
+    def __init__(self, plan: HostPlan, parameters: dict[str, Parameter], defaulted: list[str]) -> None:
+        self.plan, self._names = plan, [name for name, each in parameters.items() if not each.is_variadic]
         self.saved: dict[int, int] = {}  # the host's register for each object with an identity
         self.in_modules: dict[int, tuple[int, str]] = {}  # for what a module holds: its register, and the path
         self.stored_in: set[int] = set()  # registers
@@ -107,7 +108,7 @@ class Arguments:
             return self._module(x)
         elif kind == "generator":
             bits = self._parts[parts["bit_generator"]] if parts else {}
-            arrays = [self._array(bits.get(name)) for name in ("_words_in", "_spare_in")]
+            arrays = [self._array(bits.get(name)) for name in ("words_in", "spare_in")]
             return container(kind, arrays, ("words", "spare"), unread=not bits)
         elif kind == "stream":
             state = self._array(self._first.get(id(x.state)))
@@ -160,30 +161,17 @@ class Arguments:
             return self.outputs.spec(step.layout) | {"differentiated": step.differentiated}
         return tensor(step.layout)
 
-    def name_of(self, number: int) -> str:
-        """As the user's code reaches what a step fetches."""
-        names = []
-        while (step := self.plan.steps[number]).fetch not in (Fetch.GIVEN, Fetch.CONSTANT):
-            source = self.plan.steps[step.source]
-            if source.fetch == Fetch.ATTRIBUTE and source.key == "__closure__":
-                names.append(self.plan.objects[source.source].__code__.co_freevars[step.key])
-                break
-            if step.fetch == Fetch.ATTRIBUTE and step.key == "__globals__":
-                break
-            if step.source == _POSITIONAL:
-                names.append(self._names[step.key])
-                break
-            names += [] if step.fetch == Fetch.CALL or step.key in _PLUMBING else [str(step.key)]
-            number = step.source
-        return ".".join(reversed(names))
+    def name_of(self, number: int, *further: Hashable) -> str:
+        """As the user's code reaches what a step fetches, or a part of that."""
+        return paths.name_of((*self.plan.steps[number].path, *further), self._names)
 
     def refuse_change(self, name: str) -> CompileError:
-        problem = f"this may change `{name}`, which an exported program holds as a constant"
+        problem = f"this may change {name}, which an exported program holds as a constant"
         remedy = "pass it as an argument; a module's settings cannot change, and its tied arrays only in place"
         return CompileError(problem, remedy, self.plan.calls)
 
     def _refuse_two_roles(self, number: int) -> CompileError:
-        problem = f"`{self.name_of(number)}` would be both a constant of the exported program and one of its arguments"
+        problem = f"{self.name_of(number)} would be both a constant of the exported program and one of its arguments"
         remedy = "reach it only through the arguments, in lists of up to 32 if a module holds it, or pass a copy"
         return CompileError(problem, remedy, self.plan.calls)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from lantern._runtime import Kind
-from lantern.api import versions
+from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
 from lantern.compiler import pipeline
 from lantern.compiler.codegen import choice
@@ -23,7 +23,7 @@ from lantern.errors import NOWHERE, CompileError, Location
 from lantern.exporting import openness, usage
 from lantern.exporting.arguments import Arguments, Parameter
 from lantern.exporting.sites import site_of
-from lantern.exporting.specs import Plan, fetched_by
+from lantern.exporting.specs import HostPlan
 from lantern.nn.module import Module
 
 
@@ -46,7 +46,7 @@ def translate(
         raise CompileError("an exported function cannot have a parameter named `result`", "rename it", [where])
     fixed = static_shapes if isinstance(static_shapes, Collection) else parameters if static_shapes else ()
     free = [position for key, each in parameters.items() if key not in fixed for position in each.positions]
-    with versions.compiling():
+    with dispatch.compiling():
         staged = _stage(compiled, examples, openness.for_examples(examples, free), device)
         if staged.program.device != device:
             raise ValueError(f'{name} reads an array that is on a GPU; move it to the CPU, or pass `device="cuda"`')
@@ -55,9 +55,9 @@ def translate(
         has_network_kernels = device == "cpu" and any(op.primitive is run_kernel for op in walk(staged.program.body))
         source, messages = choice.backend("cuda" if device == "cuda" else "cpp").print(staged.program)
 
-        plan = Plan(staged, examples, where)
+        plan = HostPlan(staged.plan, where)
         arguments = Arguments(plan, parameters, _left_to_defaults(f, parameters))
-        result = arguments.outputs.spec(staged.result)
+        result = arguments.outputs.spec(staged.plan.result)
         sites = [site_of(message, arguments) for message in messages]
         changed = arguments.changed()
         text = usage.describe(arguments.spec, changed, result, plan)
@@ -72,7 +72,7 @@ def _stage(function: Compiled, examples: tuple[Any, ...], wanted: Openness, devi
         decisions = Decisions(sizes_are_independent=True, openness=chosen)
         stand_in_for = None if device == "cpu" else device
         staged = versions.stage_call(function, examples, {}, decisions, device=stand_in_for)
-        if _writes_a_repeated_array(staged, examples):
+        if _writes_a_repeated_array(staged):
             return versions.stage_call(function, examples, {}, decisions, inputs_overlap=True, device=stand_in_for)
         return staged
 
@@ -87,9 +87,8 @@ def _stage(function: Compiled, examples: tuple[Any, ...], wanted: Openness, devi
         raise
 
 
-def _writes_a_repeated_array(staged: StagedProgram, examples: tuple[Any, ...]) -> bool:
-    fetched = zip(staged.steps, fetched_by(staged.steps, examples), strict=True)
-    arrays = [(id(x), step.layout.written) for step, x in fetched if step.layout.kind == Kind.ARRAY]
+def _writes_a_repeated_array(staged: StagedProgram) -> bool:
+    arrays = [(id(step.example), step.layout.written) for step in staged.plan.steps if step.layout.kind == Kind.ARRAY]
     counts = Counter(identity for identity, _ in arrays)
     return any(written and counts[identity] > 1 for identity, written in arrays)
 

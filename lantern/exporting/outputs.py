@@ -8,7 +8,7 @@ from typing import Any
 from lantern import trees
 from lantern._runtime import Kind, Layout
 from lantern.errors import CompileError
-from lantern.exporting.specs import Plan, Spec, container, sequence, tensor
+from lantern.exporting.specs import HostPlan, Spec, container, sequence, tensor
 from lantern.exporting.texts import Texts, made_object, makes_text
 from lantern.nn.module import Module
 from lantern.nn.randomness import RandomStream
@@ -17,7 +17,7 @@ from lantern.storage.objects import contents_of, kind_of
 
 
 class Outputs:
-    def __init__(self, plan: Plan, saved: dict[int, int], in_modules: dict[int, tuple[int, str]]) -> None:
+    def __init__(self, plan: HostPlan, saved: dict[int, int], in_modules: dict[int, tuple[int, str]]) -> None:
         self.plan, self.saved, self.in_modules, self.texts = plan, saved, in_modules, Texts(plan, self.spec)
 
     def spec(self, layout: Layout) -> Spec:
@@ -46,7 +46,7 @@ class Outputs:
     def _describe_class(self, index: int) -> None:
         if index in self.plan.classes:
             return
-        heap_class = self.plan.staged.classes[index]
+        heap_class = self.plan.heap_classes[index]
         if issubclass(heap_class.type, Module):
             raise self.refused(heap_class.type.__name__, "it is a module in a list or record that lives at run time")
         is_list, written = heap_class.type is list, any(field.written for field in heap_class.fields)

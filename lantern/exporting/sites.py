@@ -11,7 +11,7 @@ from lantern.compiler.ops.host import Message
 from lantern.compiler.stage.holders import KEYS
 from lantern.errors import CompileError
 from lantern.exporting.arguments import Arguments
-from lantern.exporting.specs import Plan, Spec, sequence
+from lantern.exporting.specs import HostPlan, Spec, sequence
 from lantern.exporting.texts import IsNotConstant, NeedsPython, Texts, constant_of, joined, makes_text, separated
 
 _STDOUT, _STDERR = 1, 2
@@ -81,7 +81,7 @@ def _complaint(message: Message, template: str | None, texts: Texts) -> Spec:
     return texts.shown(Layout(Kind.SEQUENCE, tuple, children=operands))
 
 
-def _stream(file: Layout, plan: Plan) -> int:
+def _stream(file: Layout, plan: HostPlan) -> int:
     target = (
         plan.objects[file.index] if file.kind == Kind.KNOWN else file.object if file.kind == Kind.CONSTANT else file
     )
@@ -112,8 +112,7 @@ def _change(target: Layout, value: Layout, key: object, arguments: Arguments) ->
         return {"action": "nothing"}
     name = key[0] if type(changed) is dict and isinstance(key, tuple) else key
     is_whole = type(changed) in (list, CellType) or (type(changed) is dict and key == KEYS)
-    names = [arguments.name_of(target.index), "" if is_whole else str(name)]
-    refusal = arguments.refuse_change(".".join(filter(None, names)))
+    refusal = arguments.refuse_change(arguments.name_of(target.index, *([] if is_whole else [key])))
     if id(changed) in arguments.in_modules:
         place = arguments.outputs.place_in_module(changed, name)
         if place is None or not _is_array(value) or not arguments.has_one_name(*place):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from lantern._runtime import MISSING, Fetch, Kind, Layout, Step
-from lantern.compiler.stage.programs import StagedProgram
+from lantern._runtime import MISSING, Kind, Layout
+from lantern.compiler.boundary.plans import Plan
 from lantern.errors import CompileError, Location
 from lantern.storage.describing import Description
 from lantern.storage.files import packed
@@ -45,39 +45,13 @@ def descendants(spec: Spec) -> Iterator[Spec]:
         yield from descendants(child)
 
 
-def fetched_by(steps: Sequence[Step], examples: tuple[Any, ...]) -> list[Any]:
-    objects: list[Any] = []
-    for step in steps:
-        if step.fetch in (Fetch.GIVEN, Fetch.CONSTANT):
-            objects.append((examples, {}) if step.fetch == Fetch.GIVEN else step.key)
-        else:
-            objects.append(_part_of(objects[step.source], step))
-    return objects
-
-
-def _part_of(source: Any, step: Step) -> Any:
-    match step.fetch:
-        case Fetch.ITEM:
-            return source[step.key]
-        case Fetch.KEY:
-            return source.get(step.key, MISSING)
-        case Fetch.CALL:
-            return step.key(source)
-        case Fetch.CLASS_ATTRIBUTE:
-            return next((vars(base)[step.key] for base in source.__mro__ if step.key in vars(base)), MISSING)
-    try:
-        return object.__getattribute__(source, step.key)
-    except (AttributeError, ValueError):
-        return MISSING
-
-
-class Plan:
+class HostPlan:
     """Gathers the tables that specs refer to."""
 
-    def __init__(self, staged: StagedProgram, examples: tuple[Any, ...], where: Location) -> None:
-        self.staged, self.steps = staged, staged.steps
+    def __init__(self, plan: Plan, where: Location) -> None:
+        self._plan, self.steps, self.heap_classes = plan, plan.steps, plan.classes
         self.calls: Sequence[Location] = [where]  # what a refusal is about
-        self.objects = fetched_by(staged.steps, examples)
+        self.objects = [step.example for step in plan.steps]
         self.classes: dict[int, Spec] = {}  # those that cross into or out of the program
         self.registers: list[Spec] = []
         self._constants: list[Any] = []
@@ -126,12 +100,12 @@ class Plan:
             "result": position(result),
             "classes": [
                 {"contents": position(self.classes.get(index, {"kind": "any"})), "row": each.row}
-                for index, each in enumerate(self.staged.classes)
+                for index, each in enumerate(self.heap_classes)
             ],
             "sites": [site | {"layout": position(site["layout"])} for site in sites],
-            "words": self.staged.input_words,
+            "words": self._plan.input_words,
             "registers": len(self.registers),
-            "inputs_overlap": self.staged.program.inputs_overlap,
+            "inputs_overlap": self._plan.inputs_overlap,
             "usage": usage,
         }
         constants = Description(self._constants)

@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from lantern._runtime import Kind, Layout
-from lantern.compiler.stage import text
-from lantern.compiler.stage.outputs import make_object
+from lantern.compiler.boundary.actions import concatenate, decode, filled, formatted, make_object
 from lantern.errors import CompileError
-from lantern.exporting.specs import Plan, Spec
+from lantern.exporting.specs import HostPlan, Spec
 
-_MAKERS = (str, repr, format, operator.add, operator.mod, text.concatenate, text.formatted, text.filled, text.decode)
+_MAKERS = (str, repr, format, operator.add, operator.mod, concatenate, formatted, filled, decode)
 # What csrc/host/formats.cpp implements.
 _FORMAT = re.compile(
     r"(?!(0[<>^=]|(.?[<>^=])?[-+ ]?0).*[,_])(?!.*[,_][xXob]$)(.?[<>^=])?[-+ ]?\d*[,_]?(\.\d+)?[sdxXobeEfFgG%]?"
@@ -70,7 +69,7 @@ def _known(layout: Layout) -> Any:
 
 
 class Texts:
-    def __init__(self, plan: Plan, spec_of: Callable[[Layout], Spec]) -> None:
+    def __init__(self, plan: HostPlan, spec_of: Callable[[Layout], Spec]) -> None:
         self.plan, self.spec_of = plan, spec_of
         self.is_lenient = False
 
@@ -92,22 +91,22 @@ class Texts:
             self.is_lenient = False
 
     def made(self, function: Callable[..., str], given: Sequence[Layout]) -> Spec:
-        if function in (operator.add, text.concatenate):
+        if function in (operator.add, concatenate):
             return joined(*map(self.shown, given))
-        if function is text.decode:
+        if function is decode:
             return {"kind": "decode", "children": [self.spec_of(given[0])]}
-        if function is text.formatted:
+        if function is formatted:
             conversion = _known(given[1])
             return self.shown(given[0], chr(conversion) if conversion > 0 else "", given[2])
         if function is format:
             return self.shown(given[0], "", *given[1:])
         if function in (str, repr) and len(given) == 1:
             return self.shown(given[0], "s" if function is str else "r")
-        if function in (text.filled, operator.mod) and given[0].kind == Kind.CHOICE:
+        if function in (filled, operator.mod) and given[0].kind == Kind.CHOICE:
             return self._choice(
                 given[0], lambda each: self.made(function, [each, *given[1:]]) if each.object else joined()
             )
-        if function is text.filled:
+        if function is filled:
             return self.filled(_known(given[0]), given[2:], _known(given[1]))
         if function is operator.mod:
             return self._percent(_known(given[0]), given[1])
@@ -218,7 +217,7 @@ class Texts:
         """The host writes numbers, strings, lists and tuples, and arrays that are inside nothing."""
         children = layout.children
         if layout.kind == Kind.REFERENCE:
-            heap_class = self.plan.staged.classes[layout.index]
+            heap_class = self.plan.heap_classes[layout.index]
             if heap_class.type is not list:
                 raise NeedsPython(f"a {heap_class.type.__name__}")
             children = [] if layout.index in seen else heap_class.fields

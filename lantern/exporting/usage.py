@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lantern.exporting.specs import Plan, Spec
+from lantern.exporting.specs import HostPlan, Spec
 from lantern.storage.objects import kind_of, name_of_code
 
 _KINDS = {"I": "int", "U": "uint", "F": "float", "B": "bool"}
 
 
-def describe(parameters: Spec, changed: list[str], result: Spec, plan: Plan) -> str:
+def describe(parameters: Spec, changed: list[str], result: Spec, plan: HostPlan) -> str:
     lines = ["inputs:", *_lines(parameters, "", plan), "outputs:", *_lines(result, "result", plan)]
     lines += [f"  {name}: as the call leaves it" for name in changed]
     for contents in plan.classes.values():
@@ -19,7 +19,7 @@ def describe(parameters: Spec, changed: list[str], result: Spec, plan: Plan) -> 
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
 
 
-def _lines(spec: Spec, path: str, plan: Plan) -> Iterator[str]:
+def _lines(spec: Spec, path: str, plan: HostPlan) -> Iterator[str]:
     if spec.get("unread") or spec["kind"] in ("any", "missing"):
         return
     if spec["kind"] == "shared":
@@ -31,7 +31,7 @@ def _lines(spec: Spec, path: str, plan: Plan) -> Iterator[str]:
         yield f"  {path}: {_brief(spec, plan)}"
 
 
-def _brief(spec: Spec, plan: Plan, depth: int = 0) -> str:
+def _brief(spec: Spec, plan: HostPlan, depth: int = 0) -> str:
     inner = (_brief(each, plan, depth + 1) for each in spec.get("children", ()))
     match spec["kind"]:
         case "number" | "array":

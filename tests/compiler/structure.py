@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from lantern.api import versions
+from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
 from lantern.compiler import ops, pipeline
 from lantern.compiler.ir.builder import Primitive
@@ -21,7 +21,7 @@ PRIMITIVES = {
 def optimised(function, *arguments):
     """After differentiation, while it still has tensors."""
     compiled = function if isinstance(function, Compiled) else Compiled(function)
-    with versions.compiling():
+    with dispatch.compiling():
         program = versions.stage_call(compiled, arguments, {}, Decisions()).program
     pipeline.optimise(program)
     return program

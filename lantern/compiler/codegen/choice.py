@@ -5,19 +5,27 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from lantern import settings
 from lantern.compiler.codegen.cache import Toolchain, library_for
 from lantern.compiler.codegen.cpp import toolchain as cpp
-from lantern.compiler.codegen.cpp.printer import print_cpp
-from lantern.compiler.codegen.translation import Translation
-from lantern.compiler.ir.nodes import Program
+from lantern.compiler.codegen.llvm import toolchain as llvm
+
+if TYPE_CHECKING:
+    from lantern.compiler.codegen.translation import Translation
+    from lantern.compiler.ir.nodes import Program
+
+
+class Binary(NamedTuple):
+    entry: int  # the address of the program in this process
+    library: Path | None  # its file in the cache, if `Toolchain.load_entry` needs no more than that
 
 
 class Backend(NamedTuple):
     print: Callable[[Program], Translation]
-    load: Callable[[str], int]  # compiles a source, or finds it in the cache, and gives the address of its entry
+    load: Callable[[str], Binary]  # compiles a source, or finds it in the cache
 
 
 def chosen_name(requested: str | None) -> str:
@@ -29,24 +37,32 @@ def has_llvm() -> bool:
     return importlib.util.find_spec("llvmlite") is not None
 
 
+def toolchain_of(name: str) -> Toolchain:
+    """Of a back end for the CPU."""
+    return cpp if name == "cpp" else llvm
+
+
 def backend(name: str) -> Backend:
-    if name == "cpp":
-        return Backend(print_cpp, partial(_load, cpp))
+    """The printers are imported here, since finding code in the cache needs none."""
     if name == "cuda":
         from lantern.compiler.codegen.cuda.printer import print_cuda
 
         return Backend(print_cuda, _load_on_gpu)
-    from lantern.compiler.codegen.llvm import toolchain
-    from lantern.compiler.codegen.llvm.printer import print_llvm
+    if name == "llvm":
+        from lantern.compiler.codegen.llvm.printer import print_llvm
 
-    return Backend(print_llvm, partial(_load, toolchain))
+        return Backend(print_llvm, partial(_load, llvm))
+    from lantern.compiler.codegen.cpp.printer import print_cpp
+
+    return Backend(print_cpp, partial(_load, cpp))
 
 
-def _load(toolchain: Toolchain, source: str) -> int:
-    return toolchain.load_entry(library_for(source, toolchain))
+def _load(toolchain: Toolchain, source: str) -> Binary:
+    library = library_for(source, toolchain)
+    return Binary(toolchain.load_entry(library), library)
 
 
-def _load_on_gpu(source: str) -> int:
+def _load_on_gpu(source: str) -> Binary:
     from lantern.compiler.codegen.cuda.toolchain import load
 
-    return load(source)
+    return Binary(load(source), None)

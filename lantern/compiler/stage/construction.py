@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from types import SimpleNamespace
 from typing import Any
 
 from lantern import trees
 from lantern._runtime import MISSING
+from lantern.compiler.boundary import actions
 from lantern.compiler.stage import heap, rules
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.holders import Object
@@ -28,11 +30,7 @@ from lantern.compiler.stage.values import Deferred
 
 def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if issubclass(cls, BaseException):
-        names, count = tuple(keywords), len(arguments)
-
-        def make(*values: Any) -> BaseException:
-            return cls(*values[:count], **dict(zip(names, values[count:], strict=True)))
-
+        make = functools.partial(actions.with_keywords, cls, tuple(keywords))
         return Deferred(cls, make, (*arguments, *keywords.values()))
     if cls is SimpleNamespace:
         return new_instance(cls, keywords)

@@ -7,7 +7,6 @@ Lantern uses. A program that is compiled while no error is set to raise has none
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.boundary import actions, errstate
 from lantern.compiler.ir.builder import Effect, current
 from lantern.compiler.ir.nodes import FALSE, TRUE, Block, Op, Value, walk
 from lantern.compiler.ir.types import FLOAT, Array, Tensor
@@ -26,7 +26,7 @@ from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch
-from lantern.compiler.stage.error_modes import inside_library, is_inside_library, only_raising, raised_errors
+from lantern.compiler.stage.error_modes import inside_library, is_inside_library, raised_errors
 from lantern.compiler.stage.holders import List
 from lantern.compiler.stage.outputs import send
 from lantern.compiler.stage.state import staging
@@ -58,7 +58,7 @@ def watched(
 
     name = (declared.method_name or "") if function is declared.implementation else ""
     if name == "__setitem__":  # only the conversion can fail, and the array may be large
-        original, operands = _convert, (arguments[0].value.dtype, arguments[2])
+        original, operands = errstate.convert, (arguments[0].value.dtype, arguments[2])
     else:
         operands = (*arguments, *keywords.values())
     before = _operands(operands, lambda array: read(array.value))
@@ -74,7 +74,7 @@ def watched(
         to_send = before
     else:
         to_send = _operands(operands, lambda array: array)
-    repeat = functools.partial(_repeat, original, tuple(keywords), errors)
+    repeat = functools.partial(errstate.repeat, original, tuple(keywords), errors)
 
     def ask_numpy() -> None:
         send("floating-point errors", repeat, _materialised(to_send), is_pure=True)
@@ -89,7 +89,7 @@ def _original(declared: rules.Declaration, function: Any, arguments: tuple[Any, 
         return None if (getattr(function, "__module__", None) or "").startswith("lantern") else function
     name = declared.method_name
     if name and arguments and issubclass(python_type(arguments[0]), np.ndarray | np.generic | np.ufunc):
-        return lambda receiver, /, *rest, **keywords: getattr(receiver, name)(*rest, **keywords)
+        return functools.partial(actions.call_method, name)
     return None
 
 
@@ -116,16 +116,6 @@ def _materialised(x: Any) -> Any:
     if isinstance(x, Value):
         return NDArray(new(x))
     return tuple(map(_materialised, x)) if isinstance(x, tuple) else x
-
-
-def _convert(dtype: np.dtype, value: Any) -> None:
-    np.empty(np.shape(value), dtype)[...] = value
-
-
-def _repeat(function: Callable[..., Any], names: tuple[str, ...], errors: tuple[str, ...], *operands: Any) -> None:
-    operands, count = copy.deepcopy(operands), len(operands) - len(names)
-    with only_raising(errors):
-        function(*operands[:count], **dict(zip(names, operands[count:], strict=True)))
 
 
 def _may_have_failed(ops: Sequence[Op], underflow_counts: bool, integers_count: bool) -> Value:

@@ -9,10 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
+from lantern.compiler.boundary.actions import ITEMS, KEYS
 from lantern.compiler.stage.state import Site, current_site, decide, refuse, staging
 from lantern.compiler.stage.values import UNBOUND, Lost, Staged, describe, is_static, stands_for, tick, usable
-
-ITEMS, KEYS = "items", "keys"
 
 
 class Slot(NamedTuple):
@@ -61,7 +60,7 @@ class Outside(NamedTuple):
 
     register: int
     fetch: Callable[[Any], Any]  # brings in a slot's value the first time that it is needed
-    update: Callable[[Any, Any, Any], None]  # (object, key, value): applies a write when the call ends
+    update: Callable[[Any, Any, Any], None]  # (key, object, value): applies a write when the call ends
 
 
 @dataclass(eq=False, repr=False)

@@ -1,14 +1,9 @@
-"""Brings arguments, globals and captured variables into the program.
-
-Each object that staging looks at becomes a step for the runtime: fetch it from an earlier one, and test that it is
-what the program was compiled for. So a compiled version is used only while all that it relied on still holds.
-"""
+"""Brings arguments, globals and captured variables into the program, and records each as a step of its plan."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -16,13 +11,16 @@ import numpy as np
 
 from lantern import arrays, trees
 from lantern._runtime import MISSING, Fetch, Kind, Layout
+from lantern.compiler.boundary import actions, paths
+from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS, Path
+from lantern.compiler.boundary.plans import Assumption, Recall, Register, Step, ask, fetch_part
 from lantern.compiler.ir.builder import Builder
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.ir.types import Tensor, Type, words
 from lantern.compiler.ops.views import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.functions import Method, Partial, import_function
-from lantern.compiler.stage.holders import ITEMS, KEYS, Dict, Holder, List, Object, Outside
+from lantern.compiler.stage.holders import KEYS, Dict, Holder, List, Object, Outside
 from lantern.compiler.stage.memory import Memory
 from lantern.compiler.stage.outputs import array_layout, number_layout
 from lantern.compiler.stage.state import Openness, Restage, Site, decide, refuse, staging
@@ -32,20 +30,6 @@ from lantern.wrapper import Wrapper
 
 LONGEST_STATIC_LIST = 32
 DEEPEST_NESTING = 100
-ARGUMENTS, KEYWORDS = "arguments", "keywords"
-Path = tuple[Hashable, ...]
-Recall = Callable[[Fetch, Any, Any, Any], Any]  # from how, where, by what key and what was found, to what to use
-
-
-@dataclass
-class Step:
-    fetch: Fetch
-    source: int
-    key: Any
-    layout: Layout
-    differentiated: bool
-    example: Any
-    path: Path
 
 
 class Place(NamedTuple):
@@ -71,10 +55,18 @@ class Place(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, top: Builder, differentiated: set[Path], static: set[Path], recall: Recall | None) -> None:
-        self.recall = recall
+    def __init__(
+        self,
+        top: Builder,
+        parameters: Sequence[str],
+        differentiated: set[Path],
+        static: set[Path],
+        recall: Recall | None,
+    ) -> None:
+        self.parameters, self.recall = parameters, recall
         self.top, self.body, self.differentiated, self.static = top, top.block, differentiated, static
         self.steps: list[Step] = []
+        self.assumptions: dict[Hashable, Assumption] = {}
         self.word_count = 0
         self.arrays: dict[Value, Layout] = {}
         self.memory = Memory()
@@ -97,31 +89,40 @@ class Inputs:
     def constant(self, x: Any, *path: Hashable) -> Place:
         return self.fetch(Fetch.CONSTANT, None, x, x, *path)
 
+    def part(self, how: Fetch, parent: Place, key: Any, label: Hashable) -> Place:
+        return self.fetch(how, parent, key, fetch_part(how, parent.object, key), label)
+
     def item(self, parent: Place, index: int, label: Hashable = None) -> Place:
-        return self.fetch(Fetch.ITEM, parent, index, parent.object[index], index if label is None else label)
+        return self.part(Fetch.ITEM, parent, index, index if label is None else label)
 
     def entry(self, parent: Place, key: Any) -> Place:
-        return self.fetch(Fetch.KEY, parent, key, parent.object.get(key, MISSING), (key,))
+        return self.part(Fetch.KEY, parent, key, (key,))
 
     def attribute(self, parent: Place, name: str) -> Place:
-        try:
-            found = object.__getattribute__(parent.object, name)
-        except (AttributeError, ValueError):
-            found = MISSING
-        return self.fetch(Fetch.ATTRIBUTE, parent, name, found, name)
+        return self.part(Fetch.ATTRIBUTE, parent, name, name)
 
     def computed(self, parent: Place, function: Callable[[Any], Any]) -> Place:
         """What a Python function makes of an object, at every call."""
-        return self.fetch(Fetch.CALL, parent, function, function(parent.object), function.__name__)
+        return self.part(Fetch.CALL, parent, function, function.__name__)
 
     def class_attribute(self, cls: type, name: str) -> Place:
         """Fetched once, and guarded by identity unless it is then brought in."""
         if (cls, name) not in self.class_attributes:
-            found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
-            place = self.fetch(Fetch.CLASS_ATTRIBUTE, self.constant(cls, cls), name, found, name)
+            place = self.part(Fetch.CLASS_ATTRIBUTE, self.constant(cls, cls), name, name)
             self.expect(place, Layout(Kind.CONSTANT, place.object))
             self.class_attributes[cls, name] = place
         return self.class_attributes[cls, name]
+
+    def assume(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The answer to a question that calls do not ask again, since it stays the same within a process."""
+        key = function, *(x if type(x) in (str, Register) else id(x) for x in arguments)
+        if key not in self.assumptions:
+            answer = ask(function, arguments, self.steps)
+            self.assumptions[key] = Assumption(len(self.steps), function, arguments, answer)
+        return self.assumptions[key].answer
+
+    def name_of(self, place: Place) -> str:
+        return paths.name_of(place.path, self.parameters)
 
     def expect(self, place: Place, layout: Layout) -> None:
         self.steps[place.register].layout = layout
@@ -132,7 +133,7 @@ class Inputs:
         self.expect(self.computed(place, is_usable), Layout(Kind.EQUAL, False))
 
     def parameter(self, type: Type, place: Place) -> tuple[Value, int]:
-        self.body.params.append(Value(type, _name_of(place)))
+        self.body.params.append(Value(type, paths.last_word(place.path)))
         self.word_count += words(type)
         return self.body.params[-1], self.word_count - words(type)
 
@@ -157,7 +158,7 @@ class Inputs:
             )
         if place.in_model and callable(x) and examples.closes_over_a_model(x):
             # Derivatives and copies replace a model's arrays, and such a function would go on using the old ones.
-            problem = f"the function `{_name_of(place)}` of a module is bound to a module, or has captured one"
+            problem = f"the function {self.name_of(place)} of a module is bound to a module, or has captured one"
             refuse(problem, "make it a method and call it through `self`, or make it a module")
         if x is MISSING or examples.is_constant(x) or rules.find(x):
             self.expect(place, Layout(Kind.CONSTANT, x))
@@ -166,7 +167,7 @@ class Inputs:
             return self.number(place)
         if examples.is_supported_array(x):
             is_given = place.in_model or place.path[0] in (ARGUMENTS, KEYWORDS)
-            examples.note_device(x, _describe(place), may_be_mirrored=not is_given)
+            examples.note_device(x, self.name_of(place), may_be_mirrored=not is_given)
             return self.once(place, self.array) if place.in_model else self.array(place)
         if cls in examples.COMPARABLE or cls is int or isinstance(x, np.dtype) or (cls is slice and is_static(x)):
             self.expect(place, Layout(Kind.EQUAL, x))
@@ -274,7 +275,7 @@ class Inputs:
 
         def make(place: Place) -> Holder:
             self.expect(place, Layout(Kind.SEQUENCE, list, index=len(x)))
-            outside = Outside(place.register, lambda key: self.items(place), _replace_items)
+            outside = Outside(place.register, lambda key: self.items(place), actions.replace_items)
             return List(sites=frozenset([place.path]), outside=outside, born=0)
 
         return self.once(place, make)
@@ -287,7 +288,7 @@ class Inputs:
             self.expect_unusable(place, _has_supported_keys)
             return Lost("is a dict with keys that are not strings or integers", "use such keys", born=0)
         self.expect(place, Layout(Kind.DICT, tuple(place.object)))
-        outside = Outside(place.register, lambda key: self.bring(self.entry(place, key[0])), _update_entry)
+        outside = Outside(place.register, lambda key: self.bring(self.entry(place, key[0])), actions.update_entry)
         return Dict({KEYS: tuple(place.object)}, outside=outside, born=0)
 
     def record(self, place: Place) -> Any:
@@ -316,7 +317,7 @@ class Inputs:
             return UNBOUND if own.object is MISSING else self.bring(self.entry(own, name))
 
         return Object(
-            cls=cls, sites=frozenset([cls]), outside=Outside(place.register, fetch, _update_attribute), born=0
+            cls=cls, sites=frozenset([cls]), outside=Outside(place.register, fetch, actions.update_attribute), born=0
         )
 
     def bound_function(self, place: Place) -> Any:
@@ -330,20 +331,6 @@ class Inputs:
         return Partial(part("func"), part("args"), tuple(part("keywords").contents().items()))
 
 
-_PLUMBING = {ARGUMENTS, KEYWORDS, "__dict__", "__globals__", "__closure__", "cell_contents"}
-
-
-def _name_of(place: Place) -> str:
-    names = [part for step in place.path for part in (step if isinstance(step, tuple) else [step])]
-    return next((part for part in reversed(names) if isinstance(part, str) and part not in _PLUMBING), "")
-
-
-def _describe(place: Place) -> str:
-    if name := _name_of(place):
-        return f"`{name}`"
-    return f"argument {place.path[1]}" if place.path[0] == ARGUMENTS else "an array"
-
-
 def _has_supported_keys(x: dict[Any, Any]) -> bool:
     return all(type(key) in (str, int, bool, tuple) or examples.is_constant(key) for key in x)
 
@@ -351,24 +338,3 @@ def _has_supported_keys(x: dict[Any, Any]) -> bool:
 def _unsupported_array(x: np.ndarray) -> Lost:
     problem = f"is an array of {'' if arrays.is_aligned(x) else 'unaligned '}{x.dtype}, which Lantern does not support"
     return Lost(problem, "convert it with `astype` to float32, float64, bool or an integer type", born=0)
-
-
-def _replace_items(target: list[Any], key: str, items: tuple[Any, ...]) -> None:
-    assert key == ITEMS
-    target[:] = items
-
-
-def _update_entry(target: dict[Any, Any], key: Any, value: Any) -> None:
-    if key == KEYS:
-        return
-    if value is MISSING:
-        target.pop(key[0], None)
-    else:
-        target[key[0]] = value
-
-
-def _update_attribute(target: Any, name: str, value: Any) -> None:
-    if value is not MISSING:
-        object.__setattr__(target, name, value)
-    elif hasattr(target, name):
-        object.__delattr__(target, name)

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Iterable
 from typing import Any
 
+from lantern.compiler.boundary.actions import concatenate, formatted, itself
 from lantern.compiler.ir.nodes import FALSE
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.rewrite.definitions import Definition
@@ -33,7 +34,7 @@ from lantern.compiler.stage.protocols import (
 )
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.state import Thunk, refuse
-from lantern.compiler.stage.text import concatenate, formatted, text
+from lantern.compiler.stage.text import text
 from lantern.compiler.stage.values import UNBOUND, Choice, Deferred, describe, python_type
 
 __all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "while_"]
@@ -146,7 +147,7 @@ def raise_(x: Any) -> None:
         error = call(error) if isinstance(error, type) else error
         if not issubclass(python_type(error), BaseException):
             throw(TypeError, "exceptions must derive from BaseException")
-        require(FALSE, lambda made: made, error, label=python_type(error).__name__)
+        require(FALSE, itself, error, label=python_type(error).__name__)
 
     dispatch(x, on)
 

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import copy
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from lantern import trees
 from lantern._runtime import MISSING, Kind, Layout
+from lantern.compiler.boundary import actions
+from lantern.compiler.boundary.errstate import only_raising
 from lantern.compiler.ir.builder import resolved
 from lantern.compiler.ir.nodes import FALSE, Value
 from lantern.compiler.ir.types import Array, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
 from lantern.compiler.ops.host import Meaning
-from lantern.compiler.stage.error_modes import is_inside_library, only_raising, raised_errors
+from lantern.compiler.stage.error_modes import is_inside_library, raised_errors
 from lantern.compiler.stage.holders import Dict, Holder, List, Object, Slot
-from lantern.compiler.stage.state import Unreachable, call_chain, refusal, refuse, staging
+from lantern.compiler.stage.state import Unreachable, call_chain, refuse, staging
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,
@@ -35,11 +34,6 @@ from lantern.compiler.stage.values import (
     usable,
 )
 from lantern.errors import CompileError
-
-_CAUGHT_ATTRIBUTE_ERROR = (
-    "`hasattr`, `getattr` or `__getattr__` would catch this `AttributeError`, which is not supported",
-    "return None instead, and test for that",
-)
 
 
 def number_layout(kind: type, at: int) -> Layout:
@@ -106,17 +100,13 @@ class Exporter:
             contents = x.contents()
             children = list(map(self.layout, contents.values()))
             if isinstance(x, Object):
-                built = Layout(Kind.CALL, partial(make_object, x.cls, tuple(contents)), children=children)
+                built = Layout(Kind.CALL, partial(actions.make_object, x.cls, tuple(contents)), children=children)
             elif isinstance(x, Dict):
                 built = Layout(Kind.DICT, tuple(contents), children=children)
             else:
                 built = Layout(Kind.SEQUENCE, list, children=children)
             self.holders[x] = Layout(Kind.SHARED, index=index, children=[built])
         return self.holders[x] or x.move_to_heap("holds itself")
-
-
-def make_object(cls: Any, names: Sequence[str], *values: Any) -> Any:
-    return trees.new_record(cls, {name: x for name, x in zip(names, values, strict=True) if x is not MISSING})
 
 
 def send(
@@ -131,7 +121,7 @@ def send(
     exporter, slots = Exporter(slot), staging().slots
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
-    message = host.Message(label, layout, lambda values: receive(*values), call_chain(), number, is_pure, meaning)
+    message = host.Message(label, layout, partial(actions.spread, receive), call_chain(), number, is_pure, meaning)
     host.send(*exporter.values, message=message)
 
 
@@ -143,20 +133,12 @@ def fill_from_python(
     meaning: Meaning | None = None,
 ) -> None:
     """At run time, copy the arrays that `function(*inputs)` returns into new arrays, which have no derivative."""
-    # By thread. A `threading.local` would not do: on the runtime's threads, it lasts for one message only.
-    computed: dict[int, list[np.ndarray]] = {}
-
-    def compute(*arrays: Any) -> None:
-        computed[threading.get_ident()] = list(function(*arrays))
-
-    send(label, compute, tuple(inputs), is_pure=True, meaning=meaning)
+    mailbox = actions.Mailbox()
+    send(label, partial(actions.compute, mailbox, function), tuple(inputs), is_pure=True, meaning=meaning)
     for position, output in enumerate(outputs):
         layout = array_layout(output.value.layout, True, 0)
         layout.is_filled = True
-
-        def receive(target: np.ndarray, position: int = position) -> None:
-            target[...] = computed[threading.get_ident()][position]
-
+        receive = partial(actions.fill, mailbox, position)
         message = host.Message(label, layout, receive, call_chain(), meaning=Meaning("fill", position))
         host.fill(output.value, message=message)
 
@@ -168,13 +150,8 @@ def publish(slot: Slot) -> None:
     update, register = holder.outside.update, holder.outside.register
     holder.must_be_distinct()
     arguments = (Opaque(object, register), slot.peek())
-    send(
-        "a change to an outside object",
-        lambda target, value: update(target, slot.key, value),
-        arguments,
-        slot,
-        meaning=Meaning("store", slot.key),
-    )
+    meaning = Meaning("store", slot.key)
+    send("a change to an outside object", partial(update, slot.key), arguments, slot, meaning=meaning)
 
 
 def require(
@@ -185,14 +162,9 @@ def require(
     checked = ew.bitwise_or(ew.invert(staging().guard), condition)
     exporter, calls = Exporter(), call_chain()
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
-    would_be_caught = refusal(*_CAUGHT_ATTRIBUTE_ERROR) if staging().attribute_probes else None
-
-    def failure(values: tuple[Any, ...]) -> BaseException:
-        made = error(*values)
-        return would_be_caught if would_be_caught and isinstance(made, AttributeError) else made
-
-    message = host.Message(label or error.__name__, layout, failure, calls)
-    message.meaning = Meaning("raise", template)
+    make = partial(actions.unless_caught, error) if staging().attribute_probes else error
+    meaning = Meaning("raise", template)
+    message = host.Message(label or error.__name__, layout, partial(actions.spread, make), calls, meaning=meaning)
     host.check(checked, *exporter.values, message=message)
     if condition is FALSE:
         raise Unreachable
@@ -200,20 +172,19 @@ def require(
 
 def require_that(condition: Value, kind: type[BaseException], template: str, *arguments: Any) -> None:
     require(
-        condition, lambda *values: kind(template.format(*values)), *arguments, label=kind.__name__, template=template
+        condition, partial(actions.formatted_error, kind, template), *arguments, label=kind.__name__, template=template
     )
 
 
 def refuse_unless(condition: Value, problem: str, remedy: str) -> None:
     """A refusal that only the running program can decide on."""
-    error = refusal(problem, remedy)
-    require(condition, lambda: copy.copy(error), label="CompileError")
+    require(condition, partial(CompileError, problem, remedy), label="CompileError")
 
 
 def late_refusal(error: CompileError) -> Callable[[Value], None]:
     """The same for after staging: what emits the refusal, given the condition under which it applies."""
-    message = host.Message("CompileError", Exporter().layout(()), lambda _: copy.copy(error), call_chain())
-    message.meaning = Meaning("raise")
+    make = partial(actions.spread, partial(CompileError, *error.args[:2]))
+    message = host.Message("CompileError", Exporter().layout(()), make, call_chain(), meaning=Meaning("raise"))
     return lambda applies: host.check(ew.invert(applies), message=message)
 
 
@@ -225,7 +196,7 @@ def throw(kind: type[BaseException], template: str, *arguments: Any) -> NoReturn
 
 def rethrow(error: BaseException) -> NoReturn:
     error = error.with_traceback(None)
-    require(FALSE, lambda: copy.copy(error), label=type(error).__name__)
+    require(FALSE, partial(actions.copy_of, error), label=type(error).__name__)
     raise Unreachable
 
 

@@ -6,18 +6,19 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-import lantern._runtime as _runtime
 from lantern import settings
 from lantern._runtime import Fetch, Kind, Layout
 from lantern.compiler.ad.delimit import delimit_regions
 from lantern.compiler.ad.replays import expand_replays, written_from
 from lantern.compiler.analysis.aliases import Aliases
+from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
+from lantern.compiler.boundary.plans import Plan, Recall
 from lantern.compiler.ir.builder import Builder, located
 from lantern.compiler.ir.nodes import Block, Program, Value
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.heap import Heap
 from lantern.compiler.stage.holders import Journal
-from lantern.compiler.stage.inputs import ARGUMENTS, KEYWORDS, Inputs, Place, Recall, Step
+from lantern.compiler.stage.inputs import Inputs, Place
 from lantern.compiler.stage.outputs import Exporter
 from lantern.compiler.stage.state import Decisions, NeedsGpu, Restage, Staging, Unreachable, decide, here, local, refuse
 from lantern.errors import Location
@@ -32,6 +33,7 @@ class Request:
     name: str
     location: Location
     callee: Callable[[], Any]
+    parameters: tuple[str, ...]
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
     differentiated: set[int | str]
@@ -45,12 +47,8 @@ class Request:
 @dataclass
 class StagedProgram:
     program: Program
-    steps: list[_runtime.Step]
-    classes: list[_runtime.HeapClass]
-    input_words: int
-    result: Layout
+    plan: Plan
     gpus: set[int]
-    fetched: list[Step]  # the steps again, with what each met and where
 
 
 def stage(request: Request, decisions: Decisions) -> StagedProgram:
@@ -74,7 +72,8 @@ def _path(place: int | str) -> tuple[Hashable, ...]:
 
 def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgram:
     top, exporter = Builder(Block()), Exporter()
-    inputs = Inputs(top, set(map(_path, request.differentiated)), set(map(_path, request.static)), request.recall)
+    differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
+    inputs = Inputs(top, request.parameters, differentiated, static, request.recall)
     state = local.staging = Staging(decisions, Journal(), inputs, Heap(), device, entry=request.location)
     state.examples_stand_in = request.device is not None
     state.raised_errors = None if request.runs_here else ()
@@ -98,11 +97,11 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
     inputs.memory.add_guards()
-    steps = [
-        _runtime.Step(step.fetch, step.source, step.key, step.layout, step.differentiated) for step in inputs.steps
-    ]
     classes = [heap_class.for_runtime(aliases) for heap_class in state.heap.classes.values()]
-    return StagedProgram(program, steps, classes, inputs.word_count, result, state.gpus, inputs.steps)
+    plan = Plan(
+        inputs.steps, list(inputs.assumptions.values()), classes, inputs.word_count, result, request.inputs_overlap
+    )
+    return StagedProgram(program, plan, state.gpus)
 
 
 def _check_sharing(state: Staging, program: Program, aliases: Aliases) -> None:

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from lantern._runtime import MISSING, Kind, Layout
+from lantern._runtime import Kind, Layout
+from lantern.compiler.boundary import actions
+from lantern.compiler.boundary.paths import GLOBALS
 from lantern.compiler.ir.builder import named
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.rewrite.definitions import Definition
@@ -93,9 +95,11 @@ def namespace(place: Place) -> Namespace:
 
     def make(place: Place) -> Namespace:
         inputs.expect(place, Layout(Kind.CONSTANT, place.object))
-        module = place._replace(path=("globals", place.object.get("__name__")))
+        module = place._replace(path=(GLOBALS, place.object.get("__name__")))
         return Namespace(
-            outside=Outside(place.register, lambda name: inputs.bring(inputs.entry(module, name)), _update_global),
+            outside=Outside(
+                place.register, lambda name: inputs.bring(inputs.entry(module, name)), actions.update_global
+            ),
             born=0,
         )
 
@@ -118,7 +122,7 @@ class Captured(Environment):
         def make(cell: Place) -> Holder:
             inputs.expect(cell, Layout(Kind.INSTANCE, type(cell.object)))
             outside = Outside(
-                cell.register, lambda key: inputs.bring(inputs.attribute(cell, "cell_contents")), _update_cell
+                cell.register, lambda key: inputs.bring(inputs.attribute(cell, "cell_contents")), actions.update_cell
             )
             return Holder(outside=outside, born=0)
 
@@ -144,17 +148,3 @@ class Library(Environment):
 
     def slot(self, name: str, is_global: bool) -> Slot:
         return Slot(self.variables, name)
-
-
-def _update_global(variables: dict[str, Any], name: str, value: Any) -> None:
-    if value is MISSING:
-        variables.pop(name, None)
-    else:
-        variables[name] = value
-
-
-def _update_cell(cell: Any, name: str, value: Any) -> None:
-    if value is MISSING:
-        del cell.cell_contents
-    else:
-        cell.cell_contents = value

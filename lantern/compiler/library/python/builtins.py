@@ -7,6 +7,7 @@ import functools
 import operator
 from typing import Any
 
+from lantern.compiler.boundary.actions import concatenate, filled, print_values
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.stage import objects, operators, protocols
 from lantern.compiler.stage.branches import dispatch, speculate
@@ -19,7 +20,6 @@ from lantern.compiler.stage.outputs import natively, send, throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.state import staging
-from lantern.compiler.stage.text import concatenate, filled
 from lantern.compiler.stage.values import Composite, python_type
 
 _JOINED = "the number of items that `str.join` is given"
@@ -64,12 +64,7 @@ def _super(*given: Any) -> objects.Super:
 
 @declare(print, split="none")
 def _print(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = False) -> None:
-    send(
-        "print",
-        lambda sep, end, file, flush, *shown: print(*shown, sep=sep, end=end, file=file, flush=flush),
-        (sep, end, file, flush, *values),
-        meaning=Meaning("print"),
-    )
+    send("print", print_values, (sep, end, file, flush, *values), meaning=Meaning("print"))
 
 
 def _as_text(function: Any) -> Any:

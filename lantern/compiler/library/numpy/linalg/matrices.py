@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from lantern.compiler.boundary.actions import only_result
 from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import dtype_of, operand
@@ -45,7 +46,7 @@ def from_numpy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: A
     configured = partial(function, **{name: static(value, f"`{name}`") for name, value in options.items()})
     outputs = tuple(zeros(shape, FLOAT) for shape in shapes)
     if len(outputs) == 1:
-        fill_from_python(function.__name__, lambda *given: [configured(*given)], arrays, outputs)
+        fill_from_python(function.__name__, partial(only_result, configured), arrays, outputs)
         return outputs[0]
     fill_from_python(function.__name__, configured, arrays, outputs)
     return outputs

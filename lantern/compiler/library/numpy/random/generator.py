@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lantern._runtime import Kind, Layout
+from lantern.compiler.boundary.generators import layout_is_as_expected, seeded, spare_in, words_in
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import as_array
 from lantern.compiler.ops.host import Meaning
@@ -45,35 +45,6 @@ def state_of(generator: Generator) -> tuple[Any, Any]:
     return generator.words, generator.spare
 
 
-# At `state_address` NumPy keeps a pointer to the words, and then the spare half.
-_Words, _Spare = ctypes.c_uint64 * 4, ctypes.c_uint32 * 2
-
-
-def _words_in(bits: np.random.PCG64) -> np.ndarray:
-    address = ctypes.c_size_t.from_address(bits.ctypes.state_address).value
-    return np.frombuffer(_Words.from_address(address), np.uint64)  # type: ignore[call-overload]
-
-
-def _spare_in(bits: np.random.PCG64) -> np.ndarray:
-    address = bits.ctypes.state_address + ctypes.sizeof(ctypes.c_void_p)
-    return np.frombuffer(_Spare.from_address(address), np.uint32)  # type: ignore[call-overload]
-
-
-def _published_state(bits: Any) -> tuple[np.ndarray, np.ndarray]:
-    state = bits.state
-    words = [half for name in ("state", "inc") for half in divmod(state["state"][name], 2**64)[::-1]]
-    return np.array(words, np.uint64), np.array([state["has_uint32"], state["uinteger"]], np.uint32)
-
-
-@cache
-def _layout_is_as_expected() -> bool:
-    """NumPy publishes the address of the state, but not how it is laid out."""
-    generator = np.random.Generator(bits := np.random.PCG64(0))
-    generator.random(dtype=np.float32)
-    words, spare = _published_state(bits)
-    return np.array_equal(_spare_in(bits), spare) and np.array_equal(_words_in(bits), words)
-
-
 def _import_generator(place: Place) -> Any:
     inputs = staging().inputs
     inputs.expect(place, Layout(Kind.INSTANCE, np.random.Generator))
@@ -82,18 +53,14 @@ def _import_generator(place: Place) -> Any:
     if type(bits.object) is not np.random.PCG64:
         problem = f"is a generator over {type(bits.object).__name__}, and only PCG64 is supported"
         return Lost(problem, "make it with `np.random.default_rng`", born=0)
-    if not _layout_is_as_expected():
+    if not inputs.assume(layout_is_as_expected):
         problem = "is a generator, whose state this build of NumPy keeps in a way that Lantern does not know"
         return Lost(problem, "pass a seed, and call `np.random.default_rng` inside", born=0)
-    words, spare = (inputs.array(inputs.computed(bits, part)) for part in (_words_in, _spare_in))
+    words, spare = (inputs.array(inputs.computed(bits, part)) for part in (words_in, spare_in))
     return Generator(words, spare, place.register)
 
 
 declare(instances=np.random.Generator)(lambda place: staging().inputs.once(place, _import_generator))
-
-
-def _seeded(seed: Any) -> tuple[np.ndarray, np.ndarray]:
-    return _published_state(np.random.PCG64(seed.tolist() if isinstance(seed, np.ndarray) else seed))
 
 
 @declare(np.random.default_rng)
@@ -103,14 +70,14 @@ def _default_rng(seed: Any = None) -> Generator:
         return seed
     made = Generator(zeros(4, np.uint64), zeros(2, np.uint32))
     if is_static(seed):
-        state = natively(_seeded, seed)
+        state = natively(seeded, seed)
         meaning = Meaning("seed") if seed is None else Meaning("provide", state)
-        fill_from_python("default_rng", lambda: _seeded(seed), [], [made.words, made.spare], meaning)
+        fill_from_python("default_rng", partial(seeded, seed), [], [made.words, made.spare], meaning)
         return made
     if not (is_number(seed) or python_type(seed) in (np.ndarray, list, tuple)):
         refuse(f"{describe(seed)} cannot seed a generator in compiled code", "pass an integer, or the generator")
     entropy = as_array(seed)
     if entropy.value.dtype.kind == "f" and python_type(seed) in (list, tuple):
         refuse("this seed does not convert to an array of integers", "make each of its items an `int`")
-    fill_from_python("default_rng", _seeded, [entropy], [made.words, made.spare], Meaning("seed"))
+    fill_from_python("default_rng", seeded, [entropy], [made.words, made.spare], Meaning("seed"))
     return made
