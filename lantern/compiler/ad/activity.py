@@ -20,7 +20,7 @@ from lantern.compiler.ops.views import reshape, root_of
 
 class Activity:
     def __init__(self, program: Program, derivative: Op) -> None:
-        (self.body,) = derivative.blocks
+        self.program, (self.body,) = program, derivative.blocks
         self.aliases = Aliases(program, apart=derivative)
         self.written = self.aliases.written_in(self.body)
         self.inside = {value for block in blocks_of(self.body) for value in defined_in(block)}

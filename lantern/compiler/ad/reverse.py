@@ -15,7 +15,8 @@ from lantern.compiler.ad.open_loops import holds_call
 from lantern.compiler.ad.replays import rewound, take_snapshots, written_from
 from lantern.compiler.ad.residuals import connect_arm, connect_loop
 from lantern.compiler.ad.sweep import BlockSweep, PrivateSweep
-from lantern.compiler.analysis.iterations import Parts
+from lantern.compiler.analysis.aliases import Memory
+from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.builder import Builder, append, current, located, named, region
 from lantern.compiler.ir.nodes import (
     ONE,
@@ -70,6 +71,10 @@ class _Reverser:
         # Found while the program is still whole.
         replayed = [op for op in activity.ops if op.primitive in (checkpoint, parallel) and len(op.blocks) == 2]
         self.overwritten = {op: written_from(op, activity.body, activity.aliases) for op in replayed}
+        self.divided: dict[Op, set[Memory]] = {}
+        if loops := [op for op in replayed if op.primitive is parallel]:
+            dependences = Dependences(activity.program, activity.aliases)
+            self.divided = {op: dependences.divided(Loop(op)) for op in loops}
 
     def takes_continuation(self, op: Op) -> bool:
         return holds_call(op, self.activity.has_backward_step)
@@ -172,7 +177,7 @@ class _Reverser:
 
     def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
         again, (count,) = op.blocks.pop(), op.operands
-        divided = self.activity.aliases.written_in(again) | Parts(again, self.activity.aliases).divided()
+        divided = self.activity.aliases.written_in(again) | self.divided[op]
         with region(again.params) as backward:
             inner = PrivateSweep(sweep, count, again.params[0], divided)
             self.run(again.ops, [], lambda _: None, inner)

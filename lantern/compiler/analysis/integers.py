@@ -121,16 +121,14 @@ class Integers:
         return len(form.terms) <= _MOST_TERMS and self.least(form) >= LEAST and self.most(form) <= MOST
 
     def _exact(self, primitive: object, operands: list[Value]) -> Linear | None:
-        if primitive not in (ew.add, ew.subtract, ew.negative, ew.multiply, ew.iteration):
+        if primitive not in (ew.add, ew.subtract, ew.negative, ew.multiply):
             return None
         if any(x.type != Tensor(INT) for x in operands):
             return None
         a, b = self.form(operands[0]), self.form(operands[-1])
         if primitive is ew.multiply:
             return a * b.offset if not b.terms else b * a.offset if not a.terms else None
-        if len(operands) == 1:
-            return a * -1 if primitive is ew.negative else a
-        return a + b if primitive is ew.add else a - b
+        return a * -1 if primitive is ew.negative else a + b if primitive is ew.add else a - b
 
     def _describe(self, value: Value) -> _Unknown:
         least, most, below, above = LEAST, MOST, [], []
@@ -140,6 +138,8 @@ class Integers:
             least, most = 0, LONGEST_AXIS
         elif (op := value.made_by(loop)) and value is op.results[0]:
             least = 0
+        elif op := value.made_by(ew.iteration):
+            below = above = [self.form(op.operands[0])]
         elif op := value.made_by(ew.maximum):
             below = list(map(self.form, op.operands))
             most = max(map(self.most, below))

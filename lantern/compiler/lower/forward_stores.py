@@ -8,9 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from lantern.compiler.analysis.accesses import Access, Accesses
 from lantern.compiler.analysis.aliases import Memory
-from lantern.compiler.analysis.integers import Linear
+from lantern.compiler.analysis.dependence import Access, Dependences, Position
 from lantern.compiler.ir.builder import Builder, Effect, append, located, named
 from lantern.compiler.ir.nodes import Block, Op, Program, Value, blocks_of, constant, literal, replaced, substitute
 from lantern.compiler.ir.types import Tensor
@@ -22,9 +21,9 @@ MOST_KNOWN = 48  # elements of one class of memory, which keeps the pass linear
 
 
 def forward_stores(program: Program) -> None:
-    accesses, loaded = Accesses(program), dict[Value, Value]()
+    dependences, loaded = Dependences(program), dict[Value, Value]()
     for block in list(blocks_of(program.body)):
-        _Forwarder(accesses, loaded).rewrite(block)
+        _Forwarder(dependences, loaded).rewrite(block)
     substitute(program.body, loaded)
 
 
@@ -36,9 +35,9 @@ class _Known:
 
 
 class _Forwarder:
-    def __init__(self, accesses: Accesses, loaded: dict[Value, Value]) -> None:
-        self.accesses, self.loaded = accesses, loaded
-        self.known: dict[Memory, dict[tuple[Value, tuple[Linear, ...] | None], _Known]] = defaultdict(dict)
+    def __init__(self, dependences: Dependences, loaded: dict[Value, Value]) -> None:
+        self.dependences, self.loaded = dependences, loaded
+        self.known: dict[Memory, dict[tuple[Value, Position | None], _Known]] = defaultdict(dict)
         self.unread: list[_Known] = []
         self.dropped: set[Op] = set()
 
@@ -51,23 +50,22 @@ class _Forwarder:
 
     def visit(self, op: Op) -> None:
         if op.primitive is read:
-            self.load(op, *self.accesses.of(op))
+            self.load(op, *self.dependences.accesses(op))
         elif op.primitive is write:
-            self.store(op, *self.accesses.of(op))
+            self.store(op, *self.dependences.accesses(op))
         elif op.primitive is alloc and op.attrs["zeroed"]:
             self.note_zeros(op.result)
         elif op.primitive.effect not in (Effect.NONE, Effect.FRESH):
             for known in self.unread:
                 known.unread_store = None
             self.unread = []
-            for memory in self.accesses.aliases.writes(op):
+            for memory in self.dependences.aliases.writes(op):
                 self.known.pop(memory, None)
 
     def note_zeros(self, array: Value) -> None:
         if not array.rank or is_tiny(Tensor(array.dtype, array.shape)):
             for index in indices(array.shape):
-                position = tuple(map(self.accesses.integers.form, index))
-                self.note(Access(self.accesses.aliases.of(array), array, position, False), constant(0, array.dtype))
+                self.note(self.dependences.access(array, index), constant(0, array.dtype))
 
     def load(self, op: Op, access: Access) -> None:
         if (known := self.lookup(access)) is not None:
@@ -90,7 +88,7 @@ class _Forwarder:
         elif known is not None and known.unread_store is not None:
             self.dropped.add(known.unread_store)
         others = self.known[access.memory]
-        for key in [key for key, other in others.items() if self.accesses.may_meet(access, other.access)]:
+        for key in [key for key, other in others.items() if self.dependences.may_meet(access, other.access)]:
             del others[key]
         if not op.attrs.get("add"):
             self.note(access, op.operands[1], op)
@@ -100,7 +98,7 @@ class _Forwarder:
 
     def note_read(self, access: Access) -> None:
         for other in self.known[access.memory].values():
-            if other.unread_store is not None and self.accesses.may_meet(access, other.access):
+            if other.unread_store is not None and self.dependences.may_meet(access, other.access):
                 other.unread_store = None
 
     def note(self, access: Access, value: Value, store: Op | None = None) -> None:

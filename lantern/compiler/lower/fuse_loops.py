@@ -6,9 +6,11 @@ saved for the backward pass, successive writes and reductions.
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lantern.compiler.analysis.accesses import Access, Accesses, lag
+from lantern.compiler.analysis.dependence import Access, Dependences, Loop
 from lantern.compiler.ir.builder import Effect
 from lantern.compiler.ir.nodes import (
     Block,
@@ -25,6 +27,7 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import loop
 from lantern.compiler.ops.host import check
+from lantern.compiler.ops.products import gemm, matvec
 
 FARTHEST = 48  # operations between two loops
 LONGEST_ROW = 4096  # iterations for one block of a GPU's threads
@@ -46,8 +49,8 @@ class _Step:
 
 class _Fuser:
     def __init__(self, program: Program) -> None:
-        self.accesses, self.is_for_gpu = Accesses(program), program.device == "cuda"
-        self.visible = self.accesses.aliases.behind(program.body.params) | self.accesses.aliases.identified
+        self.dependences, self.is_for_gpu = Dependences(program), program.device == "cuda"
+        self.visible = self.dependences.aliases.behind(program.body.params) | self.dependences.aliases.identified
 
     def fuse_in(self, block: Block) -> None:
         if sum(map(_is_kernel, block.ops)) > 1:
@@ -65,7 +68,8 @@ class _Fuser:
                 self.fuse_in(inner)
 
     def step(self, op: Op) -> _Step:
-        return _Step(op, set(inputs_of(op)), self.accesses.within(op))
+        accesses = [access for inner in walk(Block([], [op])) for access in self.dependences.accesses(inner)]
+        return _Step(op, set(inputs_of(op)), accesses)
 
     def merge_into(self, run: list[_Step], second: _Step) -> bool:
         """Look back for a loop to join. What lies between stays behind it, unless `second` needs that done first."""
@@ -89,7 +93,11 @@ class _Fuser:
             return True
         if second.op.primitive is check:  # after an error, the caller sees what had been written by then
             return any(access.writes and access.memory in self.visible for access in first.accesses)
-        return any(self.accesses.conflict(a, b) for a in first.accesses for b in second.accesses)
+        return any(self.conflicts(first, second))
+
+    def conflicts(self, first: _Step, second: _Step) -> Iterator[tuple[Access, Access]]:
+        pairs = itertools.product(first.accesses, second.accesses)
+        return ((a, b) for a, b in pairs if (a.writes or b.writes) and self.dependences.may_meet(a, b))
 
     def may_merge(self, first: _Step, second: _Step) -> bool:
         """Where the two meet, the first must still get there first: in the same iteration, if lanes run together."""
@@ -97,20 +105,15 @@ class _Fuser:
             return False
         if self.is_for_gpu and not _keep_their_threads(first.op, second.op):
             return False
-        i, j = first.op.blocks[0].params[0], second.op.blocks[0].params[0]
-        run_together = self.is_for_gpu or first.op.attrs.get("lanes")
-        for a in first.accesses:
-            for b in second.accesses:
-                if self.accesses.conflict(a, b):
-                    behind = lag(a, i, b, j, set())
-                    if behind is None or behind < 0 or (behind > 0 and run_together):
-                        return False
-        return True
+        earlier, later = Loop(first.op), Loop(second.op)
+        in_order = not (self.is_for_gpu or first.op.attrs.get("lanes"))
+        distances = (self.dependences.distances(a, earlier, b, later) for a, b in self.conflicts(first, second))
+        return all(not each.is_carried or (in_order and each.least == each.most > 0) for each in distances)
 
     def merge(self, first: Op, second: Op) -> None:
         (body,), (added,) = first.blocks, second.blocks
         substitute(added, {added.params[0]: body.params[0]})
-        self.accesses.integers.forget([value for block in blocks_of(added) for value in defined_in(block)])
+        self.dependences.integers.forget([value for block in blocks_of(added) for value in defined_in(block)])
         body.params += added.params[1:]
         body.ops += added.ops
         body.outputs += added.outputs[1:]
@@ -135,7 +138,10 @@ def _suit(first: _Step, second: _Step) -> bool:
         return False
     if a.attrs.get("lanes") and _calls_library(a) != _calls_library(b):
         return False
-    return not {access.base for access in first.accesses}.isdisjoint(access.base for access in second.accesses)
+    if {access.base for access in first.accesses}.isdisjoint(access.base for access in second.accesses):
+        return False
+    # A loop that holds a matrix product is not shared among threads, and neither would be what joined it.
+    return not any(op.primitive in (gemm, matvec) for op in walk(Block([], [a, b])))
 
 
 def _keep_their_threads(a: Op, b: Op) -> bool:

@@ -12,8 +12,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from lantern.compiler.analysis.accesses import Access, Accesses, lag
-from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, defined_in, walk
+from lantern.compiler.analysis.dependence import Access, Dependences, Loop
+from lantern.compiler.ir.nodes import Op, Program, Value, walk
 from lantern.compiler.ir.types import Array
 from lantern.compiler.lower.polls import must_poll
 from lantern.compiler.ops.control import loop
@@ -24,50 +24,48 @@ MOST_COMPARED = 256  # accesses to one array. A loop with more is marked without
 
 
 def keep_iteration_order(program: Program) -> None:
-    accesses = Accesses(program)
+    loops = [Loop(op) for op in walk(program.body) if op.primitive is loop and _may_be_reordered(op)]
+    if not loops:
+        return
+    dependences = Dependences(program)
     # Their strides are arguments too, so no distance between their elements is known.
     opaque = {x for x in program.body.params if isinstance(x.type, Array) and not x.layout.contiguous}
-    for op in walk(program.body):
-        # A poll stops the vectoriser, and no iteration of a loop with lanes depends on another.
-        if op.primitive is loop and not must_poll(op) and not op.attrs.get("lanes"):
-            if _hands_on_rows(op, accesses, opaque):
-                op.attrs = op.attrs | {"unvectorised": True}
+    for each in loops:
+        if _hands_on_rows(each, dependences, opaque):
+            each.op.attrs = each.op.attrs | {"unvectorised": True}
 
 
-def _hands_on_rows(op: Op, accesses: Accesses, opaque: set[Value]) -> bool:
-    (body,) = op.blocks
-    index, inside = body.params[0], {value for block in blocks_of(body) for value in defined_in(block)}
-    is_innermost = not any(inner.primitive is loop for inner in walk(body))
+def _may_be_reordered(op: Op) -> bool:
+    """A poll stops the vectoriser, and no iteration of a loop with lanes depends on another."""
+    return not op.attrs.get("lanes") and not must_poll(op) and any(x.primitive is write for x in walk(op.blocks[0]))
 
-    def may_depend(a: Access, b: Access) -> bool:
-        if a.base is not b.base or a.position is None or b.position is None:
-            return True
-        if a.position == b.position and is_innermost:
-            return False
-        for x, y in zip(a.position, b.position, strict=True):
-            if x != y and x.terms == y.terms and inside.isdisjoint(value for value, _ in x.terms):
-                return False  # as in two time steps of one table
-        return lag(a, index, b, index, inside) != 0
 
+def _hands_on_rows(each: Loop, dependences: Dependences, opaque: set[Value]) -> bool:
+    ops = list(walk(each.op.blocks[0]))
+    is_innermost = not any(op.primitive is loop for op in ops)
     by_array: dict[Value, set[Access]] = defaultdict(set)
-    for access in (each for inner in walk(body) if inner.primitive in (read, write) for each in accesses.of(inner)):
-        if (root := root_of(access.base)) not in opaque and _may_leap(access, index, inside):
+    for access in (access for op in ops if op.primitive in (read, write) for access in dependences.accesses(op)):
+        if (root := root_of(access.base)) not in opaque and _may_leap(access, each):
             by_array[root].add(access)
+
+    def is_one_access(a: Access, b: Access) -> bool:
+        """To GCC, which then has nothing to gather."""
+        return is_innermost and a.position is not None and (a.base, a.position) == (b.base, b.position)
+
     return any(
-        len(group) > MOST_COMPARED or any(may_depend(a, b) for b in group)
+        (len(group) > MOST_COMPARED and any(access.writes for access in group))
+        or not all(is_one_access(a, b) for a, b in dependences.carried(each, group))
         for group in by_array.values()
-        for a in group
-        if a.writes
     )
 
 
-def _may_leap(access: Access, index: Value, inside: set[Value]) -> bool:
+def _may_leap(access: Access, each: Loop) -> bool:
     """Whether it may move by more than one element in an iteration."""
-    if access.position is None or access.base in inside:
+    if access.position is None or access.base in each.varying:
         return True
     last = len(access.position) - 1
     return any(
-        value in inside and not (value is index and axis == last and abs(factor) == 1)
-        for axis, place in enumerate(access.position)
-        for value, factor in place.terms
+        not (value is each.index and axis == last and abs(factor) == 1)
+        for axis, index in enumerate(access.position)
+        for value, factor in each.varying_part(index).terms
     )

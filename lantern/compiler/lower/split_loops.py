@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lantern.compiler.analysis.accesses import Accesses, lag
+from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.builder import Builder, Effect, append, located, region
 from lantern.compiler.ir.nodes import (
     TRUE,
@@ -28,23 +28,23 @@ LEAST_WORK = 500_000  # in additions. With less, moving the data between the cor
 
 
 def split_loops(program: Program) -> None:
-    _split_in(program.body, Accesses(program))
+    _split_in(program.body, Dependences(program))
 
 
-def _split_in(block: Block, accesses: Accesses) -> None:
+def _split_in(block: Block, dependences: Dependences) -> None:
     ops, block.ops = block.ops, []
     with Builder(block):
         for op in ops:
             if op.primitive is loop and op.attrs.get("kernel"):
                 with located(op.location):
-                    _split_or_keep(op, accesses)
+                    _split_or_keep(op, dependences)
                 continue
             for inner in op.blocks if op.primitive is not parallel else ():
-                _split_in(inner, accesses)
+                _split_in(inner, dependences)
             append(op)
 
 
-def _split_or_keep(op: Op, accesses: Accesses) -> None:
+def _split_or_keep(op: Op, dependences: Dependences) -> None:
     (body,), count = op.blocks, op.operands[0]
     inside = {value for block in blocks_of(body) for value in defined_in(block)}
     work = ew.multiply(count, _work(body, inside))
@@ -53,7 +53,7 @@ def _split_or_keep(op: Op, accesses: Accesses) -> None:
         is_small
         or len(body.params) > 1
         or not _needs_no_runtime(body)
-        or not _has_independent_iterations(op, inside, accesses)
+        or not _has_independent_iterations(Loop(op), dependences)
     ):
         append(op)
         return
@@ -83,7 +83,5 @@ def _work(body: Block, inside: set[Value]) -> Value:
     return work
 
 
-def _has_independent_iterations(op: Op, inside: set[Value], accesses: Accesses) -> bool:
-    touched, index = accesses.within(op), op.blocks[0].params[0]
-    pairs = ((a, b) for a in touched if a.writes for b in touched if accesses.may_share(a, b))
-    return all(lag(a, index, b, index, inside) == 0 for a, b in pairs)
+def _has_independent_iterations(loop: Loop, dependences: Dependences) -> bool:
+    return not any(dependences.carried(loop, dependences.accesses_in(loop)))

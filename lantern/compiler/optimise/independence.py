@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from lantern.compiler.analysis.aliases import Aliases
-from lantern.compiler.analysis.iterations import Parts
-from lantern.compiler.ir.nodes import Program, walk
+import itertools
+
+from lantern.compiler.analysis.dependence import Dependences, Loop
+from lantern.compiler.ir.nodes import Program, free_values, walk
 from lantern.compiler.ops.host import send
 from lantern.compiler.ops.regions import parallel
 
 
 def refuse_dependent_iterations(program: Program) -> None:
-    """Shared memory may be written only if every access to it fixes one axis at the iteration's own index."""
-    loops = [op for op in walk(program.body) if op.primitive is parallel]
+    """In shared memory that is written, even reads must keep apart, since their adjoints are writes."""
+    loops = [Loop(op) for op in walk(program.body) if op.primitive is parallel]
     if not loops:
         return
-    aliases = Aliases(program)
-    for op in loops:
-        (body,) = op.blocks
-        parts = Parts(body, aliases)
-        trespasses = set(map(parts.first_trespass.get, parts.shared & aliases.written_in(body)))
-        for inner in walk(body):
-            if inner in trespasses or (inner.primitive is send and not inner.attrs["message"].is_pure):
-                raise op.attrs["dependent"](inner.location)
+    dependences = Dependences(program)
+    for loop in loops:
+        blocks = loop.op.blocks[0], dependences.callees(loop)
+        shared = dependences.aliases.behind(value for block in blocks for value in free_values(block))
+        written = shared & dependences.aliases.writes(loop.op)
+        accesses = [(x, ops[0]) for x, ops in dependences.accesses_in(loop).items() if x.memory in written]
+        as_writes = {access._replace(writes=True, overwrites=True): op for access, op in accesses}
+        for _, later in dependences.carried(loop, as_writes):
+            raise loop.op.attrs["dependent"](as_writes[later].location)
+        for op in itertools.chain(*map(walk, blocks)):
+            if op.primitive is send and not op.attrs["message"].is_pure:
+                raise loop.op.attrs["dependent"](op.location)

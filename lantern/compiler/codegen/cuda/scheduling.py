@@ -206,7 +206,7 @@ class _Scheduler:
 
     def only_loop_in(self, nest: _Nest) -> Op | None:
         """What stands beside it must bear being done again in each of its iterations."""
-        aliases = self.independence.accesses.aliases
+        aliases = self.independence.dependences.aliases
         rest = [op for op in nest.body.ops if op.primitive.effect is not Effect.NONE]
         if not rest or rest[-1].primitive is not loop:
             return None
