@@ -108,6 +108,18 @@ def stage_call(
     name = f"{'The gradient of ' * bool(function._derivative)}{getattr(function, '__name__', 'a function')}"
     static = places(function._static_argnums)
     request = Request(
-        name, location, callee, names, args, kwargs, differentiated, static, inputs_overlap, device, runs_here, recall
+        name,
+        location,
+        callee,
+        names,
+        args,
+        kwargs,
+        differentiated,
+        static,
+        choice.TARGETS,
+        inputs_overlap,
+        device,
+        runs_here,
+        recall,
     )
     return stage(request, decisions)

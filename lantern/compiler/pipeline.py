@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 
 from lantern.compiler.ad.expand import differentiate_innermost
 from lantern.compiler.ad.hints import dissolve_hints
+from lantern.compiler.codegen.cuda.fusion import fuse_kernels
 from lantern.compiler.codegen.cuda.launches import offload
 from lantern.compiler.codegen.cuda.long_sums import widen_long_sums
 from lantern.compiler.codegen.cuda.loops import spell_out_loops
+from lantern.compiler.codegen.cuda.placement import place_host_variables_in_frames
 from lantern.compiler.codegen.cuda.products import prepare_library_calls
 from lantern.compiler.codegen.cuda.reductions import reduce_in_sections
 from lantern.compiler.codegen.cuda.routines import use_routines
@@ -102,7 +104,7 @@ GPU_LOWERING: Sequence[Pass] = (
     prepare_library_calls,
     remove_dead_code,
     spell_out_loops,
-    fuse_loops,
+    fuse_kernels,
     flatten_loops,
     simplify,
     forward_stores,
@@ -110,7 +112,7 @@ GPU_LOWERING: Sequence[Pass] = (
     save_numbers_in_arrays,
     remove_dead_code,
     offload,
-    place_in_frames,
+    place_host_variables_in_frames,
     count_references,
 )
 

@@ -13,9 +13,6 @@ from lantern.nn.compiling import entry_point, require_floats
 from lantern.nn.lengths import checked_lengths, integers
 from lantern.nn.losses import reduced
 
-CUDNN_MOST_LABELS = 255
-CUDNN_LEAST_LOG = -80.0  # it leaves logarithms for probabilities, and a float32 holds none much smaller
-
 
 def _log_add(a: Any, b: Any) -> Any:
     """`np.logaddexp`, in functions that vector lanes can compute. The shift is finite even if both are `-inf`."""
@@ -66,20 +63,21 @@ def _normalized(frames: np.ndarray, durations: np.ndarray) -> tuple[np.ndarray, 
     return is_inside, inside - shift, shift
 
 
-def _suits_cudnn(
+def _suits_routine(
     frames: np.ndarray, durations: np.ndarray, joined: np.ndarray, starts: np.ndarray, counts: np.ndarray
 ) -> Any:
     """Whether every loss is finite and within its limits. It gives a loss of zero where there is no alignment."""
-    suits = np.all(_normalized(frames, durations)[1] > CUDNN_LEAST_LOG) & (len(counts) > 0)
+    most_labels, least_log = sequences.alignment_limits()
+    suits = np.all(_normalized(frames, durations)[1] > least_log) & (len(counts) > 0)
     for n in range(len(counts)):
         needed = counts[n]
         for place in range(starts[n] + 1, starts[n] + counts[n]):
             needed += joined[place] == joined[place - 1]
-        suits &= (0 < counts[n]) & (counts[n] <= CUDNN_MOST_LABELS) & (needed <= durations[n])
+        suits &= (0 < counts[n]) & (counts[n] <= most_labels) & (needed <= durations[n])
     return suits
 
 
-def _losses_by_cudnn(frames: np.ndarray, durations: np.ndarray, targets: np.ndarray) -> Any:
+def _losses_by_routine(frames: np.ndarray, durations: np.ndarray, targets: np.ndarray) -> Any:
     """It takes a softmax first, which is undone here: the frames need not be normalised, nor their changes."""
     is_inside, logs, shift = _normalized(frames, durations)
     losses, gradient = sequences.align(logs, targets)
@@ -116,9 +114,9 @@ def ctc_loss(
         for label in joined[starts[n] : starts[n] + counts[n]]:
             if label == blank or not 0 <= label < classes:
                 raise ValueError(f"ctc_loss has {classes} classes with {blank} as blank, but target {n} holds {label}")
-    may_align = sequences.may_align() and frames.dtype == np.float32 and blank == 0
-    if may_align and _suits_cudnn(frames, durations, joined, starts, counts):
-        losses = _losses_by_cudnn(frames, durations, np.concatenate((durations, counts, starts, joined)))
+    may_align = sequences.alignment_limits()[0] > 0 and frames.dtype == np.float32 and blank == 0
+    if may_align and _suits_routine(frames, durations, joined, starts, counts):
+        losses = _losses_by_routine(frames, durations, np.concatenate((durations, counts, starts, joined)))
     else:
         losses = np.empty(batch, frames.dtype)
         # The gradient of a parallel loop replays each iteration, so it keeps the states of only one sequence at a time.

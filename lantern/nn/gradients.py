@@ -75,9 +75,9 @@ def named_arrays(model: Any) -> tuple[tuple[str, Any], ...]:
 
 @declare()
 def gradient_arrays(gradients: Any) -> tuple[tuple[Any, bool], ...]:
-    """Each once, with whether to go through it by rows: a GPU is quicker over the whole of an embedding's table."""
+    """Each once, with whether to go through it by rows, as an embedding's table."""
     _require_gradients(gradients)
-    by_rows = staging().device == "cpu"
+    by_rows = not staging().target.prefers_whole_arrays
     return tuple((part.value, by_rows and _table_of(part) is not None) for part in parameters_in(gradients))
 
 

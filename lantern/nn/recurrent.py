@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library import sequences
-from lantern.compiler.ops.sequences import MOST_STEPS
 from lantern.nn.cells import ElmanStep, GRUStep, LSTMStep, Recurrence, State
 from lantern.nn.compiling import require_dtype
 from lantern.nn.dropout import Dropout
@@ -65,7 +64,7 @@ class _Stack(Recurrence):
         for layer, suffixes in enumerate(self._suffixes):
             given = x if layer == 0 or self._dropout is None else self._dropout(x)
             x = np.zeros((*x.shape[:-1], directions * size), x.dtype)
-            if sequences.may_recur() and steps <= MOST_STEPS:
+            if sequences.most_steps() and steps <= sequences.most_steps():
                 states = np.stack(first).reshape(len(first), count, batch, size)[:, len(last) : len(last) + directions]
                 self._by_step(x)[...], states = self._recur(self._by_step(given), states, lengths, suffixes)
                 last = (*last, *[tuple(states[:, direction]) for direction in range(directions)])
@@ -103,7 +102,7 @@ class _Stack(Recurrence):
     def _recur(
         self, x: np.ndarray, states: np.ndarray, lengths: np.ndarray | None, suffixes: tuple[str, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Has cuDNN run all directions of one layer. It fails on an empty sequence, so that takes a step in vain."""
+        """All directions of one layer in one routine. It fails on an empty sequence, so that takes a step in vain."""
         size = states.shape[-1]
         rows = self._gates * size
         matrices = ("weight_ih", (rows, x.shape[-1])), ("weight_hh", (rows, size))
@@ -136,8 +135,8 @@ class _Stack(Recurrence):
 def _recur_around_nan(
     cell: str, x: np.ndarray, states: np.ndarray, weights: np.ndarray, lengths: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """cuDNN would put a NaN in the weights' gradient even if nothing used it. So it gets zeros in their place, and what
-    they reach is multiplied by NaN afterwards.
+    """The routine would put a NaN in the weights' gradient even if nothing used it. So it gets zeros in their place,
+    and what they reach is multiplied by NaN afterwards.
     """
     (steps, batch, _), (_, directions, _, size) = x.shape, states.shape
     time, is_nan = np.arange(steps)[:, None], np.isnan(x)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.devices import runs_on_gpu
-from lantern.compiler.library.networks import touched_rows
+from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import gradient_arrays
 
@@ -28,7 +27,7 @@ def clip_grad_norm_(grads: Any, max_norm: float) -> float:
     norm = math.sqrt(squares)
     factor = float(max_norm) / (norm + 1e-6)
     factor = 1.0 if factor >= 1 else factor
-    if runs_on_gpu() or factor != 1:  # there, the test would cost more than the work
+    if prefers_whole_arrays() or factor != 1:
         for gradient, by_rows in gradient_arrays(grads):
             if by_rows:
                 for row in touched_rows(gradient):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.arrays import library_of
-from lantern.compiler.library.devices import runs_on_gpu
-from lantern.compiler.library.networks import touched_rows
+from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import named_arrays, trained_arrays, view_names
 from lantern.nn.options import real
@@ -59,7 +58,7 @@ class Optimizer:
             state = self.state[name]
             state["step"][...] += 1
             if table is not None and (
-                table.sparse or (self._only_decays_without_gradient(state) and not runs_on_gpu())
+                table.sparse or (self._only_decays_without_gradient(state) and not prefers_whole_arrays())
             ):
                 self._update_rows(parameter, gradient, state, lr, table.sparse)
             else:

@@ -1,15 +1,20 @@
 """Recurrent layers and the CTC loss on the GPU, against the CPU back end."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import lantern
 from lantern import nn
+from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda import nvidia
-from lantern.compiler.ops.sequences import MOST_STEPS
+from lantern.compiler.codegen.cuda.target import GPU
 from tests.cuda import twins
 from tests.cuda.test_routines import normal, routines_of
 from tests.cuda.twins import assert_twins, to_cpu, to_gpu
+
+MOST_STEPS = GPU.most_recurrent_steps
 
 
 def everything(layer, x, state, lengths):
@@ -92,7 +97,7 @@ def test_a_sequence_too_long_for_cudnn_takes_the_steps_one_by_one():
 
 
 def test_a_length_that_varies_chooses_between_cudnn_and_the_steps(monkeypatch):
-    monkeypatch.setattr("lantern.nn.recurrent.MOST_STEPS", 4)
+    monkeypatch.setitem(choice.TARGETS, "cuda", dataclasses.replace(GPU, most_recurrent_steps=4))
     run = lantern.grad(lambda *args: everything(*args), argnums=(0, 1, 2), has_aux=True)
     layer, state = nn.LSTM(2, 3, bidirectional=True, batch_first=True), tuple(normal(2, 2, 2, 3))
     for steps in 2, 4, 5, 3, 7:
@@ -104,7 +109,7 @@ def test_a_length_that_varies_chooses_between_cudnn_and_the_steps(monkeypatch):
 @twins.only_on_the_shim
 def test_the_real_cudnn_checks_descriptors_and_takes_no_more_steps(monkeypatch):
     """The shim has no such limit of its own."""
-    monkeypatch.setattr("lantern.nn.recurrent.MOST_STEPS", MOST_STEPS + 1)
+    monkeypatch.setitem(choice.TARGETS, "cuda", dataclasses.replace(GPU, most_recurrent_steps=MOST_STEPS + 1))
     run, layer = lantern.diff(lambda layer, x: layer(x)), nn.RNN(1, 1)
     assert_twins(run, layer, normal(MOST_STEPS, 1))
     with pytest.raises(RuntimeError, match="the real cuDNN refuses this cudnnSetRNNDataDescriptor"):

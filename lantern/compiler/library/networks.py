@@ -77,6 +77,11 @@ def rectify(x: Any) -> Any:
 
 
 @array_rule
+def prefers_whole_arrays() -> bool:
+    return staging().target.prefers_whole_arrays
+
+
+@array_rule
 def touched_rows(x: NDArray) -> Any:
     """Indices of rows, each once, outside which `x` is zero. They are few where the compiler can see to that."""
     return NDArray(memory.touched_rows(x.value))

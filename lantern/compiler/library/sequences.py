@@ -1,4 +1,4 @@
-"""cuDNN's routines for sequences, as `lantern.nn` calls them. It has checked their shapes and dtypes."""
+"""The routines for sequences that a target may offer. `lantern.nn` has checked their shapes and dtypes."""
 
 from __future__ import annotations
 
@@ -18,13 +18,16 @@ from lantern.compiler.stage.values import NDArray
 
 
 @array_rule
-def may_align() -> bool:
-    return staging().device == "cuda" and staging().levels <= 1
+def alignment_limits() -> tuple[int, float]:
+    """The most labels that `align` takes, which is zero if it cannot be used here, and the least log-probability."""
+    target = staging().target
+    return target.most_aligned_labels if staging().levels <= 1 else 0, target.least_aligned_log
 
 
 @array_rule
-def may_recur() -> bool:
-    return staging().device == "cuda" and staging().levels <= 1 and not staging().forward_levels
+def most_steps() -> int:
+    """For `recur`, or zero if it cannot be used here."""
+    return staging().target.most_recurrent_steps if staging().levels <= 1 and not staging().forward_levels else 0
 
 
 @array_rule

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, walk
 from lantern.compiler.ir.types import is_reference, known_size
 from lantern.compiler.ops.control import define
-from lantern.compiler.ops.memory import alloc, read, uses_host_variable, write
+from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tuned import run_kernel
@@ -16,7 +18,7 @@ WIDEST_CHUNK_FIELDS = 256
 _LOOK_INSIDE = (read, write, dim, stride, view, reshape, matvec, gemm, run_kernel, get)
 
 
-def place_in_frames(program: Program) -> None:
+def place_in_frames(program: Program, is_in_reach: Callable[[Op], bool] = lambda op: True) -> None:
     escaping = {root_of(x) for block in blocks_of(program.body) for x in block.outputs}
     ops = list(walk(program.body))
     for op in ops:
@@ -24,8 +26,7 @@ def place_in_frames(program: Program) -> None:
         if op.primitive not in _LOOK_INSIDE or is_view_of_scalar:
             escaping.update(map(root_of, op.operands[1:] if op.primitive is put else op.operands))
     for op in ops:
-        is_in_reach = op.primitive is alloc and (program.device == "cpu" or uses_host_variable(op))
-        if is_in_reach and op.result not in escaping and is_small(op.result):
+        if op.primitive is alloc and is_in_reach(op) and op.result not in escaping and is_small(op.result):
             op.attrs = op.attrs | {"in_frame": True}
         # A chunk's size is dynamic, so its memory lasts until the function returns: it must not be made in a loop.
         for inner in op.blocks[0].ops if op.primitive is define else ():

@@ -7,7 +7,7 @@ saved for the backward pass, successive writes and reductions.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from lantern.compiler.analysis.dependence import Access, Dependences, Loop
@@ -20,7 +20,6 @@ from lantern.compiler.ir.nodes import (
     blocks_of,
     defined_in,
     inputs_of,
-    literal,
     substitute,
     walk,
 )
@@ -30,12 +29,14 @@ from lantern.compiler.ops.host import check
 from lantern.compiler.ops.products import gemm, matvec
 
 FARTHEST = 48  # operations between two loops
-LONGEST_ROW = 4096  # iterations for one block of a GPU's threads
 MOST_ACCESSES = 64  # more streams than this would not fit the registers or the cache's ways
 
 
-def fuse_loops(program: Program) -> None:
-    _Fuser(program).fuse_in(program.body)
+def fuse_loops(
+    program: Program, is_worthwhile: Callable[[Op, Op], bool] = lambda a, b: True, runs_in_order: bool = True
+) -> None:
+    """`runs_in_order` says that a loop without lanes may rely on the order of its iterations."""
+    _Fuser(program, is_worthwhile, runs_in_order).fuse_in(program.body)
 
 
 @dataclass(eq=False)
@@ -48,8 +49,8 @@ class _Step:
 
 
 class _Fuser:
-    def __init__(self, program: Program) -> None:
-        self.dependences, self.is_for_gpu = Dependences(program), program.device == "cuda"
+    def __init__(self, program: Program, is_worthwhile: Callable[[Op, Op], bool], runs_in_order: bool) -> None:
+        self.dependences, self.is_worthwhile, self.runs_in_order = Dependences(program), is_worthwhile, runs_in_order
         self.visible = self.dependences.aliases.behind(program.body.params) | self.dependences.aliases.identified
 
     def fuse_in(self, block: Block) -> None:
@@ -101,12 +102,10 @@ class _Fuser:
 
     def may_merge(self, first: _Step, second: _Step) -> bool:
         """Where the two meet, the first must still get there first: in the same iteration, if lanes run together."""
-        if not second.inputs.isdisjoint(first.op.results):
-            return False
-        if self.is_for_gpu and not _keep_their_threads(first.op, second.op):
+        if not second.inputs.isdisjoint(first.op.results) or not self.is_worthwhile(first.op, second.op):
             return False
         earlier, later = Loop(first.op), Loop(second.op)
-        in_order = not (self.is_for_gpu or first.op.attrs.get("lanes"))
+        in_order = self.runs_in_order and not first.op.attrs.get("lanes")
         distances = (self.dependences.distances(a, earlier, b, later) for a, b in self.conflicts(first, second))
         return all(not each.is_carried or (in_order and each.least == each.most > 0) for each in distances)
 
@@ -142,21 +141,6 @@ def _suit(first: _Step, second: _Step) -> bool:
         return False
     # A loop that holds a matrix product is not shared among threads, and neither would be what joined it.
     return not any(op.primitive in (gemm, matvec) for op in walk(Block([], [a, b])))
-
-
-def _keep_their_threads(a: Op, b: Op) -> bool:
-    """Unless the inner loops merge too, each iteration of the outer one gets just one block of a GPU's threads."""
-    inner = [[op.operands[0] for op in walk(each.blocks[0]) if op.primitive is loop] for each in (a, b)]
-    return inner[0] == inner[1] or all(_is_a_row(each.blocks[0]) for each in (a, b))
-
-
-def _is_a_row(block: Block, room: int = LONGEST_ROW) -> bool:
-    """A length that is not known is taken to fit, if it is the only one."""
-    counts = [(op, literal(op.operands[0])) for op in block.ops if op.primitive is loop]
-    return all(
-        room > 0 and (count or 0) <= room and _is_a_row(op.blocks[0], room // count if count else 0)
-        for op, count in counts
-    )
 
 
 def _calls_library(op: Op) -> bool:

@@ -11,6 +11,7 @@ from lantern.compiler.ir.types import BOOL, INT, Function, Tensor, Type, fits
 
 FOREVER = constant(2**63 - 1)
 UNREACHED_LIMIT = constant(2**62)  # of a loop that is known to stop itself, so a GPU's kernel may hold it
+UNTESTED_LIMITS = FOREVER, UNREACHED_LIMIT
 
 
 def assert_fit(given: Iterable[Value], wanted: Iterable[Type]) -> None:

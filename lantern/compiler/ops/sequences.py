@@ -12,7 +12,6 @@ from lantern.compiler.ops.rules import Lowering, Sweep
 from lantern.compiler.ops.views import shape_of
 
 CELLS = ("relu", "tanh", "lstm", "gru")
-MOST_STEPS = 65_535  # cuDNN refuses to describe a longer sequence
 
 
 class _Recur(Routine):

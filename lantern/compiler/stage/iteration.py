@@ -149,8 +149,7 @@ def while_(test: Thunk, body: Thunk) -> None:
         return condition(test())
 
     if (first := condition(test())) is not FALSE:
-        is_sure_to_end = staging().device == "cuda" and staging().calls[-1].is_library
-        staged_loop(UNREACHED_LIMIT if is_sure_to_end else FOREVER, first, step)
+        staged_loop(UNREACHED_LIMIT if staging().calls[-1].is_library else FOREVER, first, step)
 
 
 def items(x: Any, what: str = "unpacking this") -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from lantern.compiler.stage.holders import Journal
 from lantern.compiler.stage.inputs import Inputs, Place
 from lantern.compiler.stage.outputs import Exporter
 from lantern.compiler.stage.state import Decisions, NeedsGpu, Restage, Staging, Unreachable, decide, here, local, refuse
+from lantern.compiler.stage.target import Target
 from lantern.errors import Location
 
 MOST_ATTEMPTS = 2000
@@ -38,6 +39,7 @@ class Request:
     keywords: dict[str, Any]
     differentiated: set[int | str]
     static: set[int | str]
+    targets: Mapping[str, Target]  # by device
     inputs_overlap: bool = False
     device: str | None = None  # by default, that of the arrays
     runs_here: bool = False  # whether it is to run in this process, under its `np.errstate`
@@ -74,7 +76,9 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
     top, exporter = Builder(Block()), Exporter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = Inputs(top, request.parameters, differentiated, static, request.recall)
-    state = local.staging = Staging(decisions, Journal(), inputs, Heap(), device, entry=request.location)
+    state = local.staging = Staging(
+        decisions, Journal(), inputs, Heap(), request.targets[device], device, entry=request.location
+    )
     state.examples_stand_in = request.device is not None
     state.raised_errors = None if request.runs_here else ()
     with top, located(here):

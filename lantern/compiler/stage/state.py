@@ -15,6 +15,7 @@ from lantern.compiler.analysis.flows import Partition
 from lantern.compiler.ir.nodes import TRUE, Value
 from lantern.compiler.ops.shadows import epoch
 from lantern.compiler.rewrite.definitions import MARK
+from lantern.compiler.stage.target import Target
 from lantern.errors import NOWHERE, CompileError, Location
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class Staging:
     journal: Journal
     inputs: Inputs
     heap: Heap
+    target: Target
     device: str = "cpu"
     precision: str = "float32"  # of the products of float32 numbers on a GPU
     examples_stand_in: bool = False  # whether NumPy's arrays stand for those of the device

@@ -27,7 +27,7 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import is_reference, is_scalar, words
 from lantern.compiler.lower.outlining import is_mostly_kernels
 from lantern.compiler.lower.polls import must_poll
-from lantern.compiler.ops.control import FOREVER, call, define, if_, loop, signature
+from lantern.compiler.ops.control import UNTESTED_LIMITS, call, define, if_, loop, signature
 from lantern.compiler.ops.host import Message, check, fill, send
 from lantern.compiler.ops.kernels import split
 from lantern.compiler.ops.memory import alloc, write
@@ -255,7 +255,7 @@ class Printer:
             self.declare(param, self.text(value), qualifier="")
         i, targets, outputs = self.name(index), [self.variables[param] for param in carried], body.outputs[1:]
         self.variables.update(zip(op.results, [i, *targets], strict=True))
-        tests, start = [f"{i} < {self.text(limit)}"] * (limit is not FOREVER), f"long {i} = 0"
+        tests, start = [f"{i} < {self.text(limit)}"] * (limit not in UNTESTED_LIMITS), f"long {i} = 0"
         if go is not TRUE or body.outputs[0] is not TRUE:
             flag = self.names.fresh("go")
             self.line(f"bool {flag} = {self.text(go)};")

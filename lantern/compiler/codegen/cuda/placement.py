@@ -15,6 +15,7 @@ from lantern.compiler.codegen.cuda.scheduling import Schedule, fits_in_kernel, i
 from lantern.compiler.ir.builder import Builder, Effect, append, located
 from lantern.compiler.ir.nodes import FALSE, Block, Op, Program, Value, blocks_of, inputs_of, substitute, walk
 from lantern.compiler.ir.types import Tensor, Type, is_reference, is_scalar, reachable_tables
+from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.ops.control import call, define, if_, loop
 from lantern.compiler.ops.device import box, cell_type, unbox
 from lantern.compiler.ops.host import check, send
@@ -22,6 +23,11 @@ from lantern.compiler.ops.memory import read, uses_host_variable, write
 from lantern.compiler.ops.shadows import shadow, snapshot
 from lantern.compiler.ops.tables import get, put, table_type
 from lantern.compiler.optimise.joins import JoinRewriter
+
+
+def place_host_variables_in_frames(program: Program) -> None:
+    """All other arrays are on the device."""
+    place_in_frames(program, is_in_reach=uses_host_variable)
 
 
 class Placement:

@@ -15,7 +15,7 @@ from lantern.compiler.codegen.translation import Translation, describe, has_thre
 from lantern.compiler.ir.nodes import Block, Op, Program, Value, free_values, types_of, walk
 from lantern.compiler.ir.types import Type, has_adjoint, is_reference, words
 from lantern.compiler.lower.polls import must_poll
-from lantern.compiler.ops.control import FOREVER, call, define, if_, loop, signature
+from lantern.compiler.ops.control import UNTESTED_LIMITS, call, define, if_, loop, signature
 from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.host import Message, check, fill, send
 from lantern.compiler.ops.kernels import split
@@ -157,7 +157,9 @@ class _Printer:
         out.start(head)
         place = len(out.lines)
         index, go, *carried = variables = [out.fresh(x.type) for x in entering]
-        out.branch(go if limit is FOREVER else out.binary("and", go, out.compare("slt", index, count)), inside, after)
+        out.branch(
+            go if limit in UNTESTED_LIMITS else out.binary("and", go, out.compare("slt", index, count)), inside, after
+        )
         out.start(inside)
         out.receive(body.params, [index, *carried])
         if must_poll(op):

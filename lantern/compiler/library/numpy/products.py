@@ -74,7 +74,7 @@ def matrix_product(a: Value, b: Value) -> Value:
         return reshape(matmul(reshape(a, product(rows), inner), b), *rows, dim(b, axis=1))
     batch = broadcast_shape([shape_of(a)[:-2], shape_of(b)[:-2]])
     a, b = (stretch(x, batch + shape_of(x)[-2:]) for x in (a, b))
-    if staging().device == "cuda" and a.dtype.kind == "f":
+    if staging().target.multiplies_batches and a.dtype.kind == "f":
         work = known_size((*a.shape[-2:], b.shape[-1]))
         if work is None or work > INLINE_MULTIPLICATIONS:
             return multiply_batches(a, b, precision=staging().precision)

@@ -1,0 +1,17 @@
+"""What staging may ask about the machine that a program is for. The back ends give the answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """A choice belongs here only if it must be made before differentiation, and otherwise in a back end's pass."""
+
+    # Whether a pass over a whole array costs less than a test that could skip it, or a loop over some of its rows.
+    prefers_whole_arrays: bool = False
+    multiplies_batches: bool = False  # whether it has `ops.batches`
+    most_recurrent_steps: int = 0  # for `ops.sequences.recur`, or zero if it lacks that
+    most_aligned_labels: int = 0  # likewise for `ops.sequences.align`
+    least_aligned_log: float = 0.0  # the smallest log-probability that `align` takes
