@@ -8,11 +8,13 @@ import os
 import shlex
 import stat
 import tempfile
+import time
 from pathlib import Path
 
 BACKENDS = ("cpp", "llvm")
 GPU_PRECISIONS = ("float32", "tf32", "bfloat16")
 MOST_THREADS = 1024
+PACKAGE_FOLDER, IMPORTED_AT = os.path.dirname(__file__), time.time_ns()
 
 gpu = {"precision": "float32"}  # a program for a GPU tests this at every call
 _chosen: dict[str, int] = {}

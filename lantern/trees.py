@@ -400,6 +400,11 @@ def is_out_of_reach(x: Any, only_floats: bool) -> bool:
     return hides_arrays(x, only_floats)
 
 
+def is_within_reach(tree: Any) -> bool:
+    """Whether none of the tests above has anything to complain of."""
+    return not any(is_out_of_reach(part.value, floats) for part in parts_in(tree) for floats in (False, True))
+
+
 def _is_of_array_subclass(x: Any) -> bool:
     return isinstance(x, np.ndarray) and type(x) is not np.ndarray
 

@@ -11,3 +11,7 @@ class Wrapper:
     def staged(self, place: Any) -> Any:
         """Its stand-in, given where the program found it."""
         raise NotImplementedError
+
+    def fixed_parts(self) -> tuple[Any, ...]:
+        """All that staging reads from it with no guard, because it never changes."""
+        return ()

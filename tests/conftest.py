@@ -8,6 +8,7 @@ import pytest
 
 from lantern import settings
 from lantern.compiler import pipeline
+from tests.compiler.boundary import round_trip
 
 pytest.register_assert_rewrite("tests.oracle")
 # A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
@@ -70,4 +71,6 @@ def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch:
         if mark := item.get_closest_marker("optimised"):
             _compile_with(patch, *mark.args)
+        if not item.get_closest_marker("warm"):
+            round_trip.stage_everything(patch)
         return (yield)

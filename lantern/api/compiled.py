@@ -16,6 +16,7 @@ from lantern.errors import CompileError, hide_compiler_frames
 from lantern.wrapper import Wrapper
 
 if TYPE_CHECKING:
+    from lantern.api.history import History
     from lantern.compiler.boundary.plans import Recall
     from lantern.compiler.stage.inputs import Place
 
@@ -56,7 +57,6 @@ class Compiled(Wrapper):
         self._static_argnums: tuple[int, ...] = static_argnums or (inner._static_argnums if inner else ())
         self._backend: str | None = backend or (inner._backend if inner else None)
         self._dispatcher = Dispatcher()
-        self._decisions: Any = None
         self._reasons: list[str] = []  # one for each version, of this function or of a gradient
         self._is_disabled = type(self) is not Compiled and settings.disabled()
 
@@ -116,6 +116,12 @@ class Compiled(Wrapper):
         name = f"`{self.__name__}`" if hasattr(self, "__name__") else "a function"
         return f"the gradient of {name}" if self._derivative else name
 
+    @functools.cached_property
+    def _history(self) -> History:
+        from lantern.api.history import History
+
+        return History()
+
     @property
     def _undecorated(self) -> Any:
         return self._inner._undecorated if self._inner else self._function
@@ -142,6 +148,9 @@ class Compiled(Wrapper):
 
     def __repr__(self) -> str:
         return f"<compiled {'gradient of ' * bool(self._derivative)}{getattr(self, '__qualname__', self._function)}>"
+
+    def fixed_parts(self) -> tuple[Any, ...]:
+        return self._function, self._derivative, self._static_argnums, self._differentiated
 
     def staged(self, place: Place) -> Any:
         from lantern.api.stand_ins import staged_callee

@@ -27,6 +27,9 @@ class _Customisable(Wrapper, Generic[P, R]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def fixed_parts(self) -> tuple[Any, ...]:
+        return self._nondiff_argnums
+
     def staged(self, place: Any) -> Any:
         from lantern.api.stand_ins import customised
 

@@ -44,6 +44,9 @@ class Differentiable(Compiled, Generic[P, R]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else BoundDifferentiable(self, instance)
 
+    def fixed_parts(self) -> tuple[Any, ...]:
+        return *super().fixed_parts(), self._argnums, self._has_aux
+
     def _by_value(self) -> Any:
         return Differentiable, (self._function, self._argnums, self._has_aux, self._static_argnums, self._backend)
 

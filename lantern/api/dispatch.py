@@ -7,13 +7,16 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lantern import _runtime, settings
 from lantern._runtime import Miss
 from lantern.api import reasons
-from lantern.compiler.boundary.plans import Plan, Recall
+from lantern.api.history import StoredDecisions
+from lantern.api.plan_cache import Built, PlanCache
+from lantern.compiler.boundary.literals import NotStorable
+from lantern.compiler.boundary.plans import Recall
 from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cpp.toolchain import BLAS_LIBRARY
 
@@ -64,16 +67,9 @@ def configure_threads() -> None:
 class Notes(NamedTuple):
     """What is kept with a version: enough to stage it again, or to say why it does not fit."""
 
-    decisions: Decisions
+    decisions: Decisions | StoredDecisions
     inputs_overlap: bool
     guards: list[reasons.Guard]
-
-
-class Built(NamedTuple):
-    plan: Plan
-    binary: choice.Binary
-    gpu: _runtime.Gpu | None
-    decisions: Decisions
 
 
 def add_version(function: Compiled, given: tuple[Any, Any], recall: Recall | None) -> None:
@@ -85,12 +81,24 @@ def add_version(function: Compiled, given: tuple[Any, Any], recall: Recall | Non
         backend, stack_limit = choice.chosen_name(function._backend), settings.stack_limit()
         configure_threads()
         reason = _why_none_fits(function, given, recall)
-        from lantern.api import versions
-
-        plan, binary, gpu, decisions = versions.build(function, given, miss == Miss.INPUTS_OVERLAP, recall, backend)
+        plan, binary, gpu, decisions = _load_or_build(function, given, recall, miss == Miss.INPUTS_OVERLAP, backend)
         notes = Notes(decisions, plan.inputs_overlap, reasons.guards_of(plan.steps))
         function._dispatcher.add(plan.for_runtime(binary.entry, stack_limit, gpu, notes))
         function._count_compile(reason)
+
+
+def _load_or_build(
+    function: Compiled, given: tuple[Any, Any], recall: Recall | None, inputs_overlap: bool, backend: str
+) -> Built:
+    plans, history = PlanCache(function, given, recall, inputs_overlap, backend), function._history
+    if (built := plans.load()) is None:
+        from lantern.api import versions
+
+        built = versions.build(function, given, inputs_overlap, recall, backend)
+        with suppress(NotStorable, OSError):  # then the next process stages it again
+            plans.save(built.plan, built.binary, history.decisions())
+    history.record(plans.name, built.decisions)
+    return built
 
 
 def _why_none_fits(function: Compiled, given: tuple[Any, Any], recall: Recall | None) -> str:

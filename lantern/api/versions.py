@@ -8,7 +8,7 @@ from typing import Any
 from lantern import _runtime
 from lantern._runtime import Miss
 from lantern.api.compiled import Compiled
-from lantern.api.dispatch import Built
+from lantern.api.plan_cache import Built
 from lantern.api.progress import Progress
 from lantern.api.stand_ins import staged_callee
 from lantern.compiler import library, pipeline
@@ -31,7 +31,7 @@ library.register()
 def build(
     function: Compiled, given: tuple[Any, Any], inputs_overlap: bool, recall: Recall | None, backend: str
 ) -> Built:
-    decisions = function._decisions = function._decisions or Decisions()
+    decisions = function._history.decisions()
     with Progress(function._description) as progress:
         staged = stage_call(function, *given, decisions, inputs_overlap, runs_here=True, recall=recall)
         program, plan, gpu = staged.program, staged.plan, _gpu_of(staged)
@@ -53,7 +53,7 @@ def stage_as_called(function: Compiled, args: tuple[Any, ...], kwargs: dict[str,
     found = function._dispatcher.find(None, (args, kwargs))
     if not isinstance(found, Miss):
         return stage_call(function, args, kwargs, found.decisions.copy(), found.inputs_overlap, runs_here=True)
-    decisions = _copy_of_decisions(function)
+    decisions = function._history.decisions().copy()
     if found == Miss.NONE_FITS:
         staged = stage_call(function, args, kwargs, decisions, runs_here=True)
         if staged.plan.try_on((args, kwargs), gpu=_gpu_of(staged)) != Miss.INPUTS_OVERLAP:
@@ -63,11 +63,7 @@ def stage_as_called(function: Compiled, args: tuple[Any, ...], kwargs: dict[str,
 
 def stage_for_gpu(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
     """NumPy's arrays stand for those of a GPU. The function learns nothing from it."""
-    return stage_call(function, args, kwargs, _copy_of_decisions(function), device="cuda")
-
-
-def _copy_of_decisions(function: Compiled) -> Decisions:
-    return (function._decisions or Decisions()).copy()
+    return stage_call(function, args, kwargs, function._history.decisions().copy(), device="cuda")
 
 
 def _gpu_of(staged: StagedProgram) -> _runtime.Gpu | None:

@@ -239,12 +239,14 @@ def run(tmp_path):
 def test_a_second_process_compiles_nothing(run, tmp_path):
     for seed in "12":
         assert run(PYTHONHASHSEED=seed).communicate()[0] == "10.0\n"
+        (plan,) = (tmp_path / "a cache").glob("*.plan")
+        plan.unlink()  # so that the next one has to generate the same code
     assert (tmp_path / "log").read_text() == "run\n"
 
 
 def test_processes_share_a_cache_and_a_damaged_entry_is_rebuilt(run, tmp_path):
     assert [process.communicate()[0] for process in [run(), run()]] == ["10.0\n"] * 2
-    (entry,) = (tmp_path / "a cache").iterdir()
+    (entry,) = (tmp_path / "a cache").glob("*.so")
     entry.write_bytes(entry.read_bytes()[:5000])
     assert run().communicate()[0] == "10.0\n"
 

@@ -57,6 +57,7 @@ class Plan:
     input_words: int
     result: Layout
     inputs_overlap: bool
+    obstacle: str = ""  # why it must not be stored, if staging has relied on something that it could not record
     # These are known once the program has been printed.
     handlers: Sequence[Handler] = ()  # by the numbers that the code uses
     is_brief: bool = False  # whether a call is too short to be worth releasing the GIL for

@@ -1,8 +1,8 @@
-"""The disk cache of compiled libraries.
+"""The disk cache of compiled libraries, and of the plans that lead to them.
 
-An entry is named by a hash of its source, compiler, flags and processor, so it cannot go stale. It appears by
-rename, so processes can share the cache, and it ends with a hash of its own bytes, so damage is noticed. When
-the cache outgrows its limit, the entries that were used longest ago are deleted.
+A library is named by a hash of its source, compiler, flags and processor, so it cannot go stale. An entry appears by
+rename, so processes can share the cache, and it ends with a hash of its own bytes, so damage is noticed. When the
+cache outgrows its limit, the entries that were used longest ago are deleted.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import contextlib
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -19,7 +20,8 @@ from lantern import settings
 
 FORMAT = b"lantern-cache-1"
 _SEAL_BYTES = sha256().digest_size
-_ENTRY_NAME = re.compile(r"[0-9a-f]{40}\.s?o")  # the folder may hold other people's files too
+_ENTRY_NAME = re.compile(r"[0-9a-f]{40}\.(s?o|plan)")  # the folder may hold other people's files too
+_POSITION = re.compile(r"^ *(//|;) .*:\d+:.*\n", re.MULTILINE)  # a comment that quotes a line of the user's
 
 
 class Entry(NamedTuple):
@@ -40,26 +42,52 @@ class Toolchain(Compiler, Protocol):
 
 
 def library_for(source: str, toolchain: Compiler) -> Path:
-    key = sha256(FORMAT + toolchain.fingerprint().encode() + source.encode()).hexdigest()[:40]
-    entry = settings.cache_dir() / f"{key}{toolchain.SUFFIX}"
-    if not _is_intact(entry):
+    key = FORMAT + toolchain.fingerprint().encode() + _POSITION.sub("", source).encode()
+    name = sha256(key).hexdigest()[:40] + toolchain.SUFFIX
+    if read(name) is None:
         try:
-            _build(source, entry, toolchain)
+            _add(name, lambda library: toolchain.compile_library(source, library))
         except OSError as error:
             if error.errno is not None:
-                error.add_note(f"Lantern cannot write its cache in {entry.parent}; LANTERN_CACHE_DIR moves it.")
+                error.add_note(f"Lantern cannot write its cache in {settings.cache_dir()}; LANTERN_CACHE_DIR moves it.")
             raise
-        shrink_to(settings.cache_limit(), sparing=entry)
+    return use(name)
+
+
+def read(name: str) -> bytes | None:
+    """None if the entry is missing or damaged."""
+    try:
+        sealed = (settings.cache_dir() / name).read_bytes()
+    except OSError:
+        return None
+    contents = sealed[:-_SEAL_BYTES]
+    return contents if sealed[-_SEAL_BYTES:] == _seal(contents, name) else None
+
+
+def write(name: str, contents: bytes) -> None:
+    _add(name, lambda file: file.write_bytes(contents))
+
+
+def use(name: str) -> Path:
+    """Where an entry is. It is now the last to be evicted."""
+    entry = settings.cache_dir() / name
     with contextlib.suppress(OSError):  # a cache may be read-only
         os.utime(entry)
     return entry
 
 
-def entries() -> list[Entry]:
+def newest_first(prefix: str, suffix: str) -> list[str]:
+    """The names of such entries, by their last use."""
+    with contextlib.suppress(OSError):
+        return [Path(each.path).name for each in sorted(entries(prefix), reverse=True) if each.path.endswith(suffix)]
+    return []
+
+
+def entries(prefix: str = "") -> list[Entry]:
     found = []
     for each in os.scandir(settings.cache_dir()) if settings.cache_dir().is_dir() else ():
         with contextlib.suppress(FileNotFoundError):  # another process has deleted it
-            if _ENTRY_NAME.fullmatch(each.name):
+            if each.name.startswith(prefix) and _ENTRY_NAME.fullmatch(each.name):
                 found.append(Entry(each.stat().st_mtime_ns, each.stat().st_size, each.path))
     return found
 
@@ -74,20 +102,16 @@ def shrink_to(limit: int, sparing: Path | None = None) -> None:
             excess -= entry.size
 
 
-def _seal(contents: bytes, entry: Path) -> bytes:
-    return sha256(entry.name.encode() + contents).digest()
+def _seal(contents: bytes, name: str) -> bytes:
+    return sha256(name.encode() + contents).digest()
 
 
-def _is_intact(entry: Path) -> bool:
-    contents = entry.read_bytes() if entry.is_file() else b""
-    return contents[-_SEAL_BYTES:] == _seal(contents[:-_SEAL_BYTES], entry)
-
-
-def _build(source: str, entry: Path, toolchain: Compiler) -> None:
+def _add(name: str, make: Callable[[Path], object]) -> None:
+    entry = settings.cache_dir() / name
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=entry.parent, prefix="building-") as folder:
-        library = Path(folder, entry.name)
-        toolchain.compile_library(source, library)
-        contents = library.read_bytes()
-        library.write_bytes(contents + _seal(contents, entry))
-        library.replace(entry)
+        make(file := Path(folder, name))
+        contents = file.read_bytes()
+        file.write_bytes(contents + _seal(contents, name))
+        file.replace(entry)
+    shrink_to(settings.cache_limit(), sparing=entry)

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from lantern.compiler.rewrite.meaning import codes_in, meaning_of, moved
 from lantern.compiler.rewrite.syntax import FunctionNode, Unsupported
 
 # By identity, since code objects from different files compare equal.
@@ -32,7 +33,7 @@ def source_of(code: CodeType, namespace: dict[str, Any] | None = None) -> str:
 
 def attach_source(code: CodeType, text: str) -> None:
     """For code from another process. Here its file may be missing, or may hold something else."""
-    for each in _codes(code):
+    for each in codes_in(code):
         _attached[id(each)] = text
         weakref.finalize(each, _attached.pop, id(each), None)
 
@@ -45,32 +46,24 @@ def find_function(code: CodeType, namespace: dict[str, Any]) -> tuple[FunctionNo
         raise Unsupported(code.co_firstlineno, problem, "define it in a file or a notebook cell")
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported(code.co_firstlineno, "`async def` is not supported in compiled code", "use a plain function")
-    meaning = _meaning(code)
+    meaning = meaning_of(code)
     for compiled in _compilations(text, code, namespace):
-        twins = [each for each in compiled if each.co_name == code.co_name and _meaning(each) == meaning]
+        twins = [each for each in compiled if each.co_name == code.co_name and meaning_of(each) == meaning]
         # Lines may have moved. Any twin means the same, but the nearest one gives the best messages.
         for twin in sorted(twins, key=lambda each: (each != code, abs(each.co_firstlineno - code.co_firstlineno))):
             if found := [(node, owner) for node, owner in _functions_in(text) if _could_be(node, twin)]:
                 node, owner = found[-1]
+                if twin != code:
+                    moved.add(code)
                 return copy.deepcopy(node), owner
     problem = f"the file of `{code.co_name}` has changed since it was imported"
     remedy = "reload the module or restart Python; if that does not help, delete the `__pycache__` beside the file"
     raise Unsupported(code.co_firstlineno, problem, remedy)
 
 
-def _meaning(constant: object) -> object:
-    """Equal for two pieces of code if, and only if, they differ in nothing but their positions in the text."""
-    if isinstance(constant, CodeType):
-        bare = constant.replace(co_firstlineno=1, co_linetable=b"", co_consts=())
-        return bare, _meaning(constant.co_consts)
-    if isinstance(constant, tuple | frozenset):
-        return type(constant)(map(_meaning, constant))
-    return type(constant), repr(constant) if isinstance(constant, float | complex) else constant
-
-
 def _compilations(text: str, code: CodeType, namespace: dict[str, Any]) -> Iterator[list[CodeType]]:
     """All the code objects of the text, for each way in which `code` may have been compiled."""
-    by_pytest = any("@pytest_ar" in each.co_names for each in _codes(code))
+    by_pytest = any("@pytest_ar" in each.co_names for each in codes_in(code))
     config = getattr(namespace.get("__loader__"), "config", None) if by_pytest else None
     for by_statement in (False, True):
         yield _compile(text, code.co_flags & _FUTURE_FLAGS, by_statement, by_pytest, config)
@@ -86,7 +79,7 @@ def _compile(text: str, flags: int, by_statement: bool, by_pytest: bool, config:
             if by_pytest:
                 importlib.import_module("_pytest.assertion.rewrite").rewrite_asserts(tree, text.encode(), None, config)
             units = [ast.Module([each], []) for each in tree.body] if by_statement else [tree]
-            return [each for unit in units for each in _codes(compile(unit, "", "exec", flags, dont_inherit=True))]
+            return [each for unit in units for each in codes_in(compile(unit, "", "exec", flags, dont_inherit=True))]
     except (SyntaxError, ValueError):
         return []
 
@@ -95,13 +88,6 @@ def _compile(text: str, flags: int, by_statement: bool, by_pytest: bool, config:
 def _functions_in(text: str) -> list[tuple[FunctionNode, str]]:
     with warnings.catch_warnings(action="ignore"):
         return list(_functions(ast.parse(text), ""))
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def _functions(node: ast.AST, owner: str) -> Iterator[tuple[FunctionNode, str]]:

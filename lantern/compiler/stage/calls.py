@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.rewrite.definitions import Definition
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
-from lantern.compiler.stage.functions import Closure, Imported, Method, Partial, is_foreign, library_closure
+from lantern.compiler.stage.functions import Closure, Imported, Method, Partial, library_closure
 from lantern.compiler.stage.heap import new_list
 from lantern.compiler.stage.holders import Dict, Holder
 from lantern.compiler.stage.outputs import natively, throw

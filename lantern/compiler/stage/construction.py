@@ -11,14 +11,13 @@ from typing import Any
 from lantern import trees
 from lantern._runtime import MISSING
 from lantern.compiler.boundary import actions
+from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import heap, rules
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.holders import Object
 from lantern.compiler.stage.objects import (
     bind_member,
     class_member,
-    is_generated,
-    library_constant,
     set_attribute,
     set_plain_attribute,
     special_method,
@@ -92,15 +91,19 @@ def _dataclass_arguments(
     inputs, signature = staging().inputs, inspect.signature(cls)
     given = dict(natively(signature.bind, *arguments, **keywords).arguments)
     attributes = {}
+
+    def default(x: Any, name: str) -> Any:
+        return inputs.bring(inputs.constant(x, cls, name))
+
     for field in dataclasses.fields(cls):
         if field.name in given:
             attributes[field.name] = given.pop(field.name)
         elif field.default is not dataclasses.MISSING:
-            attributes[field.name] = inputs.bring(inputs.constant(field.default, cls, field.name))
+            attributes[field.name] = default(field.default, field.name)
         elif field.default_factory is not dataclasses.MISSING:
-            attributes[field.name] = call(inputs.bring(inputs.constant(field.default_factory, cls, field.name)))
+            attributes[field.name] = call(default(field.default_factory, field.name))
     extra = [each for each in signature.parameters.values() if each.name not in attributes]
-    return attributes, [given[each.name] if each.name in given else library_constant(each.default) for each in extra]
+    return attributes, [given[each.name] if each.name in given else default(each.default, each.name) for each in extra]
 
 
 def _finish_dataclass(cls: type, instance: Any, extra: list[Any]) -> Any:

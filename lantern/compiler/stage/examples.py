@@ -102,7 +102,7 @@ def _children(x: Any) -> list[Any]:
 
 def closes_over_a_model(function: Any) -> bool:
     """Whether a function reaches a model through what it is bound to or has captured. Its globals do not count."""
-    return not isinstance(function, Model) and any(isinstance(each, Model) for each in trees.behind(function))
+    return any(isinstance(each, Model) for each in trees.behind(function))
 
 
 def are_alike(items: list[Any]) -> bool:

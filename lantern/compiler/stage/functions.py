@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from lantern._runtime import Kind, Layout
+from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.rewrite.definitions import Definition, rewrite
 from lantern.compiler.rewrite.syntax import Unsupported
 from lantern.compiler.stage.scopes import Captured, Environment, Library
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from lantern.compiler.stage.inputs import Place
 
 Pairs = tuple[tuple[str, Any], ...]
-_FOREIGN_PACKAGES = frozenset(["numpy", "scipy", "torch", "jax", "pandas", *sys.stdlib_module_names])
 
 # By identity, since code objects from different files compare equal. They are kept, so no identity is used twice.
 _definitions: dict[int, tuple[CodeType, Definition]] = {}
@@ -74,14 +73,6 @@ class Partial(Composite):
     function: Any
     arguments: tuple[Any, ...]
     keywords: Pairs
-
-
-def is_foreign(x: Any) -> bool:
-    """Whether a function, class or module belongs to a library whose code Lantern does not look into."""
-    name = getattr(x, "__module__", None) or getattr(x, "__name__", "")
-    path = getattr(sys.modules.get(name), "__file__", None) or sys.base_prefix
-    installed = path.startswith(sys.base_prefix) or "-packages" in path
-    return name.partition(".")[0] in _FOREIGN_PACKAGES and installed
 
 
 def import_function(place: Place) -> Any:

@@ -67,6 +67,7 @@ class Inputs:
         self.top, self.body, self.differentiated, self.static = top, top.block, differentiated, static
         self.steps: list[Step] = []
         self.assumptions: dict[Hashable, Assumption] = {}
+        self.obstacle = ""
         self.word_count = 0
         self.arrays: dict[Value, Layout] = {}
         self.memory = Memory()
@@ -115,11 +116,21 @@ class Inputs:
 
     def assume(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The answer to a question that calls do not ask again, since it stays the same within a process."""
-        key = function, *(x if type(x) in (str, Register) else id(x) for x in arguments)
+        key = function, _identities(arguments)
         if key not in self.assumptions:
-            answer = ask(function, arguments, self.steps)
+            try:
+                answer = ask(function, arguments, self.steps)
+            except Exception:
+                self.obstacle = "a question has failed that another process may be able to answer"
+                raise
             self.assumptions[key] = Assumption(len(self.steps), function, arguments, answer)
         return self.assumptions[key].answer
+
+    def example_of(self, register: int) -> Any:
+        """The object itself, for a test of whether it holds arrays beyond the reach of compiled code."""
+        if not self.assume(trees.is_within_reach, Register(register)):
+            self.obstacle = "an input holds arrays that no step reaches"
+        return self.steps[register].example
 
     def name_of(self, place: Place) -> str:
         return paths.name_of(place.path, self.parameters)
@@ -156,7 +167,8 @@ class Inputs:
                 "build it from dataclasses, which can nest to any depth",
                 born=0,
             )
-        if place.in_model and callable(x) and examples.closes_over_a_model(x):
+        is_held_function = place.in_model and callable(x) and not isinstance(x, Model)
+        if is_held_function and self.assume(examples.closes_over_a_model, Register(place.register)):
             # Derivatives and copies replace a model's arrays, and such a function would go on using the old ones.
             problem = f"the function {self.name_of(place)} of a module is bound to a module, or has captured one"
             refuse(problem, "make it a method and call it through `self`, or make it a module")
@@ -329,6 +341,10 @@ class Inputs:
         if type(place.object) is not functools.partial:
             return Method(part("__func__"), part("__self__"))
         return Partial(part("func"), part("args"), tuple(part("keywords").contents().items()))
+
+
+def _identities(x: Any) -> Hashable:
+    return tuple(map(_identities, x)) if type(x) is tuple else x if type(x) in (str, Register) else id(x)
 
 
 def _has_supported_keys(x: dict[Any, Any]) -> bool:

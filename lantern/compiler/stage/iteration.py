@@ -81,6 +81,8 @@ def source_of(x: Any) -> Sequence | Pushing:
     """`x` must not be a choice."""
     if has_user_class(x) and hasattr(python_type(x), "__next__"):
         refuse(f"{describe(x)} is an iterator with its own `__next__`, which is not supported", "use a `while` loop")
+    if isinstance(x, frozenset):
+        staging().inputs.assume(tuple, x)  # the order of strings differs from process to process
     found = x if isinstance(x, Sequence | Pushing) else call_special(x, "__iter__", "{!r} object is not iterable")
     return found if isinstance(found, Sequence | Pushing) else source_of(found)
 

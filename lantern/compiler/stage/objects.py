@@ -13,10 +13,12 @@ import numpy as np
 
 from lantern import trees
 from lantern._runtime import MISSING
+from lantern.compiler.boundary.libraries import is_foreign
+from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import examples, heap, rules
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.functions import Method, Partial, is_foreign
+from lantern.compiler.stage.functions import Method, Partial
 from lantern.compiler.stage.holders import Object
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.scopes import bound, namespace
@@ -38,11 +40,6 @@ def class_member(cls: type, name: str) -> Any:
     found = staging().inputs.class_attribute(cls, name).object
     owner = next((base for base in cls.__mro__ if name in vars(base)), object)
     return MISSING if owner in (object, tuple, SimpleNamespace) else found
-
-
-def is_generated(member: Any) -> bool:
-    """Whether `dataclass` or `namedtuple` wrote this method."""
-    return isinstance(member, FunctionType) and member.__code__.co_filename == "<string>"
 
 
 def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = None) -> Any:
@@ -113,7 +110,7 @@ def _find_attribute(x: Any, name: str) -> Any:
         return _super_attribute(x, name)
     if isinstance(x, ModuleType):
         if is_foreign(x) or x.__name__.partition(".")[0] == "lantern":
-            return library_constant(getattr(x, name, UNBOUND))
+            return _library_constant(_fixed_attribute(x, name), name)
         return namespace(inputs.constant(vars(x))).load(name)
     if isinstance(x, type) and can_construct(x) and class_member(x, name) is not MISSING and name != "_fields":
         return bind_member(x, name, UNBOUND)
@@ -141,8 +138,15 @@ def _is_tuple_method(cls: type, name: str) -> bool:
     return rules.method_of(tuple, name) is not None and not is_own
 
 
-def library_constant(x: Any) -> Any:
-    """Something that belongs to a library, or to an immutable object, and so needs no guard."""
+def _fixed_attribute(owner: Any, name: str) -> Any:
+    """Of a library's module or of a constant. It is taken not to change within a process, and so has no guard."""
+    inputs = staging().inputs
+    may_differ = isinstance(owner, ModuleType | enum.Enum) or callable(owner)
+    found = inputs.assume(getattr, owner, name, MISSING) if may_differ else getattr(owner, name, MISSING)
+    return UNBOUND if found is MISSING else found
+
+
+def _library_constant(x: Any, name: str) -> Any:
     inputs = staging().inputs
     plain = (
         x is UNBOUND
@@ -151,11 +155,11 @@ def library_constant(x: Any) -> Any:
         or examples.is_supported_number(x)
         or isinstance(x, str | np.dtype)
     )
-    return x if plain or rules.find(x) else inputs.bring(inputs.constant(x, "constant", id(x)))
+    return x if plain or rules.find(x) else inputs.bring(inputs.constant(x, "constant", name))
 
 
 def _static_attribute(x: Any, name: str) -> Any:
-    found = getattr(x, name, UNBOUND)
+    found = _fixed_attribute(x, name)
     if isinstance(found, BuiltinFunctionType) and isinstance(
         descriptor := getattr(type(x), name, None), MethodDescriptorType
     ):
@@ -165,7 +169,7 @@ def _static_attribute(x: Any, name: str) -> Any:
         return Method(descriptor, x)
     if isinstance(x, enum.Enum) and not (found is UNBOUND or name in ("name", "value")):
         refuse(f"`.{name}` of an enum is not supported in compiled code", "use its `.value`")
-    return library_constant(found)
+    return _library_constant(found, name)
 
 
 def _record_attribute(x: Any, name: str) -> Any:

@@ -167,7 +167,7 @@ def format_(x: Any, conversion: int, specification: Any) -> Any:
 def import_(package: str | None, name: str, is_renamed: bool) -> Any:
     if package is None:
         return natively(importlib.import_module if is_renamed else __import__, name)
-    return get_attribute(natively(__import__, package, fromlist=[name]), name)
+    return get_attribute(natively(__import__, package, None, None, (name,)), name)
 
 
 def is_instance(x: Any, classes: Any) -> Any:

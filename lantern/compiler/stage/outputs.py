@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,6 +36,9 @@ from lantern.compiler.stage.values import (
     usable,
 )
 from lantern.errors import CompileError
+
+# Their answers depend on more than their arguments: on what is installed, or on the classes registered with an ABC.
+_ASK_THE_PROCESS = (__import__, importlib.import_module, issubclass)
 
 
 def number_layout(kind: type, at: int) -> Layout:
@@ -202,6 +207,9 @@ def rethrow(error: BaseException) -> NoReturn:
 
 def natively(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Compute with constants now. If that raises, the program does when it gets here."""
+    if function in _ASK_THE_PROCESS or any(isinstance(x, ModuleType) for x in arguments):
+        arguments = (function, tuple(keywords), *arguments, *keywords.values())
+        function, keywords = partial(staging().inputs.assume, actions.with_keywords), {}
     met: list[str] = []
     try:
         with np.errstate(all="call", call=lambda error, _: met.append(error)):

@@ -105,6 +105,7 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
     plan = Plan(
         inputs.steps, list(inputs.assumptions.values()), classes, inputs.word_count, result, request.inputs_overlap
     )
+    plan.obstacle = inputs.obstacle
     return StagedProgram(program, plan, state.gpus)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from lantern._runtime import Kind, Layout
+from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.paths import GLOBALS
 from lantern.compiler.ir.builder import named
@@ -53,8 +54,9 @@ class Scope(Holder, Environment):
                 "cannot access local variable {!r} where it is not associated with a value",
                 name,
             )
-        if value is UNBOUND and isinstance(slot.holder, Namespace) and hasattr(builtins, name):
-            return getattr(builtins, name)
+        if value is UNBOUND and isinstance(slot.holder, Namespace):
+            if (found := staging().inputs.assume(getattr, builtins, name, MISSING)) is not MISSING:
+                return found
         return bound(value, NameError, "name {!r} is not defined", name)
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -147,4 +149,6 @@ class Library(Environment):
         self.variables = Namespace(function.__globals__ | {name: cell.cell_contents for name, cell in cells}, born=0)
 
     def slot(self, name: str, is_global: bool) -> Slot:
+        if not self.module.startswith("lantern.compiler."):  # a program may have patched a layer or an optimiser
+            staging().inputs.assume(getattr, sys.modules[self.module], name, MISSING)
         return Slot(self.variables, name)

@@ -120,9 +120,8 @@ def test_it_is_chosen_without_a_compiler_and_mends_its_cache(tmp_path):
     environment |= {"PATH": "", "LANTERN_CACHE_DIR": str(tmp_path / "cache")}
     for _ in range(2):
         assert subprocess.run([sys.executable, program], env=environment, capture_output=True).stdout == b"6.0\n"
-        (entry,) = (tmp_path / "cache").iterdir()
+        (entry,) = (tmp_path / "cache").glob("*.o")
         entry.write_bytes(entry.read_bytes()[:100])
-    assert entry.suffix == ".o"
 
 
 def test_source_keeps_the_users_text_in_comments():

@@ -22,7 +22,7 @@ def _example(x: Any) -> Any:
 
 @declare(np.isscalar)
 def _isscalar(element: Any) -> bool:
-    return issubclass(python_type(element), (*np.ScalarType, numbers.Number))
+    return natively(issubclass, python_type(element), (*np.ScalarType, numbers.Number))
 
 
 def _define(function: Any) -> None:

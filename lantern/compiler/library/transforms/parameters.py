@@ -59,20 +59,20 @@ def check_models(parts: list[Part], problem_with: Callable[[Any], str | None]) -
     for part in parts:
         x = part.value
         if part.owner is None and is_model(x) and isinstance(x, Holder) and x.outside:
-            if problem := problem_with(staging().inputs.steps[x.outside.register].example):
+            if problem := problem_with(staging().inputs.example_of(x.outside.register)):
                 complain(problem)
 
 
 def outer_records(parts: list[Part]) -> list[Any]:
     """The objects behind the stand-ins for records that are in no model."""
     found = (part.value for part in parts if part.owner is None and isinstance(part.value, Object))
-    return [staging().inputs.steps[x.outside.register].example for x in found if x.outside and not is_model(x)]
+    return [staging().inputs.example_of(x.outside.register) for x in found if x.outside and not is_model(x)]
 
 
 def opaque_parts(parts: list[Part]) -> list[Part]:
     """Those outside models that compiled code only passes along, with the objects that they stand for."""
     found = (part for part in parts if part.owner is None and isinstance(part.value, Opaque))
-    return [part._replace(value=staging().inputs.steps[part.value.register].example) for part in found]
+    return [part._replace(value=staging().inputs.example_of(part.value.register)) for part in found]
 
 
 def require_trainable(parts: list[Part]) -> None:

@@ -51,7 +51,8 @@ def _measured_tables(kind: type[np.floating]) -> tuple[np.ndarray, ...] | None:
 
 @declare()
 def _tables(kind: Any) -> tuple[Any, ...]:
-    inputs, tables = staging().inputs, _measured_tables(kind)
+    inputs = staging().inputs
+    tables = inputs.assume(_measured_tables, kind)
     if tables is None:
         refuse("this version of NumPy draws normal numbers in a way that Lantern does not know", "draw them outside")
     places = (inputs.constant(table, "ziggurat", kind, position) for position, table in enumerate(tables))
