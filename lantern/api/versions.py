@@ -14,6 +14,7 @@ from lantern.api.stand_ins import staged_callee
 from lantern.compiler import library, pipeline
 from lantern.compiler.boundary.plans import Recall
 from lantern.compiler.codegen import choice
+from lantern.compiler.codegen.cuda.target import GPU
 from lantern.compiler.ir.nodes import walk
 from lantern.compiler.ops.control import call, loop
 from lantern.compiler.ops.products import gemm, matvec
@@ -21,8 +22,10 @@ from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.stage.programs import Request, StagedProgram, stage
 from lantern.compiler.stage.state import Decisions, staging
+from lantern.compiler.stage.target import Target
 from lantern.errors import NOWHERE, Location
 
+_TARGETS = {"cpu": Target(), "cuda": GPU}  # by device
 _MAY_TAKE_LONG = (loop, parallel, call, gemm, matvec, run_kernel)
 
 library.register()
@@ -112,7 +115,7 @@ def stage_call(
         kwargs,
         differentiated,
         static,
-        choice.TARGETS,
+        _TARGETS,
         inputs_overlap,
         device,
         runs_here,

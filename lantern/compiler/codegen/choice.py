@@ -16,10 +16,6 @@ from lantern.compiler.codegen.llvm import toolchain as llvm
 if TYPE_CHECKING:
     from lantern.compiler.codegen.translation import Translation
     from lantern.compiler.ir.nodes import Program
-from lantern.compiler.codegen.cuda.target import GPU
-from lantern.compiler.stage.target import Target
-
-TARGETS = {"cpu": Target(), "cuda": GPU}  # by device
 
 
 class Binary(NamedTuple):
