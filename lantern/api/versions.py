@@ -25,7 +25,7 @@ from lantern.compiler.stage.state import Decisions, staging
 from lantern.compiler.stage.target import Target
 from lantern.errors import NOWHERE, Location
 
-_TARGETS = {"cpu": Target(), "cuda": GPU}  # by device
+TARGETS = {"cpu": Target(), "cuda": GPU}  # by device
 _MAY_TAKE_LONG = (loop, parallel, call, gemm, matvec, run_kernel)
 
 library.register()
@@ -115,7 +115,7 @@ def stage_call(
         kwargs,
         differentiated,
         static,
-        _TARGETS,
+        TARGETS,
         inputs_overlap,
         device,
         runs_here,
