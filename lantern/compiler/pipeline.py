@@ -84,9 +84,9 @@ LOWERING: Sequence[Pass] = (
     place_polls,
     remove_dead_code,
     keep_iteration_order,
+    outline_loops,
     place_in_frames,
     count_references,
-    outline_loops,
 )
 
 GPU_LOWERING: Sequence[Pass] = (

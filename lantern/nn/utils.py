@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
+from lantern.compiler.library.vectors import as_vectors
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import gradient_arrays
 
@@ -23,7 +24,7 @@ def clip_grad_norm_(grads: Any, max_norm: float) -> float:
             for row in touched_rows(gradient):
                 squares += _sum_of_squares(gradient[row])
         else:
-            squares += _sum_of_squares(gradient)
+            squares += _sum_of_squares(*as_vectors(gradient))
     norm = math.sqrt(squares)
     factor = float(max_norm) / (norm + 1e-6)
     factor = 1.0 if factor >= 1 else factor

@@ -8,6 +8,7 @@ import numpy as np
 
 from lantern.arrays import library_of
 from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
+from lantern.compiler.library.vectors import as_vectors
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import named_arrays, trained_arrays, view_names
 from lantern.nn.options import real
@@ -62,7 +63,7 @@ class Optimizer:
             ):
                 self._update_rows(parameter, gradient, state, lr, table.sparse)
             else:
-                self._step(parameter, gradient, state, lr)
+                self._update_whole(parameter, gradient, state, lr)
         self.steps[...] += 1
 
     def _check(self, name: str, parameter: np.ndarray, gradient: np.ndarray) -> None:
@@ -74,6 +75,12 @@ class Optimizer:
         for key, array in (("gradient", gradient), *self.state[name].items()):
             if key != "step" and array.shape != parameter.shape:
                 raise ValueError(f"{name!r} has the shape {parameter.shape}, but its {key} has {array.shape}")
+
+    def _update_whole(self, parameter: np.ndarray, gradient: np.ndarray, state: State, lr: float) -> None:
+        """As vectors, all the parameters of one dtype share the code of `_step`."""
+        keys = [key for key in state if key != "step"]
+        parameter, gradient, *slots = as_vectors(parameter, gradient, *[state[key] for key in keys])
+        self._step(parameter, gradient, {"step": state["step"], **dict(zip(keys, slots, strict=True))}, lr)
 
     def _update_rows(self, table: np.ndarray, gradient: np.ndarray, state: State, lr: float, skips_zeros: bool) -> None:
         for row in touched_rows(gradient) if skips_zeros or self.weight_decay == 0 else np.arange(len(table)):

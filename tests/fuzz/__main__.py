@@ -8,8 +8,10 @@ import collections
 import sys
 import time
 
+import pytest
+
 from tests.fuzz.generator import PRELUDE, generate
-from tests.fuzz.runner import check_source, warm_up
+from tests.fuzz.runner import check_source, share_every_call, warm_up
 from tests.fuzz.shrink import shrink
 
 
@@ -22,6 +24,7 @@ def main():
         action="store_true",
         help="check orders 1 to 3, forward against reverse mode, and checkpointed against plain",
     )
+    parser.add_argument("--shared", action="store_true", help="compile every call as a function of its own")
     parser.add_argument("--show", action="store_true", help="print each program")
     parser.add_argument(
         "--shrink", type=int, default=0, metavar="ATTEMPTS", help="cut down the first failure or refusal of each kind"
@@ -30,6 +33,8 @@ def main():
 
     # Checking the IR after every pass takes a third of the time. The finished IR is checked in any case.
     warm_up(check_every_pass=options.count <= 100 and not options.composed)
+    if options.shared:
+        share_every_call(pytest.MonkeyPatch())
     start = time.perf_counter()
     statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for seed in range(options.seed, options.seed + options.count):

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import gc
+import math
 import multiprocessing
 import re
 import signal
@@ -12,6 +13,9 @@ from pathlib import Path
 
 import lantern
 from lantern.compiler import pipeline
+from lantern.compiler.ops import subroutines
+from lantern.compiler.optimise import inlining
+from lantern.compiler.stage import sharing
 from tests.fuzz.compare import Disagreement, check_module, outcome, unchecked
 from tests.fuzz.composed import check_composed
 from tests.fuzz.modules import import_file
@@ -33,6 +37,14 @@ def warm_up(check_every_pass):
     pipeline.check_every_pass = check_every_pass
     gc.set_threshold(1_000_000)  # children are short-lived, and the IR makes collections slow
     lantern.grad(lambda x: x * x)(1.0)
+
+
+def share_every_call(patch, keeps=True):
+    """Makes a subroutine of every call that can be one, and keeps them as functions or inlines them all."""
+    patch.setattr(subroutines, "REPEATS_OUTSIDE_LOOPS", 0)
+    patch.setattr(subroutines, "REPEATS_IN_LOOPS", 0)
+    patch.setattr(sharing, "WORTH_STARTING_AGAIN", -1)
+    patch.setattr(inlining, "LIGHTEST_FUNCTION", 0 if keeps else math.inf)
 
 
 def check_source(source):

@@ -57,12 +57,18 @@ inline void parallel(Context* cx, long count, const Task& task) {
 // time there. A lambda inherits those settings, so kernels put them back.
 #if defined(LANTERN_MOSTLY_KERNELS) && defined(__OPTIMIZE__) && !defined(__clang__)
 #define LANTERN_EXACT "fp-contract=off", "wrapv", "no-math-errno", "no-trapping-math", "no-optimize-sibling-calls"
-#define LANTERN_LIGHTLY __attribute__((optimize("O1", "no-tree-pta", "no-tree-fre", "no-tree-dse", LANTERN_EXACT)))
-#define LANTERN_KERNEL __attribute__((noinline, optimize("O3", "tree-pta", "tree-fre", "tree-dse", LANTERN_EXACT)))
+#define LANTERN_LIGHTLY __attribute__((optimize("Og", LANTERN_EXACT)))
+#define LANTERN_FULLY __attribute__((optimize("O3", LANTERN_EXACT)))
 #else
 #define LANTERN_LIGHTLY
-#define LANTERN_KERNEL __attribute__((noinline))
+#define LANTERN_FULLY
 #endif
+#ifdef __clang__
+#define LANTERN_APART __attribute__((noinline))
+#else
+#define LANTERN_APART __attribute__((noinline, noclone))
+#endif
+#define LANTERN_KERNEL LANTERN_APART LANTERN_FULLY
 
 template <class Loop>
 inline void split(Context* cx, long count, bool is_large, const Loop& kernel) {

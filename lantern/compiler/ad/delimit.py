@@ -6,12 +6,12 @@ shows which of those values are used afterwards.
 
 from __future__ import annotations
 
-from lantern.compiler.ir.nodes import Block, Op, Program, blocks_of, defined_in, substitute, uses_in
+from lantern.compiler.ir.nodes import Block, Op, blocks_of, defined_in, substitute, uses_in
 from lantern.compiler.ops.regions import begin, end
 
 
-def delimit_regions(program: Program) -> None:
-    for block in list(blocks_of(program.body)):
+def delimit_regions(body: Block) -> None:
+    for block in list(blocks_of(body)):
         for opening in reversed([op for op in block.ops if op.primitive is begin]):
             _delimit(block, opening)
 

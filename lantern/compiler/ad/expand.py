@@ -9,6 +9,7 @@ from lantern.compiler.ad.forward import push_forward
 from lantern.compiler.ad.open_loops import rewrite_open_loops
 from lantern.compiler.ad.replays import add_copies_to_replay
 from lantern.compiler.ad.reverse import pull_back
+from lantern.compiler.ad.subroutines import gather_bounded_subroutines
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.ir.builder import Builder, located, named
 from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, Value, blocks_of, splice, substitute
@@ -30,6 +31,7 @@ def differentiate_innermost(program: Program) -> bool:
     if op.primitive is gradient:
         working = Activity(program, op).has_backward_step
         add_copies_to_replay(op.blocks[0], working)
+        gather_bounded_subroutines(op.blocks[0], working)
         rewrite_open_loops(op.blocks[0], working)
     activity = Activity(program, op)
     leaves = dict(zip(op.blocks[0].params, leaves_of(op), strict=True))

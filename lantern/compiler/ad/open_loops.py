@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lantern.compiler.ad.replays import blocks_to_reverse
+from lantern.compiler.ad.subroutines import is_bounded_call
 from lantern.compiler.ir.builder import Builder, append, current, located, region
 from lantern.compiler.ir.nodes import ZERO, Block, Op, Value, constant, fresh_like, substitute, types_of
 from lantern.compiler.ir.types import BOOL, INT, Tensor
@@ -20,7 +21,7 @@ FIRST_CHUNK, LARGEST_CHUNK = 4, 256
 
 
 def rewrite_open_loops(block: Block, has_backward_step: Callable[[Op], bool]) -> bool:
-    """Returns whether the block now holds a call that has a backward step."""
+    """Returns whether the block now holds a call that needs a continuation."""
     ops, block.ops, unbounded = block.ops, [], False
     with Builder(block):
         for op in ops:
@@ -34,13 +35,13 @@ def rewrite_open_loops(block: Block, has_backward_step: Callable[[Op], bool]) ->
                 unbounded = True
             else:
                 append(op)
-                unbounded |= op.primitive is call or (holds_call and op.primitive is if_)
+                unbounded |= (op.primitive is call and not is_bounded_call(op)) or (holds_call and op.primitive is if_)
     return unbounded
 
 
 def holds_call(op: Op, has_backward_step: Callable[[Op], bool]) -> bool:
     if op.primitive is call:
-        return has_backward_step(op)
+        return has_backward_step(op) and not is_bounded_call(op)
     blocks = op.blocks if op.primitive in (if_, loop) else []
     return any(holds_call(inner, has_backward_step) for block in blocks for inner in block.ops)
 

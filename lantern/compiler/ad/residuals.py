@@ -5,17 +5,32 @@ The backward block is first built as if it could see into the forward one. These
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.ir.builder import Builder, Effect, append, named
-from lantern.compiler.ir.nodes import Block, Op, Value, blocks_of, defined_in, replaced, substitute, undefined, uses_in
-from lantern.compiler.ir.types import Array, Table, is_tensor
+from lantern.compiler.ir.nodes import (
+    ONE,
+    ZERO,
+    Block,
+    Op,
+    Value,
+    blocks_of,
+    defined_in,
+    fresh_like,
+    replaced,
+    substitute,
+    types_of,
+    undefined,
+    uses_in,
+    walk,
+)
+from lantern.compiler.ir.types import Array, Function, Table, is_tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.tables import get, new_table, put
+from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
-from lantern.compiler.ops.views import dim, view, window_of
+from lantern.compiler.ops.views import dim, root_of, view, window_of
 
 
 def connect_arm(activity: Activity, branch: Op, arm: Block, backward: Block) -> None:
@@ -40,25 +55,60 @@ def connect_loop(activity: Activity, home: Block, op: Op, backward: Block, row: 
     position = home.ops.index(op)
     home.ops[position:position] = before.block.ops
 
-    def save(value: Value) -> Value:
-        if is_tiny(value.type):
-            with Builder(body):
-                scalars = [named(x, value.name) for x in unpack(value, value.shape)]
-            return named(pack(*map(save, scalars), shape=value.shape), value.name)
-        with Builder(body):
-            stored = new(value) if is_tensor(value.type) else value
-            field = len(saved.fields)
-            saved.fields.append((value.name, stored.type))
-            put(table, body.params[0], stored, field=field)
-        loaded = get(table, row, field=field)
-        return named(read(loaded) if is_tensor(value.type) else loaded, value.name)
-
-    _connect(activity, body, backward, save, {body.params[0]: row})
+    _connect(activity, body, backward, _saver(body, table, body.params[0], table, row), {body.params[0]: row})
     backward.ops[:0] = prologue.ops
 
 
+def connect_function(activity: Activity, function: Op, backward: Block) -> None:
+    """What a function saves is its last result: one record, so that a call's code does not grow with the callee.
+
+    The backward half is given the same arguments, and then that record.
+    """
+    (body,) = function.blocks
+    with Builder(Block()) as opening:
+        record = named(new_table(ONE, of=Table("Saved", write_once=True)), "saved")
+    backward.params = fresh_like([*body.params, record])
+    given = dict(zip(body.params, backward.params, strict=False))
+    _connect(
+        activity,
+        body,
+        backward,
+        _saver(body, record, ZERO, backward.params[-1], ZERO),
+        given,
+        _would_not_fuse(body, backward),
+    )
+    body.ops[:0] = opening.block.ops
+    body.outputs.append(record)
+    function.result.type = Function(types_of(body.params), types_of(body.outputs))
+
+
+def _saver(forward: Block, target: Value, row: Value, source: Value, row_to_load: Value) -> Callable[[Value], Value]:
+    """What stores a value in a new field at the end of the forward block, and loads it here."""
+    fields = table_type(target).fields
+
+    def save(value: Value) -> Value:
+        if is_tiny(value.type):
+            with Builder(forward):
+                scalars = [named(x, value.name) for x in unpack(value, value.shape)]
+            return named(pack(*map(save, scalars), shape=value.shape), value.name)
+        with Builder(forward):
+            stored = new(value) if is_tensor(value.type) else value
+            field = len(fields)
+            fields.append((value.name, stored.type))
+            put(target, row, stored, field=field)
+        loaded = get(source, row_to_load, field=field)
+        return named(read(loaded) if is_tensor(value.type) else loaded, value.name)
+
+    return save
+
+
 def _connect(
-    activity: Activity, forward: Block, backward: Block, save: Callable[[Value], Value], given: dict[Value, Value]
+    activity: Activity,
+    forward: Block,
+    backward: Block,
+    save: Callable[[Value], Value],
+    given: dict[Value, Value],
+    to_save: Container[Value] = (),
 ) -> None:
     _measure_in_forward(forward, backward)
     local = [value for value in defined_in(forward) if value not in given]
@@ -69,7 +119,12 @@ def _connect(
     unavailable: set[Value] = set()
     recomputable: set[Value] = set()
     for value in local:
-        if value.op and _is_cheap(activity, value.op) and unavailable.isdisjoint(value.op.operands):
+        if (
+            value.op
+            and value not in to_save
+            and _is_cheap(activity, value.op)
+            and unavailable.isdisjoint(value.op.operands)
+        ):
             recomputable.add(value)
         elif value not in needed:
             unavailable.add(value)
@@ -83,6 +138,23 @@ def _connect(
                 given[value] = _copy(again, replaced(again.operands, given)) if again else save(value)
     substitute(backward, given)
     backward.ops[:0] = prologue.block.ops
+
+
+def _would_not_fuse(forward: Block, backward: Block) -> set[Value]:
+    """Tensors that would take a pass of their own to compute again. Code in place saves them, and so does a function."""
+    stored = {
+        root_of(x)
+        for op in walk(backward)
+        if not isinstance(op.primitive, ew.Elementwise) and op.primitive not in (view, dim)
+        for x in op.operands
+    }
+    computed = {op.result: op for op in forward.ops if isinstance(op.primitive, ew.Elementwise) and op.result.rank}
+    needed = set(map(root_of, uses_in(backward)))
+    return {
+        value
+        for value, op in computed.items()
+        if value in stored or any(x in computed and x not in needed for x in map(root_of, op.operands))
+    }
 
 
 def _measure_in_forward(forward: Block, backward: Block) -> None:

@@ -2,18 +2,19 @@
 
 A block runs forward up to its first call. The rest of the block becomes the continuation `k`, which the callee
 calls with its results and which returns their adjoints. Once the callee returns, the block runs backward, with all
-that it computed still in its frame. Branches and counted loops that hold no call need no continuation: their
-backward halves come after the rest of the block, and `residuals` connects the halves.
+that it computed still in its frame. Branches, counted loops and subroutines whose work is bounded need no
+continuation: their backward halves come after the rest of the block, and `residuals` connects the halves.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.ad.open_loops import holds_call
 from lantern.compiler.ad.replays import rewound, take_snapshots, written_from
-from lantern.compiler.ad.residuals import connect_arm, connect_loop
+from lantern.compiler.ad.residuals import connect_arm, connect_function, connect_loop
 from lantern.compiler.ad.sweep import BlockSweep, PrivateSweep
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Dependences, Loop
@@ -75,6 +76,11 @@ class _Reverser:
         if loops := [op for op in replayed if op.primitive is parallel]:
             dependences = Dependences(activity.program, activity.aliases)
             self.divided = {op: dependences.divided(Loop(op)) for op in loops}
+        self.calls: dict[Value, list[Op]] = defaultdict(list)
+        for op in activity.ops:
+            if op.primitive is call:
+                self.calls[op.operands[0]].append(op)
+        self.backward_halves: dict[Value, Value] = {}
 
     def takes_continuation(self, op: Op) -> bool:
         return holds_call(op, self.activity.has_backward_step)
@@ -85,7 +91,7 @@ class _Reverser:
         for op in ops[:split]:
             sweep.owned.update(op.results)
             if op.primitive is define and self.activity.has_backward_step(op):
-                self.convert_function(op, sweep)
+                (self.split_function if op.attrs.get("is_bounded") else self.convert_function)(op, sweep)
             append(op)
         if split < len(ops):
             with located(ops[split].location):
@@ -136,6 +142,28 @@ class _Reverser:
             converted.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
         op.blocks = [converted.block]
 
+    def split_function(self, op: Op, sweep: BlockSweep) -> None:
+        """`f(x) -> y` becomes `f(x) -> (y, saved)` and `d_f(x, saved, dy) -> dx`, which return to their caller."""
+        (body,), name = op.blocks, op.result.name
+        seeds = [Value(y.type, f"d_{y.name}") for y in _floats(body.outputs)]
+        with Builder(Block()) as backward, located(op.location):
+            inner = BlockSweep(self.activity, sweep.level, sweep.epoch, defined_in(body))
+            _add_all(inner, body.outputs, seeds)
+            self.reverse(body.ops, body, inner)
+            backward.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
+            connect_function(self.activity, op, backward.block)
+        backward.block.params += seeds
+        twin = define.declare(f"d_{name}", backward.block, types_of(backward.block.outputs))
+        twin.location, twin.attrs = op.location, op.attrs
+        self.backward_halves[op.result] = append(twin).result
+        for use in self.calls[op.result]:
+            use.add_result(body.outputs[-1].type, "saved")
+
+    def reverse_call(self, op: Op, sweep: BlockSweep) -> None:
+        (function, *arguments), (*results, saved) = op.operands, op.results
+        seeds = map(sweep.take_or_zero, _floats(results))
+        _add_all(sweep, arguments, call(self.backward_halves[function], *arguments, saved, *seeds))
+
     def reverse(self, ops: Sequence[Op], home: Block, sweep: BlockSweep) -> None:
         """Emit the backward steps of operations that need no continuation."""
         for op in reversed(list(ops)):
@@ -147,6 +175,8 @@ class _Reverser:
                         self.reverse_if(op, sweep)
                     elif op.primitive is loop:
                         self.reverse_loop(op, home, sweep)
+                    elif op.primitive is call:
+                        self.reverse_call(op, sweep)
                     elif op.primitive is custom_adjoint:
                         _apply_custom_adjoint(op, sweep)
                     else:

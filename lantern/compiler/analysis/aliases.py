@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lantern.compiler.analysis.flows import Flows, Partition
+from lantern.compiler.analysis.flows import Flows, Partition, Slot
 from lantern.compiler.ir.builder import Effect
 from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, walk
 from lantern.compiler.ir.types import Array, Table, reachable_tables
@@ -23,6 +23,8 @@ from lantern.compiler.ops.tables import get, put, table_type
 from lantern.compiler.ops.views import reshape, stride, view
 
 Memory = Hashable
+_MAY_SHARE = {call, put, get, view, reshape, fork, shadow}  # beside the operations that have regions
+_NEED_ADDRESSES = {overlap, stride, shadow, fork, gradient, tangent}
 
 
 class Cells(NamedTuple):
@@ -48,7 +50,7 @@ class Aliases:
         self.classes = Partition()
         for op in self.flows.ops:
             assert op.primitive is not begin, "regions must be delimited first"
-            for first, second in self._shared_by(op):
+            for first, second in self._shared_by(op) if op.blocks or op.primitive in _MAY_SHARE else ():
                 if not (op is apart and second in op.blocks[0].params):
                     self.classes.unite(first, second)
         if program.inputs_overlap:
@@ -56,7 +58,7 @@ class Aliases:
                 self.classes.unite("inputs", array)
         self._writes: dict[Op, frozenset[Memory]] = {}
         self._function_writes = self._summarise_functions()
-        self.written = self.written_in(program.body)
+        self.written = frozenset(self.touched_by(op) for op in self.flows.ops if op.primitive.effect is Effect.WRITES)
         # Memory whose address matters, so that it can be neither shared with nor replaced by an equal copy.
         self.identified = self.behind([*program.body.outputs, *self._identified_values()])
 
@@ -105,7 +107,7 @@ class Aliases:
     def _summarise_functions(self) -> dict[Hashable, set[Memory]]:
         written: dict[Hashable, set[Memory]] = defaultdict(set)
         calls = set()
-        for op in self.flows.ops:
+        for op in self.flows.joins:
             if op.primitive is define:
                 caller = self.flows.functions.find(op.result)
                 written[caller] |= self.written_in(op.blocks[0])
@@ -117,9 +119,9 @@ class Aliases:
         return written
 
     def _shared_by(self, op: Op) -> Iterator[tuple[Hashable, Hashable]]:
-        for edge in self.flows.edges(op):
-            if all(_is_array(node) for node in edge if isinstance(node, Value)):
-                yield edge
+        for source, target in self.flows.edges(op) if op.blocks or op.primitive is call else ():
+            if (type(source) is Slot or _is_array(source)) and (type(target) is Slot or _is_array(target)):
+                yield source, target
         if op.primitive is put and _is_array(op.operands[2]):
             yield Held(table_type(op.operands[0]), op.attrs["field"]), op.operands[2]
         if not op.results or not _is_array(op.results[0]):
@@ -133,14 +135,7 @@ class Aliases:
 
     def _identified_values(self) -> Iterator[Value]:
         for op in self.flows.ops:
-            if op.primitive.effect is Effect.ORDERED or op.primitive in (
-                overlap,
-                stride,
-                shadow,
-                fork,
-                gradient,
-                tangent,
-            ):
+            if op.primitive.effect is Effect.ORDERED or op.primitive in _NEED_ADDRESSES:
                 yield from op.operands
 
     @staticmethod
@@ -150,5 +145,5 @@ class Aliases:
             yield from (Held(table, field) for field, (_, type) in enumerate(table.fields) if isinstance(type, Array))
 
 
-def _is_array(value: Value) -> bool:
+def _is_array(value: Any) -> bool:
     return isinstance(value.type, Array) and not isinstance(value, Constant)

@@ -57,7 +57,8 @@ class Flows:
     def __init__(self, program: Program) -> None:
         self.ops = list(walk(program.body))
         self.functions = Partition()
-        users = [op for op in self.ops if op.primitive in (call, define)]
+        self.joins = [op for op in self.ops if op.blocks or op.primitive is call]  # the others have no edges
+        users = [op for op in self.joins if op.primitive in (call, define) and _takes_function(op)]
         while any([self.functions.unite(*edge) for op in users for edge in self.edges(op) if _passes_function(edge)]):
             pass
 
@@ -87,6 +88,11 @@ class Flows:
             return [(values_of(op), op.results)] if op.primitive is custom_adjoint else []
         entry, leave = self.slots(op.result, False, len(params)), self.slots(op.result, True, len(outputs))
         return [(entry, params), (outputs, leave)]
+
+
+def _takes_function(op: Op) -> bool:
+    params = op.operands[1:] if op.primitive is call else op.blocks[0].params
+    return any(isinstance(x.type, Function) for x in params)
 
 
 def _passes_function(edge: tuple[Node, Node]) -> bool:

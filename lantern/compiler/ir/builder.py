@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -128,14 +127,17 @@ def append(op: Op) -> Op:
     return op
 
 
-@contextmanager
-def located(location: Location | Callable[[], Location]) -> Iterator[None]:
-    """Give new operations this position."""
-    outer, _state.location = _state.location, location
-    try:
-        yield
-    finally:
-        _state.location = outer
+class located:
+    """Gives new operations this position."""
+
+    def __init__(self, location: Location | Callable[[], Location]) -> None:
+        self.location = location
+
+    def __enter__(self) -> None:
+        self.outer, _state.location = _state.location, self.location
+
+    def __exit__(self, *_: object) -> None:
+        _state.location = self.outer
 
 
 def named(value: Value, name: str) -> Value:

@@ -37,17 +37,18 @@ class Value:
         assert isinstance(self.type, Array), f"{self.type} has no layout"
         return self.type
 
+    # These three are asked for so often that they do without the check in `elements`.
     @property
     def dtype(self) -> np.dtype:
-        return self.elements.dtype
+        return self.type.dtype  # type: ignore[union-attr]
 
     @property
     def shape(self) -> Sizes:
-        return self.elements.shape
+        return self.type.shape  # type: ignore[union-attr]
 
     @property
     def rank(self) -> int:
-        return len(self.elements.shape)
+        return len(self.type.shape)  # type: ignore[union-attr]
 
     def made_by(self, *primitives: Primitive) -> Op | None:
         return self.op if self.op is not None and self.op.primitive in primitives else None
@@ -70,13 +71,13 @@ _constants: WeakValueDictionary[tuple[np.dtype, bytes], Constant] = WeakValueDic
 
 
 def constant(number: Any, dtype: np.dtype = INT) -> Value:
-    return _size(number) if type(number) is int and dtype is INT else _constant(number, dtype)
+    return _whole_number(number, dtype) if type(number) in (int, bool) else _constant(number, dtype)
 
 
-@functools.lru_cache(maxsize=1024)
-def _size(number: int) -> Value:
+@functools.lru_cache(maxsize=4096)
+def _whole_number(number: int, dtype: np.dtype) -> Value:
     """Most constants are a few small sizes and indices."""
-    return _constant(number, INT)
+    return _constant(number, dtype)
 
 
 def _constant(number: Any, dtype: np.dtype) -> Value:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, walk
-from lantern.compiler.ir.types import is_reference, known_size
-from lantern.compiler.ops.control import define
+from lantern.compiler.ir.types import Array, is_reference, known_size
+from lantern.compiler.lower.outlining import closed_functions
+from lantern.compiler.ops.control import call, define
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.tables import get, new_table, put, table_type
@@ -20,11 +21,16 @@ _LOOK_INSIDE = (read, write, dim, stride, view, reshape, matvec, gemm, run_kerne
 
 def place_in_frames(program: Program, is_in_reach: Callable[[Op], bool] = lambda op: True) -> None:
     escaping = {root_of(x) for block in blocks_of(program.body) for x in block.outputs}
-    ops = list(walk(program.body))
+    ops, closed, passings = list(walk(program.body)), closed_functions(program), list[tuple[Value, Value]]()
     for op in ops:
         is_view_of_scalar = op.primitive in (view, reshape) and not op.operands[0].rank
-        if op.primitive not in _LOOK_INSIDE or is_view_of_scalar:
+        if op.primitive is call and (function := op.operands[0].made_by(define)) and function in closed:
+            passings += zip(op.operands[1:], function.blocks[0].params, strict=True)
+        elif op.primitive not in _LOOK_INSIDE or is_view_of_scalar:
             escaping.update(map(root_of, op.operands[1:] if op.primitive is put else op.operands))
+    for argument, param in passings:  # a callee's own calls come before those of it
+        if param in escaping or not (isinstance(argument.type, Array) and argument.rank):
+            escaping.add(root_of(argument))
     for op in ops:
         if op.primitive is alloc and is_in_reach(op) and op.result not in escaping and is_small(op.result):
             op.attrs = op.attrs | {"in_frame": True}

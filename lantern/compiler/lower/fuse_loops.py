@@ -47,6 +47,10 @@ class _Step:
     inputs: set[Value]
     accesses: list[Access]
 
+    def __post_init__(self) -> None:
+        self.touched = {access.memory for access in self.accesses}
+        self.written = {access.memory for access in self.accesses if access.writes}
+
 
 class _Fuser:
     def __init__(self, program: Program, is_worthwhile: Callable[[Op, Op], bool], runs_in_order: bool) -> None:
@@ -75,10 +79,11 @@ class _Fuser:
     def merge_into(self, run: list[_Step], second: _Step) -> bool:
         """Look back for a loop to join. What lies between stays behind it, unless `second` needs that done first."""
         needed: list[_Step] = []
-        for position in reversed(range(max(len(run) - FARTHEST, 0), len(run))):
+        suitable = [n for n in range(max(len(run) - FARTHEST, 0), len(run)) if _suit(run[n], second)]
+        for position in reversed(range(min(suitable, default=len(run)), len(run))):
             first = run[position]
             blocked = any(self.must_precede(first, step) for step in needed)
-            if not blocked and _suit(first, second) and self.may_merge(first, second):
+            if not blocked and position in suitable and self.may_merge(first, second):
                 self.merge(first.op, second.op)
                 rest = [step for step in run[position + 1 :] if step not in needed]
                 run[position:] = [*reversed(needed), self.step(first.op), *rest]
@@ -94,7 +99,8 @@ class _Fuser:
             return True
         if second.op.primitive is check:  # after an error, the caller sees what had been written by then
             return any(access.writes and access.memory in self.visible for access in first.accesses)
-        return any(self.conflicts(first, second))
+        may_meet = not (first.written.isdisjoint(second.touched) and second.written.isdisjoint(first.touched))
+        return may_meet and any(self.conflicts(first, second))
 
     def conflicts(self, first: _Step, second: _Step) -> Iterator[tuple[Access, Access]]:
         pairs = itertools.product(first.accesses, second.accesses)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from lantern.compiler.ir.builder import Builder, append, located, region
 from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, fresh_like, literal, substitute, walk
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import call, loop
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tuned import run_kernel
@@ -28,7 +28,7 @@ def must_poll(op: Op) -> bool:
         return bool(op.attrs.get("polls"))
     count = literal(op.operands[0])
     is_short = op.attrs.get("chunk") or (count is not None and count <= BRIEF_LOOP)
-    return not is_short or any(inner.primitive in (loop, parallel, gemm, matvec) for inner in walk(op.blocks[0]))
+    return not is_short or any(inner.primitive in (loop, call, parallel, gemm, matvec) for inner in walk(op.blocks[0]))
 
 
 def place_polls(program: Program) -> None:
@@ -40,7 +40,7 @@ def _place_in(block: Block) -> None:
     with Builder(block):
         for op in ops:
             if op.primitive is loop and op.attrs.get("kernel"):
-                if _work_of(op) > UNNOTICED_WORK:
+                if work_of(op) > UNNOTICED_WORK:
                     _make_attentive(op)
             else:
                 for inner in op.blocks:
@@ -63,7 +63,7 @@ def _is_library_call(op: Op) -> bool:
     return isinstance(op.primitive, ew.Elementwise) and op.primitive.cost >= ew.COSTLY
 
 
-def _work_of(op: Op) -> float:
+def work_of(op: Op) -> float:
     if op.primitive in (gemm, matvec, run_kernel):
         return float("inf")
     if op.primitive is loop:
@@ -73,7 +73,7 @@ def _work_of(op: Op) -> float:
 
 
 def _work_in(block: Block) -> float:
-    return 1 + sum(map(_work_of, block.ops))
+    return 1 + sum(map(work_of, block.ops))
 
 
 def _cut_into_strips(op: Op) -> None:

@@ -15,9 +15,11 @@ from lantern.compiler.analysis.lifetimes import last_uses
 from lantern.compiler.ir.builder import Builder, Effect, append, current, located, named
 from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, constant, inputs_of, replaced, undefined
 from lantern.compiler.ir.types import Array, Function, Tensor, Type, is_scalar, is_tensor
+from lantern.compiler.ops.control import call
 from lantern.compiler.ops.kernels import uniform
 from lantern.compiler.ops.memory import compute, elements_of, new, write
 from lantern.compiler.ops.rules import Elements, Operation
+from lantern.compiler.ops.subroutines import definition_called_by
 from lantern.compiler.ops.views import dim, root_of, shape_of, view
 from lantern.errors import NOWHERE
 
@@ -49,8 +51,9 @@ class _Lowerer:
         self.recipes: dict[Value, Elements] = {}
         self.values: dict[Value, Value] = {}
         self.originals: dict[Value, Value] = {}
+        self.borrowed: set[Value] = set()  # arrays that may change once their subroutine has returned
 
-    def lower_block(self, block: Block, parent: Builder | None) -> None:
+    def lower_block(self, block: Block, parent: Builder | None, borrows: bool = False) -> None:
         users: dict[Value, list[Op | None]] = defaultdict(list)
         for op in block.ops:
             for value in inputs_of(op) if op.primitive is not dim else ():
@@ -60,6 +63,7 @@ class _Lowerer:
         last_use = last_uses(block)
         with Builder(Block(), parent) as builder:
             self.receive(block.params)
+            self.borrowed.update(block.params if borrows else ())
             for position, op in enumerate(block.ops):
                 self.place = _Place(block.ops, last_use, users, position)
                 with located(op.location):
@@ -70,12 +74,13 @@ class _Lowerer:
 
     def lower_op(self, op: Op) -> None:
         if op.primitive.effect is Effect.REGIONS:
-            op.operands = list(map(self.passed, op.operands))
+            is_lent = op.primitive is call and definition_called_by(op) is not None
+            op.operands = list(map(self.lent if is_lent else self.passed, op.operands))
             for result in op.results:
                 if isinstance(result.type, Function):
                     result.type = _lowered(result.type)
             for block in op.blocks:
-                self.lower_block(block, current())
+                self.lower_block(block, current(), borrows=bool(op.attrs.get("is_subroutine")))
             append(op)
             self.receive(op.results)
             return
@@ -103,9 +108,16 @@ class _Lowerer:
             return undefined(_lowered(value.type))
         return self.unchanging_storage(value) or named(compute(self.elements(value)), value.name)
 
+    def lent(self, value: Value) -> Value:
+        """Memory that holds a tensor stays as it is until the tensor's last use is over, which is long enough."""
+        array = self.elements(value).array if is_tensor(value.type) else None
+        return array if array and array.layout.contiguous else self.passed(value)
+
     def unchanging_storage(self, tensor: Value) -> Value | None:
         array = self.elements(tensor).array
-        return array if array and array.layout.contiguous and self.memory(array) not in self.aliases.written else None
+        if array is None or not array.layout.contiguous or root_of(array) in self.borrowed:
+            return None
+        return None if self.memory(array) in self.aliases.written else array
 
     def memory(self, array: Value) -> Memory:
         root = root_of(array)

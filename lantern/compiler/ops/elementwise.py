@@ -15,7 +15,7 @@ import numpy as np
 
 from lantern.compiler.ir.builder import current, resolved
 from lantern.compiler.ir.nodes import FALSE, TRUE, Constant, Op, Value, constant, literal
-from lantern.compiler.ir.types import BOOL, INT, Tensor, Type
+from lantern.compiler.ir.types import BOOL, INT, Sizes, Tensor, Type
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
 
 # One for each operand: a value, a number, a boolean mask, or None for zero. The rule gets the result, then operands.
@@ -54,18 +54,19 @@ class Elementwise(Operation):
         return BOOL if self.predicate else operands[-1].dtype
 
     def infer(self, *operands: Value, **attrs: Any) -> Type:
-        assert all(isinstance(x.type, Tensor) for x in operands), "an operand is not a value"
-        assert len({x.dtype for x in self.data(operands)}) == 1, "the dtypes differ"
-        tensors = [x for x in operands if x.shape]
-        axes = zip(*(x.shape for x in tensors), strict=True)
-        shape = tuple(next((size for size in sizes if size is not None), None) for sizes in axes)
+        shape: Sizes = ()
+        for x in operands:
+            assert isinstance(x.type, Tensor), "an operand is not a value"
+            if shape and x.type.shape and x.type.shape != shape:
+                shape = tuple(b if a is None else a for a, b in zip(shape, x.type.shape, strict=True))
+            shape = shape or x.type.shape
+        first, *others = self.data(operands)
+        assert all(x.dtype == first.dtype for x in others), "the dtypes differ"
         return Tensor(self.result_dtype(operands, attrs), shape)
 
     def fold(self, *operands: Value, **attrs: Any) -> Value | None:
-        if self.evaluate and all(literal(x) is not None for x in operands):
-            with np.errstate(all="ignore"):
-                number = self.evaluate(*(x.dtype.type(literal(x)) for x in operands), **attrs)
-            return constant(number, self.result_dtype(operands, attrs))
+        if self.evaluate and None not in map(literal, operands):
+            return _evaluated(self, *operands, **attrs)
         simpler = self.simplify(*operands, **attrs) if self.simplify else None
         return simpler if simpler is not None and simpler.rank == max(x.rank for x in operands) else None
 
@@ -103,6 +104,13 @@ class Elementwise(Operation):
         loads = frozenset().union(*(x.loads for x in inputs))
         cost = self.cost + sum(x.cost for x in inputs)
         lowering.define(op.result, Elements(op.result.dtype, shape, at, loads=loads, cost=cost))
+
+
+@functools.lru_cache(maxsize=4096)
+def _evaluated(primitive: Any, *operands: Value, **attrs: Any) -> Value:
+    with np.errstate(all="ignore"):
+        number = primitive.evaluate(*(x.dtype.type(literal(x)) for x in operands), **attrs)
+    return constant(number, primitive.result_dtype(operands, attrs))
 
 
 class _Select(Elementwise):

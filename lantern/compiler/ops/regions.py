@@ -92,6 +92,8 @@ replay, moment = _Once("replay"), _Marker("moment")
 parallel, custom_adjoint = _Parallel(), _CustomAdjoint()
 # Staging brackets a region with these, and `ad.delimit` turns them into the operation that `begin` names as `makes`.
 begin, end = _Marker("begin"), _Marker("end")
+# What staging has assumed of the code that follows. It checks and removes them once the program is whole.
+never_written, copy_for_view = _Marker("never_written"), _Marker("copy_for_view")
 
 
 def dissolve(op: Op, block: Block) -> None:

@@ -25,7 +25,8 @@ def remove_dead_code(program: Program) -> None:
     for block in list(blocks_of(program.body)):
         block.ops = [op for op in block.ops if op in liveness.live]
         for op in block.ops:
-            liveness.prune(op)
+            if op.blocks or op.primitive is call:
+                liveness.prune(op)
 
 
 class _Liveness:
@@ -35,10 +36,11 @@ class _Liveness:
         self.live: set[Op | Node] = set()
         self.sources: dict[Node, list[Node]] = defaultdict(list)
         self.writers: dict[Memory, list[Op]] = defaultdict(list)
-        self.parent = {inner: op for op in self.flows.ops for block in op.blocks for inner in block.ops}
-        for op in self.flows.ops:
+        self.parent = {inner: op for op in self.flows.joins for block in op.blocks for inner in block.ops}
+        for op in self.flows.joins:
             for source, target in self.flows.edges(op):
                 self.sources[target].append(source)
+        for op in self.flows.ops:
             if op.primitive.effect is Effect.WRITES:
                 self.writers[self.aliases.touched_by(op)].append(op)
         self.pending: list[Op | Node] = [*program.body.outputs, *filter(_must_run, self.flows.ops)]
@@ -56,7 +58,7 @@ class _Liveness:
 
     def visit(self, item: Op | Node) -> None:
         if not isinstance(item, Op):
-            self.pending += self.sources[item]
+            self.pending += self.sources.get(item, ())
             if isinstance(item, Value) and item.op is not None:
                 self.pending.append(item.op)
             return

@@ -74,7 +74,8 @@ class _Simplifier:
             with self.repeating(op.primitive in (define, parallel)):
                 for block in op.blocks:
                     # What a gradient reads may be active though the same read outside it is not.
-                    self.rebuild(block, None if op.primitive in (gradient, tangent) else current())
+                    is_closed = op.primitive in (gradient, tangent) or op.attrs.get("is_subroutine")
+                    self.rebuild(block, None if is_closed else current())
             append(op)
         elif (result := self.stable_read(op) if stable else self.emit(op)) is not None:
             self.values[op.result] = named(result, op.result.name)

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import Parameter, Signature
 from types import CodeType
 from typing import Any
@@ -32,7 +33,7 @@ class Definition:
     tree: ast.Module
     body: Callable[[Any], Any] = lambda scope: None  # takes a scope in which the parameters are bound
 
-    @property
+    @cached_property
     def positional_names(self) -> list[str]:
         return [name for name, each in self.signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
 

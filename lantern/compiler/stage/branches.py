@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -74,16 +74,21 @@ def _merge(condition: Value, arms: Sequence[_Arm], mark: Mark) -> Any:
     slots = list(arms[0].writes | arms[1].writes)
     rows = [[arm.result, *(arm.writes.get(slot, slot.peek()) for slot in slots)] for arm in arms]
     forms = [join(form_of(a, mark.time), form_of(b, mark.time)) for a, b in zip(*rows, strict=True)]
-    for slot, form in zip(slots, forms[1:], strict=True):
-        check_slot(slot, form)
+    check_slots(changed := dict(zip(slots, forms[1:], strict=True)))
+    if len(changed) < len(slots):
+        return _merge(condition, [arm._replace(writes=_only(arm.writes, changed)) for arm in arms], mark)
     for arm, row in zip(arms, rows, strict=True):
         with arm.builder:
             arm.builder.block.outputs = flatten_all(forms, row)
     blocks, types = [arm.builder.block for arm in arms], [type for form in forms for type in form.types()]
     values = iter(_join_blocks(condition, blocks, types))
     result = forms[0].rebuild(values)
-    rebuild_slots(dict(zip(slots, forms[1:], strict=True)), values)
+    rebuild_slots(changed, values)
     return usable(result)
+
+
+def _only(writes: dict[Slot, Any], slots: Container[Slot]) -> dict[Slot, Any]:
+    return {slot: value for slot, value in writes.items() if slot in slots}
 
 
 def _join_blocks(condition: Value, blocks: Sequence[Block], types: Sequence[Any]) -> list[Value]:
@@ -103,9 +108,15 @@ def changes_length(slot: Slot, form: Form) -> bool:
     return isinstance(slot.holder, List) and not isinstance(form, Same | TupleForm)
 
 
-def check_slot(slot: Slot, form: Form) -> None:
-    if changes_length(slot, form):
-        slot.holder.move_to_heap("changes its length at run time")
+def check_slots(forms: dict[Slot, Form]) -> None:
+    """Lists that change their length leave the forms, for the heap."""
+    for slot in [slot for slot, form in forms.items() if changes_length(slot, form)]:
+        holder = slot.holder
+        assert isinstance(holder, List)
+        if holder.outside or not (successor := staging().heap.relocate(holder.sites, holder.items)):
+            holder.move_to_heap("changes its length at run time")
+        holder.successor = successor
+        del forms[slot]
 
 
 def flatten_all(forms: Sequence[Form], values: Sequence[Any]) -> list[Value]:

@@ -29,6 +29,8 @@ def try_to_make_static(x: Any, longest: int = LONGEST_UNROLLED, specialise: bool
             if cost > longest or (decisions is state.decisions.specialised and not specialise):
                 return
             needed.append((decisions, site))
+        elif value in state.arguments:
+            pending.append(state.arguments[value])
         elif value.op is not None and (isinstance(value.op.primitive, Elementwise) or value.made_by(get)):
             pending += value.op.operands
         else:

@@ -14,7 +14,7 @@ from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import heap, rules
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.holders import Object
+from lantern.compiler.stage.holders import Object, observed
 from lantern.compiler.stage.objects import (
     bind_member,
     class_member,
@@ -93,7 +93,7 @@ def _dataclass_arguments(
     attributes = {}
 
     def default(x: Any, name: str) -> Any:
-        return inputs.bring(inputs.constant(x, cls, name))
+        return observed(inputs.bring(inputs.constant(x, cls, name)))
 
     for field in dataclasses.fields(cls):
         if field.name in given:

@@ -142,6 +142,7 @@ class CopyForm(Form):
         return self.contents.types()
 
     def flatten(self, x: Any) -> list[Value]:
+        staging().journal.require_local(x)
         x.frozen = True
         if x.born < self.since < x.written_at:
             x.move_to_heap("is changed, and which one it is depends on the path that the program takes")
@@ -171,15 +172,7 @@ class ChoiceForm(Form):
 
     def places(self) -> tuple[list[Type], list[list[int]]]:
         """The type of each place, and the places of each alternative."""
-        types: list[Type] = [Tensor(INT)]
-        taken: list[list[int]] = []
-        for alternative in self.alternatives:
-            taken.append([])
-            for type in alternative.types():
-                free = [n for n in range(1, len(types)) if types[n] == type and n not in taken[-1]]
-                taken[-1].append(free[0] if free else len(types))
-                types += [] if free else [type]
-        return types, taken
+        return shared_places([alternative.types() for alternative in self.alternatives], [Tensor(INT)])
 
     def types(self) -> list[Type]:
         return self.places()[0]
@@ -205,6 +198,18 @@ class ChoiceForm(Form):
             form.rebuild(places[n] for n in own) for form, own in zip(self.alternatives, taken, strict=True)
         ]
         return Choice(places[0], dict(enumerate(alternatives)))
+
+
+def shared_places(rows: Sequence[Sequence[Type]], reserved: Sequence[Type]) -> tuple[list[Type], list[list[int]]]:
+    """For rows of values of which only one exists at a time: the type of each place, and the places of each row."""
+    types, taken = list(reserved), list[list[int]]()
+    for row in rows:
+        taken.append([])
+        for type in row:
+            free = [n for n in range(len(reserved), len(types)) if types[n] == type and n not in taken[-1]]
+            taken[-1].append(free[0] if free else len(types))
+            types += [] if free else [type]
+    return types, taken
 
 
 def scalar(x: Any) -> Value:

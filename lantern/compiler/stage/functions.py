@@ -19,6 +19,7 @@ from lantern.errors import CompileError, Location
 if TYPE_CHECKING:
     from lantern.compiler.stage.inputs import Place
 
+_DEFAULTS = "__defaults__", "__kwdefaults__"
 Pairs = tuple[tuple[str, Any], ...]
 
 # By identity, since code objects from different files compare equal. They are kept, so no identity is used twice.
@@ -53,10 +54,10 @@ class Imported(Composite):
         place, inputs = self.environment.place, staging().inputs
         definition = definition_of(place.object)
         if any(each.default is not each.empty for each in definition.signature.parameters.values()):
-            positional, keyword = (inputs.bring(inputs.attribute(place, x)) for x in ("__defaults__", "__kwdefaults__"))
-            return Closure(
-                definition, self.environment, _defaults(definition, positional, keyword and keyword.contents())
-            )
+            with staging().journal.unrecorded():
+                positional, keyword = (inputs.bring(inputs.attribute(place, x)) for x in _DEFAULTS)
+                defaults = _defaults(definition, positional, keyword and keyword.contents())
+            return Closure(definition, self.environment, defaults)
         return Closure(definition, self.environment, ())
 
 

@@ -26,7 +26,7 @@ from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.forms import ChoiceForm, Form, LostForm, Same, TupleForm, carried, generalised, join
 from lantern.compiler.stage.holders import Holder, List
 from lantern.compiler.stage.outputs import array_layout, number_layout
-from lantern.compiler.stage.state import Restage, Site, current_site, decide, refuse, staging
+from lantern.compiler.stage.state import Site, current_site, decide, refuse, staging
 from lantern.compiler.stage.values import UNBOUND, Choice, Reference, Staged, describe, usable
 
 ITEM = "item"
@@ -40,8 +40,12 @@ class HeapClass:
         self.rows = Table(self.python_type.__name__ if self.python_type is not list else "Item")
         head = Table("List", [("length", Tensor(INT)), ("capacity", Tensor(INT)), ("items", self.rows)])
         self.table = head if self.python_type is list else self.rows
-        self.forms = dict(staging().decisions.heap_fields.get(site, {}))
-        self.columns: dict[str, range] = {}
+        self.decisions = staging().decisions
+        self.columns: dict[str, range] = {}  # out of date once the attempt has learnt something
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        return self.decisions.heap_fields.get(self.decisions.list_classes.find(self.site), {})
 
     def lay_out(self) -> None:
         for name, form in self.forms.items():
@@ -52,12 +56,16 @@ class HeapClass:
             ]
 
     def load(self, rows: Value, row: Value, name: str) -> Any:
-        values = [get(rows, row, field=column) for column in self.columns[name]]
+        if staging().has_learnt:
+            values = list(map(Value, self.forms[name].types()))
+        else:
+            values = [get(rows, row, field=column) for column in self.columns[name]]
         return usable(self.forms[name].rebuild(iter(values)), f"the {name} of {describe(Reference(rows, self))}")
 
     def store(self, rows: Value, row: Value, name: str, x: Any) -> None:
-        if widen_field(self.site, name, _stored_form(x)):
-            raise Restage
+        widen_field(self.site, name, _stored_form(x))
+        if staging().has_learnt:
+            return
         usable(self.forms[name].rebuild(iter(values := carried(self.forms[name], x))))
         for column, value in zip(self.columns[name], values, strict=True):
             put(rows, row, value, field=column)
@@ -102,7 +110,24 @@ class Heap:
         if decisions.list_classes.unite(first, second):
             for name, form in decisions.heap_fields.pop(second, {}).items():
                 widen_field(first, name, form)
-            raise Restage
+            staging().has_learnt = True
+
+    def relocate(self, sites: frozenset[Site], items: Iterable[Any] = ()) -> Reference | None:
+        """Decides that these sites make lists that live at run time. Gives one with which the attempt can go on."""
+        state = staging()
+        if not sites or any(isinstance(site, type) for site in sites):
+            decide(state.decisions.on_heap, *sites)
+            return None
+        if not state.has_learnt and sites <= state.decisions.on_heap:
+            return None
+        state.decisions.on_heap |= sites
+        first, *others = sites
+        for other in others:
+            self.unite_lists(first, other)
+        state.has_learnt, heap_class = True, self.class_at(first)
+        for item in items:
+            widen_field(heap_class.site, ITEM, _stored_form(item))
+        return Reference(Value(heap_class.table), heap_class, born=0)
 
 
 def widen_field(site: Site, name: str, form: Form) -> bool:
@@ -111,6 +136,7 @@ def widen_field(site: Site, name: str, form: Form) -> bool:
     fields = decisions.heap_fields.setdefault(decisions.list_classes.find(site), {})
     before = fields.get(name)
     fields[name] = form if before is None else join(before, form)
+    staging().has_learnt |= fields[name] != before
     return fields[name] != before
 
 
@@ -118,8 +144,6 @@ def new_record(cls: type, attributes: dict[str, Any]) -> Reference:
     heap_class = staging().heap.class_at(cls)
     record = Reference(named(new_table(ONE, of=heap_class.table), cls.__name__.lower()), heap_class)
     values = dict.fromkeys(heap_class.forms, UNBOUND) | attributes
-    if any([widen_field(cls, name, _stored_form(x)) for name, x in values.items()]):
-        raise Restage
     for name, x in values.items():
         heap_class.store(record.value, ZERO, name, x)
     return record
@@ -131,7 +155,6 @@ def load_attribute(record: Reference, name: str) -> Any:
         if isinstance(record.python_type, type) and issubclass(record.python_type, tuple):
             return UNBOUND
         widen_field(record.heap_class.site, name, Same(UNBOUND))
-        raise Restage
     return record.heap_class.load(record.value, ZERO, name)
 
 

@@ -5,9 +5,10 @@ Every write goes through one journal, so a branch or loop sees all that its body
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from lantern.compiler.boundary.actions import ITEMS, KEYS
 from lantern.compiler.stage.state import Site, current_site, decide, refuse, staging
@@ -22,11 +23,41 @@ class Slot(NamedTuple):
         return self.holder.peek(self.key)
 
 
+class Unshareable(Exception):
+    """The call that is being staged as a subroutine depends on more than a summary can hold."""
+
+
+class Recorder(Protocol):
+    """Watches what a subroutine reads, from `mark` on."""
+
+    mark: Mark
+
+    def intercept(self, slot: Slot) -> None: ...
+    def overwrite(self, slot: Slot) -> None: ...
+
+
 class Journal:
     def __init__(self) -> None:
         self.log: list[tuple[Slot, Any]] = []
+        self.recording: Recorder | None = None
+
+    def require_local(self, holder: Holder) -> None:
+        """For what depends on which holder this is, and not just on what it holds."""
+        if self.recording and holder.born < self.recording.mark.time:
+            raise Unshareable
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """For making stand-ins that outlive the call, and so must hold none of a subroutine's parameters."""
+        recording, self.recording = self.recording, None
+        try:
+            yield
+        finally:
+            self.recording = recording
 
     def write(self, slot: Slot, value: Any) -> None:
+        if self.recording:
+            self.recording.overwrite(slot)
         self.log.append((slot, slot.peek()))
         slot.holder.slots[slot.key] = value
 
@@ -76,11 +107,17 @@ class Holder(Staged):
         self.watchers: dict[Slot, None] = {}  # slots outside the program from which it can be reached
 
     def peek(self, key: Hashable) -> Any:
-        if key not in self.slots:
-            if self.outside is None:
-                return UNBOUND
+        if self.outside is not None and key not in self.slots:
             self.slots[key] = self.outside.fetch(key)
-        return self.slots[key]
+        if recording := staging().journal.recording:
+            recording.intercept(Slot(self, key))
+        found = self.slots.get(key, UNBOUND)
+        return found.successor or found if type(found) is List else found
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a write to it has no further consequence."""
+        return not (self.outside or self.mirrors or self.watchers or self.frozen)
 
     def load(self, key: Hashable) -> Any:
         return usable(self.peek(key))
@@ -91,6 +128,8 @@ class Holder(Staged):
         holders = [self]
         for holder in holders:
             holders += [mirror for mirror in holder.mirrors if mirror not in holders]
+            if not holder.is_plain:
+                staging().journal.require_local(holder)
             if holder.frozen:
                 holder.move_to_heap("is changed, and which one it is depends on the path that the program takes")
             holder.written_at = tick()
@@ -116,8 +155,14 @@ class Holder(Staged):
         raise NotImplementedError
 
 
+def observed(x: Any) -> Any:
+    """A stand-in that is kept outside every holder, such as a default. A summary must see that it was read."""
+    return x if staging().journal.recording is None else Holder({0: x}, born=0).peek(0)
+
+
 class List(Holder):
     python_type = stands_for(list)
+    successor: Staged | None = None  # once it is known to live at run time, for the rest of that attempt
 
     @staticmethod
     def of(items: Iterable[Any], site: Site | None = None) -> List:
@@ -145,7 +190,7 @@ class Dict(Holder):
 
     @property
     def keys(self) -> tuple[Any, ...]:
-        if not is_static(keys := self.peek(KEYS)):
+        if isinstance(keys := self.peek(KEYS), Staged) or not all(type(key) is str or is_static(key) for key in keys):
             refuse(
                 "the keys of this dict depend on the path that the program takes", "give it all its keys from the start"
             )
@@ -169,6 +214,7 @@ class Object(Holder):
         return self.cls
 
     def contents(self) -> dict[Any, Any]:
+        staging().journal.require_local(self)
         names = dict.fromkeys([*(self.peek(()) if self.outside else ()), *self.slots])
         return {name: self.peek(name) for name in names if name != () and self.peek(name) is not UNBOUND}
 

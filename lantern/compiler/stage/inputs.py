@@ -340,7 +340,8 @@ class Inputs:
 
         if type(place.object) is not functools.partial:
             return Method(part("__func__"), part("__self__"))
-        return Partial(part("func"), part("args"), tuple(part("keywords").contents().items()))
+        with staging().journal.unrecorded():
+            return Partial(part("func"), part("args"), tuple(part("keywords").contents().items()))
 
 
 def _identities(x: Any) -> Hashable:

@@ -6,20 +6,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value, literal
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import FOREVER, UNREACHED_LIMIT
+from lantern.compiler.rewrite.definitions import MARK
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import LONGEST_UNROLLED, try_to_make_static
-from lantern.compiler.stage.forms import scalar
+from lantern.compiler.stage.forms import merged, scalar
 from lantern.compiler.stage.holders import ITEMS, Holder, List
-from lantern.compiler.stage.loops import staged_loop
+from lantern.compiler.stage.loops import is_too_large_to_repeat, staged_loop
 from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.protocols import call_special, condition
-from lantern.compiler.stage.state import Thunk, current_site, refuse, staging
-from lantern.compiler.stage.values import Composite, Staged, describe, number, python_type
+from lantern.compiler.stage.state import Site, Thunk, current_site, decide, refuse, staging
+from lantern.compiler.stage.values import Choice, Composite, Staged, describe, is_number, number, python_type
 
 MOST_STATIC_ITEMS = 10_000
 
@@ -54,6 +58,8 @@ class Callback(Composite):
     """Lets compiled code call back into staging."""
 
     function: Callable[..., Any]
+
+    is_data = False
 
 
 @rules.declare(method=(Callback, "__call__"), split="none")
@@ -105,8 +111,11 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
             source.run_loop(source, body, stopped)
             return
         length = source.length()
-        if source.unlike or (isinstance(length, int) and (length <= 1 or site in staging().decisions.unrolled)):
-            _unroll(source, body, stopped)
+        decisions = staging().decisions
+        if site in decisions.rolled and site not in decisions.unrolled and _has_like_numbers(source):
+            source = _by_run_time_index(source)
+        if source.unlike or (isinstance(length, int) and (length <= 1 or site in decisions.unrolled)):
+            _unroll(source, body, stopped, site)
             return
 
         def step(index: Value) -> Value:
@@ -122,20 +131,62 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
     dispatch(iterable, over)
 
 
-def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> None:
+def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: Site) -> None:
+    state, ops = staging(), current().block.ops
+    start = len(ops)
     for index in range(MOST_STATIC_ITEMS):
         runs = ew.bitwise_and(_has_item(source, index), ew.invert(condition(stopped())))
         if runs is FALSE:
             return
-        branch(runs, lambda index=index: body(source.item(index)) and None, lambda: None)  # type: ignore[misc]
+        if index == 1 and site not in state.decisions.unrolled and len(ops) > start:
+            if _has_like_numbers(source) and is_too_large_to_repeat(ops[start:], source.length()):
+                if state.decisions.take_shortcut():
+                    decide(state.decisions.rolled, site)
+        branch(runs, lambda index=index: _run_body(body, source.item(index), site), lambda: None)  # type: ignore[misc]
     refuse(
         f"this loop would be unrolled more than {MOST_STATIC_ITEMS} times",
         "loop over an array, or a list of like items",
     )
 
 
+def _run_body(body: Any, item: Any, site: Site) -> None:
+    """Like iterations of the user's loop share their code as like calls do."""
+    state = staging()
+    if MARK not in body.__globals__ or state.calls[-1].is_library or body.__code__.co_freevars != ("v",):
+        body(item)
+        return
+    given = body.__closure__[0].cell_contents, item
+    state.sharing.stage(body.__code__, "iteration", site, given, lambda x: body(x[1]) and None, is_inside_caller=True)
+
+
+def _has_like_numbers(source: Sequence) -> bool:
+    """Floats, which seldom matter at compile time, perhaps with other numbers beside them."""
+
+    def kind(x: Any) -> Any:
+        return (type(x), *map(kind, x)) if isinstance(x, tuple) else python_type(x) if is_number(x) else None
+
+    def leaves(x: Any) -> list[Any]:
+        return [leaf for part in x[1:] for leaf in leaves(part)] if isinstance(x, tuple) else [x]
+
+    if not source.unlike or not isinstance(length := source.length(), int) or not 1 < length <= LONGEST_UNROLLED:
+        return False
+    found = leaves(first := kind(source.item(0)))
+    if None in found or not any(issubclass(each, float | np.floating) for each in found):
+        return False
+    return all(kind(source.item(index)) == first for index in range(1, length))
+
+
+def _by_run_time_index(source: Sequence) -> Sequence:
+    count = source.length()
+    return Sequence(
+        lambda: count, lambda index: merged(Choice(scalar(index), {n: source.item(n) for n in range(count)}))
+    )
+
+
 def _has_item(source: Sequence, index: int) -> Value:
-    length = scalar(source.length())
+    if isinstance(known := source.length(), int):
+        return TRUE if index < known else FALSE
+    length = scalar(known)
     # The length of a `zip` is a minimum, which one known length is enough to bound.
     pending = [length]
     for value in pending:

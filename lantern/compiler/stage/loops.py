@@ -3,34 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import starmap
 from typing import NoReturn
 
-from lantern.compiler.ir.nodes import FALSE, Value, literal
+from lantern.compiler.ir.nodes import FALSE, Op, Value, literal
 from lantern.compiler.ir.types import INT, Tensor
+from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.control import loop
-from lantern.compiler.stage.branches import changes_length, check_slot, flatten_all, rebuild_slots, staged_region
+from lantern.compiler.stage.branches import changes_length, check_slots, flatten_all, rebuild_slots, staged_region
 from lantern.compiler.stage.forms import Form, Same, form_of, join
 from lantern.compiler.stage.holders import Mark, Slot
-from lantern.compiler.stage.state import Site, Unreachable, decide, refuse, staging
+from lantern.compiler.stage.loop_memory import LoopMemory
+from lantern.compiler.stage.state import Site, Unreachable, changed, current_site, decide, refuse, staging
 from lantern.compiler.stage.values import describe
 
 MOST_PASSES = 12
-SHORT_LOOP = 8  # iterations: to build a list, unrolling so many is better than a list on the heap
+SHORT_LOOP = 8  # iterations: to build a list, unrolling so many of a small body is better than a list on the heap
 
 
 def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: Site | None = None) -> None:
     """`body(index)` gives whether to go on. A loop with a `site` can be unrolled, if that turns out to be needed."""
     state, count = staging(), literal(limit)
-    mark, forms = state.journal.mark(), dict[Slot, Form]()
+    mark, outer = state.journal.mark(), state.loop_memory
+    memory = outer.of_inner_loop(current_site()) if outer else LoopMemory(mark.time)
+    forms = memory.recall(mark.time)
+    check_slots(forms)
 
     def note_origins(values: list[Value]) -> None:
         if site is not None:
             state.origins.update(dict.fromkeys(values, (state.decisions.unrolled, site, count)))
 
+    repeated = state.sharing.repeated
     for _ in range(MOST_PASSES):
+        state.sharing.repeated = repeated.copy()  # only the last pass is kept
         params = [Value(Tensor(INT)), *(Value(type) for form in forms.values() for type in form.types())]
         note_origins(params)
-        with staged_region(params) as builder:
+        memory.visits.clear()
+        with staged_region(params) as builder, changed(loop_memory=memory):
             rebuild_slots(forms, iter(params[1:]))
             try:
                 again = body(params[0])
@@ -43,16 +52,22 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: S
         state.journal.roll_back(mark)
         if wider == forms:
             break
-        for slot, form in wider.items():
-            if site is not None and count <= SHORT_LOOP and changes_length(slot, form):
+        if site is not None and count <= SHORT_LOOP and any(starmap(changes_length, wider.items())):
+            if not (is_too_large_to_repeat(builder.block.ops, count) and state.decisions.take_shortcut()):
                 decide(state.decisions.unrolled, site)
-            check_slot(slot, form)
+        check_slots(wider)
         unsettled, forms = [slot for slot in wider if wider[slot] != forms.get(slot)], wider
     else:
         refuse_unsettled(unsettled[0])
+    memory.remember(forms)
     results = loop(limit, go, flatten_all(list(forms.values()), [slot.peek() for slot in forms]), builder.block)
     note_origins(results)
     rebuild_slots(forms, iter(results[1:]))
+
+
+def is_too_large_to_repeat(ops: list[Op], count: int) -> bool:
+    allowed = subroutines.REPEATS_IN_LOOPS if staging().regions else subroutines.REPEATS_OUTSIDE_LOOPS
+    return (count - 1) * subroutines.weight_of(ops) > allowed
 
 
 def widened(forms: dict[Slot, Form], mark: Mark) -> dict[Slot, Form]:

@@ -16,12 +16,17 @@ class Memory:
         self._examples: dict[NDArray, Any] = {}
         self._layouts: dict[NDArray, Layout] = {}
         self._asked: dict[NDArray, Any] = {}
+        self.questions = 0
+
+    def __contains__(self, x: object) -> bool:
+        return x in self._examples
 
     def note_input(self, array: NDArray, example: Any, layout: Layout) -> None:
         self._examples[array], self._layouts[array] = example, layout
 
     def of(self, array: NDArray) -> Any:
         """A real array that lies among the others as this one does, or None."""
+        self.questions += 1
         if array in self._layouts:
             self._asked[array] = self._examples[array]
         return self._examples.get(array)

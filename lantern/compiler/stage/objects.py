@@ -19,7 +19,7 @@ from lantern.compiler.stage import examples, heap, rules
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.functions import Method, Partial
-from lantern.compiler.stage.holders import Object
+from lantern.compiler.stage.holders import Object, observed
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.scopes import bound, namespace
 from lantern.compiler.stage.state import raised, refuse, staging
@@ -60,7 +60,7 @@ def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = Non
         _refuse_descriptor(cls, name, member)
     if (cls, name) not in inputs.members:
         inputs.members[cls, name] = inputs.bring(place)
-    value = inputs.members[cls, name]
+    value = observed(inputs.members[cls, name])
     return Method(value, receiver) if is_method and receiver is not UNBOUND else value
 
 
@@ -155,7 +155,7 @@ def _library_constant(x: Any, name: str) -> Any:
         or examples.is_supported_number(x)
         or isinstance(x, str | np.dtype)
     )
-    return x if plain or rules.find(x) else inputs.bring(inputs.constant(x, "constant", name))
+    return x if plain or rules.find(x) else observed(inputs.bring(inputs.constant(x, "constant", name)))
 
 
 def _static_attribute(x: Any, name: str) -> Any:

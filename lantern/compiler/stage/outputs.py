@@ -14,7 +14,7 @@ from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.errstate import only_raising
 from lantern.compiler.ir.builder import resolved
-from lantern.compiler.ir.nodes import FALSE, Value
+from lantern.compiler.ir.nodes import FALSE, TRUE, Value
 from lantern.compiler.ir.types import Array, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
@@ -97,6 +97,7 @@ class Exporter:
 
     def holder(self, x: Holder) -> Layout:
         if outside := next((each.outside for each in [x, *x.mirrors] if each.outside), None):
+            staging().journal.require_local(x)
             return Layout(Kind.KNOWN, index=outside.register)
         if x not in self.holders:
             index, self.holders[x] = len(self.holders), None
@@ -163,7 +164,8 @@ def require(
     condition: Value, error: Callable[..., BaseException], *arguments: Any, label: str = "", template: str | None = None
 ) -> None:
     """Unless the condition holds at run time, raise what `error` makes of the arguments, perhaps with a `template`."""
-    condition = resolved(condition)
+    if (condition := resolved(condition)) is TRUE:
+        return
     checked = ew.bitwise_or(ew.invert(staging().guard), condition)
     exporter, calls = Exporter(), call_chain()
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))

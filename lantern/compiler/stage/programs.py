@@ -8,23 +8,20 @@ from typing import Any
 
 from lantern import settings
 from lantern._runtime import Fetch, Kind, Layout
-from lantern.compiler.ad.delimit import delimit_regions
-from lantern.compiler.ad.replays import expand_replays, written_from
-from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Plan, Recall
 from lantern.compiler.ir.builder import Builder, located
-from lantern.compiler.ir.nodes import Block, Program, Value
+from lantern.compiler.ir.nodes import Block, Program
+from lantern.compiler.stage.attempts import finish, until_settled
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.heap import Heap
 from lantern.compiler.stage.holders import Journal
 from lantern.compiler.stage.inputs import Inputs, Place
 from lantern.compiler.stage.outputs import Exporter
-from lantern.compiler.stage.state import Decisions, NeedsGpu, Restage, Staging, Unreachable, decide, here, local, refuse
+from lantern.compiler.stage.sharing import Sharing
+from lantern.compiler.stage.state import Decisions, NeedsGpu, Staging, Unreachable, here, local
 from lantern.compiler.stage.target import Target
 from lantern.errors import Location
-
-MOST_ATTEMPTS = 2000
 
 
 @dataclass
@@ -54,16 +51,10 @@ class StagedProgram:
 
 
 def stage(request: Request, decisions: Decisions) -> StagedProgram:
-    device = request.device or "cpu"
     try:
-        for _ in range(MOST_ATTEMPTS):
-            try:
-                return _attempt(request, decisions, device)
-            except NeedsGpu:
-                device = "cuda"
-            except Restage:
-                continue
-        refuse("the types in this function's lists and records do not settle", "keep one kind of item in each list")
+        return until_settled(lambda: _attempt(request, decisions, request.device or "cpu"), decisions)
+    except NeedsGpu:
+        return until_settled(lambda: _attempt(request, decisions, "cuda"), decisions)
     finally:
         del local.staging
 
@@ -76,9 +67,9 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
     top, exporter = Builder(Block()), Exporter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = Inputs(top, request.parameters, differentiated, static, request.recall)
-    state = local.staging = Staging(
-        decisions, Journal(), inputs, Heap(), request.targets[device], device, entry=request.location
-    )
+    sharing, target = Sharing(decisions.shared), request.targets[device]
+    state = local.staging = Staging(decisions, Journal(), inputs, Heap(), target, sharing, device)
+    state.entry = request.location
     state.examples_stand_in = request.device is not None
     state.raised_errors = None if request.runs_here else ()
     with top, located(here):
@@ -94,10 +85,7 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
             result = exporter.layout(None)
     top.block.outputs = exporter.values
     program = Program(request.name, top.block, request.inputs_overlap, device, state.precision)
-    delimit_regions(program)
-    expand_replays(program)
-    aliases = Aliases(program)
-    _check_sharing(state, program, aliases)
+    aliases = finish(program)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
     inputs.memory.add_guards()
@@ -107,27 +95,6 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
     )
     plan.obstacle = inputs.obstacle
     return StagedProgram(program, plan, state.gpus)
-
-
-def _check_sharing(state: Staging, program: Program, aliases: Aliases) -> None:
-    """Where staging could not, or did not, share memory as NumPy would, nobody must be able to tell."""
-
-    def is_written(array: Value, mark: Value) -> bool:
-        if aliases.of(array) not in aliases.written or mark.op not in aliases.flows.ops:
-            return False
-        return aliases.of(array) in written_from(mark.op, program.body, aliases)
-
-    if state.copies_for_views:
-        seen = aliases.visible() | aliases.behind(program.body.outputs)
-        telling = [
-            site
-            for copy, source, mark, site in state.copies_for_views
-            if is_written(copy, mark) or is_written(source, mark) or {aliases.of(copy), aliases.of(source)} <= seen
-        ]
-        decide(state.decisions.strided_reshapes, *telling)
-    for array, mark, error in state.must_not_be_written:
-        if is_written(array, mark):
-            raise error
 
 
 def _arguments(inputs: Inputs, place: Place) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.holders import Holder
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import natively, throw
-from lantern.compiler.stage.state import refuse
+from lantern.compiler.stage.state import refuse, staging
 from lantern.compiler.stage.values import (
     Choice,
     Deferred,
@@ -221,6 +221,8 @@ def _is(a: Any, b: Any) -> Any:
         return False
     if isinstance(a, Holder | Reference) and isinstance(b, Holder | Reference):
         for x in a, b:
+            if isinstance(x, Holder) and not x.is_plain:
+                staging().journal.require_local(x)
             if isinstance(x, Holder) and x.frozen:
                 x.move_to_heap(
                     "is compared by identity, and which one it is depends on the path that the program takes"

@@ -17,7 +17,7 @@ from lantern.compiler.rewrite.definitions import Definition
 from lantern.compiler.stage.holders import Holder, Outside, Slot
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.state import staging
-from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Reference, Staged, usable
+from lantern.compiler.stage.values import UNBOUND, Choice, Lost, NDArray, Number, Reference, Staged, usable
 
 if TYPE_CHECKING:
     from lantern.compiler.stage.inputs import Place
@@ -46,7 +46,9 @@ class Scope(Holder, Environment):
 
     def __getitem__(self, name: str) -> Any:
         slot = self.slot(name)
-        value = usable(slot.peek(), "the result" if name.startswith(".") else f"`{name}`")
+        if isinstance(value := slot.peek(), Lost):
+            value = staging().heap.relocate(value.sites) or value
+        value = usable(value, "the result" if name.startswith(".") else f"`{name}`")
         if slot.holder is self:
             return bound(
                 value,
@@ -139,14 +141,24 @@ class Captured(Environment):
         return self.holders[key]
 
 
+class _Constants(Namespace):
+    def __init__(self, captured: dict[str, Any], others: dict[str, Any]) -> None:
+        super().__init__(captured, born=0)
+        self.others = others
+
+    def peek(self, key: Any) -> Any:
+        return self.slots[key] if key in self.slots else self.others.get(key, UNBOUND)
+
+
 class Library(Environment):
     """The globals of Lantern's own compiled functions, which never change and so need no guards."""
 
     def __init__(self, function: FunctionType) -> None:
         super().__init__(born=0)
+        self.function = function
         self.module: str = function.__globals__["__name__"]
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        self.variables = Namespace(function.__globals__ | {name: cell.cell_contents for name, cell in cells}, born=0)
+        self.variables = _Constants({name: cell.cell_contents for name, cell in cells}, function.__globals__)
 
     def slot(self, name: str, is_global: bool) -> Slot:
         if not self.module.startswith("lantern.compiler."):  # a program may have patched a layer or an optimiser

@@ -6,24 +6,26 @@ import copy
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lantern.compiler.analysis.flows import Partition
 from lantern.compiler.ir.nodes import TRUE, Value
-from lantern.compiler.ops.shadows import epoch
+from lantern.compiler.ops.regions import copy_for_view, never_written
 from lantern.compiler.rewrite.definitions import MARK
 from lantern.compiler.stage.target import Target
 from lantern.errors import NOWHERE, CompileError, Location
 
 if TYPE_CHECKING:
-    from lantern.compiler.stage.calls import Activation
+    from lantern.compiler.stage.activations import Activation
     from lantern.compiler.stage.forms import Form
     from lantern.compiler.stage.heap import Heap
     from lantern.compiler.stage.holders import Journal
     from lantern.compiler.stage.inputs import Inputs
+    from lantern.compiler.stage.loop_memory import LoopMemory
+    from lantern.compiler.stage.sharing import Sharing
 
 Site = Any  # a place in the program with the calls that led to it, or the path to a part of the arguments
 
@@ -32,7 +34,7 @@ class Restage(Exception):
     """A decision has changed, so staging must start again. Decisions only ever move one way, so this ends."""
 
 
-class NeedsGpu(Restage):
+class NeedsGpu(Exception):
     """An array is on a GPU, so the whole program will be."""
 
 
@@ -66,6 +68,10 @@ class Decisions:
     list_classes: Partition = field(default_factory=Partition)
     heap_fields: dict[Site, dict[str, Form]] = field(default_factory=dict)
     openness: Openness | None = None
+    shared: set[Hashable] = field(default_factory=set)  # code that is staged once for like calls, from the first on
+    rolled: set[Site] = field(default_factory=set)  # loops over tuples and short lists that stay loops
+    takes_shortcuts: bool = True
+    has_taken_shortcuts: bool = False
 
     def copy(self) -> Decisions:
         """What is decided in the copy leaves these as they are."""
@@ -73,6 +79,11 @@ class Decisions:
         made.list_classes.parent = dict(self.list_classes.parent)
         made.heap_fields = {site: dict(forms) for site, forms in self.heap_fields.items()}
         return made
+
+    def take_shortcut(self) -> bool:
+        """Whether staging may make a choice that only saves compile time. If so, it is taken to have made it."""
+        self.has_taken_shortcuts = self.takes_shortcuts
+        return self.takes_shortcuts
 
 
 @dataclass
@@ -82,6 +93,7 @@ class Staging:
     inputs: Inputs
     heap: Heap
     target: Target
+    sharing: Sharing
     device: str = "cpu"
     precision: str = "float32"  # of the products of float32 numbers on a GPU
     examples_stand_in: bool = False  # whether NumPy's arrays stand for those of the device
@@ -103,10 +115,9 @@ class Staging:
     # For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to
     # bring that about, and how many copies of code it would make.
     origins: dict[Value | tuple[Value, int], tuple[set[Site], Site, int]] = field(default_factory=dict)
-    # Arrays whose layout may differ from NumPy's, a value that marks from where on, and the refusal of a write.
-    must_not_be_written: list[tuple[Value, Value, CompileError]] = field(default_factory=list)
-    # Copies that stand in for a view, what each is a copy of, a value that marks from where on, and the site.
-    copies_for_views: list[tuple[Value, Value, Value, Site]] = field(default_factory=list)
+    arguments: dict[Value, Value] = field(default_factory=dict)  # what subroutines' parameters were first given
+    loop_memory: LoopMemory | None = None  # of the innermost loop in this function of the IR
+    has_learnt: bool = False  # then it will be thrown away, but goes on to gather more decisions
     slots: dict[Hashable, int] = field(default_factory=dict)
     entry: Location = NOWHERE
 
@@ -168,12 +179,12 @@ def refuse(problem: str, remedy: str) -> NoReturn:
 
 def forbid_writes(array: Value, error: CompileError) -> None:
     """Refuse the program if it goes on to write this memory."""
-    staging().must_not_be_written.append((array, epoch(), error))
+    never_written(array, refusal=error)
 
 
 def note_copy_for_view(copy: Value, source: Value, site: Site) -> None:
     """Start again with a real view if the program, or its caller, could tell the difference."""
-    staging().copies_for_views.append((copy, source, epoch(), site))
+    copy_for_view(copy, source, site=site)
 
 
 def decide(decisions: set[Site], *sites: Site) -> None:
@@ -184,16 +195,20 @@ def decide(decisions: set[Site], *sites: Site) -> None:
 
 
 @contextmanager
-def raised(*counters: str) -> Iterator[None]:
-    """Add one to some of the counters in `Staging`, for a while."""
+def changed(**fields: Any) -> Iterator[None]:
+    """Give some fields of `Staging` other values, for a while."""
     state = staging()
-    for name in counters:
-        setattr(state, name, getattr(state, name) + 1)
+    before = {name: getattr(state, name) for name in fields}
+    vars(state).update(fields)
     try:
         yield
     finally:
-        for name in counters:
-            setattr(state, name, getattr(state, name) - 1)
+        vars(state).update(before)
+
+
+def raised(*counters: str) -> AbstractContextManager[None]:
+    """Add one to some of the counters in `Staging`, for a while."""
+    return changed(**{name: getattr(staging(), name) + counters.count(name) for name in counters})
 
 
 Thunk = Callable[[], Any]

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, NoReturn
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -118,11 +118,14 @@ class HeapGradient(Staged):
 class Composite(Staged):
     """An immutable bundle of other values. It is as old as its newest part, and the same as any with the same parts."""
 
+    is_data: ClassVar[bool] = True  # whether its parts are all that it refers to
+
     def __post_init__(self) -> None:
         self.born = born(self.parts())
 
     def parts(self) -> tuple[Any, ...]:
-        return tuple(getattr(self, each.name) for each in fields(self) if each.name != "born")
+        names: tuple[str, ...] = self.__match_args__  # all fields but `born`
+        return tuple([getattr(self, name) for name in names])
 
 
 @dataclass(eq=False)
@@ -172,7 +175,9 @@ def _parts(x: Any) -> tuple[Any, ...] | None:
 
 
 def is_static(x: Any) -> bool:
-    return not isinstance(x, Staged) and all(map(is_static, _parts(x) or ()))
+    if isinstance(x, tuple):
+        return all(map(is_static, x))
+    return not isinstance(x, Staged) and (type(x) is not slice or is_static(_parts(x)))
 
 
 def born(x: Any) -> int:

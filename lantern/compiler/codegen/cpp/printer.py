@@ -1,4 +1,4 @@
-"""Prints a lowered program as one C++ function. Local functions and continuations are lambdas inside it."""
+"""Prints a lowered program as C++. Functions that capture something, and continuations, are lambdas."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ from lantern.compiler.ir.nodes import (
     blocks_of,
     free_values,
     uses_in,
+    walk,
 )
 from lantern.compiler.ir.types import is_reference, is_scalar, words
-from lantern.compiler.lower.outlining import is_mostly_kernels
+from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
 from lantern.compiler.ops.control import UNTESTED_LIMITS, call, define, if_, loop, signature
 from lantern.compiler.ops.host import Message, check, fill, send
@@ -43,7 +44,10 @@ LONGEST_INLINE = 72
 
 def print_cpp(program: Program) -> Translation:
     printer = Printer(Expressions, types_for(program, Types, Names()), Counter(uses_in(program.body)))
-    printer.main(program.body, lightly := is_mostly_kernels(program))
+    printer.closed = closed_functions(program)
+    bodies = [program.body, *(op.blocks[0] for op in walk(program.body) if op.primitive is define)]
+    printer.glue = lightly = set(filter(is_glue, bodies))
+    printer.main(program.body, program.body in lightly)
     heading = [comment(f"{program.name}, compiled by Lantern"), "#include <lantern/program.h>", ""]
     if has_threads(program):
         heading.insert(1, "#define LANTERN_THREADS")
@@ -51,7 +55,7 @@ def print_cpp(program: Program) -> Translation:
         heading.insert(1, "#define LANTERN_MOSTLY_KERNELS")
     if structs := printer.types.declarations():
         heading += ["namespace {", *structs, "}  // namespace", ""]
-    return Translation("\n".join(heading + printer.lines) + "\n", list(printer.sites))
+    return Translation("\n".join(heading + printer.functions + printer.lines) + "\n", list(printer.sites))
 
 
 def types_for(program: Program, kind: type[Types], names: Names) -> Types:
@@ -84,6 +88,9 @@ class Printer:
         # Expressions that wait to be written into their one user. None waits past a statement with an effect.
         self.waiting: dict[Value, Code] = {}
         self.sites: dict[Message, int] = {}
+        self.closed: set[Op] = set()  # the functions that need not be lambdas
+        self.glue: set[Block] = set()  # the bodies to optimise lightly
+        self.functions: list[str] = []
         self.lines: list[str] = []
         self.depth = 0
         self.location = self.commented = NOWHERE
@@ -237,18 +244,6 @@ class Printer:
             self.line(f"{target} = {text};")
 
     def loop(self, op: Op) -> None:
-        if not op.attrs.get("outlined"):
-            self.inline_loop(op)
-            return
-        results = {result: self.name(result) for result in op.results if self.uses[result]}
-        for result, name in results.items():
-            self.line(f"{self.types.spell(result.type)} {name};")
-        with self.braces("[&]() LANTERN_KERNEL", "}();"):
-            self.inline_loop(op)
-            self.assign(list(results.values()), list(results))
-        self.variables.update(results)
-
-    def inline_loop(self, op: Op) -> None:
         (body,), (limit, go, *initial) = op.blocks, op.operands
         index, *carried = body.params
         for param, value in zip(carried, initial, strict=True):
@@ -283,19 +278,40 @@ class Printer:
             self.line("lt::keep_order();")
 
     def function(self, op: Op) -> None:
+        if op in self.closed:
+            self.closed_function(op)
+            return
         (body,), name = op.blocks, self.name(op.result)
         self.statement(f"{self.types.spell(op.result.type)} {name};")
         # Scalars are captured by value, so that the C++ compiler can keep them in registers.
         captures = ["&", "cx", *dict.fromkeys(self.variables[x] for x in free_values(body) if is_scalar(x.type))]
         params = [self.types.parameter(x.type) + (f" {self.name(x)}" if self.uses[x] else "") for x in body.params]
         closure, results = self.names.fresh(f"{name}_body"), self.types.results(signature(op.result).results)
-        with self.braces(f"const auto {closure} = [{', '.join(captures)}]({', '.join(params)}) -> {results}", "};"):
-            self.line("lt::enter(cx);")
-            self.block(body)
-            returned = ", ".join(map(self.text, body.outputs))
-            if body.outputs:
-                self.statement(f"return {returned if len(body.outputs) == 1 else '{' + returned + '}'};")
+        level = " LANTERN_LIGHTLY" if body in self.glue else " LANTERN_FULLY" if self.glue else ""
+        heading = f"const auto {closure} = [{', '.join(captures)}]({', '.join(params)}){level} -> {results}"
+        with self.braces(heading, "};"):
+            self.function_body(op)
         self.lines.append("    " * self.depth + f"{name}.bind({closure});")
+
+    def closed_function(self, op: Op) -> None:
+        (body,), outer = op.blocks, (self.lines, self.depth, self.waiting, self.commented)
+        self.lines, self.depth, self.waiting, self.commented = [], 0, {}, NOWHERE
+        params = [self.types.parameter(x.type) + (f" {self.name(x)}" if self.uses[x] else "") for x in body.params]
+        results, level = self.types.results(signature(op.result).results), "LANTERN_LIGHTLY " * (body in self.glue)
+        listed = ", ".join(["[[maybe_unused]] lt::Context* cx", *params])
+        with self.braces(f"LANTERN_APART {level}static {results} {self.name(op.result)}({listed})"):
+            self.function_body(op)
+        self.functions += [*self.lines, ""]
+        self.lines, self.depth, self.waiting, self.commented = outer
+
+    def function_body(self, op: Op) -> None:
+        (body,) = op.blocks
+        if not op.attrs.get("is_outlined"):
+            self.line("lt::enter(cx);")
+        self.block(body)
+        returned = ", ".join(map(self.text, body.outputs))
+        if body.outputs:
+            self.statement(f"return {returned if len(body.outputs) == 1 else '{' + returned + '}'};")
 
     def parallel(self, op: Op) -> None:
         (body,) = op.blocks
@@ -311,7 +327,8 @@ class Printer:
             self.block(body)
 
     def call(self, op: Op) -> None:
-        text = f"{self.text(op.operands[0])}({', '.join(map(self.text, op.operands[1:]))})"
+        arguments = [*["cx"] * (op.operands[0].op in self.closed), *map(self.text, op.operands[1:])]
+        text = f"{self.text(op.operands[0])}({', '.join(arguments)})"
         if not any(self.uses[result] for result in op.results):
             self.statement(f"{text};")
         elif len(op.results) == 1:

@@ -160,7 +160,7 @@ class _KernelPrinter(Printer):
         if across:
             self.shared_loop(op, across)
         else:
-            self.inline_loop(op)
+            super().loop(op)
         self.unfinished = at_any_point
 
     def loop_of_threads(self, op: Op, across: str) -> None:

@@ -15,11 +15,12 @@ from lantern.compiler.codegen.cuda.headers import Headers
 from lantern.compiler.codegen.cuda.kernels import SUFFIX, Kernel, print_kernel
 from lantern.compiler.codegen.translation import Translation
 from lantern.compiler.ir.nodes import Op, Program, uses_in, walk
-from lantern.compiler.lower.outlining import MANY_KERNELS
 from lantern.compiler.ops.device import box, confirm, launch, measure, multiply_sections, unbox
 from lantern.compiler.ops.memory import alloc, read, uses_host_variable
 from lantern.compiler.ops.products import gemm
 from lantern.compiler.ops.tuned import run_kernel
+
+MANY_KERNELS = 48  # then the host's code between them is optimised lightly
 
 
 def print_cuda(program: Program) -> Translation:

@@ -135,18 +135,6 @@ class _Printer:
         out.receive(op.results, [out.merge(*sources) for sources in zip(*arms, strict=True)])
 
     def loop(self, op: Op) -> None:
-        if not op.attrs.get("outlined"):
-            self.inline_loop(op)
-            return
-
-        def fill_in(inner: _Printer) -> Parts:
-            inner.inline_loop(op)
-            return inner.out.passed(op.results, types_of(op.results))
-
-        function = self.closure("loop", [CONTEXT, ENVIRONMENT], fill_in, convention="fastcc ", is_apart=True)
-        self.call_into(op.results, function, [])
-
-    def inline_loop(self, op: Op) -> None:
         out, (body,), (limit, *initial) = self.out, op.blocks, op.operands
         if not any(inner.primitive is call for inner in walk(body)):
             self.all_parts(free_values(body))  # so that no iteration loads a capture
@@ -223,9 +211,11 @@ class _Printer:
         return params, fill_in
 
     def function(self, op: Op) -> None:
-        params, fill_in = self.body_of(op.blocks[0], signature(op.result).results)
+        is_loop = bool(op.attrs.get("is_outlined"))
+        params, fill_in = self.body_of(op.blocks[0], signature(op.result).results, enters=not is_loop)
         name = "continuation" if op.result.name == "k" else "function"
-        self.out.define(op.result, self.closure(name, [CONTEXT, ENVIRONMENT, *params], fill_in, op.result, "fastcc "))
+        made = self.closure(name, [CONTEXT, ENVIRONMENT, *params], fill_in, op.result, "fastcc ", is_apart=is_loop)
+        self.out.define(op.result, made)
 
     def call(self, op: Op) -> None:
         function, *arguments = op.operands

@@ -70,6 +70,8 @@ def get_item(x: Any, key: Any) -> Any:
             try_to_make_static(key, specialise=python_type(x) is not list)
             return call(_slice_of, x, key)
         return like(x, natively(operator.getitem, members(x), key))
+    if type(key) is int and not is_on_heap(x) and 0 <= key < len(found := members(x)):
+        return found[key]
     index = position(key, scalar(size(x)), "{} index out of range", "list" if python_type(x) is list else "tuple")
     if is_on_heap(x):
         return _heap_item(x, index)

@@ -1,0 +1,67 @@
+"""Code that was staged once for many calls. `optimise.inlining` turns each use into a copy or into a `call`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from lantern.compiler.ir.builder import Effect, Primitive, append
+from lantern.compiler.ir.nodes import Block, Op, Value, types_of
+from lantern.compiler.ir.types import is_tensor
+from lantern.compiler.ops.control import assert_fit, define
+from lantern.compiler.ops.memory import new, read
+from lantern.compiler.ops.views import reshape, view
+from lantern.errors import Location
+
+Trace = tuple[Location, ...]
+
+LOOP_WEIGHT = 10  # in scalar operations, by the time that it takes to compile
+# How much repeated code is worth its speed, by weight.
+REPEATS_OUTSIDE_LOOPS, REPEATS_IN_LOOPS = 600, 4000
+
+
+@dataclass(eq=False)
+class Subroutine:
+    """Its body uses nothing from outside."""
+
+    name: str
+    body: Block
+    trace: Trace  # of the call for which it was staged, and so the start of every trace in the body
+    weight: int
+    order: int = field(default_factory=itertools.count().__next__)  # later than all that it invokes
+
+
+class _Invoke(Primitive):
+    name, effect = "invoke", Effect.REGIONS
+
+    def __call__(self, arguments: Sequence[Value], subroutine: Subroutine, trace: Trace) -> list[Value]:
+        op = append(Op(self, list(arguments), {"subroutine": subroutine, "trace": trace}))
+        return [op.add_result(x.type, x.name) for x in subroutine.body.outputs]
+
+    def check(self, op: Op) -> None:
+        assert_fit(op.operands, types_of(op.attrs["subroutine"].body.params))
+
+
+invoke = _Invoke()
+
+
+def weight_of(ops: Iterable[Op]) -> int:
+    """What operations cost to compile, with every subroutine inlined."""
+    weight = 0
+    for op in ops:
+        if op.primitive is invoke:
+            weight += op.attrs["subroutine"].weight
+        elif op.blocks:
+            weight += LOOP_WEIGHT // 2 + sum(weight_of(block.ops) for block in op.blocks)
+        elif op.primitive in (new, read, view, reshape) or not any(is_tensor(x.type) for x in op.operands):
+            weight += 1
+        else:
+            weight += LOOP_WEIGHT
+    return weight
+
+
+def definition_called_by(call: Op) -> Op | None:
+    """The `function` operation, if the callee is a subroutine that was kept."""
+    op = call.operands[0].made_by(define)
+    return op if op and op.attrs.get("is_subroutine") else None

@@ -1,0 +1,201 @@
+"""Replaces each `invoke`: by a copy of its subroutine, or where copies would cost too much, by a call of one function.
+
+A region that a transformation works on gets functions of its own, so each is differentiated for just that region.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lantern.compiler.ir.builder import Builder, located, named
+from lantern.compiler.ir.nodes import Block, Op, Program, Value, constant, copy_block, substitute, types_of, walk
+from lantern.compiler.ir.types import INT, Tensor, known_size, words
+from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops import subroutines
+from lantern.compiler.ops.control import call, define, if_, loop
+from lantern.compiler.ops.host import check, send
+from lantern.compiler.ops.memory import new, read
+from lantern.compiler.ops.products import matmul
+from lantern.compiler.ops.regions import gradient, tangent
+from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke
+from lantern.compiler.ops.tuned import Tuned
+from lantern.compiler.optimise.by_value import Interfaces, retype_views_of_tensors
+from lantern.compiler.optimise.defer_products import THICKEST_FACTOR
+
+LIGHTEST_FUNCTION = 40  # by weight; a call takes about as much code
+LARGE_MATRIX = 1 << 12  # elements
+MOST_TRACES = 1024  # for one function. Past that, a trace starts in the function's caller
+
+
+class _Callers(NamedTuple):
+    """The traces that may lead to a function, and the value in it that says which one has."""
+
+    traces: tuple[Trace, ...] = ((),)
+    selector: Value = constant(0)
+
+
+class _Use(NamedTuple):
+    op: Op
+    callers: _Callers
+    is_in_loop: bool
+
+
+def inline_by_cost(program: Program) -> None:
+    if any(op.primitive is invoke for op in walk(program.body)):
+        linker = _Linker(program)
+        linker.link_region(program.body, _Callers(), is_differentiated=False)
+        substitute(program.body, linker.finished_replacements())
+        retype_views_of_tensors(program.body)
+
+
+class _Linker:
+    def __init__(self, program: Program) -> None:
+        self.may_keep, self.interfaces = program.device == "cpu", Interfaces(program.inputs_overlap)
+        self.expansions: dict[Op, list[Op]] = {}
+        self.replacements: dict[Value, Value] = {}
+        self.contents: dict[Subroutine, set[str]] = {}
+
+    def link_region(self, region: Block, callers: _Callers, is_differentiated: bool) -> None:
+        """Callers are settled before their callees, whose uses are then all known."""
+        uses: dict[Subroutine, list[_Use]] = defaultdict(list)
+        queue: list[tuple[int, Subroutine]] = []
+
+        def collect(block: Block, callers: _Callers, is_in_loop: bool) -> None:
+            for op in block.ops:
+                if op.primitive is invoke:
+                    if (subroutine := op.attrs["subroutine"]) not in uses:
+                        heapq.heappush(queue, (-subroutine.order, subroutine))
+                    uses[subroutine].append(_Use(op, callers, is_in_loop))
+                for inner in op.blocks:
+                    if op.primitive in (if_, loop, define):
+                        collect(inner, callers, is_in_loop or op.primitive is not if_)
+                    else:
+                        self.link_region(inner, callers, is_differentiated or op.primitive in (gradient, tangent))
+
+        collect(region, callers, False)
+        functions: list[Op] = []
+        while queue:
+            _, subroutine = heapq.heappop(queue)
+            own = uses[subroutine]
+            if self.is_worth_keeping(subroutine, own, is_differentiated):
+                function, inner_callers = self.keep(subroutine, own)
+                functions.insert(0, function)
+                collect(function.blocks[0], inner_callers, any(use.is_in_loop for use in own))
+            else:
+                for use in own:
+                    collect(self.inline(use), use.callers, use.is_in_loop)
+        region.ops[:0] = functions
+        self.expand(region)
+
+    def is_worth_keeping(self, subroutine: Subroutine, uses: list[_Use], is_differentiated: bool) -> bool:
+        in_loops = any(use.is_in_loop for use in uses)
+        allowed = subroutines.REPEATS_IN_LOOPS if in_loops else subroutines.REPEATS_OUTSIDE_LOOPS
+        if not self.may_keep or subroutine.weight < LIGHTEST_FUNCTION or (len(uses) - 1) * subroutine.weight < allowed:
+            return False
+        # Images keep their layout from kernel to kernel, and thin products are gathered across iterations.
+        contents = self.contents_of(subroutine)
+        if "kernel" in contents or ("thin product" in contents and in_loops and is_differentiated):
+            return False
+        # Only an adjoint that is local to a function is kept from drifting.
+        return not (is_differentiated and np.dtype(np.float32) in self.interfaces.of(subroutine).dtypes_by_reference)
+
+    def contents_of(self, subroutine: Subroutine) -> set[str]:
+        if subroutine not in self.contents:
+            found = self.contents[subroutine] = set()
+            for op in walk(subroutine.body):
+                if op.primitive is invoke:
+                    found |= self.contents_of(op.attrs["subroutine"])
+                elif isinstance(op.primitive, Tuned):
+                    found.add("kernel")
+                elif op.primitive is matmul and _is_thin(op):
+                    found.add("thin product")
+        return self.contents[subroutine]
+
+    def inline(self, use: _Use) -> Block:
+        op, subroutine = use.op, use.op.attrs["subroutine"]
+        body = copy_block(subroutine.body)
+        _retrace(body, subroutine.trace, op.attrs["trace"], use.callers)
+        self.replacements.update(zip(body.params + op.results, op.operands + body.outputs, strict=True))
+        for result, output in zip(op.results, body.outputs, strict=True):
+            named(output, result.name)
+        self.expansions[op] = body.ops
+        return body
+
+    def keep(self, subroutine: Subroutine, uses: list[_Use]) -> tuple[Op, _Callers]:
+        interface, body = self.interfaces.of(subroutine), copy_block(subroutine.body)
+        traces, offsets = _traces_to(uses)
+        callers = _Callers(traces, Value(Tensor(INT), "caller")) if len(traces) > 1 else _Callers()
+        _retrace(body, subroutine.trace, () if len(traces) > 1 else traces[0], callers)
+        with Builder(body), located(uses[0].op.location):
+            body.outputs = [read(x) if n in interface.results else x for n, x in enumerate(body.outputs)]
+        for position in interface.params:
+            body.params[position].type = Tensor(body.params[position].dtype, body.params[position].shape)
+        body.params += [callers.selector] * (len(traces) > 1)
+        function = define.declare(subroutine.name, body, types_of(body.outputs))
+        function.location, function.attrs = uses[0].op.location, {"is_subroutine": True}
+        for use, offset in zip(uses, offsets, strict=True):
+            with Builder(Block()) as builder, located(use.op.location):
+                arguments = [read(x) if n in interface.params else x for n, x in enumerate(use.op.operands)]
+                results = call(function.result, *arguments, *[ew.add(*offset)] * (len(traces) > 1))
+                for n, (old, result) in enumerate(zip(use.op.results, results, strict=True)):
+                    self.replacements[old] = named(new(result) if n in interface.results else result, old.name)
+            self.expansions[use.op] = builder.block.ops
+        return function, callers
+
+    def expand(self, block: Block) -> None:
+        pending, block.ops = block.ops[::-1], []
+        while pending:
+            if (op := pending.pop()) in self.expansions:
+                pending += self.expansions.pop(op)[::-1]
+                continue
+            block.ops.append(op)
+            for inner in op.blocks if op.primitive in (if_, loop, define) else ():
+                self.expand(inner)
+
+    def finished_replacements(self) -> dict[Value, Value]:
+        def final(value: Value) -> Value:
+            while value in self.replacements:
+                value = self.replacements[value]
+            return value
+
+        return {old: final(old) for old in self.replacements}
+
+
+def _is_thin(product: Op) -> bool:
+    sizes = [size for x in product.operands for size in x.shape]
+    is_large = any((known_size(x.shape) or LARGE_MATRIX) >= LARGE_MATRIX for x in product.operands)
+    return is_large and any(size is None or size <= THICKEST_FACTOR for size in sizes)
+
+
+def _traces_to(uses: list[_Use]) -> tuple[tuple[Trace, ...], list[tuple[Value, Value]]]:
+    """Every way to reach a function, and for each use two numbers whose sum says which way it was."""
+    keys = [(use.callers, use.op.attrs["trace"]) for use in uses]
+    if sum(len(callers.traces) for callers, _ in set(keys)) > MOST_TRACES:
+        keys = [(_Callers(), trace) for _, trace in keys]
+    traces: list[Trace] = []
+    starts = {}
+    for callers, trace in dict.fromkeys(keys):
+        starts[callers, trace] = constant(len(traces))
+        traces += [outer + trace for outer in callers.traces]
+    return tuple(traces), [(key[0].selector, starts[key]) for key in keys]
+
+
+def _retrace(body: Block, old: Trace, start: Trace, callers: _Callers) -> None:
+    """Makes the positions in a copy of a subroutine those of other calls. The library's code has its caller's."""
+    for op in walk(body):
+        if start and old and op.location == old[-1]:
+            op.location = start[-1]
+        if op.primitive is invoke:
+            op.attrs["trace"] = start + op.attrs["trace"][len(old) :]
+        elif message := op.attrs.get("message"):
+            message = replace(message, calls=start + message.calls[len(old) :])
+            if len(callers.traces) > 1 and op.primitive in (check, send):
+                sent = op.operands[op.primitive is check :]
+                message = message.from_any_of(callers.traces, sum(words(x.type) for x in sent))
+                op.operands.append(callers.selector)
+            op.attrs["message"] = message

@@ -1,0 +1,113 @@
+"""Chooses between staging a call in place and sharing a summary.
+
+A function is staged in place, where it sees all that its caller knows, until its repeats add up to much code.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from lantern.compiler.ir.builder import current
+from lantern.compiler.ir.nodes import TRUE, constant
+from lantern.compiler.ops import subroutines
+from lantern.compiler.ops.subroutines import Trace
+from lantern.compiler.stage.error_modes import is_inside_library
+from lantern.compiler.stage.holders import Unshareable
+from lantern.compiler.stage.signatures import Signature
+from lantern.compiler.stage.state import Site, call_chain, decide, staging
+from lantern.compiler.stage.summaries import Recording, Summary
+from lantern.compiler.stage.values import NDArray, Number, python_type, tick
+
+MOST_UNLIKE_READS = 8  # summaries to try for one description of the arguments
+MOST_FRUITLESS = 16  # summaries in a row, before the code is staged in place again
+WORTH_STARTING_AGAIN = 8  # a copy takes about so many times longer to compile than to stage
+MOST_CONSTANT_FLOATS = 2  # values of one argument, before it becomes a run-time value
+_FLOATS = (float, np.float32, np.float64)
+
+
+class Sharing:
+    def __init__(self, shared: set[Hashable]) -> None:
+        self.shared, self.start = set(shared), tick()
+        self.summaries: dict[Hashable, list[Summary]] = defaultdict(list)
+        self.repeated: Counter[Hashable] = Counter()  # the weight that has been staged in place, for like arguments
+        self.effort: Counter[Hashable] = Counter()  # and the stand-ins that this made
+        self.fruitless: Counter[Hashable] = Counter()  # summaries since one was last used again
+        self.unshareable: set[Hashable] = set()
+        self.floats: dict[Hashable, set[str]] = defaultdict(set)
+
+    def stage(
+        self,
+        code: Hashable,
+        name: str,
+        site: Site,
+        given: tuple[Any, ...],
+        body: Callable[[Any], Any],
+        is_inside_caller: bool = False,
+    ) -> Any:
+        """The result of `body(given)`, which depends on nothing else but `code` and what it reads.
+
+        The body of a loop `is_inside_caller`: it has no line of its own in a trace.
+        """
+        state = staging()
+        if not self.may_share(code, site):
+            return body(given)
+        kind = code, *(x.value.type if isinstance(x, NDArray) else python_type(x) for x in given)
+        if code not in self.shared and self.repeated[kind] >= subroutines.REPEATS_OUTSIDE_LOOPS:
+            self.shared.add(code)
+            if self.effort[kind] * WORTH_STARTING_AGAIN >= tick() - self.start:
+                decide(state.decisions.shared, code)
+        if code in self.shared and state.decisions.take_shortcut():
+            trace = call_chain()[: -1 if is_inside_caller else None]
+            try:
+                summary, signature = self.summary_for(code, name, given, body, trace)
+            except Unshareable:
+                return body(given)
+            return summary.apply(signature, site, trace)
+        block, start, began = current().block, len(current().block.ops), tick()
+        result = body(given)
+        if len(block.ops) > start:
+            self.repeated[kind] += subroutines.weight_of(block.ops[start:])
+            self.effort[kind] += tick() - began
+        return result
+
+    def may_share(self, code: Hashable, site: Site) -> bool:
+        """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""
+        state = staging()
+        is_watched = state.parallel_loops or state.guard is not TRUE or (state.raised_errors and is_inside_library())
+        is_needed_in_place = code in self.unshareable or site in state.decisions.on_heap
+        return state.decisions.takes_shortcuts and not is_watched and not is_needed_in_place
+
+    def summary_for(
+        self, code: Hashable, name: str, given: tuple[Any, ...], body: Callable[[Any], Any], trace: Trace
+    ) -> tuple[Summary, Signature]:
+        state, given = staging(), tuple(self.generalised((code, n), x) for n, x in enumerate(given))
+        context = state.levels, state.forward_levels, state.custom_rules, state.attribute_probes, is_inside_library()
+        signature = Signature()
+        candidates = self.summaries[code, context, signature.describe(given)]
+        for summary in candidates:
+            if summary.fits(signature):
+                self.fruitless[code] = 0
+                return summary, signature
+            signature = Signature()
+            signature.describe(given)
+        self.fruitless[code] += 1
+        if (
+            self.fruitless[code] > MOST_FRUITLESS
+            or (made := Recording(signature).run(name, body, given, trace)) is None
+        ):
+            self.unshareable.add(code)
+            raise Unshareable
+        candidates[:] = [made, *candidates[: MOST_UNLIKE_READS - 1]]
+        return made, signature
+
+    def generalised(self, parameter: Hashable, x: Any) -> Any:
+        """Integers stay constants, since they give sizes and pick items."""
+        if type(x) not in _FLOATS:
+            return x
+        self.floats[parameter].add(repr(x))
+        is_varying = len(self.floats[parameter]) > MOST_CONSTANT_FLOATS
+        return Number(constant(x, np.dtype(type(x))), type(x)) if is_varying else x

@@ -1,0 +1,228 @@
+"""Stages a call once for all the calls that are like it.
+
+The body is staged into a subroutine, on parameters that take the place of whatever it is given or reads from older
+lists, dicts, objects and variables. Its summary holds those reads, its writes and its result. A later call repeats the
+reads; if it finds values with the same descriptions, it invokes the subroutine and repeats the writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lantern.compiler.ad.delimit import delimit_regions
+from lantern.compiler.ir.builder import Builder, current
+from lantern.compiler.ir.nodes import Block, Constant, Value, free_values, substitute, walk
+from lantern.compiler.ir.types import Array
+from lantern.compiler.ops.regions import moment
+from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
+from lantern.compiler.ops.views import declare_size, dim
+from lantern.compiler.stage.holders import Dict, Holder, List, Object, Slot, Unshareable
+from lantern.compiler.stage.signatures import Signature, map_stand_ins, with_values
+from lantern.compiler.stage.state import Site, Unreachable, changed, staging
+from lantern.compiler.stage.values import UNBOUND, Choice, Lost, NDArray, Number, Opaque, Reference, Staged, number
+from lantern.errors import CompileError
+
+_CARRIERS = (Number, NDArray, Reference, Choice)
+
+
+class Read(NamedTuple):
+    holder: Holder | int  # by its position in the signature, unless it was reached directly
+    key: Hashable
+    description: Hashable
+
+
+@dataclass(eq=False)
+class Summary:
+    subroutine: Subroutine
+    reads: list[Read]
+    inputs: list[Value]  # of the whole program, which it reached directly. They follow the other arguments
+    outcome: tuple[Any, ...]  # in the body's own stand-ins: the result, then each holder, key and value written
+    positions: dict[Staged, int]  # of those that stand for what it was given
+    since: int  # any other that is older is the same in every call
+    result_sizes: dict[tuple[int, int], tuple[int, int | None]]  # results' axes that equal a parameter, or its axis
+    custom_adjoints: int
+    asks_about_memory: bool
+
+    def fits(self, signature: Signature) -> bool:
+        """Makes just the reads that staging the body would, up to the first that differs."""
+        for holder, key, description in self.reads:
+            if isinstance(holder, int):
+                holder = signature.stand_ins[holder]  # type: ignore[assignment]
+            elif holder in signature.positions:
+                return False
+            else:
+                signature.reached_directly.add(holder)
+            if signature.describe(holder.peek(key)) != description:  # type: ignore[union-attr]
+                return False
+        return not (self.asks_about_memory and _has_known_memory(signature))
+
+    def apply(self, signature: Signature, site: Site, trace: Trace) -> Any:
+        """If the caller needs more of a result than its type, it has the call at this site inlined."""
+        state, body, arguments = staging(), self.subroutine.body, [*signature.values, *self.inputs]
+        results = invoke(arguments, self.subroutine, trace)
+        for (position, axis), (source, along) in self.result_sizes.items():
+            size = arguments[source] if along is None else dim(arguments[source], axis=along)
+            declare_size(results[position], axis, size)
+        origin = state.decisions.on_heap, site, 1
+        for result in results:
+            axes = range(result.rank) if isinstance(result.type, Array) else ()
+            state.origins.update(dict.fromkeys([result, *((result, axis) for axis in axes)], origin))
+        state.custom_adjoints += self.custom_adjoints
+        state.inputs.memory.questions += self.asks_about_memory
+        values = dict(zip([*body.outputs, *body.params], [*results, *arguments], strict=True))
+        given = {x: signature.stand_ins[position] for x, position in self.positions.items()}
+        result, *writes = _copy(self.outcome, given, self.since, lambda x: values.get(x, x), site)
+        for holder, key, value in writes:
+            holder.store(key, value)
+        return result
+
+
+class Recording:
+    """While it is the journal's, a slot of an older holder is given parameters the first time that it is read."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.journal, self.signature, self.caller = staging().journal, signature, current()
+        self.outer, self.mark = self.journal.recording, self.journal.mark()
+        self.builder, self.regions = Builder(Block()), staging().regions
+        self.reads: list[Read] = []
+        self.originals: dict[Slot, Any] = {}
+        self.twins: dict[Staged, Staged] = {}
+        self.inner: dict[Value, Value] = {}  # for the caller's values
+
+    def overwrite(self, slot: Slot) -> None:
+        """What is overwritten on every path has not been read. The write is still replayed on the right holder."""
+        holder, key = slot
+        if holder.born < self.mark.time and holder in self.signature.positions and staging().regions == self.regions:
+            self.originals.setdefault(slot, holder.slots.get(key, UNBOUND))
+
+    def intercept(self, slot: Slot) -> None:
+        holder, key = slot
+        if holder.born > self.mark.time or slot in self.originals:
+            return
+        if self.outer:
+            self.outer.intercept(slot)
+        if holder not in self.signature.positions:
+            self.signature.reached_directly.add(holder)
+        self.originals[slot] = found = holder.slots.get(key, UNBOUND)
+        with self.caller:
+            description = self.signature.describe(found)
+        self.reads.append(Read(self.signature.positions.get(holder, holder), key, description))
+        if found is not UNBOUND:
+            holder.slots[key] = map_stand_ins(found, self.twin)
+
+    def twin(self, x: Staged) -> Staged:
+        if not isinstance(x, _CARRIERS):
+            return x
+        if x not in self.twins:
+            self.twins[x] = with_values(x, self.parameter, self.twin)
+        return self.twins[x]
+
+    def parameter(self, value: Value) -> Value:
+        if value in self.inner:
+            return self.inner[value]
+        if value in self.signature.sizes:
+            array, axis = self.signature.sizes[value]
+            self.parameter(array)
+            return self.inner[value]
+        made = self.inner[value] = Value(value.type, value.name)
+        staging().arguments[made] = value
+        for axis, known in enumerate(value.shape if isinstance(value.type, Array) else ()):
+            if known is None:
+                with self.caller:
+                    size = dim(value, axis=axis)
+                with self.builder:
+                    if self.signature.sizes.get(size) == (value, axis):
+                        self.inner[size] = dim(made, axis=axis)
+                        staging().arguments[self.inner[size]] = size
+                    else:
+                        declare_size(made, axis, self.parameter(size))
+        return made
+
+    def run(self, name: str, body: Callable[[Any], Any], given: Any, trace: Trace) -> Summary | None:
+        """`given` has been described. Leaves no trace, and gives None if the call has to be staged in place."""
+        state, memory = staging(), staging().inputs.memory
+        custom_adjoints, questions = state.custom_adjoints, memory.questions
+        self.journal.recording = self
+        try:
+            with self.builder, changed(loop_memory=None):
+                result = body(map_stand_ins(given, self.twin))
+                writes = [(*slot, slot.peek()) for slot in self.journal.changes(self.mark)]
+                counts = state.custom_adjoints - custom_adjoints, memory.questions > questions
+                return self.summarise(name, (result, *writes), trace, *counts)
+        except (Unshareable, Unreachable, CompileError):
+            return None
+        finally:
+            self.journal.roll_back(self.mark)
+            self.journal.recording = self.outer
+            for (holder, key), original in self.originals.items():
+                if original is not UNBOUND:
+                    holder.slots[key] = original
+
+    def summarise(
+        self, name: str, outcome: tuple[Any, ...], trace: Trace, custom_adjoints: int, asks_about_memory: bool
+    ) -> Summary:
+        body, signature = self.builder.block, self.signature
+        body.params = list(map(self.parameter, signature.values))
+        positions = {self.twins.get(x, x): position for x, position in signature.positions.items()}
+        used: dict[Value, Value] = {}
+        _copy(outcome, {x: x for x in positions}, self.mark.time, lambda x: used.setdefault(x, x), None)
+        body.outputs = [x for x in used if not isinstance(x, Constant) and x not in body.params]
+        result_sizes = self.sizes_of_results()
+        inputs = free_values(body)
+        has_pullbacks = any(op.primitive is moment for op in walk(body))
+        is_closed = set(inputs) <= set(staging().inputs.body.params) and set(inputs).isdisjoint(body.outputs)
+        if has_pullbacks or not is_closed or (asks_about_memory and _has_known_memory(signature)):
+            raise Unshareable
+        added = {x: Value(x.type, x.name) for x in inputs}
+        substitute(body, added)
+        body.params += added.values()
+        outputs = list(body.outputs)
+        delimit_regions(body)
+        subroutine = Subroutine(name, body, trace, weight_of(body.ops))
+        renamed = dict(zip(outputs, body.outputs, strict=True))
+        outcome = _copy(outcome, {x: x for x in positions}, self.mark.time, lambda x: renamed.get(x, x), None)
+        since = self.mark.time
+        return Summary(
+            subroutine, self.reads, inputs, outcome, positions, since, result_sizes, custom_adjoints, asks_about_memory
+        )
+
+    def sizes_of_results(self) -> dict[tuple[int, int], tuple[int, int | None]]:
+        params, found = {x: n for n, x in enumerate(self.builder.block.params)}, {}
+        for position, output in enumerate(self.builder.block.outputs):
+            for axis, known in enumerate(output.shape if isinstance(output.type, Array) else ()):
+                if known is None:
+                    op = (size := dim(output, axis=axis)).made_by(dim)
+                    source, along = (op.operands[0], op.attrs["axis"]) if op else (size, None)
+                    if source in params:
+                        found[position, axis] = params[source], along
+        return found
+
+
+def _has_known_memory(signature: Signature) -> bool:
+    """Which arrays of a model overlap is known only of the model's own stand-ins."""
+    return any(x in staging().inputs.memory for x in signature.stand_ins)
+
+
+def _copy(x: Any, known: dict[Staged, Any], since: int, value_for: Callable[[Value], Value], site: Site) -> Any:
+    """New stand-ins for those that a body made. New lists count as made at the site of the call."""
+
+    def change(x: Staged) -> Any:
+        if x in known:
+            return known[x]
+        if x.born < since or isinstance(x, Lost | Opaque):
+            return x
+        if not isinstance(x, (*_CARRIERS, List, Dict, Object)) or (isinstance(x, Holder) and x.mirrors):
+            raise Unshareable
+        if isinstance(x, Number):
+            known[x] = number(value_for(x.value), x.kind)
+        elif isinstance(x, Holder):
+            known[x] = made = x.like({})  # before its contents, which may lead back to it
+            made.slots = {key: map_stand_ins(value, change) for key, value in x.slots.items()}
+            made.frozen, made.sites = x.frozen, frozenset([site]) if isinstance(x, List) else x.sites
+        else:
+            known[x] = with_values(x, value_for, change)
+        return known[x]
+
+    return map_stand_ins(x, change)
