@@ -141,13 +141,9 @@ def _connect(
 
 
 def _would_not_fuse(forward: Block, backward: Block) -> set[Value]:
-    """Tensors that would take a pass of their own to compute again. Code in place saves them, and so does a function."""
-    stored = {
-        root_of(x)
-        for op in walk(backward)
-        if not isinstance(op.primitive, ew.Elementwise) and op.primitive not in (view, dim)
-        for x in op.operands
-    }
+    """The tensors that would take a pass of their own to compute again. Inlined code saves those too."""
+    fusing = {op for op in walk(backward) if isinstance(op.primitive, ew.Elementwise) or op.primitive in (view, dim)}
+    stored = {root_of(x) for op in walk(backward) if op not in fusing for x in op.operands}
     computed = {op.result: op for op in forward.ops if isinstance(op.primitive, ew.Elementwise) and op.result.rank}
     needed = set(map(root_of, uses_in(backward)))
     return {

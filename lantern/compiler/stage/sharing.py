@@ -61,7 +61,8 @@ class Sharing:
             if self.effort[kind] * WORTH_STARTING_AGAIN >= tick() - self.start:
                 decide(state.decisions.shared, code)
         if code in self.shared and state.decisions.take_shortcut():
-            trace = call_chain()[: -1 if is_inside_caller else None]
+            has_caller = not all(call.is_library for call in state.calls)
+            trace = call_chain()[: -1 if is_inside_caller or not has_caller else None]
             try:
                 summary, signature = self.summary_for(code, name, given, body, trace)
             except Unshareable:

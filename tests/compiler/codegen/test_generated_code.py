@@ -33,7 +33,7 @@ def test_loops_that_are_compiled_apart_give_the_same(monkeypatch):
         return total * i + y.sum()
 
     x = np.linspace(0.2, 1.0, 9)
-    assert "LANTERN_KERNEL" not in lantern.source(lantern.grad(mixed), x, 1.0)
-    monkeypatch.setattr(outlining, "MOST_LOOPS_INLINE", 0)
-    assert "LANTERN_KERNEL" in lantern.source(lantern.grad(mixed), x, 1.0)
+    assert "LANTERN_APART" not in lantern.source(lantern.grad(mixed), x, 1.0)
+    monkeypatch.setattr(outlining, "MOST_STEPS_INLINE", 0)
+    assert "LANTERN_APART" in lantern.source(lantern.grad(mixed), x, 1.0)
     check_gradients(mixed, (x, 3.3), (x, 100.0), (x[:3], 0.0))
