@@ -101,7 +101,8 @@ def test_members_of_a_group_may_differ_in_their_types_and_change_state(tmp_path)
     text = "def f(x, depth):\n    visits = 0\n" + "".join(
         f"    def g{n}({kinds[n]}):\n        nonlocal visits\n        visits += {n}\n        if n > 0:\n"
         f"            v = np.sin(v + 0.1 * {used[(n + 1) % 6].format(f'g{(n + 1) % 6}(v, n - 1)')})\n"
-        f"            v = v * np.cos(0.2 * {used[(n + 2) % 6].format(f'g{(n + 2) % 6}(v, n - 2)')})\n        return {results[n]}\n"
+        f"            v = v * np.cos(0.2 * {used[(n + 2) % 6].format(f'g{(n + 2) % 6}(v, n - 2)')})\n"
+        f"        return {results[n]}\n"
         for n in range(6)
     )
     check_gradients(written(tmp_path, text + "    return g0(x, depth) * visits\n"), (W[0], 7), (W[1, :3], 2))
