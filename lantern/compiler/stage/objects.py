@@ -51,7 +51,9 @@ def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = Non
         function: Any = Partial(implementation, (cls,), ()) if name == "__init__" else implementation
         return function if receiver is UNBOUND else Method(function, receiver)
     if isinstance(member, property | staticmethod | classmethod):
-        function = inputs.bring(inputs.attribute(place, "fget" if isinstance(member, property) else "__func__"))
+        function = observed(
+            inputs.bring(inputs.attribute(place, "fget" if isinstance(member, property) else "__func__"))
+        )
         if isinstance(member, property):
             return call(function, receiver)
         return function if isinstance(member, staticmethod) else Method(function, subclass or cls)
