@@ -22,3 +22,7 @@ class Code:
     """Part of a model's program, like a function. Nothing looks into it for arrays."""
 
     __slots__ = ()
+
+    def contents(self) -> tuple[object, ...]:
+        """All that it means, in immutable values."""
+        raise NotImplementedError

@@ -9,6 +9,7 @@ import pytest
 from lantern import settings
 from lantern.compiler import pipeline
 from tests.compiler.boundary import round_trip
+from tests.compiler.boundary.programs import Programs
 
 pytest.register_assert_rewrite("tests.oracle")
 # A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
@@ -48,6 +49,11 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):  # a file's tests share what they build
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0].removeprefix("tests/")))
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    return Programs(tmp_path, monkeypatch)
 
 
 def _compile_with(patch, *flags):

@@ -96,7 +96,7 @@ def _load_or_build(
 
         built = versions.build(function, given, inputs_overlap, recall, backend)
         with suppress(NotStorable, OSError):  # then the next process stages it again
-            plans.save(built.plan, built.binary, history.decisions())
+            plans.save(built)
     history.record(plans.name, built.decisions)
     return built
 

@@ -46,50 +46,70 @@ class PlanCache:
         self, function: Compiled, given: tuple[Any, Any], recall: Recall | None, inputs_overlap: bool, backend: str
     ) -> None:
         self._function, self._given, self._recall = function, given, recall
-        self._toolchain, self._key = choice.toolchain_of(backend), None
+        self._backend, self._key = backend, None
         self.name = ""  # of the plan that has been loaded or saved
         with contextlib.suppress(OSError, ImportError, NotStorable):  # compiling will report what it needs and lacks
             kinds = [_kind_of(x) for x in (inspect.unwrap(function), *given[0], *given[1].values())]
             call = kinds, function._derivative, inputs_overlap, function._history.digest
-            self._key = digest(_installation(), self._toolchain.fingerprint(), call)[:_HALF_NAME]
+            self._key = digest(_installation(), self._toolchain(None).fingerprint(), call)[:_HALF_NAME]
 
     def load(self) -> Built | None:
         names = cache.newest_first(self._key, ".plan") if self._key else []
-        return next(filter(None, map(self.load_named, names[:MOST_CANDIDATES])), None)
+        return next(filter(None, map(self._load_named, names[:MOST_CANDIDATES])), None)
 
-    def load_named(self, name: str) -> Built | None:
+    def _load_named(self, name: str) -> Built | None:
         if (contents := cache.read(name)) is None:
             return None
+        stored = json.loads(contents)
         try:
-            stored = json.loads(contents)
             linked = Linker(stored["plan"], self._function, self._given, self._recall)
+            gpu = _gpu() if stored["on_gpu"] else None
         except Exception:  # if the call itself is at fault, staging will say how
             return None
-        if linked.plan.try_on(self._given, self._recall) == _runtime.Miss.NONE_FITS:
+        toolchain = self._toolchain(gpu)
+        if (
+            stored["toolchain"] != digest(toolchain.fingerprint())
+            or linked.plan.try_on(self._given, self._recall, gpu) == _runtime.Miss.NONE_FITS
+            or None in map(cache.read, stored["files"])
+        ):
             return None
-        if cache.read(stored["library"]) is None:
-            return None
-        self.name, library = name, cache.use(stored["library"])
-        cache.use(name)
+        files = tuple(map(cache.use, stored["files"]))
         try:
-            binary = choice.Binary(self._toolchain.load_entry(library), library)
+            binary = choice.Binary(toolchain.load_entry(*files), files)
         except OSError:  # another process has just evicted it
             return None
-        return Built(linked.plan, binary, None, StoredDecisions(stored["decisions"], linked.decoder))
+        self.name = cache.use(name).name
+        return Built(linked.plan, binary, gpu, StoredDecisions(stored["decisions"], linked.decoder))
 
-    def save(self, plan: Plan, binary: choice.Binary, decisions: Decisions) -> None:
+    def save(self, built: Built) -> None:
         """Raises `NotStorable`, or OSError."""
-        if self._key is None or binary.library is None:
-            raise NotStorable("the code cannot be found again by a name")
+        if self._key is None:
+            raise NotStorable("the installation cannot be described")
         _require_sources_unchanged()
         try:
-            writer = Writer(plan, self._function)
-            learnt = write_decisions(decisions, Encoder(writer.symbols, None))
+            writer = Writer(built.plan, self._function)
+            decisions = write_decisions(self._function._history.decisions(), Encoder(writer.symbols, None))
         except Exception as error:  # describing looks into objects that the program may never have touched
             raise NotStorable(error) from error
-        stored = {"plan": writer.data, "library": binary.library.name, "decisions": learnt}
-        self.name = f"{self._key}{digest(writer.script)[:_HALF_NAME]}.plan"
+        toolchain = digest(self._toolchain(built.gpu).fingerprint())
+        stored = {
+            "plan": writer.data,
+            "decisions": decisions,
+            "files": [file.name for file in built.binary.files],
+            "on_gpu": built.gpu is not None,
+            "toolchain": toolchain,  # the key has only the CPU's, since it takes staging to tell the device
+        }
+        self.name = f"{self._key}{digest(writer.script, toolchain)[:_HALF_NAME]}.plan"
         cache.write(self.name, json.dumps(stored, separators=(",", ":")).encode())
+
+    def _toolchain(self, gpu: _runtime.Gpu | None) -> Any:
+        return choice.toolchain_of("cuda" if gpu else self._backend)
+
+
+def _gpu() -> _runtime.Gpu:
+    from lantern.compiler.codegen.cuda import nvidia
+
+    return nvidia.gpu()
 
 
 def _kind_of(x: Any) -> str:

@@ -62,6 +62,10 @@ class Graph(Code):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and all(getattr(self, name) == getattr(other, name) for name in self.__slots__)
 
+    def contents(self) -> tuple[object, ...]:
+        nodes = tuple((*node[:-1], *node.attributes.items()) for node in self.nodes)
+        return self.opset, self.inputs, self.literals, nodes, self.outputs
+
     def __deepcopy__(self, memo: Any) -> Graph:
         """It never changes, and a compiled version recognises the same object at once."""
         return self

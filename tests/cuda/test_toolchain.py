@@ -4,13 +4,17 @@ import os
 import subprocess
 import sys
 from importlib import metadata
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import lantern
+from lantern import settings
+from lantern.api import plan_cache, versions
 from lantern.compiler.codegen.cuda import binding, nvidia, toolchain, wheels
-from lantern.compiler.codegen.cuda.toolchain import load as load_in_halves
+from lantern.compiler.codegen.cuda.toolchain import build as build_in_halves
+from lantern.compiler.codegen.cuda.toolchain import load_entry as load_in_halves
 from tests.cuda import twins
 from tests.cuda.shim import build
 
@@ -89,8 +93,33 @@ def test_kernels_that_are_compiled_apart_are_found_by_name(monkeypatch, tmp_path
 
     toolchain_compile = toolchain.compile_kernels
     monkeypatch.setattr(toolchain, "compile_kernels", compile_kernels)
-    monkeypatch.setattr(toolchain, "load", load_in_halves)
+    monkeypatch.setattr(toolchain, "build", build_in_halves)
+    monkeypatch.setattr(toolchain, "load_entry", load_in_halves)
     twins.assert_twins(f, np.linspace(-1, 1, 3000), oracle=f)
+
+
+@pytest.mark.warm
+def test_a_plan_fits_only_its_device_precision_and_flags(monkeypatch, tmp_path):
+    weights = np.arange(3.0)
+
+    def f(x, i):
+        return (x * weights)[i:], x[i]
+
+    def stagings(x):
+        with mock.patch.object(versions, "build", wraps=versions.build) as build:
+            result, _ = (compiled := lantern.diff(f))(x, 1)
+            assert type(result) is type(x) and twins.to_cpu(result).tolist() == [1, 2]
+            with pytest.raises(IndexError):
+                compiled(x, 3)
+        return build.call_count
+
+    monkeypatch.setattr(plan_cache, "_installation", lambda: (str(tmp_path), os.getpid()))  # no earlier run's plan
+    on_gpu = twins.to_gpu(on_cpu := np.ones(3))
+    assert [stagings(x) for x in (on_gpu, on_cpu, on_gpu, on_cpu)] == [1, 1, 0, 0]
+    with mock.patch.dict(settings.gpu, precision="tf32"):
+        assert stagings(on_gpu) == 1
+    monkeypatch.setattr(toolchain, "KERNEL_FLAGS", (*toolchain.KERNEL_FLAGS, "-DANOTHER"))
+    assert [stagings(on_gpu), stagings(on_gpu)] == [1, 0]
 
 
 def test_a_missing_wheel_names_the_extra(monkeypatch):

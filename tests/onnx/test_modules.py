@@ -81,6 +81,16 @@ def test_copies_share_compiled_code_but_other_graphs_do_not(tmp_path):
     assert run(other, x) == pytest.approx(-np.sum(x @ w), 1e-5)
 
 
+@pytest.mark.warm
+def test_a_stored_plan_fits_only_an_equal_graph(programs, tmp_path):
+    x = floats(2, 3)
+    for slope, stages in (0.5, 1), (0.5, 0), (0.25, 1):
+        model = load_text(tmp_path, f"(float[N, 3] x) => (float[N, 3] y) {{ y = LeakyRelu<alpha = {slope}>(x) }}")
+        found = lantern.diff(programs.load("def f(model, x): return model(x)").f)(model, x)
+        np.testing.assert_allclose(found, np.maximum(x, slope * x))
+        assert programs.staged == stages
+
+
 def test_outputs_share_no_memory(tmp_path):
     text = "(float[2] x) => (float[2] x, float[2] y, float[2] w, int64 n) { y = Identity(w) n = Size(x) }"
     model, x = load_text(tmp_path, text, w=floats(2, seed=1)), floats(2)

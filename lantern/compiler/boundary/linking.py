@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
+from lantern import arrays
 from lantern._runtime import Fetch, HeapClass, Kind, Layout
+from lantern.compiler.boundary.actions import itself
 from lantern.compiler.boundary.encoding import Decoder, Encoder, find_class
 from lantern.compiler.boundary.literals import Data, NotStorable
 from lantern.compiler.boundary.messages import Handler
@@ -23,26 +24,31 @@ from lantern.compiler.boundary.positions import PositionReader, PositionWriter
 from lantern.compiler.boundary.symbols import Symbols
 
 _ROOTS = (Fetch.GIVEN, Fetch.CONSTANT)
-# The object of such a guard is what the step finds, or its type.
-_ON_OBJECT = (Kind.CONSTANT, Kind.EQUAL)
-_ON_TYPE = (Kind.INSTANCE, Kind.SEQUENCE, Kind.REFERENCE)
+# The objects of these guards are not stored. Linking takes them from what the step finds.
+_TARGET_OF: dict[Kind, Callable[[Any], Any]] = {
+    **dict.fromkeys((Kind.CONSTANT, Kind.EQUAL), itself),
+    **dict.fromkeys((Kind.INSTANCE, Kind.SEQUENCE), type),
+    Kind.DICT: lambda found: tuple(dict.keys(found)),
+}
 
 
 class DoesNotFit(Exception):
     pass
 
 
-def _describe_found(symbols: Symbols, fetch: Fetch, kind: Kind, found: Any) -> Data:
-    if kind in _ON_OBJECT:
+def _describe_step(symbols: Symbols, step: Step) -> Data:
+    """By its guard where that will do, since another thread may have changed the object during the compile."""
+    kind, target, found = step.layout.kind, step.layout.object, step.example
+    if kind == Kind.CONSTANT:
         # Staging only classifies a member of a class unless it brings it in, and fetches each of a module's variables.
-        return symbols.describe(
-            found, kind == Kind.CONSTANT and (fetch == Fetch.CLASS_ATTRIBUTE or type(found) is dict)
-        )
-    if type(found) is FunctionType and kind == Kind.INSTANCE:  # which parameters have defaults is not in its code
-        return symbols.describe((len(found.__defaults__ or ()), tuple(found.__kwdefaults__ or ())))
-    if kind == Kind.DICT and type(found) is dict:
-        return symbols.describe(tuple(found))
-    return None if kind in (Kind.ANY, Kind.KNOWN, Kind.ARRAY) else ["type", symbols.describe(type(found))]
+        return symbols.describe(target, step.fetch == Fetch.CLASS_ATTRIBUTE or type(target) is dict)
+    if kind == Kind.INSTANCE and target is FunctionType:  # which parameters have defaults is not in its code
+        return ["defaults", symbols.describe((len(found.__defaults__ or ()), tuple(found.__kwdefaults__ or ())))]
+    if kind in _TARGET_OF:
+        return symbols.describe(target)
+    if kind == Kind.REFERENCE:
+        return symbols.describe(type(found))
+    return symbols.describe(arrays.is_on_gpu(found)) if kind == Kind.ARRAY else None
 
 
 def _describe_answer(symbols: Symbols, answer: Any) -> Data:
@@ -86,17 +92,12 @@ class Writer:
         }
 
     def _step(self, step: Step) -> None:
-        encoder, kind = self._encoder, step.layout.kind
-        key = encoder.encode(step.key)
-        layout = None if kind in (*_ON_OBJECT, *_ON_TYPE, Kind.DICT) else encoder.layout(step.layout)
-        start = () if step.fetch in _ROOTS else self._steps[step.source].path
-        goes_on = step.path[: len(start)] == start
-        path = encoder.encode(step.path[len(start) :] if goes_on else step.path)
-        found = _describe_found(self.symbols, step.fetch, kind, step.example)
-        layout = layout or encoder.layout(step.layout, with_object=False)
-        self.script.append(
-            ["step", int(step.fetch), step.source, key, layout, step.differentiated, goes_on, path, found]
-        )
+        encoder, start = self._encoder, () if step.fetch in _ROOTS else self._steps[step.source].path
+        key, guard = encoder.encode(step.key), encoder.layout(step.layout, step.layout.kind not in _TARGET_OF)
+        is_relative = step.path[: len(start)] == start
+        path = encoder.encode(step.path[len(start) :] if is_relative else step.path)
+        details = int(step.fetch), step.source, key, guard, step.differentiated, is_relative, path
+        self.script.append(["step", *details, _describe_step(self.symbols, step)])
 
     def _assumption(self, assumption: Assumption) -> None:
         question = self._encoder.encode((assumption.function, assumption.arguments))
@@ -147,31 +148,30 @@ class Linker:
         self.plan.handlers, self.plan.is_brief = handlers, data["is_brief"]
 
     def _step(
-        self, how: int, source: int, key: Data, guard: Data, differentiated: bool, goes_on: bool, path: Data
+        self, how: int, source: int, key: Data, guard: Data, differentiated: bool, is_relative: bool, path: Data
     ) -> Data:
         fetch, kind, key, path = Fetch(how), Kind(guard[0]), self.decoder.decode(key), self.decoder.decode(path)
         if fetch in _ROOTS:
             found = self._given if fetch == Fetch.GIVEN else key
         else:
             owner = self._steps[source]
-            found, path = fetch_part(fetch, owner.example, key), (*owner.path, *path) if goes_on else path
+            found, path = fetch_part(fetch, owner.example, key), (*owner.path, *path) if is_relative else path
             found = self._recall(fetch, owner.example, key, found) if self._recall else found
-        if kind == Kind.DICT and type(found) is not dict:
-            raise DoesNotFit
-        target = found if kind in _ON_OBJECT else type(found) if kind in _ON_TYPE else None
-        layout = self.decoder.layout(guard, tuple(found) if kind == Kind.DICT else target)
+        layout = self.decoder.layout(guard, _TARGET_OF[kind](found) if kind in _TARGET_OF else None)
         if not _may_pass(layout, found, self._steps):
             raise DoesNotFit
         self._steps.append(Step(fetch, source, key, layout, differentiated, found, path))
-        return _describe_found(self._symbols, fetch, kind, found)
+        return _describe_step(self._symbols, self._steps[-1])
 
 
 def _may_pass(layout: Layout, found: Any, steps: list[Step]) -> bool:
     """The runtime is the judge. This spares the rest of the script, and keeps unexpected objects from it."""
     if layout.kind == Kind.KNOWN:
         return found is steps[layout.index].example
+    if layout.kind == Kind.NUMBER:
+        return type(found) is layout.object
     if layout.kind != Kind.ARRAY:
         return True
-    if type(found) is not np.ndarray or found.dtype != layout.object or found.ndim != len(layout.sizes):
+    if not arrays.is_array(found) or found.dtype != layout.object or found.ndim != len(layout.sizes):
         return False
     return all(wanted in (size, min(wanted, -1)) for size, wanted in zip(found.shape, layout.sizes, strict=True))

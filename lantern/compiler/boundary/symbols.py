@@ -21,6 +21,7 @@ from lantern.compiler.boundary import libraries, literals
 from lantern.compiler.boundary.literals import Data, NotStorable
 from lantern.compiler.boundary.positions import line_breaks
 from lantern.compiler.rewrite.meaning import meaning_of
+from lantern.model import Code
 from lantern.wrapper import Wrapper
 
 _MADE_ON_DEMAND = ("__annotations__", "__slotnames__")  # they appear in a class when it is inspected or copied
@@ -69,8 +70,10 @@ class Symbols:
             return ["wrapper", self.describe(cls), self.describe(x.fixed_parts(), True)]
         if cls is FunctionType:
             return ["function", self.describe(_kind_of(x))]
-        if cls is property:
-            return ["property", self.describe(x.fset is None)]
+        if issubclass(cls, Code):
+            return ["program", self.describe(cls), digest(self.describe(x.contents()))]
+        if issubclass(cls, property):
+            return ["property", self.describe((cls, x.fset is None))]
         if cls is BuiltinFunctionType and isinstance(x.__self__, ModuleType | NoneType | type | np.ufunc):
             return ["builtin", self.describe((x.__self__, x.__qualname__))]
         if cls is re.Pattern:

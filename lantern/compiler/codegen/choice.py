@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lantern import settings
 from lantern.compiler.codegen.cache import Toolchain, library_for
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class Binary(NamedTuple):
     entry: int  # the address of the program in this process
-    library: Path | None  # its file in the cache, if `Toolchain.load_entry` needs no more than that
+    files: tuple[Path, ...]  # in the cache
 
 
 class Backend(NamedTuple):
@@ -37,9 +37,9 @@ def has_llvm() -> bool:
     return importlib.util.find_spec("llvmlite") is not None
 
 
-def toolchain_of(name: str) -> Toolchain:
-    """Of a back end for the CPU."""
-    return cpp if name == "cpp" else llvm
+def toolchain_of(name: str) -> Any:
+    """A module with `fingerprint()`, and with `load_entry(*files)` for the files of a `Binary`."""
+    return importlib.import_module(f"lantern.compiler.codegen.{name}.toolchain")
 
 
 def backend(name: str) -> Backend:
@@ -59,10 +59,11 @@ def backend(name: str) -> Backend:
 
 def _load(toolchain: Toolchain, source: str) -> Binary:
     library = library_for(source, toolchain)
-    return Binary(toolchain.load_entry(library), library)
+    return Binary(toolchain.load_entry(library), (library,))
 
 
 def _load_on_gpu(source: str) -> Binary:
-    from lantern.compiler.codegen.cuda.toolchain import load
+    from lantern.compiler.codegen.cuda import toolchain
 
-    return Binary(load(source), None)
+    files = toolchain.build(source)
+    return Binary(toolchain.load_entry(*files), files)

@@ -76,7 +76,9 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
         given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
         if device == "cuda":
-            state.precision = inputs.bring(inputs.entry(inputs.constant(settings.gpu, "settings"), "precision"))
+            state.precision = inputs.bring(
+                inputs.entry(inputs.constant(inputs.assume(getattr, settings, "gpu"), "settings"), "precision")
+            )
         try:
             result = exporter.layout(
                 call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named))

@@ -16,8 +16,6 @@ def stage_everything(patch):
 
 def _build_and_link(function, given, recall, inputs_overlap, backend):
     built = versions.build(function, given, inputs_overlap, recall, backend)
-    if built.gpu:
-        return built
     with contextlib.suppress(NotStorable):
         writer = Writer(built.plan, function)
         linked = Linker(json.loads(json.dumps(writer.data)), function, given, recall)

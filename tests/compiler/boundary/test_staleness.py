@@ -9,6 +9,7 @@ import pytest
 
 import lantern
 from lantern import nn
+from lantern.compiler import pipeline
 from lantern.compiler.codegen import choice
 from tests.compiler.boundary.programs import close, outcome
 
@@ -180,6 +181,16 @@ def test_a_model_that_now_hides_an_array(programs):
     module = programs.load(program.format("[np.ones(1)]"))
     with pytest.raises(TypeError, match="would be left out"):
         lantern.grad(module.f)(module.M())
+
+
+def test_a_dict_that_another_thread_changes_during_the_compile(programs, monkeypatch):
+    module, optimise = programs.load("K = {'a': 1}\ndef f(x): return len(K)"), pipeline.optimise
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "optimise", lambda program: (module.K.update(b=2), optimise(program)))
+        assert lantern.diff(module.f)(0) == 2
+    assert programs.run("K = {'a': 1, 'b': 2}\narguments = (0,)\ndef f(x): return len(K)") == "(2, None)"
+    assert programs.run("K = {'a': 1}\narguments = (0,)\ndef f(x): return len(K)") == "(1, None)"
+    assert not programs.staged
 
 
 def test_errstate(programs):

@@ -12,9 +12,13 @@ from tests.cuda.shim import build, fake_cupy
 COUNTED = ("device_bytes", "host_allocations", "streams", "events", "graphs")
 
 
-def load(source):
+def compile_whole(source):
+    return (build.program(source),)
+
+
+def load_whole(library):
     build.runtime()
-    return cpp.load_entry(build.program(source))
+    return cpp.load_entry(library)
 
 
 @contextlib.contextmanager
@@ -22,7 +26,10 @@ def in_place_of_a_gpu():
     real_cupy = sys.modules.get("cupy")
     sys.modules["cupy"] = fake_cupy
     try:
-        with mock.patch.object(nvidia, "module", build.module), mock.patch.object(toolchain, "load", load):
+        with (
+            mock.patch.object(nvidia, "module", build.module),
+            mock.patch.multiple(toolchain, build=compile_whole, load_entry=load_whole),
+        ):
             yield
     finally:
         del sys.modules["cupy"]

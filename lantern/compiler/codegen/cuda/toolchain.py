@@ -30,9 +30,15 @@ def compile_kernels(source: str, architecture: int) -> Path:
     return library_for(source, _Nvrtc(architecture))
 
 
-def load(source: str) -> int:
-    """The address of the program's entry."""
-    cubin = compile_kernels(source, nvidia.architecture()).read_bytes()
-    host = library_for(source, cpp)
-    nvidia.module().link(str(host), cubin)
+def fingerprint() -> str:
+    return cpp.fingerprint() + _Nvrtc(nvidia.architecture()).fingerprint()
+
+
+def build(source: str) -> tuple[Path, ...]:
+    """The cubin and the host's library, in the cache."""
+    return compile_kernels(source, nvidia.architecture()), library_for(source, cpp)
+
+
+def load_entry(cubin: Path, host: Path) -> int:
+    nvidia.module().link(str(host), cubin.read_bytes())
     return cpp.load_entry(host)
