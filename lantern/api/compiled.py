@@ -18,7 +18,7 @@ from lantern.wrapper import Wrapper
 if TYPE_CHECKING:
     from lantern.api.history import History
     from lantern.compiler.boundary.plans import Recall
-    from lantern.compiler.stage.inputs import Place
+    from lantern.compiler.stage.steps import Place
 
 Argnums = int | tuple[int, ...]
 VERSIONS_WORTH_A_WARNING = 10

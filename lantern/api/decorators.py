@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from lantern import settings
 from lantern.api.compiled import Argnums, CacheInfo, Compiled, Derivative
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.wrapper import Wrapper
 
 P = ParamSpec("P")
@@ -72,9 +73,9 @@ class BoundDifferentiable(Wrapper, Generic[P, R]):
         return self.__func__.cache_info()
 
     def staged(self, place: Any) -> Any:
-        from lantern.compiler.stage.state import staging
+        pass
 
-        return staging().inputs.bound_function(place)
+        return current_inputs().bound_function(place)
 
 
 @overload

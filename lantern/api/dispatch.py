@@ -22,7 +22,7 @@ from lantern.compiler.codegen.cpp.toolchain import BLAS_LIBRARY
 
 if TYPE_CHECKING:
     from lantern.api.compiled import Compiled
-    from lantern.compiler.stage.state import Decisions
+    from lantern.compiler.stage.decisions import Decisions
 
 MOST_COMPILES_A_CALL = 100
 PYTHON_FRAMES = 20_000

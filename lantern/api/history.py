@@ -11,7 +11,7 @@ from lantern.compiler.boundary.literals import NotStorable
 from lantern.compiler.boundary.symbols import digest
 
 if TYPE_CHECKING:
-    from lantern.compiler.stage.state import Decisions
+    from lantern.compiler.stage.decisions import Decisions
 
 # The decisions that depend on earlier calls. Staging finds the others again, since they follow from the code alone.
 _SETS = ("varying", "specialised", "on_heap")
@@ -34,7 +34,7 @@ class StoredDecisions(NamedTuple):
         return decisions
 
     def copy(self) -> Decisions:
-        from lantern.compiler.stage.state import Decisions
+        from lantern.compiler.stage.decisions import Decisions
 
         return self.add_to(Decisions())
 
@@ -69,7 +69,7 @@ class History:
             self._unread.append(decisions)
 
     def decisions(self) -> Decisions:
-        from lantern.compiler.stage.state import Decisions
+        from lantern.compiler.stage.decisions import Decisions
 
         self._decisions = self._decisions or Decisions()
         while self._unread:

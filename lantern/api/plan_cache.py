@@ -26,7 +26,7 @@ from lantern.compiler.rewrite.meaning import meaning_of
 
 if TYPE_CHECKING:
     from lantern.api.compiled import Compiled
-    from lantern.compiler.stage.state import Decisions
+    from lantern.compiler.stage.decisions import Decisions
 
 MOST_CANDIDATES = 32
 _HALF_NAME = 20  # hex digits: a plan's name is its key, and then the digest of its script

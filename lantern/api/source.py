@@ -36,6 +36,7 @@ def _text(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], 
     from lantern.compiler import pipeline
     from lantern.compiler.codegen import choice
     from lantern.compiler.ir.printer import print_program
+    from lantern.compiler.stage import operators
     from lantern.compiler.stage.functions import definition_of
 
     if isinstance(getattr(f, "__func__", None), Compiled):  # a bound method shares its function's versions
@@ -47,7 +48,7 @@ def _text(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], 
             plain = Compiled(plain.__func__)._undecorated
         if not inspect.isfunction(plain):
             raise TypeError(f"the stage 'python' needs a Python function, not {type(plain).__name__}")
-        return ast.unparse(definition_of(plain, calls=()).tree) + "\n"
+        return ast.unparse(definition_of(plain, operators).tree) + "\n"
     program = (versions.stage_for_gpu if stage == "cuda" else versions.stage_as_called)(function, args, kwargs).program
     if program.device == "cuda" and stage in ("cpp", "llvm"):
         raise ValueError(f"the arguments are on a GPU, where a function becomes 'cuda', not {stage!r}")

@@ -17,11 +17,11 @@ from lantern.compiler.library.transforms.custom_rules import Customised
 from lantern.compiler.library.transforms.gradients import Gradient
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.functions import Method, Partial
-from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.objects import get_attribute
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.steps import Place
 from lantern.compiler.stage.values import python_type
 
 
@@ -34,7 +34,7 @@ class Decorated(Partial):
 
 
 def staged_callee(function: Compiled, place: Place) -> Any:
-    inputs = staging().inputs
+    inputs = current_inputs()
     inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, function))
     inner = inputs.bring(inputs.constant(function._function, *place.path, "function"))
     if function._derivative:
@@ -77,7 +77,7 @@ for _name, _with_value in ("grad", False), ("value_and_grad", True):
 
 
 def customised(place: Place) -> Customised:
-    inputs = staging().inputs
+    inputs = current_inputs()
     inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, place.object))
     function, rule = (inputs.bring(inputs.attribute(place, name)) for name in ("_function", "_rule"))
     return Customised(function, place.object._nondiff_argnums, rule)

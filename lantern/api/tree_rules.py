@@ -21,9 +21,9 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.views import shape_of
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.holders import Dict
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.outputs import require_that
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import NDArray
 
 WALKS = api.tree_map, api._mapped, api._as_array, api._replaced, api.tree_leaves, api._leaves
@@ -55,7 +55,7 @@ def _views_in(tree: Any) -> Dict:
 @declare(api.have_one_shape)
 def _have_one_shape(mapped: NDArray, source: NDArray) -> bool:
     """The answer decides the structure of the result, so a size that is known only at run time has to agree."""
-    shape, sizes = staging().inputs.memory.of(source).shape, mapped.value.shape
+    shape, sizes = current_inputs().memory.of(source).shape, mapped.value.shape
     if len(sizes) != len(shape) or any(size not in (None, wanted) for size, wanted in zip(sizes, shape, strict=True)):
         return False
     for size, wanted in zip(shape_of(mapped.value), shape, strict=True):
@@ -66,7 +66,7 @@ def _have_one_shape(mapped: NDArray, source: NDArray) -> bool:
 @declare(api.with_view)
 def _with_view(mapped: NDArray, source: NDArray, recipe: ties.Recipe) -> tuple[NDArray, NDArray]:
     is_ready = mapped.value.layout.contiguous or not ties.needs_rows_in_order(recipe)
-    ready, memory = mapped if is_ready else call(np.ascontiguousarray, mapped), staging().inputs.memory
+    ready, memory = mapped if is_ready else call(np.ascontiguousarray, mapped), current_inputs().memory
     view = staged_view(ready, recipe)
     memory.note_view(view, ready, recipe, memory.of(source).shape)
     return ready, view

@@ -20,8 +20,9 @@ from lantern.compiler.ops.control import call, loop
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tuned import run_kernel
+from lantern.compiler.stage.decisions import Decisions
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.programs import Request, StagedProgram, stage
-from lantern.compiler.stage.state import Decisions, staging
 from lantern.compiler.stage.target import Target
 from lantern.errors import NOWHERE, Location
 
@@ -99,7 +100,7 @@ def stage_call(
         return {names[n] if len(args) <= n < len(names) else n % len(args) if n < 0 < len(args) else n for n in numbers}
 
     def callee() -> Any:
-        return staged_callee(function, staging().inputs.constant(function, "callee"))
+        return staged_callee(function, current_inputs().constant(function, "callee"))
 
     origin = code or getattr(inspect.unwrap(function), "__code__", None)
     location = Location(origin.co_filename, origin.co_firstlineno, origin.co_name) if origin else NOWHERE

@@ -17,8 +17,8 @@ from lantern.compiler.codegen import choice
 from lantern.compiler.ir.nodes import walk
 from lantern.compiler.library.transforms.gradients import hvp
 from lantern.compiler.ops.tuned import run_kernel
+from lantern.compiler.stage.decisions import Decisions, Openness
 from lantern.compiler.stage.programs import StagedProgram
-from lantern.compiler.stage.state import Decisions, Openness
 from lantern.errors import NOWHERE, CompileError, Location
 from lantern.exporting import openness, usage
 from lantern.exporting.arguments import Arguments, Parameter

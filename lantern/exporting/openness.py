@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lantern import trees
+from lantern.compiler.stage.decisions import Openness
 from lantern.compiler.stage.examples import is_supported_number, refers_to_itself
-from lantern.compiler.stage.state import Openness
 from lantern.storage.objects import contents_of, is_optimizer, kind_of
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from types import CellType
 
 from lantern._runtime import Kind, Layout
+from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.ops.host import Message
-from lantern.compiler.stage.holders import KEYS
 from lantern.errors import CompileError
 from lantern.exporting.arguments import Arguments
 from lantern.exporting.specs import HostPlan, Spec, sequence

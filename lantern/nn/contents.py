@@ -9,9 +9,9 @@ from typing import Any
 from lantern import trees
 from lantern._runtime import Kind, Layout
 from lantern.compiler.library.transforms.parameters import STAND_INS, distinct, is_model, require_trainable
-from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.steps import Place
 from lantern.trees import Part
 
 Named = tuple[tuple[str, Any], ...]
@@ -67,8 +67,8 @@ class Parameters(tuple[Any, ...]):
 
 @declare(instances=Parameters)
 def _import_parameters(place: Place) -> Parameters:
-    staging().inputs.expect(place, Layout(Kind.SEQUENCE, Parameters, index=len(place.object)))
-    return Parameters(staging().inputs.items(place))
+    current_inputs().expect(place, Layout(Kind.SEQUENCE, Parameters, index=len(place.object)))
+    return Parameters(current_inputs().items(place))
 
 
 @declare()

@@ -20,7 +20,7 @@ from lantern.compiler.library.transforms.parameters import (
 )
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import python_type
 from lantern.nn.contents import Parameters, everything_in, is_gradient, parts_of
 from lantern.nn.linear import Embedding
@@ -77,7 +77,7 @@ def named_arrays(model: Any) -> tuple[tuple[str, Any], ...]:
 def gradient_arrays(gradients: Any) -> tuple[tuple[Any, bool], ...]:
     """Each once, with whether to go through it by rows, as an embedding's table."""
     _require_gradients(gradients)
-    by_rows = not staging().target.prefers_whole_arrays
+    by_rows = not current_target().prefers_whole_arrays
     return tuple((part.value, by_rows and _table_of(part) is not None) for part in parameters_in(gradients))
 
 

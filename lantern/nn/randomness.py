@@ -12,9 +12,10 @@ import numpy as np
 
 from lantern import trees
 from lantern._runtime import Fetch, Kind, Layout
-from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.decisions import Restage
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import Restage, staging
+from lantern.compiler.stage.steps import Place
 from lantern.model import Sealed, live_models
 from lantern.nn.options import float_dtype, whole
 
@@ -152,7 +153,7 @@ class RandomStream(Sealed):
 
 def _whole_structure(place: Place) -> Any:
     """The argument, global or captured variable that holds it. A model need not be a module."""
-    steps = staging().inputs.steps
+    steps = current_inputs().steps
     step = steps[place.register]
     while (holder := steps[step.source]).fetch not in (Fetch.GIVEN, Fetch.CONSTANT):
         holds_variables = steps[holder.source].fetch == Fetch.GIVEN or holder.key == "__globals__"
@@ -165,7 +166,7 @@ def _whole_structure(place: Place) -> Any:
 @declare(instances=RandomStream)
 def _import_stream(place: Place) -> Any:
     """A copy can be put in a list of a module without the module's knowing, so each call checks the names."""
-    inputs = staging().inputs
+    inputs = current_inputs()
 
     def first_of_its_name(name: Place) -> None:
         layout = Layout(Kind.ANY)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lantern._runtime import Kind, Layout
-from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.steps import Place
 from lantern.model import Code
 
 
@@ -73,5 +73,5 @@ class Graph(Code):
 
 @declare(instances=Graph)
 def _import_graph(place: Place) -> Graph:
-    staging().inputs.expect(place, Layout(Kind.EQUAL, place.object))
+    current_inputs().expect(place, Layout(Kind.EQUAL, place.object))
     return place.object

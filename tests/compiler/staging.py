@@ -2,7 +2,7 @@
 
 from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
-from lantern.compiler.stage.state import Decisions, Openness
+from lantern.compiler.stage.decisions import Decisions, Openness
 
 
 def stage_with_free_sizes(f, *arguments):

@@ -8,7 +8,7 @@ from lantern.api.compiled import Compiled
 from lantern.compiler import ops, pipeline
 from lantern.compiler.ir.builder import Primitive
 from lantern.compiler.ir.nodes import walk
-from lantern.compiler.stage.state import Decisions
+from lantern.compiler.stage.decisions import Decisions
 
 PRIMITIVES = {
     each.name

@@ -16,7 +16,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import memory, normalization, windows
 from lantern.compiler.ops.tuned import absent
 from lantern.compiler.ops.views import part_at, shape_of, transpose
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.nesting import nesting
+from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import NDArray
 
 Pair = tuple[Any, Any]
@@ -55,7 +56,7 @@ def pool(x: NDArray, takes_maximum: bool, sizes: Pair, taps: Pair, stride: Pair,
 
 @array_rule
 def may_normalize_by_kernel() -> bool:
-    return staging().levels <= 1 and not staging().forward_levels
+    return nesting().levels <= 1 and not nesting().forward_levels
 
 
 @array_rule
@@ -78,7 +79,7 @@ def rectify(x: Any) -> Any:
 
 @array_rule
 def prefers_whole_arrays() -> bool:
-    return staging().target.prefers_whole_arrays
+    return current_target().prefers_whole_arrays
 
 
 @array_rule

@@ -13,21 +13,22 @@ from lantern.compiler.ops.device import measure
 from lantern.compiler.ops.routines import cut, precision_setting, total_size
 from lantern.compiler.ops.tuned import absent
 from lantern.compiler.ops.views import shape_of
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.nesting import nesting
+from lantern.compiler.stage.target import current_target, placement
 from lantern.compiler.stage.values import NDArray
 
 
 @array_rule
 def alignment_limits() -> tuple[int, float]:
     """The most labels that `align` takes, which is zero if it cannot be used here, and the least log-probability."""
-    target = staging().target
-    return target.most_aligned_labels if staging().levels <= 1 else 0, target.least_aligned_log
+    target = current_target()
+    return target.most_aligned_labels if nesting().levels <= 1 else 0, target.least_aligned_log
 
 
 @array_rule
 def most_steps() -> int:
     """For `recur`, or zero if it cannot be used here."""
-    return staging().target.most_recurrent_steps if staging().levels <= 1 and not staging().forward_levels else 0
+    return current_target().most_recurrent_steps if nesting().levels <= 1 and not nesting().forward_levels else 0
 
 
 @array_rule
@@ -35,10 +36,10 @@ def recur(cell: str, x: NDArray, state: NDArray, weights: NDArray, lengths: NDAr
     """One layer's outputs and final state. The state has the axes: hidden or cell, direction, sequence, feature."""
     given = tensor(x), tensor(state), tensor(weights), absent(INT, 1) if lengths is None else tensor(lengths)
     (steps, batch, inputs), (_, directions, _, hidden) = map(shape_of, given[:2])
-    settings = constant(sequences.CELLS.index(cell)), precision_setting(staging().precision)
+    settings = constant(sequences.CELLS.index(cell)), precision_setting(placement().precision)
     shapes = [steps, batch, ew.multiply(directions, hidden)], shape_of(given[1])
     size = total_size(*shapes)
-    if staging().levels:
+    if nesting().levels:
         whole = measure(steps, batch, inputs, hidden, directions, *settings, routine="recur", dtype=given[0].dtype)
         joined = sequences.outcome(sequences.recur(*given, whole, *settings), *given, size, *settings)
     else:

@@ -13,8 +13,8 @@ from typing import Any
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.library.numpy.operands import dtype_of, result, tensor
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import NDArray, number, python_type
 
 
@@ -25,7 +25,7 @@ def _like(x: Any, value: Value) -> Any:
 @declare()
 def derivative_order() -> int:
     """The highest order of derivative that can be taken of what is computed here."""
-    return staging().levels
+    return nesting().levels
 
 
 @declare()

@@ -1,4 +1,4 @@
-"""Repeats the staging of a program until no decision changes, and checks what staging had to assume."""
+"""Repeats the staging of a program until no decision changes."""
 
 from __future__ import annotations
 
@@ -6,72 +6,57 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from lantern.compiler.ad.delimit import delimit_regions
-from lantern.compiler.ad.replays import expand_replays, written_from
+from lantern.compiler.ad.replays import expand_replays
 from lantern.compiler.analysis.aliases import Aliases
-from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, walk
-from lantern.compiler.ops.regions import copy_for_view, never_written
+from lantern.compiler.ir.nodes import Program
 from lantern.compiler.optimise.inlining import inline_by_cost
-from lantern.compiler.stage.state import Decisions, Restage, decide, refuse, staging
-from lantern.errors import CompileError
+from lantern.compiler.stage.assumptions import check_assumptions
+from lantern.compiler.stage.decisions import Decisions, Restage, current_decisions
+from lantern.compiler.stage.local import new_attempt
+from lantern.compiler.stage.positions import entry_location
+from lantern.errors import CompileError, Location
 
 T = TypeVar("T")
 MOST_ATTEMPTS = 2000
 
 
-def until_settled(attempt: Callable[[], T], decisions: Decisions) -> T:
+def until_settled(attempt: Callable[[], T], decisions: Decisions, where: Location) -> T:
     """A shortcut hides from staging what it might have needed, so a refusal counts only if none was taken."""
     before = decisions.copy()
     try:
-        return _repeat(attempt)
+        return _repeat(attempt, decisions, where)
     except CompileError:
         if not decisions.has_taken_shortcuts:
             raise
     vars(decisions).update(vars(before), takes_shortcuts=False, rolled=set())
-    return _repeat(attempt)
+    return _repeat(attempt, decisions, where)
 
 
-def _repeat(attempt: Callable[[], T]) -> T:
+def _repeat(attempt: Callable[[], T], decisions: Decisions, where: Location) -> T:
     for _ in range(MOST_ATTEMPTS):
+        decisions.have_changed = False
         try:
-            return attempt()
+            with new_attempt():
+                current_decisions.set(decisions)
+                entry_location.set(where)
+                return attempt()
         except Restage:
             continue
         except Exception:
             # An attempt that has learnt something goes on only to learn more, with values that no longer fit together.
-            if not staging().has_learnt:
+            if not decisions.have_changed:
                 raise
-    refuse("the types in this function's lists and records do not settle", "keep one kind of item in each list")
+    problem = "the types in this function's lists and records do not settle"
+    raise CompileError(problem, "keep one kind of item in each list", [where])
 
 
 def finish(program: Program) -> Aliases:
     """Leaves no operation that only staging knows."""
-    if staging().has_learnt:
+    if current_decisions().have_changed:
         raise Restage
     delimit_regions(program.body)
     inline_by_cost(program)
     expand_replays(program)
     aliases = Aliases(program)
-    if assumptions := [op for op in walk(program.body) if op.primitive in (never_written, copy_for_view)]:
-        _check(assumptions, program, aliases)
-        for block in blocks_of(program.body):
-            block.ops = [op for op in block.ops if op.primitive not in (never_written, copy_for_view)]
+    check_assumptions(program, aliases)
     return aliases
-
-
-def _check(assumptions: list[Op], program: Program, aliases: Aliases) -> None:
-    """Where staging could not, or did not, share memory as NumPy would, nobody must be able to tell."""
-
-    def is_written(array: Value, op: Op) -> bool:
-        return aliases.of(array) in aliases.written and aliases.of(array) in written_from(op, program.body, aliases)
-
-    seen = aliases.visible() | aliases.behind(program.body.outputs)
-    telling = [
-        op.attrs["site"]
-        for op in assumptions
-        if op.primitive is copy_for_view
-        and (any(is_written(x, op) for x in op.operands) or set(map(aliases.of, op.operands)) <= seen)
-    ]
-    decide(staging().decisions.strided_reshapes, *telling)
-    for op in assumptions:
-        if op.primitive is never_written and is_written(op.operands[0], op):
-            raise op.attrs["refusal"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from lantern.compiler.ir.builder import Builder, append, current, named, region, resolved
@@ -12,9 +12,11 @@ from lantern.compiler.ir.types import is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.host import check
-from lantern.compiler.stage.forms import Form, Same, TupleForm, carried, form_of, join, merged
-from lantern.compiler.stage.holders import List, Mark, Slot
-from lantern.compiler.stage.state import Thunk, Unreachable, raised, staging
+from lantern.compiler.stage.forms import Form, Same, TupleForm, carried
+from lantern.compiler.stage.holders import List, Mark, Slot, current_journal
+from lantern.compiler.stage.joins import form_of, join, merged
+from lantern.compiler.stage.nesting import Speculation, Thunk, Unreachable, nested, speculation
+from lantern.compiler.stage.relocation import relocate
 from lantern.compiler.stage.values import Choice, usable
 
 
@@ -27,14 +29,14 @@ class _Arm(NamedTuple):
 
 @contextmanager
 def staged_region(params: Sequence[Value] = ()) -> Iterator[Builder]:
-    with raised("regions"), region(params) as builder:
+    with nested(regions=1), region(params) as builder:
         yield builder
 
 
 def branch(condition: Value, then: Thunk, otherwise: Thunk) -> Any:
     if (known := literal(resolved(condition))) is not None:
         return then() if known else otherwise()
-    journal = staging().journal
+    journal = current_journal()
     mark = journal.mark()
     arms = [_run_arm(then, condition, True, mark), _run_arm(otherwise, condition, False, mark)]
     if all(arm.ends for arm in arms):
@@ -67,7 +69,7 @@ def _run_arm(body: Thunk, condition: Value, truth: bool, mark: Mark) -> _Arm:
             result, ends = body(), True
         except Unreachable:
             result, ends = None, False
-    return _Arm(builder, result, staging().journal.roll_back(mark), ends)
+    return _Arm(builder, result, current_journal().roll_back(mark), ends)
 
 
 def _merge(condition: Value, arms: Sequence[_Arm], mark: Mark) -> Any:
@@ -113,7 +115,7 @@ def check_slots(forms: dict[Slot, Form]) -> None:
     for slot in [slot for slot, form in forms.items() if changes_length(slot, form)]:
         holder = slot.holder
         assert isinstance(holder, List)
-        if holder.outside or not (successor := staging().heap.relocate(holder.sites, holder.items)):
+        if holder.outside or not (successor := relocate(holder.sites, holder.items)):
             holder.move_to_heap("changes its length at run time")
         holder.successor = successor
         del forms[slot]
@@ -128,7 +130,7 @@ def rebuild_slots(forms: dict[Slot, Form], values: Iterator[Value]) -> None:
         own = [next(values) for _ in form.types()]
         for value in own if isinstance(slot.key, str) else ():
             named(value, str(slot.key))
-        staging().journal.write(slot, form.rebuild(iter(own)))
+        current_journal().write(slot, form.rebuild(iter(own)))
 
 
 def dispatch(x: Any, operation: Callable[[Any], Any]) -> Any:
@@ -152,19 +154,14 @@ def speculate(x: Any, operation: Callable[[Any], Any]) -> Any:
     """
     if not isinstance(x, Choice):
         return operation(x)
-    state, results = staging(), {}
-    if state.assumed_tags.get(x.tag) in x.alternatives:
-        return speculate(x.alternatives[state.assumed_tags[x.tag]], operation)
-    outer, assumed = state.guard, state.assumed_tags
+    (outer, assumed), results = speculation(), {}
+    if assumed.get(x.tag) in x.alternatives:
+        return speculate(x.alternatives[assumed[x.tag]], operation)
     for tag, case in x.alternatives.items():
         if literal(chosen := resolved(ew.equal(x.tag, tag))) is not False:
-            state.guard, state.assumed_tags = ew.bitwise_and(outer, chosen), assumed | {x.tag: tag}
-            try:
+            inner = Speculation(ew.bitwise_and(outer, chosen), {**assumed, x.tag: tag})
+            with speculation.replaced(inner), suppress(Unreachable):
                 results[tag] = speculate(case, operation)
-            except Unreachable:
-                pass
-            finally:
-                state.guard, state.assumed_tags = outer, assumed
     if not results:
         raise Unreachable
     return merged(Choice(x.tag, results))

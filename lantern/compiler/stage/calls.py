@@ -9,31 +9,31 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.boundary.libraries import is_foreign
-from lantern.compiler.stage import rules
-from lantern.compiler.stage.activations import Activation, recurses_through_transformation, reentered
+from lantern.compiler.stage import float_errors, rules
+from lantern.compiler.stage.activations import Activation
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
-from lantern.compiler.stage.functions import Closure, Imported, Method, Partial, library_closure
+from lantern.compiler.stage.captures import Imported
+from lantern.compiler.stage.decisions import current_decisions
+from lantern.compiler.stage.functions import Closure, Method, Partial, library_closure
 from lantern.compiler.stage.heap import new_list
 from lantern.compiler.stage.holders import Dict, Unshareable, observed
+from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import natively, throw
-from lantern.compiler.stage.recursion import Recursion
-from lantern.compiler.stage.state import Unreachable, current_site, here, refuse, staging
+from lantern.compiler.stage.positions import call_stack, current_site, here, refuse
+from lantern.compiler.stage.recursion import Recursion, recursion_of
+from lantern.compiler.stage.reentry import recurses_through_transformation, reentered
+from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.values import (
     Choice,
-    Opaque,
     Staged,
-    describe,
     is_number,
     is_static,
-    python_type,
 )
 
 DEEPEST_INLINING = 120
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    from lantern.compiler.stage import construction, float_errors, objects
-
     match function:
         case Choice():
             return dispatch(function, lambda case: call(case, *arguments, **keywords))
@@ -46,13 +46,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         case Partial():
             return call(function.function, *function.arguments, *arguments, **(dict(function.keywords) | keywords))
         case Staged() | None | int() | float() | str() | tuple():
-            if (special := objects.special_method(function, "__call__")) is not None:
-                return call(special, *arguments, **keywords)
-            if isinstance(function, Opaque):
-                refuse(
-                    f"{describe(function)} cannot be called in compiled code", "call it outside, and pass the result in"
-                )
-            throw(TypeError, "{!r} object is not callable", python_type(function).__name__)
+            return call_by_type(function, arguments, keywords)
     if (declared := rules.find(function)) is not None:
         is_original = function is not declared.implementation
         if declared.folds and is_original and is_static((arguments, tuple(keywords.values()))):
@@ -64,8 +58,12 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if declared.implementation or declared.compiled:
             stage = functools.partial(_call_implementation, declared, function, arguments, keywords)
             return float_errors.watched(declared, function, arguments, keywords, stage)
-    if isinstance(function, type) and objects.can_construct(function):
-        return construction.construct(function, arguments, keywords)
+    return call_by_type(function, arguments, keywords)
+
+
+@functools.singledispatch
+def call_by_type(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """What is no function is called as its type says. The object model, which itself makes calls, adds those cases."""
     refuse(
         f"`{_name(function)}` is not supported in compiled code",
         "call it outside and pass the result in, or write it with the functions in docs/numpy.md",
@@ -123,36 +121,32 @@ def is_numeric(x: Any) -> bool:
 
 
 def _call_closure(closure: Closure, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    state = staging()
     arguments, site, caller = _bind(closure, positional, keywords), (current_site(), closure.definition), here()
 
-    def activated(closure: Closure, *values: Any) -> Activation:
-        named = dict(zip(arguments, values, strict=True))
-        return Activation(closure, named, site, caller, state.regions, state.boundaries, state.journal.recording)
-
     def run(given: tuple[Any, ...]) -> Any:
-        activation = activated(*given)
-        if site not in state.decisions.recursive:
+        activation = Activation.of(given[0], dict(zip(arguments, given[1:], strict=True)), site, caller)
+        if site not in current_decisions().recursive:
             return activation.run(activation.arguments)
-        activation.recursion = Recursion(activation)
-        return activation.recursion.define_and_call()
+        return Recursion(activation).define_and_call()
 
-    activation = activated(closure, *arguments.values())
+    activation = Activation.of(closure, arguments, site, caller)
     if not activation.is_library and (earlier := reentered(activation)):
-        if earlier.recursion is None:
-            state.decisions.recursive.add(earlier.site)
-            state.has_learnt = True
+        if (recursion := recursion_of(earlier)) is None:
+            current_decisions().recursive.add(earlier.site)
+            current_decisions().have_changed = True
             raise Unreachable  # as in the first pass over a recursive body, which knows no result yet
         if earlier.recording is not activation.recording:
             raise Unshareable
-        return earlier.recursion.call(activation)
+        return recursion.call(activation)
     if not activation.is_library and recurses_through_transformation(activation):
         problem = f"`{closure.definition.name}` calls itself through a checkpoint or another transformation"
         refuse(problem, "transform the whole recursion instead, or fix its depth with a constant")
-    if len(state.calls) > DEEPEST_INLINING:
+    if len(call_stack()) > DEEPEST_INLINING:
         problem = f"calls nest more than {DEEPEST_INLINING} deep, with arguments of a different structure each time"
         refuse(problem, "recurse over numbers, arrays or dataclasses, and not through a transformation")
-    return state.sharing.stage(closure.definition, closure.definition.name, site, (closure, *arguments.values()), run)
+    return current_sharing().stage(
+        closure.definition, closure.definition.name, site, (closure, *arguments.values()), run
+    )
 
 
 def _bind(closure: Closure, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:

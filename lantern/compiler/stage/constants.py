@@ -8,15 +8,21 @@ from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.tables import get
 from lantern.compiler.ops.views import dim
-from lantern.compiler.stage.state import Restage, Site, refuse, staging
+from lantern.compiler.stage.decisions import Restage, Site, current_decisions
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import Choice, Number, Reference, is_static
 
 LONGEST_UNROLLED = 256
 
+# For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to bring
+# that about, and how many copies of code it would make.
+origins = AttemptLocal(dict[Value | tuple[Value, int], tuple[set[Site], Site, int]])
+first_arguments = AttemptLocal(dict[Value, Value])  # what subroutines' parameters were given when they were staged
+
 
 def try_to_make_static(x: Any, longest: int = LONGEST_UNROLLED, specialise: bool = True) -> None:
     """Stage again, if unrolling loops or specialising on arguments would make this value a constant."""
-    state = staging()
     pending, seen = _values_in(x), set()
     needed: list[tuple[set[Site], Site]] = []
     for value in pending:
@@ -24,13 +30,13 @@ def try_to_make_static(x: Any, longest: int = LONGEST_UNROLLED, specialise: bool
             continue
         seen.add(value)
         size = value.made_by(dim)
-        if origin := state.origins.get((size.operands[0], size.attrs["axis"]) if size else value):
+        if origin := origins().get((size.operands[0], size.attrs["axis"]) if size else value):
             decisions, site, cost = origin
-            if cost > longest or (decisions is state.decisions.specialised and not specialise):
+            if cost > longest or (decisions is current_decisions().specialised and not specialise):
                 return
             needed.append((decisions, site))
-        elif value in state.arguments:
-            pending.append(state.arguments[value])
+        elif value in first_arguments():
+            pending.append(first_arguments()[value])
         elif value.op is not None and (isinstance(value.op.primitive, Elementwise) or value.made_by(get)):
             pending += value.op.operands
         else:

@@ -13,21 +13,27 @@ from lantern._runtime import MISSING
 from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import heap, rules
-from lantern.compiler.stage.calls import call
+from lantern.compiler.stage.calls import call, call_by_type
+from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.holders import Object, observed
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.objects import (
     bind_member,
+    can_construct,
     class_member,
     set_attribute,
     set_plain_attribute,
     special_method,
 )
 from lantern.compiler.stage.outputs import natively, throw
-from lantern.compiler.stage.state import refuse, staging
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import Deferred
 
 
+@call_by_type.register(type)
 def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if not can_construct(cls):
+        return call_by_type.dispatch(object)(cls, arguments, keywords)
     if issubclass(cls, BaseException):
         make = functools.partial(actions.with_keywords, cls, tuple(keywords))
         return Deferred(cls, make, (*arguments, *keywords.values()))
@@ -52,7 +58,7 @@ def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
 
 
 def new_instance(cls: type, attributes: dict[str, Any]) -> Any:
-    if cls in staging().decisions.on_heap:
+    if cls in current_decisions().on_heap:
         return heap.new_record(cls, attributes)
     if issubclass(cls, tuple):
         return tuple.__new__(cls, attributes.values())
@@ -88,7 +94,7 @@ def _dataclass_arguments(
     cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[dict[str, Any], list[Any]]:
     """The fields, and what goes to `__post_init__`."""
-    inputs, signature = staging().inputs, inspect.signature(cls)
+    inputs, signature = current_inputs(), inspect.signature(cls)
     given = dict(natively(signature.bind, *arguments, **keywords).arguments)
     attributes = {}
 

@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary.errstate import errors_that_raise
 from lantern.compiler.boundary.paths import ERRSTATE
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.positions import call_stack
+from lantern.compiler.stage.steps import current_steps
+
+follows_errstate = AttemptLocal[bool]()  # not for an exported program, which has no NumPy around it
+_library_call = AttemptLocal[int | None](lambda: None)  # how many calls enclose the innermost function of NumPy's
 
 
-def raised_errors() -> tuple[str, ...]:
-    """Nothing for an exported program, which has no NumPy around it."""
-    state = staging()
-    if state.raised_errors is None:
-        place = state.inputs.computed(state.inputs.constant(None, ERRSTATE), errors_that_raise)
-        state.inputs.expect(place, Layout(Kind.EQUAL, place.object))
-        state.raised_errors = place.object
-    return state.raised_errors
+def _guarded_errors() -> tuple[str, ...]:
+    if not follows_errstate():
+        return ()
+    steps = current_steps()
+    place = steps.computed(steps.constant(None, ERRSTATE), errors_that_raise)
+    steps.expect(place, Layout(Kind.EQUAL, place.object))
+    return place.object
+
+
+raised_errors = AttemptLocal(_guarded_errors)
 
 
 def is_inside_library() -> bool:
     """Whether a call is part of Lantern's formula for another. A function of the user's, called back, is not."""
-    state = staging()
-    for depth in reversed(range(len(state.calls))):
-        if depth + 1 == state.library_call or state.calls[depth].is_layer_or_optimiser:
+    calls, library_call = call_stack(), _library_call()
+    for depth in reversed(range(len(calls))):
+        if depth + 1 == library_call or calls[depth].is_layer_or_optimiser:
             return True
-        if not state.calls[depth].is_library:
+        if not calls[depth].is_library:
             return False
-    return state.library_call == 0
+    return library_call == 0
 
 
-@contextmanager
-def inside_library() -> Iterator[None]:
-    state = staging()
-    outer, state.library_call = state.library_call, len(state.calls)
-    try:
-        yield
-    finally:
-        state.library_call = outer
+def inside_library() -> AbstractContextManager[None]:
+    return _library_call.replaced(len(call_stack()))
+
+
+def is_watched_for_errors() -> bool:
+    """Whether the code of the library's function around this point will be searched for floating-point errors."""
+    return _library_call() is not None and is_inside_library() and raised_errors.is_set and bool(raised_errors())

@@ -12,9 +12,11 @@ import numpy as np
 
 from lantern import arrays, trees
 from lantern.compiler.ir.types import DTYPES, Array
+from lantern.compiler.stage.decisions import Restage, Site, current_decisions
 from lantern.compiler.stage.forms import ArrayForm, Form, LostForm, NumberForm, ReferenceForm, Same, TupleForm
-from lantern.compiler.stage.heap import ITEM, widen_field
-from lantern.compiler.stage.state import NeedsGpu, Restage, Site, staging
+from lantern.compiler.stage.joins import widen_field
+from lantern.compiler.stage.relocation import ITEM, note_argument_list
+from lantern.compiler.stage.target import NeedsGpu, placement
 from lantern.compiler.stage.values import NUMBER_KINDS, UNBOUND
 from lantern.model import Model
 from lantern.trees import declared_fields, is_named_tuple_class, is_record_class
@@ -45,12 +47,12 @@ def is_plain_array(x: Any) -> bool:
 
 def note_device(x: Any, what: str, may_be_mirrored: bool) -> None:
     """One array on a GPU puts the program there. NumPy's arrays are then copied over at each call, or refused."""
-    state = staging()
+    state = placement()
     if arrays.is_on_gpu(x):
         if state.device != "cuda":
             raise NeedsGpu
         state.gpus.update([x.device.id] if x.size else [])
-    elif state.device == "cuda" and not (may_be_mirrored or state.examples_stand_in):
+    elif state.device == "cuda" and not (may_be_mirrored or state.takes_examples):
         raise ValueError(
             f"the arrays of this call are on mixed devices: {what} is on the CPU, and others are on a GPU;"
             ' move it with `lantern.to_device(..., "cuda")`'
@@ -59,7 +61,7 @@ def note_device(x: Any, what: str, may_be_mirrored: bool) -> None:
 
 def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:
     dtype = DTYPES[DTYPES.index(x.dtype)]
-    is_dense = x.flags.c_contiguous or staging().decisions.openness is not None  # as all are that come from files
+    is_dense = x.flags.c_contiguous or current_decisions().openness is not None  # as all are that come from files
     return Array.dense(dtype, shape) if is_dense else Array(dtype, shape, (None,) * x.ndim, False)
 
 
@@ -124,7 +126,7 @@ def are_alike(items: list[Any]) -> bool:
 
 def survey(root: Any, site: Site, has_free_sizes: bool) -> None:
     """Widen the heap's classes to cover all that can be reached from a list or record."""
-    decisions = staging().decisions
+    decisions = current_decisions()
     known, variants = len(decisions.on_heap), dict(decisions.openness.variants if decisions.openness else {})
     pending, seen, covered, changed = [(root, site)], {id(root)}, set(), False
 
@@ -142,7 +144,7 @@ def survey(root: Any, site: Site, has_free_sizes: bool) -> None:
             own = list_site if type(x) is list else type(x)
             decisions.on_heap.add(own)
             if type(x) is list:
-                staging().heap.note_argument_list(x, own)
+                note_argument_list(x, own)
             if id(x) not in seen:
                 seen.add(id(x))
                 pending.append((x, own))
@@ -151,7 +153,7 @@ def survey(root: Any, site: Site, has_free_sizes: bool) -> None:
         return LostForm(problem, "use numbers, arrays, tuples, lists and dataclasses there")
 
     if type(root) is list:
-        staging().heap.note_argument_list(root, site)
+        note_argument_list(root, site)
     for x, own in pending:
         pending += [(variant, own) for variant in variants.pop(own, ())]
         if type(x) is list:

@@ -28,8 +28,8 @@ from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.error_modes import inside_library, is_inside_library, raised_errors
 from lantern.compiler.stage.holders import List
+from lantern.compiler.stage.nesting import speculation
 from lantern.compiler.stage.outputs import send
-from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import Choice, NDArray, Number, Reference, Staged, python_type
 
 _EXACT = (ew.select, ew.negative, ew.absolute, ew.sign, ew.copysign, ew.maximum, ew.minimum, ew.stop_gradient)
@@ -79,7 +79,7 @@ def watched(
     def ask_numpy() -> None:
         send("floating-point errors", repeat, _materialised(to_send), is_pure=True)
 
-    branch(ew.bitwise_and(staging().guard, suspect), ask_numpy, lambda: None)
+    branch(ew.bitwise_and(speculation().guard, suspect), ask_numpy, lambda: None)
     return result
 
 

@@ -1,41 +1,35 @@
-"""Forms: how a value that differs between paths is carried in IR values through a join, or stored on the heap.
-
-The form of a join is the least one that covers every value that arrives. Loops and recursion widen their forms until
-nothing new arrives.
-"""
+"""Forms: how a value that differs between paths is carried in IR values through a join, or stored on the heap."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from lantern.compiler.ir.nodes import Block, Value, constant, undefined
-from lantern.compiler.ir.types import INT, Array, Tensor, Type, common, is_scalar
+from lantern.compiler.ir.types import INT, Array, Table, Tensor, Type, is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
-from lantern.compiler.stage.holders import Holder, List, Object
-from lantern.compiler.stage.state import Site, refuse, staging
+from lantern.compiler.stage.decisions import Site, current_decisions
+from lantern.compiler.stage.holders import Holder, current_journal
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
-    NUMBER_KINDS,
     Choice,
+    HeapClass,
     Lost,
     NDArray,
     Number,
     Reference,
-    born,
-    describe,
-    is_number,
     number,
     python_type,
     same,
 )
 
-MOST_ALTERNATIVES = 32
+heap_classes = AttemptLocal(dict[Site, HeapClass])
 
 
 class Form:
@@ -99,17 +93,17 @@ class ReferenceForm(Form):
     site: Site
 
     def __eq__(self, other: object) -> bool:
-        find = staging().decisions.list_classes.find
+        find = current_decisions().list_classes.find
         return isinstance(other, ReferenceForm) and find(self.site) == find(other.site)
 
     def types(self) -> list[Type]:
-        return [staging().heap.class_at(self.site).table]
+        return [class_at(self.site).table]
 
     def flatten(self, x: Any) -> list[Value]:
         return [x.value]
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return Reference(next(values), staging().heap.class_at(self.site))
+        return Reference(next(values), class_at(self.site))
 
 
 @dataclass(frozen=True)
@@ -142,7 +136,7 @@ class CopyForm(Form):
         return self.contents.types()
 
     def flatten(self, x: Any) -> list[Value]:
-        staging().journal.require_local(x)
+        current_journal().require_local(x)
         x.frozen = True
         if x.born < self.since < x.written_at:
             x.move_to_heap("is changed, and which one it is depends on the path that the program takes")
@@ -200,6 +194,27 @@ class ChoiceForm(Form):
         return Choice(places[0], dict(enumerate(alternatives)))
 
 
+def fields_at(site: Site) -> dict[str, Form]:
+    """Those of a class on the heap. The one field of a list is its item."""
+    decisions = current_decisions()
+    return decisions.heap_fields.get(decisions.list_classes.find(site), {})
+
+
+def class_at(site: Site) -> HeapClass:
+    site, classes = current_decisions().list_classes.find(site), heap_classes()
+    if site not in classes:
+        cls = site if isinstance(site, type) else list
+        rows = Table("Item" if cls is list else cls.__name__)
+        head = Table("List", [("length", Tensor(INT)), ("capacity", Tensor(INT)), ("items", rows)])
+        made = classes[site] = HeapClass(site, len(classes), cls, head if cls is list else rows, rows, {})
+        for name, form in fields_at(site).items():  # only now, since a field may refer to this very class
+            types = form.types()
+            made.columns[name] = range(len(rows.fields), len(rows.fields) + len(types))
+            tags = [isinstance(form, ChoiceForm) and n == 0 for n in range(len(types))]
+            rows.fields += [(name + "_tag" * is_tag, type) for is_tag, type in zip(tags, types, strict=True)]
+    return classes[site]
+
+
 def shared_places(rows: Sequence[Sequence[Type]], reserved: Sequence[Type]) -> tuple[list[Type], list[list[int]]]:
     """For rows of values of which only one exists at a time: the type of each place, and the places of each row."""
     types, taken = list(reserved), list[list[int]]()
@@ -221,104 +236,13 @@ def scalar(x: Any) -> Value:
     return constant(x, np.dtype(type(x)))
 
 
-def form_of(x: Any, since: int, enclosing: tuple[Holder, ...] = ()) -> Form:
-    """The narrowest form of a value, for a join whose region began at `since`."""
-    return Same(x, since) if born(x) < since else _opened(x, since, enclosing)
-
-
-def _opened(x: Any, since: int, enclosing: tuple[Holder, ...] = ()) -> Form:
-    """A form that also covers other values like this one."""
-    if is_number(x):
-        return NumberForm(python_type(x))
-    if isinstance(x, NDArray):
-        return ArrayForm(x.value.layout, x.writeable, x.has_numpy_layout)
-    if isinstance(x, Reference):
-        return ReferenceForm(x.heap_class.site)
-    if isinstance(x, tuple):
-        return TupleForm(type(x), tuple(form_of(item, since, enclosing) for item in x))
-    if isinstance(x, Choice):
-        return reduce(join, (form_of(case, since, enclosing) for case in x.alternatives.values()))
-    if isinstance(x, Lost):
-        return LostForm(x.problem, x.remedy, x.sites)
-    if isinstance(x, Holder) and type(x).contents is not Holder.contents:
-        if any(x is outer or (isinstance(x, Object) and outer.python_type is x.cls) for outer in enclosing):
-            return LostForm("refers to itself", "build it from dataclasses and lists", x.sites)
-        contents = x.contents()
-        items = TupleForm(tuple, tuple(form_of(item, since, (*enclosing, x)) for item in contents.values()))
-        return CopyForm(x.python_type, tuple(contents), items, x.sites, x, since)
-    if born(x) < max(since, 1):
-        return Same(x, since)
-    return LostForm(f"is {describe(x)} that was made inside a branch, loop or recursive call", "make it outside")
-
-
-def generalised(form: Form) -> Form:
-    return _opened(form.value, form.since) if isinstance(form, Same) else form
-
-
-def join(a: Form, b: Form) -> Form:
-    if a == b:
-        return a
-    merged: list[Form] = []
-    for form in _alternatives(a) + _alternatives(b):
-        for position, earlier in enumerate(merged):
-            if (both := _merge(earlier, form)) is not None:
-                merged[position] = both
-                break
-        else:
-            merged.append(form)
-    if lost := [form for form in merged if isinstance(form, LostForm)]:
-        return replace(lost[0], sites=frozenset().union(*map(_sites, merged)))
-    if sum(_family(form) in NUMBER_KINDS for form in merged) > 1:
-        # Kinds of one dtype then share a place, so arithmetic on them is computed once.
-        merged = [generalised(form) if _family(form) in NUMBER_KINDS else form for form in merged]
-    if len(merged) > MOST_ALTERNATIVES:
-        problem = f"may be any of more than {MOST_ALTERNATIVES} unlike values"
-        return LostForm(problem, "number them, and use the number", frozenset().union(*map(_sites, merged)))
-    return merged[0] if len(merged) == 1 else ChoiceForm(tuple(merged))
-
-
-def _alternatives(form: Form) -> tuple[Form, ...]:
-    if isinstance(form, Same) and isinstance(form.value, Choice):
-        form = generalised(form)
-    return form.alternatives if isinstance(form, ChoiceForm) else (form,)
-
-
-def _merge(a: Form, b: Form) -> Form | None:
-    """One form for both, or None if they stay apart as alternatives."""
-    if a == b:
-        return a
-    if _family(a) != _family(b) or all(isinstance(x, Same) and isinstance(x.value, Holder) for x in (a, b)):
-        return None
-    a, b = generalised(a), generalised(b)
-    if isinstance(a, ArrayForm) and isinstance(b, ArrayForm):
-        contiguous, shape = a.type.contiguous and b.type.contiguous, common(a.type.shape, b.type.shape)
-        strided = replace(a.type, shape=shape, strides=common(a.type.strides, b.type.strides), contiguous=False)
-        type = Array.dense(a.type.dtype, shape) if contiguous else strided
-        return ArrayForm(type, a.writeable, a.has_numpy_layout and b.has_numpy_layout)
-    if isinstance(a, TupleForm) and isinstance(b, TupleForm):
-        return TupleForm(a.cls, tuple(map(join, a.items, b.items)))
-    if isinstance(a, CopyForm) and isinstance(b, CopyForm) and a.keys == b.keys:
-        return replace(
-            a, contents=TupleForm(tuple, tuple(map(join, a.contents.items, b.contents.items))), sites=a.sites | b.sites
-        )
-    if isinstance(a, ReferenceForm) and isinstance(b, ReferenceForm):
-        staging().heap.unite_lists(a.site, b.site)
-    if a == b:
-        return a
-    if isinstance(a, Same) or isinstance(b, Same):
-        return None
-    return LostForm(
-        "has different items on different paths", "give it the same items on every path", _sites(a) | _sites(b)
-    )
-
-
-def _family(form: Form) -> object:
+def family(form: Form) -> object:
     """Forms of one family can be merged."""
     match form:
         case Same(value=tuple() as items):
             return type(items), len(items)
-        case Same(value=NDArray()):
-            return _family(generalised(form))
+        case Same(value=NDArray() as array):
+            return array.value.dtype, array.value.rank, array.writeable
         case Same():
             return python_type(form.value)
         case NumberForm():
@@ -334,17 +258,11 @@ def _family(form: Form) -> object:
     return Lost
 
 
-def _sites(form: Form) -> frozenset[Site]:
-    if isinstance(form, Same) and isinstance(form.value, List | Object):
-        return form.value.sites
-    return form.sites if isinstance(form, CopyForm | LostForm) else frozenset()
-
-
 def _find_alternative(alternatives: Sequence[Form], x: Any) -> int:
-    wanted = _family(Same(x))
+    wanted = family(Same(x))
     exact = [n for n, form in enumerate(alternatives) if isinstance(form, Same) and same(form.value, x)]
     return (
-        exact or [n for n, form in enumerate(alternatives) if not isinstance(form, Same) and _family(form) == wanted]
+        exact or [n for n, form in enumerate(alternatives) if not isinstance(form, Same) and family(form) == wanted]
     )[0]
 
 
@@ -377,9 +295,3 @@ def carried(form: Form, x: Any) -> list[Value]:
     return [
         _choose([(condition, values[n]) for condition, values in cases], type) for n, type in enumerate(form.types())
     ]
-
-
-def merged(x: Choice) -> Any:
-    """The same value, with alternatives merged where they can be."""
-    form = _opened(x, x.born + 1)
-    return form.rebuild(iter(carried(form, x)))

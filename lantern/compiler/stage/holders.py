@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from lantern.compiler.boundary.actions import ITEMS, KEYS
-from lantern.compiler.stage.state import Site, current_site, decide, refuse, staging
+from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.positions import current_site, refuse
+from lantern.compiler.stage.steps import current_steps
 from lantern.compiler.stage.values import UNBOUND, Lost, Staged, describe, is_static, stands_for, tick, usable
 
 
@@ -81,6 +84,9 @@ class Journal:
         return latest
 
 
+current_journal = AttemptLocal(Journal)
+
+
 class Mark(NamedTuple):
     length: int
     time: int
@@ -91,7 +97,7 @@ class Outside(NamedTuple):
 
     register: int
     fetch: Callable[[Any], Any]  # brings in a slot's value the first time that it is needed
-    update: Callable[[Any, Any, Any], None]  # (key, object, value): applies a write when the call ends
+    publish: Callable[[Slot], None]  # makes the object agree with a slot, however the call ends
 
 
 @dataclass(eq=False, repr=False)
@@ -109,7 +115,7 @@ class Holder(Staged):
     def peek(self, key: Hashable) -> Any:
         if self.outside is not None and key not in self.slots:
             self.slots[key] = self.outside.fetch(key)
-        if recording := staging().journal.recording:
+        if recording := current_journal().recording:
             recording.intercept(Slot(self, key))
         found = self.slots.get(key, UNBOUND)
         return found.successor or found if type(found) is List else found
@@ -123,27 +129,26 @@ class Holder(Staged):
         return usable(self.peek(key))
 
     def store(self, key: Hashable, value: Any) -> None:
-        from lantern.compiler.stage.outputs import publish
-
         holders = [self]
         for holder in holders:
             holders += [mirror for mirror in holder.mirrors if mirror not in holders]
             if not holder.is_plain:
-                staging().journal.require_local(holder)
+                current_journal().require_local(holder)
             if holder.frozen:
                 holder.move_to_heap("is changed, and which one it is depends on the path that the program takes")
             holder.written_at = tick()
-            staging().journal.write(Slot(holder, key), value)
+            current_journal().write(Slot(holder, key), value)
             for slot in [Slot(holder, key)] if holder.outside else list(holder.watchers):
-                publish(slot)
+                assert slot.holder.outside is not None
+                slot.holder.outside.publish(slot)
 
     def must_be_distinct(self) -> None:
         """Have each call check that no other stand-in's object is this one's."""
         assert self.outside is not None
-        staging().inputs.steps[self.outside.register].layout.written = True
+        current_steps().steps[self.outside.register].layout.written = True
 
     def move_to_heap(self, because: str) -> NoReturn:
-        decide(staging().decisions.on_heap, *self.sites)
+        decide(current_decisions().on_heap, *self.sites)
         refuse(f"{describe(self)} {because}", "use a dataclass in its place, or make a new one instead of changing it")
 
     def contents(self) -> dict[Any, Any]:
@@ -157,7 +162,7 @@ class Holder(Staged):
 
 def observed(x: Any) -> Any:
     """A stand-in that is kept outside every holder, such as a default. A summary must see that it was read."""
-    return x if staging().journal.recording is None else Holder({0: x}, born=0).peek(0)
+    return x if current_journal().recording is None else Holder({0: x}, born=0).peek(0)
 
 
 class List(Holder):
@@ -214,7 +219,7 @@ class Object(Holder):
         return self.cls
 
     def contents(self) -> dict[Any, Any]:
-        staging().journal.require_local(self)
+        current_journal().require_local(self)
         names = dict.fromkeys([*(self.peek(()) if self.outside else ()), *self.slots])
         return {name: self.peek(name) for name in names if name != () and self.peek(name) is not UNBOUND}
 

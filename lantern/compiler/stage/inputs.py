@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lantern import arrays, trees
-from lantern._runtime import MISSING, Fetch, Kind, Layout
-from lantern.compiler.boundary import actions, paths
-from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS, Path
-from lantern.compiler.boundary.plans import Assumption, Recall, Register, Step, ask, fetch_part
-from lantern.compiler.ir.builder import Builder
+from lantern._runtime import MISSING, Kind, Layout
+from lantern.compiler.boundary import actions
+from lantern.compiler.boundary.actions import KEYS
+from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
+from lantern.compiler.boundary.plans import Register
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.ir.types import Tensor, Type, words
+from lantern.compiler.ir.types import Tensor
 from lantern.compiler.ops.views import declare_size, dim
 from lantern.compiler.stage import examples, rules
-from lantern.compiler.stage.functions import Method, Partial, import_function
-from lantern.compiler.stage.holders import KEYS, Dict, Holder, List, Object, Outside
+from lantern.compiler.stage.captures import import_function
+from lantern.compiler.stage.constants import origins
+from lantern.compiler.stage.decisions import Restage, Site, current_decisions, decide
+from lantern.compiler.stage.forms import class_at
+from lantern.compiler.stage.functions import Method, Partial
+from lantern.compiler.stage.holders import Dict, Holder, List, Object, current_journal
+from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.memory import Memory
-from lantern.compiler.stage.outputs import array_layout, number_layout
-from lantern.compiler.stage.state import Openness, Restage, Site, decide, refuse, staging
+from lantern.compiler.stage.outputs import array_layout, number_layout, tied_to
+from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.steps import Place, Steps
+from lantern.compiler.stage.target import placement
 from lantern.compiler.stage.values import UNBOUND, Lost, NDArray, Number, Opaque, Reference, is_static, same
 from lantern.model import Model
 from lantern.wrapper import Wrapper
@@ -32,131 +39,13 @@ LONGEST_STATIC_LIST = 32
 DEEPEST_NESTING = 100
 
 
-class Place(NamedTuple):
-    """An object that has been fetched. Its `path` is the same from call to call."""
-
-    register: int
-    object: Any
-    path: Path
-    model: Model | None = None  # the outermost that it is, or is in
-    openness: Openness | None = None  # if it applies here
-
-    @property
-    def in_model(self) -> bool:
-        return self.model is not None
-
-    @property
-    def has_free_sizes(self) -> bool:
-        return self.openness is not None and self.path[1] in self.openness.sizes
-
-    @property
-    def has_free_structure(self) -> bool:
-        return self.openness is not None and self.openness.structure
-
-
-class Inputs:
-    def __init__(
-        self,
-        top: Builder,
-        parameters: Sequence[str],
-        differentiated: set[Path],
-        static: set[Path],
-        recall: Recall | None,
-    ) -> None:
-        self.parameters, self.recall = parameters, recall
-        self.top, self.body, self.differentiated, self.static = top, top.block, differentiated, static
-        self.steps: list[Step] = []
-        self.assumptions: dict[Hashable, Assumption] = {}
-        self.obstacle = ""
-        self.word_count = 0
+class Inputs(Steps):
+    def __init__(self, *settings: Any) -> None:
+        super().__init__(*settings)
         self.arrays: dict[Value, Layout] = {}
         self.memory = Memory()
-        self.imported: dict[int, tuple[Place, Any]] = {}
-        self.class_attributes: dict[tuple[type, str], Place] = {}
         self.members: dict[tuple[type, str], Any] = {}  # the stand-ins for class attributes
         self.sizes: dict[Hashable, tuple[int, int, Value]] = {}  # by site: the example's size, its word and its value
-
-    def fetch(self, how: Fetch, parent: Place | None, key: Any, found: Any, *path: Hashable) -> Place:
-        path = (*parent.path, *path) if parent else path
-        if self.recall and parent:
-            found = self.recall(how, parent.object, key, found)
-        source, is_differentiated = parent.register if parent else 0, path[:2] in self.differentiated
-        self.steps.append(Step(how, source, key, Layout(Kind.ANY), is_differentiated, found, path))
-        model = parent.model if parent and parent.in_model else found if isinstance(found, Model) else None
-        openness = parent.openness if parent else staging().decisions.openness if how is Fetch.GIVEN else None
-        openness = None if openness is None or openness.is_fixed(found) else openness
-        return Place(len(self.steps) - 1, found, path, model, openness)
-
-    def constant(self, x: Any, *path: Hashable) -> Place:
-        return self.fetch(Fetch.CONSTANT, None, x, x, *path)
-
-    def part(self, how: Fetch, parent: Place, key: Any, label: Hashable) -> Place:
-        return self.fetch(how, parent, key, fetch_part(how, parent.object, key), label)
-
-    def item(self, parent: Place, index: int, label: Hashable = None) -> Place:
-        return self.part(Fetch.ITEM, parent, index, index if label is None else label)
-
-    def entry(self, parent: Place, key: Any) -> Place:
-        return self.part(Fetch.KEY, parent, key, (key,))
-
-    def attribute(self, parent: Place, name: str) -> Place:
-        return self.part(Fetch.ATTRIBUTE, parent, name, name)
-
-    def computed(self, parent: Place, function: Callable[[Any], Any]) -> Place:
-        """What a Python function makes of an object, at every call."""
-        return self.part(Fetch.CALL, parent, function, function.__name__)
-
-    def class_attribute(self, cls: type, name: str) -> Place:
-        """Fetched once, and guarded by identity unless it is then brought in."""
-        if (cls, name) not in self.class_attributes:
-            place = self.part(Fetch.CLASS_ATTRIBUTE, self.constant(cls, cls), name, name)
-            self.expect(place, Layout(Kind.CONSTANT, place.object))
-            self.class_attributes[cls, name] = place
-        return self.class_attributes[cls, name]
-
-    def assume(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The answer to a question that calls do not ask again, since it stays the same within a process."""
-        key = function, _identities(arguments)
-        if key not in self.assumptions:
-            try:
-                answer = ask(function, arguments, self.steps)
-            except Exception:
-                self.obstacle = "a question has failed that another process may be able to answer"
-                raise
-            self.assumptions[key] = Assumption(len(self.steps), function, arguments, answer)
-        return self.assumptions[key].answer
-
-    def example_of(self, register: int) -> Any:
-        """The object itself, for a test of whether it holds arrays beyond the reach of compiled code."""
-        if not self.assume(trees.is_within_reach, Register(register)):
-            self.obstacle = "an input holds arrays that no step reaches"
-        return self.steps[register].example
-
-    def name_of(self, place: Place) -> str:
-        return paths.name_of(place.path, self.parameters)
-
-    def expect(self, place: Place, layout: Layout) -> None:
-        self.steps[place.register].layout = layout
-
-    def expect_unusable(self, place: Place, is_usable: Callable[[Any], bool]) -> None:
-        """A program that compiled has not used the object, so any other that it could not use will do."""
-        self.expect(place, Layout(Kind.INSTANCE, type(place.object)))
-        self.expect(self.computed(place, is_usable), Layout(Kind.EQUAL, False))
-
-    def parameter(self, type: Type, place: Place) -> tuple[Value, int]:
-        self.body.params.append(Value(type, paths.last_word(place.path)))
-        self.word_count += words(type)
-        return self.body.params[-1], self.word_count - words(type)
-
-    def once(self, place: Place, make: Callable[[Place], Any]) -> Any:
-        """An object with an identity has one stand-in, however it is reached."""
-        if id(place.object) not in self.imported:
-            made = make(place)
-            self.imported.setdefault(id(place.object), (place, made))
-        first, made = self.imported[id(place.object)]
-        if first.register != place.register:
-            self.expect(place, Layout(Kind.KNOWN, index=first.register))
-        return made
 
     def bring(self, place: Place) -> Any:
         """The stand-in for an object."""
@@ -189,7 +78,7 @@ class Inputs:
         if cls is dict:
             return self.once(place, self.dict)
         if cls is FunctionType:
-            return self.once(place, import_function)
+            return self.once(place, functools.partial(import_function, self.bring))
         if importer := rules.importer_of(cls):
             return importer(place)
         if hasattr(cls, "__dlpack__") and not arrays.is_array(x):
@@ -208,27 +97,27 @@ class Inputs:
         return Opaque(cls, place.register, born=0)
 
     def has_varied(self, site: Hashable, example: Any, is_free: bool) -> bool:
-        decisions = staging().decisions
+        decisions = current_decisions()
         if not same(decisions.examples.setdefault(site, example), example) or is_free:
             decisions.varying.add(site)
         return site in decisions.varying and site not in decisions.specialised
 
     def number(self, place: Place) -> Any:
         """Numbers in arguments are data. Globals, flags and whole-number settings are constants until they vary."""
-        x, path, state = place.object, place.path, staging()
+        x, path = place.object, place.path
         is_setting = type(x) is bool or (type(x) is int and any(not isinstance(step, int) for step in path[2:]))
-        is_data = path[0] in (ARGUMENTS, KEYWORDS) and not is_setting and path not in state.decisions.specialised
+        is_data = path[0] in (ARGUMENTS, KEYWORDS) and not is_setting and path not in current_decisions().specialised
         is_mode = type(x) is bool and place.in_model  # training and evaluation are programs of their own
         if path[:2] in self.static or is_mode or not (is_data or self.has_varied(path, x, place.has_free_structure)):
             self.expect(place, Layout(Kind.EQUAL, x))
             return x
         value, at = self.parameter(Tensor(np.dtype(type(x))), place)
-        state.origins[value] = (state.decisions.specialised, path, 1)
+        origins()[value] = (current_decisions().specialised, path, 1)
         self.expect(place, number_layout(type(x), at))
         return Number(value, type(x), born=0)
 
     def array(self, place: Place) -> NDArray:
-        x, state = place.object, staging()
+        x = place.object
         sites = [(place.path, x.ndim, axis) for axis in range(x.ndim)]
         shape = tuple(
             None if self.has_varied(site, size, place.has_free_sizes) else size
@@ -238,9 +127,9 @@ class Inputs:
         sizes = []
         for axis, (site, size) in enumerate(zip(sites, x.shape, strict=True)):
             sizes.append(size if shape[axis] is not None else self.free_size(site, size, at + 2 + axis, value, axis))
-            state.origins[value, axis] = (state.decisions.specialised, site, 1)
+            origins()[value, axis] = (current_decisions().specialised, site, 1)
         self.arrays[value] = array_layout(value.layout, arrays.is_writeable(x), at, sizes)
-        self.arrays[value].is_mirrored = state.device == "cuda" and not arrays.is_on_gpu(x)
+        self.arrays[value].is_mirrored = placement().device == "cuda" and not arrays.is_on_gpu(x)
         self.arrays[value].is_unique = place.in_model
         self.expect(place, self.arrays[value])
         made = NDArray(value, arrays.is_writeable(x), born=0)
@@ -250,7 +139,7 @@ class Inputs:
 
     def free_size(self, site: Hashable, size: int, word: int, array: Value, axis: int) -> int:
         """Sizes that have always been equal are taken to be, which spares the checks and strides of broadcasting."""
-        decisions = staging().decisions
+        decisions = current_decisions()
         twin = next((other for other, (found, *_) in self.sizes.items() if found == size), site)
         if decisions.equal_sizes.setdefault(site, twin) != site and not decisions.sizes_are_independent:
             found, twin_word, twin_size = self.sizes.get(decisions.equal_sizes[site], (None, 0, array))
@@ -266,13 +155,13 @@ class Inputs:
 
     def reference(self, place: Place, site: Site) -> Reference:
         examples.survey(place.object, site, place.has_free_sizes and place.has_free_structure)
-        heap_class = staging().heap.class_at(site)
+        heap_class = class_at(site)
         value, at = self.parameter(heap_class.table, place)
         self.expect(place, Layout(Kind.REFERENCE, at=at, index=heap_class.index))
         return Reference(value, heap_class, born=0)
 
     def list(self, place: Place) -> Any:
-        x, decisions = place.object, staging().decisions
+        x, decisions = place.object, current_decisions()
         varied = self.has_varied((place.path, list), len(x), place.has_free_sizes and place.has_free_structure)
         if place.path in decisions.on_heap:
             return self.reference(place, place.path)
@@ -282,12 +171,12 @@ class Inputs:
             and examples.are_alike(x)
         ):
             found = self.reference(place, place.path)
-            staging().origins[found.value] = (decisions.specialised, place.path, 1)
+            origins()[found.value] = (decisions.specialised, place.path, 1)
             return found
 
         def make(place: Place) -> Holder:
             self.expect(place, Layout(Kind.SEQUENCE, list, index=len(x)))
-            outside = Outside(place.register, lambda key: self.items(place), actions.replace_items)
+            outside = tied_to(place, lambda key: self.items(place), actions.replace_items)
             return List(sites=frozenset([place.path]), outside=outside, born=0)
 
         return self.once(place, make)
@@ -300,11 +189,11 @@ class Inputs:
             self.expect_unusable(place, _has_supported_keys)
             return Lost("is a dict with keys that are not strings or integers", "use such keys", born=0)
         self.expect(place, Layout(Kind.DICT, tuple(place.object)))
-        outside = Outside(place.register, lambda key: self.bring(self.entry(place, key[0])), actions.update_entry)
+        outside = tied_to(place, lambda key: self.bring(self.entry(place, key[0])), actions.update_entry)
         return Dict({KEYS: tuple(place.object)}, outside=outside, born=0)
 
     def record(self, place: Place) -> Any:
-        x, cls, decisions = place.object, type(place.object), staging().decisions
+        x, cls, decisions = place.object, type(place.object), current_decisions()
         if cls is not tuple and cls not in decisions.on_heap and examples.refers_to_itself(x):
             decide(decisions.on_heap, cls)
         if cls in decisions.on_heap:
@@ -328,9 +217,7 @@ class Inputs:
                 return self.bring(self.attribute(place, name))
             return UNBOUND if own.object is MISSING else self.bring(self.entry(own, name))
 
-        return Object(
-            cls=cls, sites=frozenset([cls]), outside=Outside(place.register, fetch, actions.update_attribute), born=0
-        )
+        return Object(cls=cls, sites=frozenset([cls]), outside=tied_to(place, fetch, actions.update_attribute), born=0)
 
     def bound_function(self, place: Place) -> Any:
         self.expect(place, Layout(Kind.INSTANCE, type(place.object)))
@@ -340,12 +227,11 @@ class Inputs:
 
         if type(place.object) is not functools.partial:
             return Method(part("__func__"), part("__self__"))
-        with staging().journal.unrecorded():
+        with current_journal().unrecorded():
             return Partial(part("func"), part("args"), tuple(part("keywords").contents().items()))
 
 
-def _identities(x: Any) -> Hashable:
-    return tuple(map(_identities, x)) if type(x) is tuple else x if type(x) in (str, Register) else id(x)
+current_inputs = AttemptLocal[Inputs]()
 
 
 def _has_supported_keys(x: dict[Any, Any]) -> bool:

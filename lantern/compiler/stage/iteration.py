@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.boundary.actions import ITEMS
 from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value, literal
 from lantern.compiler.ops import elementwise as ew
@@ -17,12 +18,17 @@ from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import LONGEST_UNROLLED, try_to_make_static
-from lantern.compiler.stage.forms import merged, scalar
-from lantern.compiler.stage.holders import ITEMS, Holder, List
+from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.forms import scalar
+from lantern.compiler.stage.holders import Holder, List
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.loops import is_too_large_to_repeat, staged_loop
+from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import has_user_class
+from lantern.compiler.stage.positions import call_stack, current_site, refuse
 from lantern.compiler.stage.protocols import call_special, condition
-from lantern.compiler.stage.state import Site, Thunk, current_site, decide, refuse, staging
+from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.values import Choice, Composite, Staged, describe, is_number, number, python_type
 
 MOST_STATIC_ITEMS = 10_000
@@ -88,7 +94,7 @@ def source_of(x: Any) -> Sequence | Pushing:
     if has_user_class(x) and hasattr(python_type(x), "__next__"):
         refuse(f"{describe(x)} is an iterator with its own `__next__`, which is not supported", "use a `while` loop")
     if isinstance(x, frozenset):
-        staging().inputs.assume(tuple, x)  # the order of strings differs from process to process
+        current_inputs().assume(tuple, x)  # the order of strings differs from process to process
     found = x if isinstance(x, Sequence | Pushing) else call_special(x, "__iter__", "{!r} object is not iterable")
     return found if isinstance(found, Sequence | Pushing) else source_of(found)
 
@@ -111,7 +117,7 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
             source.run_loop(source, body, stopped)
             return
         length = source.length()
-        decisions = staging().decisions
+        decisions = current_decisions()
         if site in decisions.rolled and site not in decisions.unrolled and _has_like_numbers(source):
             source = _by_run_time_index(source)
         if source.unlike or (isinstance(length, int) and (length <= 1 or site in decisions.unrolled)):
@@ -132,16 +138,16 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
 
 
 def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: Site) -> None:
-    state, ops = staging(), current().block.ops
+    ops = current().block.ops
     start = len(ops)
     for index in range(MOST_STATIC_ITEMS):
         runs = ew.bitwise_and(_has_item(source, index), ew.invert(condition(stopped())))
         if runs is FALSE:
             return
-        if index == 1 and site not in state.decisions.unrolled and len(ops) > start:
+        if index == 1 and site not in current_decisions().unrolled and len(ops) > start:
             if _has_like_numbers(source) and is_too_large_to_repeat(ops[start:], source.length()):
-                if state.decisions.take_shortcut():
-                    decide(state.decisions.rolled, site)
+                if current_decisions().take_shortcut():
+                    decide(current_decisions().rolled, site)
         branch(runs, lambda index=index: _run_body(body, source.item(index), site), lambda: None)  # type: ignore[misc]
     refuse(
         f"this loop would be unrolled more than {MOST_STATIC_ITEMS} times",
@@ -151,12 +157,13 @@ def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: 
 
 def _run_body(body: Any, item: Any, site: Site) -> None:
     """Like iterations of the user's loop share their code as like calls do."""
-    state = staging()
-    if MARK not in body.__globals__ or state.calls[-1].is_library or body.__code__.co_freevars != ("v",):
+    if MARK not in body.__globals__ or call_stack()[-1].is_library or body.__code__.co_freevars != ("v",):
         body(item)
         return
     given = body.__closure__[0].cell_contents, item
-    state.sharing.stage(body.__code__, "iteration", site, given, lambda x: body(x[1]) and None, is_inside_caller=True)
+    current_sharing().stage(
+        body.__code__, "iteration", site, given, lambda x: body(x[1]) and None, is_inside_caller=True
+    )
 
 
 def _has_like_numbers(source: Sequence) -> bool:
@@ -202,7 +209,7 @@ def while_(test: Thunk, body: Thunk) -> None:
         return condition(test())
 
     if (first := condition(test())) is not FALSE:
-        staged_loop(UNREACHED_LIMIT if staging().calls[-1].is_library else FOREVER, first, step)
+        staged_loop(UNREACHED_LIMIT if call_stack()[-1].is_library else FOREVER, first, step)
 
 
 def items(x: Any, what: str = "unpacking this") -> list[Any]:

@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 
-from lantern.compiler.stage.forms import ChoiceForm, CopyForm, Form, LostForm, Same, TupleForm, form_of, join
+from lantern.compiler.stage.decisions import Site
+from lantern.compiler.stage.forms import ChoiceForm, CopyForm, Form, LostForm, Same, TupleForm
 from lantern.compiler.stage.holders import Holder, Slot
-from lantern.compiler.stage.state import Site, staging
+from lantern.compiler.stage.joins import form_of, join
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.positions import call_stack
 from lantern.compiler.stage.values import is_static
 
 
@@ -28,17 +31,20 @@ class LoopMemory:
     def recall(self, since: int) -> dict[Slot, Form]:
         found = {}
         for (holder, key), form in self.forms.items():
-            slot = Slot(staging().calls[holder].scope if isinstance(holder, int) else holder, key)
+            slot = Slot(call_stack()[holder].scope if isinstance(holder, int) else holder, key)
             found[slot] = join(form_of(slot.peek(), since), form)
         return found
 
     def remember(self, forms: dict[Slot, Form]) -> None:
-        depths: dict[Holder, int] = {call.scope: depth for depth, call in enumerate(staging().calls)}
+        depths: dict[Holder, int] = {call.scope: depth for depth, call in enumerate(call_stack())}
         self.forms = {
             (depths.get(holder, holder), key): form
             for (holder, key), form in forms.items()
             if (holder in depths or holder.born < self.since) and _outlives_its_pass(form)
         }
+
+
+loop_memory = AttemptLocal[LoopMemory | None](lambda: None)  # of the innermost loop in this function of the IR
 
 
 def _outlives_its_pass(form: Form) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from itertools import starmap
 from typing import NoReturn
 
@@ -11,35 +12,42 @@ from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.control import loop
 from lantern.compiler.stage.branches import changes_length, check_slots, flatten_all, rebuild_slots, staged_region
-from lantern.compiler.stage.forms import Form, Same, form_of, join
-from lantern.compiler.stage.holders import Mark, Slot
-from lantern.compiler.stage.loop_memory import LoopMemory
-from lantern.compiler.stage.state import Site, Unreachable, changed, current_site, decide, refuse, staging
+from lantern.compiler.stage.constants import origins
+from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.forms import Form, Same
+from lantern.compiler.stage.holders import Mark, Slot, current_journal
+from lantern.compiler.stage.joins import form_of, join
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.loop_memory import LoopMemory, loop_memory
+from lantern.compiler.stage.nesting import Unreachable, nesting
+from lantern.compiler.stage.positions import current_site, refuse
 from lantern.compiler.stage.values import describe
 
 MOST_PASSES = 12
 SHORT_LOOP = 8  # iterations: to build a list, unrolling so many of a small body is better than a list on the heap
 
+repeats = AttemptLocal(Counter[Hashable])  # the weight of the calls that were staged in place, by callee and arguments
+
 
 def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: Site | None = None) -> None:
     """`body(index)` gives whether to go on. A loop with a `site` can be unrolled, if that turns out to be needed."""
-    state, count = staging(), literal(limit)
-    mark, outer = state.journal.mark(), state.loop_memory
+    count = literal(limit)
+    mark, outer = current_journal().mark(), loop_memory()
     memory = outer.of_inner_loop(current_site()) if outer else LoopMemory(mark.time)
     forms = memory.recall(mark.time)
     check_slots(forms)
 
     def note_origins(values: list[Value]) -> None:
         if site is not None:
-            state.origins.update(dict.fromkeys(values, (state.decisions.unrolled, site, count)))
+            origins().update(dict.fromkeys(values, (current_decisions().unrolled, site, count)))
 
-    repeated = state.sharing.repeated
+    repeated = repeats()
     for _ in range(MOST_PASSES):
-        state.sharing.repeated = repeated.copy()  # only the last pass is kept
+        repeats.set(repeated.copy())  # only the last pass is kept
         params = [Value(Tensor(INT)), *(Value(type) for form in forms.values() for type in form.types())]
         note_origins(params)
         memory.visits.clear()
-        with staged_region(params) as builder, changed(loop_memory=memory):
+        with staged_region(params) as builder, loop_memory.replaced(memory):
             rebuild_slots(forms, iter(params[1:]))
             try:
                 again = body(params[0])
@@ -49,12 +57,12 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: S
                 wider = {slot: form for slot, form in widened(forms, mark).items() if not isinstance(form, Same)}
                 if wider == forms:
                     builder.block.outputs = [again, *flatten_all(list(forms.values()), [slot.peek() for slot in forms])]
-        state.journal.roll_back(mark)
+        current_journal().roll_back(mark)
         if wider == forms:
             break
         if site is not None and count <= SHORT_LOOP and any(starmap(changes_length, wider.items())):
-            if not (is_too_large_to_repeat(builder.block.ops, count) and state.decisions.take_shortcut()):
-                decide(state.decisions.unrolled, site)
+            if not (is_too_large_to_repeat(builder.block.ops, count) and current_decisions().take_shortcut()):
+                decide(current_decisions().unrolled, site)
         check_slots(wider)
         unsettled, forms = [slot for slot in wider if wider[slot] != forms.get(slot)], wider
     else:
@@ -66,7 +74,7 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: S
 
 
 def is_too_large_to_repeat(ops: list[Op], count: int) -> bool:
-    allowed = subroutines.REPEATS_IN_LOOPS if staging().regions else subroutines.REPEATS_OUTSIDE_LOOPS
+    allowed = subroutines.REPEATS_IN_LOOPS if nesting().regions else subroutines.REPEATS_OUTSIDE_LOOPS
     return (count - 1) * subroutines.weight_of(ops) > allowed
 
 
@@ -74,7 +82,7 @@ def widened(forms: dict[Slot, Form], mark: Mark) -> dict[Slot, Form]:
     """Forms that also cover what the slots written since the mark hold now."""
     return forms | {
         slot: join(forms.get(slot) or form_of(old, mark.time), form_of(slot.peek(), mark.time))
-        for slot, old in staging().journal.changes(mark).items()
+        for slot, old in current_journal().changes(mark).items()
     }
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import inspect
 from contextlib import nullcontext
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, NoneType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,12 +17,16 @@ from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import examples, heap, rules
 from lantern.compiler.stage.branches import dispatch
-from lantern.compiler.stage.calls import call
+from lantern.compiler.stage.calls import call, call_by_type
+from lantern.compiler.stage.captures import namespace
+from lantern.compiler.stage.forms import fields_at
 from lantern.compiler.stage.functions import Method, Partial
 from lantern.compiler.stage.holders import Object, observed
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.nesting import nested
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.scopes import bound, namespace
-from lantern.compiler.stage.state import raised, refuse, staging
+from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.scopes import bound
 from lantern.compiler.stage.values import UNBOUND, Choice, Opaque, Reference, Staged, describe, is_static, python_type
 from lantern.wrapper import Wrapper
 
@@ -37,14 +41,14 @@ def has_user_class(x: Any) -> bool:
 
 def class_member(cls: type, name: str) -> Any:
     """What a class of the user's defines under a name, as it is: `MISSING` if that comes from a built-in base."""
-    found = staging().inputs.class_attribute(cls, name).object
+    found = current_inputs().class_attribute(cls, name).object
     owner = next((base for base in cls.__mro__ if name in vars(base)), object)
     return MISSING if owner in (object, tuple, SimpleNamespace) else found
 
 
 def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = None) -> Any:
     """A member of a class, as seen from an instance or, with `UNBOUND`, from the class or a subclass."""
-    inputs = staging().inputs
+    inputs = current_inputs()
     place = inputs.class_attribute(cls, name)
     member = place.object
     if is_generated(member) and (implementation := rules.method_of(dataclasses.Field, name)):
@@ -95,7 +99,7 @@ def get_attribute(x: Any, name: str, default: Any = UNBOUND) -> Any:
     if isinstance(x, Choice):
         return dispatch(x, lambda case: get_attribute(case, name, default))
     if default is not UNBOUND:
-        with raised("attribute_probes"):
+        with nested(attribute_probes=1):
             found = _find_attribute(x, name)
         return dispatch(found, lambda case: default if case is UNBOUND else case)
     found = _find_attribute(x, name)
@@ -105,7 +109,7 @@ def get_attribute(x: Any, name: str, default: Any = UNBOUND) -> Any:
 
 
 def _find_attribute(x: Any, name: str) -> Any:
-    cls, inputs = python_type(x), staging().inputs
+    cls, inputs = python_type(x), current_inputs()
     if name == "__class__":
         return cls
     if isinstance(x, Super):
@@ -113,7 +117,7 @@ def _find_attribute(x: Any, name: str) -> Any:
     if isinstance(x, ModuleType):
         if is_foreign(x) or x.__name__.partition(".")[0] == "lantern":
             return _library_constant(_fixed_attribute(x, name), name)
-        return namespace(inputs.constant(vars(x))).load(name)
+        return namespace(inputs.bring, inputs.constant(vars(x))).load(name)
     if isinstance(x, type) and can_construct(x) and class_member(x, name) is not MISSING and name != "_fields":
         return bind_member(x, name, UNBOUND)
     if has_user_class(x) and not (isinstance(x, tuple) and _is_tuple_method(cls, name)):
@@ -142,14 +146,14 @@ def _is_tuple_method(cls: type, name: str) -> bool:
 
 def _fixed_attribute(owner: Any, name: str) -> Any:
     """Of a library's module or of a constant. It is taken not to change within a process, and so has no guard."""
-    inputs = staging().inputs
+    inputs = current_inputs()
     may_differ = isinstance(owner, ModuleType | enum.Enum) or callable(owner)
     found = inputs.assume(getattr, owner, name, MISSING) if may_differ else getattr(owner, name, MISSING)
     return UNBOUND if found is MISSING else found
 
 
 def _library_constant(x: Any, name: str) -> Any:
-    inputs = staging().inputs
+    inputs = current_inputs()
     plain = (
         x is UNBOUND
         or callable(x)
@@ -185,11 +189,11 @@ def _record_attribute(x: Any, name: str) -> Any:
         return getattr(cls, name, UNBOUND)
     member = class_member(cls, name) if issubclass(cls, tuple) else _member_that_may_intercept(cls, name)
     if isinstance(member, property):
-        with nullcontext() if class_member(cls, "__getattr__") is MISSING else raised("attribute_probes"):
+        with nullcontext() if class_member(cls, "__getattr__") is MISSING else nested(attribute_probes=1):
             return bind_member(cls, name, x)
     if isinstance(x, Object):
         own = x.load(name)
-    elif isinstance(x, Reference) and (name in x.heap_class.forms or not callable(member)):
+    elif isinstance(x, Reference) and (name in fields_at(x.heap_class.site) or not callable(member)):
         own = heap.load_attribute(x, name)
     else:
         own = UNBOUND
@@ -212,7 +216,7 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
         return dispatch(x, lambda case: set_attribute(case, name, value))
     cls = python_type(x)
     if isinstance(x, ModuleType) and not is_foreign(x):
-        return namespace(staging().inputs.constant(vars(x))).store(name, value)
+        return namespace(current_inputs().bring, current_inputs().constant(vars(x))).store(name, value)
     if x is None or issubclass(cls, tuple):
         throw(AttributeError, "cannot set the attribute {!r} of {}", name, describe(x))
     if not is_record(x):
@@ -230,7 +234,7 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
 
 @rules.declare(object.__setattr__, split="none")
 def set_plain_attribute(x: Any, name: str, value: Any) -> None:
-    cls, inputs = python_type(x), staging().inputs
+    cls, inputs = python_type(x), current_inputs()
     if isinstance(member := _member_that_may_intercept(cls, name), property):
         if member.fset is None:
             throw(AttributeError, "property {!r} of {!r} object has no setter", name, cls.__name__)
@@ -267,3 +271,12 @@ def _super_attribute(x: Super, name: str) -> Any:
 @rules.declare()
 def _do_nothing() -> None:
     return None
+
+
+@call_by_type.register(Staged | NoneType | int | float | str | tuple)
+def _call_instance(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if (special := special_method(function, "__call__")) is not None:
+        return call(special, *arguments, **keywords)
+    if isinstance(function, Opaque):
+        refuse(f"{describe(function)} cannot be called in compiled code", "call it outside, and pass the result in")
+    throw(TypeError, "{!r} object is not callable", python_type(function).__name__)

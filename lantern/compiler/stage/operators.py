@@ -10,7 +10,7 @@ from lantern.compiler.boundary.actions import concatenate, formatted, itself
 from lantern.compiler.ir.nodes import FALSE
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.rewrite.definitions import Definition
-from lantern.compiler.stage import heap
+from lantern.compiler.stage import construction, heap  # noqa: F401  (it adds the calling of classes)
 from lantern.compiler.stage.branches import branch, dispatch, speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
@@ -18,8 +18,10 @@ from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.functions import Closure
 from lantern.compiler.stage.holders import Dict, Summed
 from lantern.compiler.stage.iteration import Pushing, for_, generator, items, source_of, while_
+from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import get_attribute, set_attribute
 from lantern.compiler.stage.outputs import natively, require, require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import (
     binary,
     compare,
@@ -33,7 +35,6 @@ from lantern.compiler.stage.protocols import (
     update,
 )
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.state import Thunk, refuse
 from lantern.compiler.stage.text import text
 from lantern.compiler.stage.values import UNBOUND, Choice, Deferred, describe, python_type
 

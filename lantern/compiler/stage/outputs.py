@@ -20,8 +20,11 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.stage.error_modes import is_inside_library, raised_errors
-from lantern.compiler.stage.holders import Dict, Holder, List, Object, Slot
-from lantern.compiler.stage.state import Unreachable, call_chain, refuse, staging
+from lantern.compiler.stage.holders import Dict, Holder, List, Object, Outside, Slot, current_journal
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.nesting import Unreachable, nesting, speculation
+from lantern.compiler.stage.positions import call_chain, refuse
+from lantern.compiler.stage.steps import Place, current_steps
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,
@@ -39,6 +42,9 @@ from lantern.errors import CompileError
 
 # Their answers depend on more than their arguments: on what is installed, or on the classes registered with an ABC.
 _ASK_THE_PROCESS = (__import__, importlib.import_module, issubclass)
+
+
+_slot_numbers = AttemptLocal(dict[Slot, int])
 
 
 def number_layout(kind: type, at: int) -> Layout:
@@ -97,7 +103,7 @@ class Exporter:
 
     def holder(self, x: Holder) -> Layout:
         if outside := next((each.outside for each in [x, *x.mirrors] if each.outside), None):
-            staging().journal.require_local(x)
+            current_journal().require_local(x)
             return Layout(Kind.KNOWN, index=outside.register)
         if x not in self.holders:
             index, self.holders[x] = len(self.holders), None
@@ -124,7 +130,7 @@ def send(
     meaning: Meaning | None = None,
 ) -> None:
     """Have Python call `receive`: at once, or with a slot, when the call ends."""
-    exporter, slots = Exporter(slot), staging().slots
+    exporter, slots = Exporter(slot), _slot_numbers()
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
     message = host.Message(label, layout, partial(actions.spread, receive), call_chain(), number, is_pure, meaning)
@@ -149,15 +155,15 @@ def fill_from_python(
         host.fill(output.value, message=message)
 
 
-def publish(slot: Slot) -> None:
-    """Make the Python object behind a holder agree with it, however the call ends."""
-    holder = slot.holder
-    assert holder.outside is not None
-    update, register = holder.outside.update, holder.outside.register
-    holder.must_be_distinct()
-    arguments = (Opaque(object, register), slot.peek())
-    meaning = Meaning("store", slot.key)
-    send("a change to an outside object", partial(update, slot.key), arguments, slot, meaning=meaning)
+def tied_to(place: Place, fetch: Callable[[Any], Any], update: Callable[..., None]) -> Outside:
+    """`update(key, object, value)` applies a write when the call ends."""
+
+    def publish(slot: Slot) -> None:
+        slot.holder.must_be_distinct()
+        arguments, meaning = (Opaque(object, place.register), slot.peek()), Meaning("store", slot.key)
+        send("a change to an outside object", partial(update, slot.key), arguments, slot, meaning=meaning)
+
+    return Outside(place.register, fetch, publish)
 
 
 def require(
@@ -166,10 +172,10 @@ def require(
     """Unless the condition holds at run time, raise what `error` makes of the arguments, perhaps with a `template`."""
     if (condition := resolved(condition)) is TRUE:
         return
-    checked = ew.bitwise_or(ew.invert(staging().guard), condition)
+    checked = ew.bitwise_or(ew.invert(speculation().guard), condition)
     exporter, calls = Exporter(), call_chain()
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
-    make = partial(actions.unless_caught, error) if staging().attribute_probes else error
+    make = partial(actions.unless_caught, error) if nesting().attribute_probes else error
     meaning = Meaning("raise", template)
     message = host.Message(label or error.__name__, layout, partial(actions.spread, make), calls, meaning=meaning)
     host.check(checked, *exporter.values, message=message)
@@ -211,7 +217,7 @@ def natively(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
     """Compute with constants now. If that raises, the program does when it gets here."""
     if function in _ASK_THE_PROCESS or any(isinstance(x, ModuleType) for x in arguments):
         arguments = (function, tuple(keywords), *arguments, *keywords.values())
-        function, keywords = partial(staging().inputs.assume, actions.with_keywords), {}
+        function, keywords = partial(current_steps().assume, actions.with_keywords), {}
     met: list[str] = []
     try:
         with np.errstate(all="call", call=lambda error, _: met.append(error)):

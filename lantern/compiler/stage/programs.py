@@ -12,15 +12,20 @@ from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Plan, Recall
 from lantern.compiler.ir.builder import Builder, located
 from lantern.compiler.ir.nodes import Block, Program
+from lantern.compiler.stage import operators
 from lantern.compiler.stage.attempts import finish, until_settled
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.heap import Heap
-from lantern.compiler.stage.holders import Journal
-from lantern.compiler.stage.inputs import Inputs, Place
+from lantern.compiler.stage.decisions import Decisions
+from lantern.compiler.stage.error_modes import follows_errstate
+from lantern.compiler.stage.forms import heap_classes
+from lantern.compiler.stage.functions import rewritten_operators
+from lantern.compiler.stage.heap_layouts import runtime_class
+from lantern.compiler.stage.inputs import Inputs, current_inputs
+from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import Exporter
-from lantern.compiler.stage.sharing import Sharing
-from lantern.compiler.stage.state import Decisions, NeedsGpu, Staging, Unreachable, here, local
-from lantern.compiler.stage.target import Target
+from lantern.compiler.stage.positions import here
+from lantern.compiler.stage.steps import Place, current_steps
+from lantern.compiler.stage.target import NeedsGpu, Placement, Target, current_target, placement
 from lantern.errors import Location
 
 
@@ -51,32 +56,33 @@ class StagedProgram:
 
 
 def stage(request: Request, decisions: Decisions) -> StagedProgram:
+    def attempts_on(device: str) -> StagedProgram:
+        return until_settled(lambda: _attempt(request, device), decisions, request.location)
+
     try:
-        return until_settled(lambda: _attempt(request, decisions, request.device or "cpu"), decisions)
+        return attempts_on(request.device or "cpu")
     except NeedsGpu:
-        return until_settled(lambda: _attempt(request, decisions, "cuda"), decisions)
-    finally:
-        del local.staging
+        return attempts_on("cuda")
 
 
 def _path(place: int | str) -> tuple[Hashable, ...]:
     return (ARGUMENTS, place) if isinstance(place, int) else (KEYWORDS, (place,))
 
 
-def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgram:
+def _attempt(request: Request, device: str) -> StagedProgram:
     top, exporter = Builder(Block()), Exporter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
-    inputs = Inputs(top, request.parameters, differentiated, static, request.recall)
-    sharing, target = Sharing(decisions.shared), request.targets[device]
-    state = local.staging = Staging(decisions, Journal(), inputs, Heap(), target, sharing, device)
-    state.entry = request.location
-    state.examples_stand_in = request.device is not None
-    state.raised_errors = None if request.runs_here else ()
+    inputs = current_inputs.set(Inputs(top, request.parameters, differentiated, static, request.recall))
+    where = placement.set(Placement(device, takes_examples=request.device is not None))
+    current_steps.set(inputs)
+    current_target.set(request.targets[device])
+    follows_errstate.set(request.runs_here)
+    rewritten_operators.set(operators)
     with top, located(here):
         given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
         if device == "cuda":
-            state.precision = inputs.bring(
+            where.precision = inputs.bring(
                 inputs.entry(inputs.constant(inputs.assume(getattr, settings, "gpu"), "settings"), "precision")
             )
         try:
@@ -86,17 +92,17 @@ def _attempt(request: Request, decisions: Decisions, device: str) -> StagedProgr
         except Unreachable:
             result = exporter.layout(None)
     top.block.outputs = exporter.values
-    program = Program(request.name, top.block, request.inputs_overlap, device, state.precision)
+    program = Program(request.name, top.block, request.inputs_overlap, device, where.precision)
     aliases = finish(program)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
     inputs.memory.add_guards()
-    classes = [heap_class.for_runtime(aliases) for heap_class in state.heap.classes.values()]
+    classes = [runtime_class(heap_class, aliases) for heap_class in heap_classes().values()]
     plan = Plan(
         inputs.steps, list(inputs.assumptions.values()), classes, inputs.word_count, result, request.inputs_overlap
     )
     plan.obstacle = inputs.obstacle
-    return StagedProgram(program, plan, state.gpus)
+    return StagedProgram(program, plan, where.gpus)
 
 
 def _arguments(inputs: Inputs, place: Place) -> tuple[Any, ...]:

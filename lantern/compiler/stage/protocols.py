@@ -16,10 +16,10 @@ from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.forms import scalar
-from lantern.compiler.stage.holders import Holder
+from lantern.compiler.stage.holders import Holder, current_journal
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import natively, throw
-from lantern.compiler.stage.state import refuse, staging
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
     Choice,
     Deferred,
@@ -222,7 +222,7 @@ def _is(a: Any, b: Any) -> Any:
     if isinstance(a, Holder | Reference) and isinstance(b, Holder | Reference):
         for x in a, b:
             if isinstance(x, Holder) and not x.is_plain:
-                staging().journal.require_local(x)
+                current_journal().require_local(x)
             if isinstance(x, Holder) and x.frozen:
                 x.move_to_heap(
                     "is compared by identity, and which one it is depends on the path that the program takes"

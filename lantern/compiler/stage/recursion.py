@@ -18,12 +18,17 @@ from lantern.compiler.ir.nodes import Op, Value, constant, types_of, undefined
 from lantern.compiler.ir.types import INT, Tensor, Type
 from lantern.compiler.ops import control
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.stage.activations import Activation
+from lantern.compiler.stage.activations import Activation, activations
 from lantern.compiler.stage.branches import check_slots, flatten_all, rebuild_slots, staged_region
-from lantern.compiler.stage.forms import Form, carried, form_of, join, shared_places
-from lantern.compiler.stage.holders import Slot
-from lantern.compiler.stage.loops import MOST_PASSES, widened
-from lantern.compiler.stage.state import Unreachable, changed, refuse, staging
+from lantern.compiler.stage.decisions import current_decisions
+from lantern.compiler.stage.forms import Form, carried, shared_places
+from lantern.compiler.stage.holders import Slot, current_journal
+from lantern.compiler.stage.joins import form_of, join
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.loop_memory import loop_memory
+from lantern.compiler.stage.loops import MOST_PASSES, repeats, widened
+from lantern.compiler.stage.nesting import Unreachable
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import usable
 
 MOST_COPIES = 4  # of other functions that call back, in one body
@@ -40,8 +45,8 @@ class Recursion:
     function: Op
 
     def __init__(self, activation: Activation) -> None:
-        self.activation = activation
-        self.mark = staging().journal.mark()
+        self.activation, _recursions()[activation] = activation, self
+        self.mark = current_journal().mark()
         self.members = {activation.callee: _Member(activation, self.forms_of(activation))}
         self.slots: dict[Slot, Form] = {}
         self.settled = False
@@ -55,13 +60,13 @@ class Recursion:
     def takes(self, call: Activation) -> bool:
         """Whether the call is one of the group's."""
         here = self.activation
-        is_in_reach = call.boundaries == here.boundaries and call.recording is here.recording
+        is_in_reach = call.nesting.boundaries == here.nesting.boundaries and call.recording is here.recording
         return is_in_reach and call.callee in self.candidates
 
     def define_and_call(self) -> Any:
-        repeated, passes = staging().sharing.repeated, 0
+        repeated, passes = repeats(), 0
         while passes < 2 * MOST_PASSES + len(self.members):
-            staging().sharing.repeated = repeated.copy()  # only the last pass is kept
+            repeats.set(repeated.copy())  # only the last pass is kept
             self.stage_function()
             if self.settled:
                 append(self.function)
@@ -74,7 +79,7 @@ class Recursion:
         self.settled, self.copies = True, set()
         (params, _), (results, _), state = self.parameter_places(), self.result_places(), _types(self.slots.values())
         returns = any(member.result for member in self.members.values())
-        with staged_region(list(map(Value, params + state))) as builder, changed(loop_memory=None):
+        with staged_region(list(map(Value, params + state))) as builder, loop_memory.replaced(None):
             name = self.activation.definition.name
             self.function = control.define.declare(name, builder.block, results + state if returns else [])
             self.stage_members(builder, 0)
@@ -113,7 +118,7 @@ class Recursion:
             if self.settled:
                 assert member.result is not None
                 builder.block.outputs = self.placed(self.result_places(), member, carried(member.result, result))
-        staging().journal.roll_back(self.mark)
+        current_journal().roll_back(self.mark)
 
     def undefined_results(self) -> list[Value]:
         return list(map(undefined, control.signature(self.function.result).results))
@@ -148,20 +153,21 @@ class Recursion:
         forms = self.forms_of(call)
         if call.callee not in self.members:
             root = self.activation
-            own = replace(root, closure=call.closure, arguments=call.arguments, site=(root.site, call.definition))
+            own = replace(call, site=(root.site, call.definition), caller=root.caller, nesting=root.nesting)
+            _recursions()[own] = self
             self.members[call.callee], self.settled = _Member(own, forms), False
         member = self.members[call.callee]
         self.widen(member, {name: join(form, forms[name]) for name, form in member.parameters.items()}, member.result)
         return self.emit_call(call)
 
     def note_copies(self) -> None:
-        state, running = staging(), {member.activation for member in self.members.values()}
-        for between in reversed(state.calls):
+        running = {member.activation for member in self.members.values()}
+        for between in reversed(activations()):
             if between in running:
                 break
-            if not between.is_library and between.closure.environment.born < self.mark.time:
+            if not between.is_library and between.environment.born < self.mark.time:
                 self.copies.add(between)
-        if len(self.copies) > MOST_COPIES and state.decisions.take_shortcut():
+        if len(self.copies) > MOST_COPIES and current_decisions().take_shortcut():
             found = {self.activation.callee, *(each.callee for each in self.copies)}
             self.settled &= found <= self.candidates
             self.candidates |= found
@@ -182,6 +188,13 @@ class Recursion:
         result = member.result.rebuild(values[n] for n in places[member])
         rebuild_slots(self.slots, iter(values[len(types) :]))
         return usable(result, f"the result of `{call.definition.name}`")
+
+
+_recursions = AttemptLocal(dict[Activation, Recursion])
+
+
+def recursion_of(activation: Activation) -> Recursion | None:
+    return _recursions().get(activation)
 
 
 def _types(forms: Any) -> list[Type]:

@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import builtins
 import sys
-from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lantern._runtime import MISSING, Kind, Layout
-from lantern.compiler.boundary import actions
-from lantern.compiler.boundary.paths import GLOBALS
+from lantern._runtime import MISSING
 from lantern.compiler.ir.builder import named
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.rewrite.definitions import Definition
-from lantern.compiler.stage.holders import Holder, Outside, Slot
+from lantern.compiler.stage.holders import Holder, Slot
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.relocation import relocate
+from lantern.compiler.stage.steps import current_steps
 from lantern.compiler.stage.values import UNBOUND, Choice, Lost, NDArray, Number, Reference, Staged, usable
-
-if TYPE_CHECKING:
-    from lantern.compiler.stage.inputs import Place
 
 
 class Environment(Staged):
     """Where a function finds the names that are not its own."""
+
+    library: str | None = None  # the module, for Lantern's own functions
 
     def slot(self, name: str, is_global: bool) -> Slot:
         raise NotImplementedError
@@ -35,7 +32,7 @@ class Scope(Holder, Environment):
 
     def __init__(self, definition: Definition, parent: Environment, variables: dict[str, Any]) -> None:
         super().__init__(variables)
-        self.definition, self.parent = definition, parent
+        self.definition, self.parent, self.library = definition, parent, parent.library
         for name, value in variables.items():
             _suggest_name(value, name)
 
@@ -47,7 +44,7 @@ class Scope(Holder, Environment):
     def __getitem__(self, name: str) -> Any:
         slot = self.slot(name)
         if isinstance(value := slot.peek(), Lost):
-            value = staging().heap.relocate(value.sites) or value
+            value = relocate(value.sites) or value
         value = usable(value, "the result" if name.startswith(".") else f"`{name}`")
         if slot.holder is self:
             return bound(
@@ -57,7 +54,7 @@ class Scope(Holder, Environment):
                 name,
             )
         if value is UNBOUND and isinstance(slot.holder, Namespace):
-            if (found := staging().inputs.assume(getattr, builtins, name, MISSING)) is not MISSING:
+            if (found := current_steps().assume(getattr, builtins, name, MISSING)) is not MISSING:
                 return found
         return bound(value, NameError, "name {!r} is not defined", name)
 
@@ -94,53 +91,6 @@ class Namespace(Holder):
     """A module's globals."""
 
 
-def namespace(place: Place) -> Namespace:
-    inputs = staging().inputs
-
-    def make(place: Place) -> Namespace:
-        inputs.expect(place, Layout(Kind.CONSTANT, place.object))
-        module = place._replace(path=(GLOBALS, place.object.get("__name__")))
-        return Namespace(
-            outside=Outside(
-                place.register, lambda name: inputs.bring(inputs.entry(module, name)), actions.update_global
-            ),
-            born=0,
-        )
-
-    return inputs.once(place, make)
-
-
-class Captured(Environment):
-    """The closure cells and globals of a function that Python made."""
-
-    def __init__(self, place: Place) -> None:
-        super().__init__(born=0)
-        self.place = place
-        self.holders: dict[str | None, Holder] = {}
-
-    def slot(self, name: str, is_global: bool) -> Slot:
-        inputs, names = staging().inputs, self.place.object.__code__.co_freevars
-        if is_global or name not in names:
-            return Slot(self.holder(None, lambda: namespace(inputs.attribute(self.place, "__globals__"))), name)
-
-        def make(cell: Place) -> Holder:
-            inputs.expect(cell, Layout(Kind.INSTANCE, type(cell.object)))
-            outside = Outside(
-                cell.register, lambda key: inputs.bring(inputs.attribute(cell, "cell_contents")), actions.update_cell
-            )
-            return Holder(outside=outside, born=0)
-
-        def cell() -> Holder:
-            return inputs.once(inputs.item(inputs.attribute(self.place, "__closure__"), names.index(name), name), make)
-
-        return Slot(self.holder(name, cell), name)
-
-    def holder(self, key: str | None, make: Callable[[], Holder]) -> Holder:
-        if key not in self.holders:
-            self.holders[key] = make()
-        return self.holders[key]
-
-
 class _Constants(Namespace):
     def __init__(self, captured: dict[str, Any], others: dict[str, Any]) -> None:
         super().__init__(captured, born=0)
@@ -156,11 +106,11 @@ class Library(Environment):
     def __init__(self, function: FunctionType) -> None:
         super().__init__(born=0)
         self.function = function
-        self.module: str = function.__globals__["__name__"]
+        self.library = self.module = function.__globals__["__name__"]
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         self.variables = _Constants({name: cell.cell_contents for name, cell in cells}, function.__globals__)
 
     def slot(self, name: str, is_global: bool) -> Slot:
         if not self.module.startswith("lantern.compiler."):  # a program may have patched a layer or an optimiser
-            staging().inputs.assume(getattr, sys.modules[self.module], name, MISSING)
+            current_steps().assume(getattr, sys.modules[self.module], name, MISSING)
         return Slot(self.variables, name)

@@ -15,10 +15,14 @@ from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import TRUE, constant
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.subroutines import Trace
-from lantern.compiler.stage.error_modes import is_inside_library
+from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for_errors
 from lantern.compiler.stage.holders import Unshareable
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.loops import repeats
+from lantern.compiler.stage.nesting import nesting, speculation
+from lantern.compiler.stage.positions import call_chain, call_stack
 from lantern.compiler.stage.signatures import Signature
-from lantern.compiler.stage.state import Site, call_chain, decide, staging
 from lantern.compiler.stage.summaries import Recording, Summary
 from lantern.compiler.stage.values import NDArray, Number, python_type, tick
 
@@ -30,11 +34,10 @@ _FLOATS = (float, np.float32, np.float64)
 
 
 class Sharing:
-    def __init__(self, shared: set[Hashable]) -> None:
-        self.shared, self.start = set(shared), tick()
+    def __init__(self) -> None:
+        self.shared, self.start = set(current_decisions().shared), tick()
         self.summaries: dict[Hashable, list[Summary]] = defaultdict(list)
-        self.repeated: Counter[Hashable] = Counter()  # the weight that has been staged in place, for like arguments
-        self.effort: Counter[Hashable] = Counter()  # and the stand-ins that this made
+        self.effort: Counter[Hashable] = Counter()  # the stand-ins that calls in place have made
         self.fruitless: Counter[Hashable] = Counter()  # summaries since one was last used again
         self.unshareable: set[Hashable] = set()
         self.floats: dict[Hashable, set[str]] = defaultdict(set)
@@ -52,16 +55,15 @@ class Sharing:
 
         The body of a loop `is_inside_caller`: it has no line of its own in a trace.
         """
-        state = staging()
         if not self.may_share(code, site):
             return body(given)
         kind = code, *(x.value.type if isinstance(x, NDArray) else python_type(x) for x in given)
-        if code not in self.shared and self.repeated[kind] >= subroutines.REPEATS_OUTSIDE_LOOPS:
+        if code not in self.shared and repeats()[kind] >= subroutines.REPEATS_OUTSIDE_LOOPS:
             self.shared.add(code)
             if self.effort[kind] * WORTH_STARTING_AGAIN >= tick() - self.start:
-                decide(state.decisions.shared, code)
-        if code in self.shared and state.decisions.take_shortcut():
-            has_caller = not all(call.is_library for call in state.calls)
+                decide(current_decisions().shared, code)
+        if code in self.shared and current_decisions().take_shortcut():
+            has_caller = not all(call.is_library for call in call_stack())
             trace = call_chain()[: -1 if is_inside_caller or not has_caller else None]
             try:
                 summary, signature = self.summary_for(code, name, given, body, trace)
@@ -71,22 +73,21 @@ class Sharing:
         block, start, began = current().block, len(current().block.ops), tick()
         result = body(given)
         if len(block.ops) > start:
-            self.repeated[kind] += subroutines.weight_of(block.ops[start:])
+            repeats()[kind] += subroutines.weight_of(block.ops[start:])
             self.effort[kind] += tick() - began
         return result
 
     def may_share(self, code: Hashable, site: Site) -> bool:
         """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""
-        state = staging()
-        is_watched = state.parallel_loops or state.guard is not TRUE or (state.raised_errors and is_inside_library())
-        is_needed_in_place = code in self.unshareable or site in state.decisions.on_heap
-        return state.decisions.takes_shortcuts and not is_watched and not is_needed_in_place
+        is_watched = nesting().parallel_loops or speculation().guard is not TRUE or is_watched_for_errors()
+        is_needed_in_place = code in self.unshareable or site in current_decisions().on_heap
+        return current_decisions().takes_shortcuts and not is_watched and not is_needed_in_place
 
     def summary_for(
         self, code: Hashable, name: str, given: tuple[Any, ...], body: Callable[[Any], Any], trace: Trace
     ) -> tuple[Summary, Signature]:
-        state, given = staging(), tuple(self.generalised((code, n), x) for n, x in enumerate(given))
-        context = state.levels, state.forward_levels, state.custom_rules, state.attribute_probes, is_inside_library()
+        given = tuple(self.generalised((code, n), x) for n, x in enumerate(given))
+        context = nesting()._replace(regions=0, boundaries=0), is_inside_library()
         signature = Signature()
         candidates = self.summaries[code, context, signature.describe(given)]
         for summary in candidates:
@@ -112,3 +113,6 @@ class Sharing:
         self.floats[parameter].add(repr(x))
         is_varying = len(self.floats[parameter]) > MOST_CONSTANT_FLOATS
         return Number(constant(x, np.dtype(type(x))), type(x)) if is_varying else x
+
+
+current_sharing = AttemptLocal(Sharing)

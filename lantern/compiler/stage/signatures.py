@@ -10,8 +10,9 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.ops.views import dim
+from lantern.compiler.stage.captures import Captured
 from lantern.compiler.stage.holders import Dict, Holder, List, Object, Unshareable
-from lantern.compiler.stage.scopes import Captured, Library, Scope
+from lantern.compiler.stage.scopes import Library, Scope
 from lantern.compiler.stage.values import (
     NUMBER_KINDS,
     Choice,

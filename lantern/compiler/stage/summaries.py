@@ -18,9 +18,13 @@ from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.regions import moment
 from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
 from lantern.compiler.ops.views import declare_size, dim
-from lantern.compiler.stage.holders import Dict, Holder, List, Object, Slot, Unshareable
+from lantern.compiler.stage.constants import first_arguments, origins
+from lantern.compiler.stage.decisions import Site, current_decisions
+from lantern.compiler.stage.holders import Dict, Holder, List, Object, Slot, Unshareable, current_journal
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.loop_memory import loop_memory
+from lantern.compiler.stage.nesting import Unreachable, derivative_counts, nesting
 from lantern.compiler.stage.signatures import Signature, map_stand_ins, with_values
-from lantern.compiler.stage.state import Site, Unreachable, changed, staging
 from lantern.compiler.stage.values import UNBOUND, Choice, Lost, NDArray, Number, Opaque, Reference, Staged, number
 from lantern.errors import CompileError
 
@@ -60,17 +64,17 @@ class Summary:
 
     def apply(self, signature: Signature, site: Site, trace: Trace) -> Any:
         """If the caller needs more of a result than its type, it has the call at this site inlined."""
-        state, body, arguments = staging(), self.subroutine.body, [*signature.values, *self.inputs]
+        body, arguments = self.subroutine.body, [*signature.values, *self.inputs]
         results = invoke(arguments, self.subroutine, trace)
         for (position, axis), (source, along) in self.result_sizes.items():
             size = arguments[source] if along is None else dim(arguments[source], axis=along)
             declare_size(results[position], axis, size)
-        origin = state.decisions.on_heap, site, 1
+        origin = current_decisions().on_heap, site, 1
         for result in results:
             axes = range(result.rank) if isinstance(result.type, Array) else ()
-            state.origins.update(dict.fromkeys([result, *((result, axis) for axis in axes)], origin))
-        state.custom_adjoints += self.custom_adjoints
-        state.inputs.memory.questions += self.asks_about_memory
+            origins().update(dict.fromkeys([result, *((result, axis) for axis in axes)], origin))
+        derivative_counts().custom_adjoints += self.custom_adjoints
+        current_inputs().memory.questions += self.asks_about_memory
         values = dict(zip([*body.outputs, *body.params], [*results, *arguments], strict=True))
         given = {x: signature.stand_ins[position] for x, position in self.positions.items()}
         result, *writes = _copy(self.outcome, given, self.since, lambda x: values.get(x, x), site)
@@ -83,9 +87,9 @@ class Recording:
     """While it is the journal's, a slot of an older holder is given parameters the first time that it is read."""
 
     def __init__(self, signature: Signature) -> None:
-        self.journal, self.signature, self.caller = staging().journal, signature, current()
+        self.journal, self.signature, self.caller = current_journal(), signature, current()
         self.outer, self.mark = self.journal.recording, self.journal.mark()
-        self.builder, self.regions = Builder(Block()), staging().regions
+        self.builder, self.regions = Builder(Block()), nesting().regions
         self.reads: list[Read] = []
         self.originals: dict[Slot, Any] = {}
         self.twins: dict[Staged, Staged] = {}
@@ -94,7 +98,7 @@ class Recording:
     def overwrite(self, slot: Slot) -> None:
         """What is overwritten on every path has not been read. The write is still replayed on the right holder."""
         holder, key = slot
-        if holder.born < self.mark.time and holder in self.signature.positions and staging().regions == self.regions:
+        if holder.born < self.mark.time and holder in self.signature.positions and nesting().regions == self.regions:
             self.originals.setdefault(slot, holder.slots.get(key, UNBOUND))
 
     def intercept(self, slot: Slot) -> None:
@@ -127,7 +131,7 @@ class Recording:
             self.parameter(array)
             return self.inner[value]
         made = self.inner[value] = Value(value.type, value.name)
-        staging().arguments[made] = value
+        first_arguments()[made] = value
         for axis, known in enumerate(value.shape if isinstance(value.type, Array) else ()):
             if known is None:
                 with self.caller:
@@ -135,21 +139,21 @@ class Recording:
                 with self.builder:
                     if self.signature.sizes.get(size) == (value, axis):
                         self.inner[size] = dim(made, axis=axis)
-                        staging().arguments[self.inner[size]] = size
+                        first_arguments()[self.inner[size]] = size
                     else:
                         declare_size(made, axis, self.parameter(size))
         return made
 
     def run(self, name: str, body: Callable[[Any], Any], given: Any, trace: Trace) -> Summary | None:
         """`given` has been described. Leaves no trace, and gives None if the call has to be staged in place."""
-        state, memory = staging(), staging().inputs.memory
-        custom_adjoints, questions = state.custom_adjoints, memory.questions
+        memory = current_inputs().memory
+        custom_adjoints, questions = derivative_counts().custom_adjoints, memory.questions
         self.journal.recording = self
         try:
-            with self.builder, changed(loop_memory=None):
+            with self.builder, loop_memory.replaced(None):
                 result = body(map_stand_ins(given, self.twin))
                 writes = [(*slot, slot.peek()) for slot in self.journal.changes(self.mark)]
-                counts = state.custom_adjoints - custom_adjoints, memory.questions > questions
+                counts = derivative_counts().custom_adjoints - custom_adjoints, memory.questions > questions
                 return self.summarise(name, (result, *writes), trace, *counts)
         except (Unshareable, Unreachable, CompileError):
             return None
@@ -172,7 +176,7 @@ class Recording:
         result_sizes = self.sizes_of_results()
         inputs = free_values(body)
         has_pullbacks = any(op.primitive is moment for op in walk(body))
-        is_closed = set(inputs) <= set(staging().inputs.body.params) and set(inputs).isdisjoint(body.outputs)
+        is_closed = set(inputs) <= set(current_inputs().body.params) and set(inputs).isdisjoint(body.outputs)
         if has_pullbacks or not is_closed or (asks_about_memory and _has_known_memory(signature)):
             raise Unshareable
         added = {x: Value(x.type, x.name) for x in inputs}
@@ -202,7 +206,7 @@ class Recording:
 
 def _has_known_memory(signature: Signature) -> bool:
     """Which arrays of a model overlap is known only of the model's own stand-ins."""
-    return any(x in staging().inputs.memory for x in signature.stand_ins)
+    return any(x in current_inputs().memory for x in signature.stand_ins)
 
 
 def _copy(x: Any, known: dict[Staged, Any], since: int, value_for: Callable[[Value], Value], site: Site) -> Any:

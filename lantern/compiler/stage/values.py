@@ -9,17 +9,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from lantern.compiler.ir.nodes import Constant, Value
-from lantern.compiler.ir.types import DTYPES
-from lantern.compiler.stage.state import Site, decide, refuse, staging
-
-if TYPE_CHECKING:
-    from lantern.compiler.ops.shadows import Level
-    from lantern.compiler.stage.heap import HeapClass
+from lantern.compiler.ir.types import DTYPES, Table
+from lantern.compiler.ops.shadows import Level
+from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.positions import refuse
 
 PYTHON_KINDS = (bool, int, float)
 NUMBER_KINDS = frozenset([*PYTHON_KINDS, np.longlong, np.ulonglong, *(dtype.type for dtype in DTYPES)])
@@ -61,6 +59,18 @@ class NDArray(Staged):
 
 
 @dataclass(eq=False)
+class HeapClass:
+    """The records of one Python class, or the lists that may meet."""
+
+    site: Site
+    index: int
+    python_type: type
+    table: Table
+    rows: Table  # for a list, the table of its items
+    columns: dict[str, range]  # of each field in the rows; out of date once the decisions have changed
+
+
+@dataclass(eq=False)
 class Reference(Staged):
     """A list or record that lives at run time."""
 
@@ -89,7 +99,7 @@ class Lost(Staged):
     sites: frozenset[Site] = frozenset()  # it could be kept if what these make lived at run time
 
     def refuse(self, name: str = "this value") -> NoReturn:
-        decide(staging().decisions.on_heap, *self.sites)
+        decide(current_decisions().on_heap, *self.sites)
         refuse(f"{name} {self.problem}", self.remedy)
 
 

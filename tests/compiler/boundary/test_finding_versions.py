@@ -11,7 +11,7 @@ import lantern
 from lantern._runtime import MOST_VERSIONS, Dispatcher, Miss
 from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
-from lantern.compiler.stage.state import Decisions
+from lantern.compiler.stage.decisions import Decisions
 
 
 class Options:

@@ -26,13 +26,14 @@ from lantern.compiler.library.numpy.shapes import transpose
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.views import Walk, Window, dim, shape_of
+from lantern.compiler.stage.assumptions import forbid_writes
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import is_numeric
 from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.positions import refusal
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import forbid_writes, refusal
 from lantern.compiler.stage.values import NDArray, number
 
 

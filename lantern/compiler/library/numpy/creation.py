@@ -39,8 +39,8 @@ from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import Choice, NDArray, is_number, python_type
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."

@@ -23,8 +23,8 @@ from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.views import Walk, Window, declare_size, product, shape_of, spread
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, require_that
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, python_type
 
 Label = str | int  # a letter, or for an axis under `...` its negative position there

@@ -35,9 +35,10 @@ from lantern.compiler.ops.rules import Index
 from lantern.compiler.ops.views import Walk, Window, shape_of, spread
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.outputs import natively, require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse, staging
 from lantern.compiler.stage.values import NDArray, number, python_type
 
 _PRIMITIVE_REDUCTIONS = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
@@ -135,7 +136,7 @@ def _prod(
 
 def _running(ufunc: np.ufunc, x: Value, along: int) -> Value:
     """A new array. Each step is rounded as in NumPy, but derivatives that could drift are carried in float64."""
-    is_widened = staging().levels > 0 and may_drift(x.dtype, [shape_of(x)[along]])
+    is_widened = nesting().levels > 0 and may_drift(x.dtype, [shape_of(x)[along]])
     running = new(ew.cast(x, dtype=FLOAT) if is_widened else x)
 
     def extend(index: Index) -> None:

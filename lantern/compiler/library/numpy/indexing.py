@@ -39,8 +39,8 @@ from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.iteration import Sequence as Items
 from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.outputs import late_refusal, require_that, throw
+from lantern.compiler.stage.positions import refusal, refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refusal, refuse
 from lantern.compiler.stage.values import NDArray, is_number, number, plain_number, python_type
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"

@@ -14,8 +14,10 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import views
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import product, shape_of, stride
+from lantern.compiler.stage.assumptions import forbid_writes, note_copy_for_view
 from lantern.compiler.stage.branches import branch, dispatch
-from lantern.compiler.stage.state import current_site, forbid_writes, note_copy_for_view, refusal, staging
+from lantern.compiler.stage.decisions import current_decisions
+from lantern.compiler.stage.positions import current_site, refusal
 from lantern.compiler.stage.values import NDArray
 
 
@@ -67,7 +69,7 @@ def reshaped(array: NDArray, sizes: Sequence[Value]) -> NDArray:
 
     def from_strided() -> NDArray:
         is_view, strides = _strides_for(value, sizes)
-        if site in staging().decisions.strided_reshapes:
+        if site in current_decisions().strided_reshapes:
             return branch(
                 is_view,
                 lambda: view_of(array, views.reshape(value, *sizes, *strides, strided=True)),

@@ -20,8 +20,8 @@ from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, require_that
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import Choice, NDArray, describe, is_number, number, python_type
 
 ARRAYS = (np.ndarray, np.generic)

@@ -26,8 +26,8 @@ from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, is_number, number, python_type
 
 _ABSENT: Any = object()

@@ -29,7 +29,7 @@ from lantern.compiler.ops.views import Walk, Window, dim, part_at, product, resh
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
+from lantern.compiler.stage.target import current_target, placement
 from lantern.compiler.stage.values import NDArray
 
 
@@ -74,10 +74,10 @@ def matrix_product(a: Value, b: Value) -> Value:
         return reshape(matmul(reshape(a, product(rows), inner), b), *rows, dim(b, axis=1))
     batch = broadcast_shape([shape_of(a)[:-2], shape_of(b)[:-2]])
     a, b = (stretch(x, batch + shape_of(x)[-2:]) for x in (a, b))
-    if staging().target.multiplies_batches and a.dtype.kind == "f":
+    if current_target().multiplies_batches and a.dtype.kind == "f":
         work = known_size((*a.shape[-2:], b.shape[-1]))
         if work is None or work > INLINE_MULTIPLICATIONS:
-            return multiply_batches(a, b, precision=staging().precision)
+            return multiply_batches(a, b, precision=placement().precision)
     made = alloc(*shape_of(a)[:-1], shape_of(b)[-1], dtype=a.dtype, zeroed=False)
     for_each(batch, lambda at: write(part_at(made, at), matmul(part_at(a, at), part_at(b, at))), independent=False)
     return read(made)

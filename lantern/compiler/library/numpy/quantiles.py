@@ -10,8 +10,8 @@ from lantern.compiler.library.numpy.rows import as_rows, flattened, one_per_row,
 from lantern.compiler.library.numpy.sorting import precedes
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 
 
 @declare(compiled=True)

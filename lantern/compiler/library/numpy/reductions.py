@@ -15,8 +15,8 @@ from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.views import dim, product, shape_of, spread
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, python_type
 
 

@@ -32,8 +32,8 @@ from lantern.compiler.ops.views import reshape, shape_of, spread
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, require_that
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, number, python_type
 
 

@@ -31,8 +31,8 @@ from lantern.compiler.ops.views import shape_of
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import natively, require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import NDArray, describe, python_type
 
 Compute = Callable[..., Value]

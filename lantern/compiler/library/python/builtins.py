@@ -10,6 +10,7 @@ from typing import Any
 from lantern.compiler.boundary.actions import concatenate, filled, print_values
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.stage import objects, operators, protocols
+from lantern.compiler.stage.activations import activations
 from lantern.compiler.stage.branches import dispatch, speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
@@ -19,7 +20,6 @@ from lantern.compiler.stage.iteration import Pushing, source_of
 from lantern.compiler.stage.outputs import natively, send, throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.state import staging
 from lantern.compiler.stage.values import Composite, python_type
 
 _JOINED = "the number of items that `str.join` is given"
@@ -57,8 +57,8 @@ def _callable(x: Any, /) -> bool:
 def _super(*given: Any) -> objects.Super:
     if given:
         return objects.Super(*given)
-    activation = staging().calls[-1]
-    scope = Scope(activation.definition, activation.closure.environment, {})
+    activation = activations()[-1]
+    scope = Scope(activation.definition, activation.environment, {})
     return objects.Super(scope["__class__"], next(iter(activation.arguments.values())))
 
 

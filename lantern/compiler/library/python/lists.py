@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lantern.compiler.boundary.actions import ITEMS
 from lantern.compiler.ir.nodes import ZERO
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import SHORT, is_on_heap, position, to_list
@@ -12,7 +13,7 @@ from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import try_to_make_static
-from lantern.compiler.stage.holders import ITEMS, List
+from lantern.compiler.stage.holders import List
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static

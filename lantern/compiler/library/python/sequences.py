@@ -13,15 +13,16 @@ from lantern.compiler.stage import heap
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static, try_to_make_static
 from lantern.compiler.stage.construction import new_instance
-from lantern.compiler.stage.forms import merged, scalar
+from lantern.compiler.stage.decisions import current_decisions, decide
+from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.holders import Dict, List
 from lantern.compiler.stage.iteration import Sequence, items, source_of
+from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.objects import is_record
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, refuse_unless, require_that
 from lantern.compiler.stage.protocols import compare
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import decide, staging
 from lantern.compiler.stage.values import Choice, Reference, is_number, is_static, number, python_type, usable
 from lantern.model import Model
 
@@ -81,7 +82,7 @@ def get_item(x: Any, key: Any) -> Any:
     if len(found) <= SHORT or not all(map(is_number, found)):
         try_to_make_static(key, specialise=False)
     if isinstance(x, List) and len(found) > SHORT and not any(issubclass(python_type(each), Model) for each in found):
-        decide(staging().decisions.on_heap, *x.sites)
+        decide(current_decisions().on_heap, *x.sites)
     return usable(merged(Choice(index, dict(enumerate(found)))))
 
 

@@ -16,9 +16,9 @@ from lantern.compiler.ops.views import part_at, shape_of
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import get_item, length
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import Choice, NDArray, describe, python_type
 
 

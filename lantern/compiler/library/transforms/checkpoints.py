@@ -17,9 +17,10 @@ from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import Iterator as StagedIterator
 from lantern.compiler.stage.iteration import Sequence, iterator, sequence_of
 from lantern.compiler.stage.loops import staged_loop
+from lantern.compiler.stage.nesting import Thunk, nested, nesting
+from lantern.compiler.stage.positions import refusal, refuse
 from lantern.compiler.stage.protocols import condition
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import Thunk, raised, refusal, refuse, staging
 from lantern.compiler.stage.values import number
 
 
@@ -28,14 +29,14 @@ def _checkpoint() -> Iterator[None]:
     problem = "a checkpoint uses a list or record that lives at run time and that it, or later code, changes"
     error = refusal(problem, "keep that state in arrays, or move its use out of the checkpoint")
     append(Op(regions.begin, [], {"makes": regions.checkpoint, "refusal": error}))
-    with raised("boundaries"):
+    with nested(boundaries=1):
         yield
     append(Op(regions.end, []))
 
 
 @declare(split="none")
 def call_in_checkpoint(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if not staging().levels:
+    if not nesting().levels:
         return call(f, *arguments, **keywords)
     with _checkpoint():
         return call(f, *arguments, **keywords)
@@ -45,7 +46,7 @@ def checkpointed(iterable: Any) -> StagedIterator:
     source = sequence_of(iterable)
     if source.may_grow:
         refuse("`checkpointed` needs a length that is fixed when the loop starts", "loop over `range(len(items))`")
-    return iterator(replace(source, run_loop=_run_in_segments) if staging().levels and not source.unlike else source)
+    return iterator(replace(source, run_loop=_run_in_segments) if nesting().levels and not source.unlike else source)
 
 
 def _run_in_segments(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> None:

@@ -23,12 +23,16 @@ from lantern.compiler.library.transforms.structures import (
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
 from lantern.compiler.ops.views import declare_size, shape_of, zeros_like
+from lantern.compiler.stage.assumptions import forbid_writes
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.functions import Closure, Imported
+from lantern.compiler.stage.captures import Imported
+from lantern.compiler.stage.functions import Closure
+from lantern.compiler.stage.holders import current_journal
+from lantern.compiler.stage.nesting import Unreachable, derivative_counts, nested, nesting
 from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.positions import refusal, refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import Unreachable, forbid_writes, raised, refusal, refuse, staging
 from lantern.compiler.stage.values import Choice, Composite, NDArray, describe
 
 
@@ -41,9 +45,8 @@ class Customised(Composite):
 
 @declare(method=(Customised, "__call__"), split="none")
 def _call(custom: Customised, /, *arguments: Any, **keywords: Any) -> Any:
-    state = staging()
-    state.custom_adjoints += len(custom.rule) == 2
-    if state.levels <= state.custom_rules:
+    derivative_counts().custom_adjoints += len(custom.rule) == 2
+    if nesting().levels <= nesting().custom_rules:
         return call(custom.function, *arguments, **keywords)
     if custom.rule[0] is None:
         throw(AttributeError, "no rule has been defined for this function: call its `defjvp` or `defvjp`")
@@ -101,12 +104,11 @@ def _with_tangent_rule(result: Any, rule: Any, primals: tuple[Any, ...]) -> Any:
 
     d is zero, so only the derivatives of that integral count, and m points of Gauss's rule give the first 2m exactly.
     """
-    state = staging()
-    nodes, weights = np.polynomial.legendre.leggauss((state.levels - state.custom_rules + 1) // 2)
+    nodes, weights = np.polynomial.legendre.leggauss((nesting().levels - nesting().custom_rules + 1) // 2)
     step = map_without_branching(lambda x: like(x, ew.straight_through(zeros_like(tensor(x)), tensor(x))), primals)
     for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
         point = _copies(primals, lambda x, node=node: ew.straight_through(x, ew.multiply(x, node)))
-        with raised("custom_rules", "boundaries"):
+        with nested(custom_rules=1, boundaries=1):
             _, tangent = _pair(rule(point, step), "(value, tangent)")
 
         def add(x: Any, term: Any, weight: float = weight) -> Any:
@@ -126,14 +128,14 @@ def _with_adjoint_rule(forward: Any, backward: Any, primals: tuple[Any, ...]) ->
         return inputs[-1]
 
     # `fwd` usually calls the function itself, and that call needs no rule.
-    with raised(*["custom_rules"] * (staging().levels - staging().custom_rules), "boundaries"):
+    with nested(custom_rules=nesting().levels - nesting().custom_rules, boundaries=1):
         result, saved = _pair(forward(_copies(primals, enter)), "(value, residuals)")
     values: list[Value] = []
     map_without_branching(lambda x: values.append(tensor(x)), result)
     saved = map_without_branching(lambda x: like(x, tensor(x)), saved, otherwise=_copy_array)
-    journal = staging().journal
+    journal = current_journal()
     mark = journal.mark()
-    with staged_region(fresh_like(values)) as rule, raised("boundaries"):
+    with staged_region(fresh_like(values)) as rule, nested(boundaries=1):
         params = iter(rule.block.params)
         for param, value in zip(rule.block.params, values, strict=True):
             for axis, size in enumerate(shape_of(value)):

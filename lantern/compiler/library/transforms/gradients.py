@@ -22,8 +22,9 @@ from lantern.compiler.ops import regions
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
+from lantern.compiler.stage.captures import Imported
 from lantern.compiler.stage.forms import scalar
-from lantern.compiler.stage.functions import Closure, Imported, Method, Partial
+from lantern.compiler.stage.functions import Closure, Method, Partial
 from lantern.compiler.stage.holders import Holder
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import throw

@@ -24,8 +24,10 @@ from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import declare_size, shape_of
 from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.holders import Holder
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.nesting import derivative_counts, nested, nesting
 from lantern.compiler.stage.outputs import late_refusal
-from lantern.compiler.stage.state import raised, refusal, refuse, staging
+from lantern.compiler.stage.positions import call_stack, refusal, refuse
 from lantern.compiler.stage.values import UNBOUND, Choice, HeapGradient, NDArray, Number, Reference, python_type
 from lantern.ties import Recipe
 
@@ -44,18 +46,20 @@ class _Follower(NamedTuple):
     def follow(self, which: int) -> None:
         view, source = self.view[which], self.source[which]
         vars(view).update(vars(staged_view(source, self.recipe)), born=view.born)
-        staging().inputs.memory.note_view(view, source, self.recipe, self.shape)
+        current_inputs().memory.note_view(view, source, self.recipe, self.shape)
 
 
 class Leaves:
     """`kind` is `gradient` or `tangent`."""
 
     def __init__(self, kind: Primitive) -> None:
-        state = staging()
-        state.differentiations += 1
-        if state.differentiations > MOST_LEVELS:
+        derivative_counts().differentiations += 1
+        if derivative_counts().differentiations > MOST_LEVELS:
             refuse(f"the program takes more than {MOST_LEVELS} derivatives in different places", "take them in a loop")
-        self.kind, self.level = kind, shadows.Level(state.differentiations, refuse_overlap=_overlap_check())
+        self.kind, self.level = (
+            kind,
+            shadows.Level(derivative_counts().differentiations, refuse_overlap=_overlap_check()),
+        )
         self.epoch = named(shadows.epoch(), "epoch")
         self.begin = Op(regions.begin, [self.epoch], {"makes": kind, "level": self.level})
         self.end = Op(regions.end, [])
@@ -78,7 +82,7 @@ class Leaves:
         for each in self.followers:
             each.follow(_TWIN)
         try:
-            with raised("levels", "boundaries", *["forward_levels"] * (self.kind is regions.tangent)):
+            with nested(levels=1, boundaries=1, forward_levels=self.kind is regions.tangent):
                 yield
         finally:
             for original, twin in self.twins:
@@ -112,7 +116,7 @@ class Leaves:
             if id(x) in self.views:
                 source, recipe = self.views[id(x)]
                 self.followers.append(
-                    _Follower(pair, self.seen[source], recipe, staging().inputs.memory.of(source).shape)
+                    _Follower(pair, self.seen[source], recipe, current_inputs().memory.of(source).shape)
                 )
         self.views = {}
 
@@ -130,7 +134,7 @@ class Leaves:
             cases = x.alternatives.items()
             inner, derivative = _unzip({tag: self.split_part(case, tangent, in_model) for tag, case in cases})
             return Choice(x.tag, inner), Choice(x.tag, derivative)
-        is_outermost = self.kind is regions.gradient and not (staging().calls or staging().levels)
+        is_outermost = self.kind is regions.gradient and not (call_stack() or nesting().levels)
         if isinstance(x, Reference) and is_outermost and not in_model:
             self.level.tables += reachable_tables([x.value.type])
             return x, HeapGradient(Reference(shadows.snapshot(x.value), x.heap_class), self.epoch, self.level)

@@ -11,9 +11,10 @@ from lantern import arrays, ties, trees
 from lantern.compiler.library.transforms import structures
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.holders import Holder, Object
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.local import is_staging
 from lantern.compiler.stage.objects import get_attribute
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.state import is_staging, staging
 from lantern.compiler.stage.values import Choice, Lost, NDArray, Opaque, Reference, Staged, python_type
 from lantern.model import Model
 from lantern.ties import Recipe, Tie
@@ -31,7 +32,7 @@ class StandInReader(trees.Reader):
         return x.value.dtype if isinstance(x, NDArray) else super().dtype_of(x)
 
     def memory_of(self, array: Any) -> Any:
-        return staging().inputs.memory.of(array) if isinstance(array, NDArray) else array
+        return current_inputs().memory.of(array) if isinstance(array, NDArray) else array
 
 
 class _SurfaceReader(StandInReader):
@@ -59,20 +60,20 @@ def check_models(parts: list[Part], problem_with: Callable[[Any], str | None]) -
     for part in parts:
         x = part.value
         if part.owner is None and is_model(x) and isinstance(x, Holder) and x.outside:
-            if problem := problem_with(staging().inputs.example_of(x.outside.register)):
+            if problem := problem_with(current_inputs().example_of(x.outside.register)):
                 complain(problem)
 
 
 def outer_records(parts: list[Part]) -> list[Any]:
     """The objects behind the stand-ins for records that are in no model."""
     found = (part.value for part in parts if part.owner is None and isinstance(part.value, Object))
-    return [staging().inputs.example_of(x.outside.register) for x in found if x.outside and not is_model(x)]
+    return [current_inputs().example_of(x.outside.register) for x in found if x.outside and not is_model(x)]
 
 
 def opaque_parts(parts: list[Part]) -> list[Part]:
     """Those outside models that compiled code only passes along, with the objects that they stand for."""
     found = (part for part in parts if part.owner is None and isinstance(part.value, Opaque))
-    return [part._replace(value=staging().inputs.example_of(part.value.register)) for part in found]
+    return [part._replace(value=current_inputs().example_of(part.value.register)) for part in found]
 
 
 def require_trainable(parts: list[Part]) -> None:

@@ -19,9 +19,10 @@ from lantern.compiler.library.transforms.gradients import Application, Place, we
 from lantern.compiler.library.transforms.structures import map_floats
 from lantern.compiler.ops import regions
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.holders import Mark
+from lantern.compiler.stage.holders import Mark, current_journal
+from lantern.compiler.stage.nesting import derivative_counts
+from lantern.compiler.stage.positions import refusal
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refusal, staging
 from lantern.compiler.stage.values import Staged
 
 
@@ -34,7 +35,7 @@ class Pullback(Staged):
 
     @contextmanager
     def replaying(self) -> Iterator[None]:
-        journal = staging().journal
+        journal = current_journal()
         then, now = journal.changes(self.mark), journal.mark()
         for slot, value in then.items():
             journal.write(slot, value)
@@ -47,11 +48,13 @@ class Pullback(Staged):
 
 
 def linearise(application: Application, places: list[Place]) -> tuple[Any, Pullback]:
-    state = staging()
-    pullback, custom_adjoints = Pullback(application, places, state.journal.mark()), state.custom_adjoints
+    pullback, custom_adjoints = (
+        Pullback(application, places, current_journal().mark()),
+        derivative_counts().custom_adjoints,
+    )
     regions.moment(token=pullback)
     result = application.run({})
-    pullback.has_custom_adjoints = state.custom_adjoints > custom_adjoints
+    pullback.has_custom_adjoints = derivative_counts().custom_adjoints > custom_adjoints
     return result, pullback
 
 
@@ -76,6 +79,6 @@ def push(pullback: Pullback, tangents: tuple[Any, ...]) -> Any:
 @declare(split="none")
 def pull_without_effects(f: Any, primals: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
     """For a pullback that is called from Python, which hands it copies of the state."""
-    pullback = Pullback(Application.of(f, primals), list(range(len(primals))), staging().journal.mark())
+    pullback = Pullback(Application.of(f, primals), list(range(len(primals))), current_journal().mark())
     regions.moment(token=pullback)
     return _pull(pullback, cotangent)

@@ -18,7 +18,7 @@ from lantern.compiler.stage.calls import is_numeric
 from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.holders import Dict, List, Object
 from lantern.compiler.stage.outputs import require_that, throw
-from lantern.compiler.stage.state import refuse
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,

@@ -13,13 +13,15 @@ from lantern.compiler.ops import regions
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call, is_numeric
-from lantern.compiler.stage.forms import Form, carried, form_of, scalar
-from lantern.compiler.stage.holders import Holder, Slot, Summed
+from lantern.compiler.stage.forms import Form, carried, scalar
+from lantern.compiler.stage.holders import Holder, Slot, Summed, current_journal
 from lantern.compiler.stage.iteration import Sequence, iterator, sequence_of
+from lantern.compiler.stage.joins import form_of
 from lantern.compiler.stage.loops import staged_loop
+from lantern.compiler.stage.nesting import Thunk, nested, nesting
+from lantern.compiler.stage.positions import call_chain, refusal, refuse
 from lantern.compiler.stage.protocols import binary, condition
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.state import Thunk, call_chain, raised, refusal, refuse, staging
 from lantern.compiler.stage.values import Lost, describe, number
 from lantern.errors import CompileError, Location
 
@@ -31,12 +33,12 @@ _REMEDY = "write each iteration's result to `out[i]`, add numbers up with `+=`, 
 def prange(*bounds: Any) -> Any:
     """Inside another parallel loop, the threads are already busy."""
     plain = call(range, *bounds)
-    return plain if staging().parallel_loops else iterator(replace(sequence_of(plain), run_loop=_run_in_tasks))
+    return plain if nesting().parallel_loops else iterator(replace(sequence_of(plain), run_loop=_run_in_tasks))
 
 
 def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> None:
-    state, count = staging(), scalar(source.length())
-    tasks, mark, changed = ew.minimum(count, TASKS), state.journal.mark(), list[Slot]()
+    count = scalar(source.length())
+    tasks, mark, changed = ew.minimum(count, TASKS), current_journal().mark(), list[Slot]()
     problem = "is changed by a parallel loop, so its value depends on the order of the iterations"
 
     def step(start: Value, offset: Value) -> Value:
@@ -46,14 +48,14 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
         return TRUE
 
     while True:
-        with staged_region([Value(Tensor(INT), "task")]) as builder, raised("boundaries", "parallel_loops"):
+        with staged_region([Value(Tensor(INT), "task")]) as builder, nested(boundaries=1, parallel_loops=1):
             (task,) = builder.block.params
             markers = {slot: Summed(problem, _REMEDY, partial=Holder({slot.key: 0})) for slot in changed}
             for slot, marker in markers.items():
-                state.journal.write(slot, marker)
+                current_journal().write(slot, marker)
             start, stop = (ew.floor_divide(ew.multiply(n, count), tasks) for n in (task, ew.add(task, 1)))
             staged_loop(ew.subtract(stop, start), TRUE, lambda offset, start=start: step(start, offset))  # type: ignore[misc]
-        latest = state.journal.roll_back(mark)
+        latest = current_journal().roll_back(mark)
         if latest.keys() <= set(changed):
             break
         changed = list(latest)
@@ -82,7 +84,7 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
         staged_loop(tasks, TRUE, add_partials)
     for slot in changed:
         if slot not in sums:
-            state.journal.write(slot, Lost(problem, _REMEDY))
+            current_journal().write(slot, Lost(problem, _REMEDY))
 
 
 def _store_partial(partial: Any, tasks: Value, task: Value, inside: Any, since: int) -> tuple[Form, list[Value]]:

@@ -15,9 +15,9 @@ from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import dtype_of, operand
 from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.outputs import fill_from_python
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import staging
 
 LARGEST_COMPILED = 32  # rows: beyond this LAPACK's blocked code repays the call through Python
 # A pivot this small beside the matrix may be exactly zero in LAPACK's order of operations, so LAPACK has to decide.
@@ -37,7 +37,7 @@ def named(cls: type, *fields: Any) -> Any:
 @declare()
 def largest_compiled() -> int:
     """An exported program has no LAPACK to turn to."""
-    return LARGEST_COMPILED if staging().decisions.openness is None else sys.maxsize
+    return LARGEST_COMPILED if current_decisions().openness is None else sys.maxsize
 
 
 @declare()

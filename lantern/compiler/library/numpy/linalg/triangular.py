@@ -21,8 +21,8 @@ from lantern.compiler.library.numpy.linalg.matrices import (
 from lantern.compiler.library.numpy.linalg.systems import plain_inverse
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 
 QRResult = type(np.linalg.qr(np.eye(1)))
 

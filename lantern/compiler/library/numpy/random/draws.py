@@ -13,8 +13,8 @@ from lantern.compiler.library.numpy.random.bits import fraction, position_up_to,
 from lantern.compiler.library.numpy.random.ziggurat import gaussian
 from lantern.compiler.library.numpy.shapes import shape
 from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse
 from lantern.compiler.stage.values import describe, is_number
 
 

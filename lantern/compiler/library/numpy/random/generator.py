@@ -13,10 +13,11 @@ from lantern.compiler.boundary.generators import layout_is_as_expected, seeded, 
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import as_array
 from lantern.compiler.ops.host import Meaning
-from lantern.compiler.stage.inputs import Place
+from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.outputs import fill_from_python, natively
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse, staging
+from lantern.compiler.stage.steps import Place
 from lantern.compiler.stage.values import (
     Composite,
     Lost,
@@ -46,7 +47,7 @@ def state_of(generator: Generator) -> tuple[Any, Any]:
 
 
 def _import_generator(place: Place) -> Any:
-    inputs = staging().inputs
+    inputs = current_inputs()
     inputs.expect(place, Layout(Kind.INSTANCE, np.random.Generator))
     bits = inputs.attribute(place, "bit_generator")
     inputs.expect(bits, Layout(Kind.INSTANCE, type(bits.object)))
@@ -60,7 +61,7 @@ def _import_generator(place: Place) -> Any:
     return Generator(words, spare, place.register)
 
 
-declare(instances=np.random.Generator)(lambda place: staging().inputs.once(place, _import_generator))
+declare(instances=np.random.Generator)(lambda place: current_inputs().once(place, _import_generator))
 
 
 @declare(np.random.default_rng)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.random.bits import MULTIPLIER, fraction, next_32, next_64
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.state import refuse, staging
 
 LAYERS = 256
 _UNDO_MULTIPLIER = pow(MULTIPLIER, -1, 2**128)
@@ -51,7 +52,7 @@ def _measured_tables(kind: type[np.floating]) -> tuple[np.ndarray, ...] | None:
 
 @declare()
 def _tables(kind: Any) -> tuple[Any, ...]:
-    inputs = staging().inputs
+    inputs = current_inputs()
     tables = inputs.assume(_measured_tables, kind)
     if tables is None:
         refuse("this version of NumPy draws normal numbers in a way that Lantern does not know", "draw them outside")

@@ -1,0 +1,76 @@
+"""Where in the user's program staging is, and the refusals that name that place."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NoReturn
+
+from lantern.compiler.rewrite.definitions import MARK, Definition
+from lantern.compiler.stage.decisions import Site
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.errors import CompileError, Location
+
+
+@dataclass(eq=False)
+class Frame:
+    """A call that is being staged."""
+
+    definition: Definition
+    library: str | None  # the module, if the function is one of Lantern's own
+    site: Site
+    caller: Location
+    scope: Any = field(default=None, init=False)  # its variables, once it runs
+
+    @property
+    def is_library(self) -> bool:
+        return self.library is not None
+
+    @property
+    def is_layer_or_optimiser(self) -> bool:
+        """Lantern's own code, but not its version of something in Python or NumPy."""
+        return self.library is not None and not self.library.startswith("lantern.compiler.library.")
+
+
+call_stack, entry_location = AttemptLocal(list[Frame]), AttemptLocal[Location]()
+
+
+def _program_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and MARK not in frame.f_globals:
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Location:
+    """The user's line, also while Lantern's own library runs."""
+    calls = call_stack()
+    if not calls:
+        return entry_location()
+    frame, call = _program_frame(), calls[-1]
+    # A generator runs the body of the loop that consumes it, which may be in another file.
+    while frame and not call.is_library and frame.f_code.co_filename != call.definition.filename:
+        frame = frame.f_back
+    if call.is_library or frame is None:
+        return call.caller
+    return Location(call.definition.filename, frame.f_lineno, call.definition.name)
+
+
+def call_chain() -> tuple[Location, ...]:
+    calls = call_stack()
+    callers = [inner.caller for outer, inner in zip(calls, calls[1:], strict=False) if not outer.is_library]
+    return tuple(dict.fromkeys([*callers, here()]))
+
+
+def current_site() -> Site:
+    calls, frame = call_stack(), _program_frame()
+    return (calls[-1].site, id(frame.f_code), frame.f_lasti) if calls and frame else ()
+
+
+def refusal(problem: str, remedy: str) -> CompileError:
+    return CompileError(problem, remedy, call_chain())
+
+
+def refuse(problem: str, remedy: str) -> NoReturn:
+    raise refusal(problem, remedy)
