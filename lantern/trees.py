@@ -222,7 +222,7 @@ def _mirrors(x: Any, parts: Parts) -> dict[str, Any]:
 
 
 class Reader:
-    """How a walk sees Python's objects. The compiler has another, which sees their stand-ins too."""
+    """How a walk sees Python's objects. The compiler has another, which sees staged values too."""
 
     def parts_of(self, x: Any) -> Parts | None:
         return parts_of(x)

@@ -9,7 +9,7 @@ class Wrapper:
     """A Python callable that compiled code can call as well, such as a decorated function."""
 
     def staged(self, place: Any) -> Any:
-        """Its stand-in, given where the program found it."""
+        """Its staged value, given where the program found it."""
         raise NotImplementedError
 
     def fixed_parts(self) -> tuple[Any, ...]:

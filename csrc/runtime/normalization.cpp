@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "depot.h"
+#include "arena.h"
 #include "network_kernels.h"
 #include "threads.h"
 #include "vectors.h"

@@ -18,7 +18,7 @@ from lantern.wrapper import Wrapper
 if TYPE_CHECKING:
     from lantern.api.history import History
     from lantern.compiler.boundary.plans import Recall
-    from lantern.compiler.stage.steps import Place
+    from lantern.compiler.stage.steps import Fetched
 
 Argnums = int | tuple[int, ...]
 VERSIONS_WORTH_A_WARNING = 10
@@ -152,10 +152,10 @@ class Compiled(Wrapper):
     def fixed_parts(self) -> tuple[Any, ...]:
         return self._function, self._derivative, self._static_argnums, self._differentiated
 
-    def staged(self, place: Place) -> Any:
-        from lantern.api.stand_ins import staged_callee
+    def staged(self, fetched: Fetched) -> Any:
+        from lantern.api.staged_calls import staged_callee
 
-        return staged_callee(self, place)
+        return staged_callee(self, fetched)
 
 
 def _depth_of_user_code() -> int:

@@ -31,7 +31,7 @@ class _Customisable(Wrapper, Generic[P, R]):
         return self._nondiff_argnums
 
     def staged(self, place: Any) -> Any:
-        from lantern.api.stand_ins import customised
+        from lantern.api.staged_calls import customised
 
         return customised(place)
 

@@ -27,8 +27,8 @@ class StoredDecisions(NamedTuple):
     def add_to(self, decisions: Decisions) -> Decisions:
         stored = json.loads(self.text)
         decisions.sizes_are_independent |= stored.pop("sizes_are_independent")
-        for site, forms in map(self.decoder.decode, stored.pop("heap_fields")):
-            decisions.heap_fields[site] = dict(forms)
+        for site, reps in map(self.decoder.decode, stored.pop("heap_fields")):
+            decisions.heap_fields[site] = dict(reps)
         for name, entries in stored.items():
             getattr(decisions, name).update(map(self.decoder.decode, entries))
         return decisions
@@ -51,7 +51,7 @@ def write_decisions(decisions: Decisions, encoder: Encoder) -> str:
 
     stored: dict[str, Any] = {name: storable(getattr(decisions, name)) for name in _SETS}
     stored |= {name: storable(getattr(decisions, name).items()) for name in _TABLES}
-    stored["heap_fields"] = storable((site, tuple(forms.items())) for site, forms in decisions.heap_fields.items())
+    stored["heap_fields"] = storable((site, tuple(reps.items())) for site, reps in decisions.heap_fields.items())
     return json.dumps(stored | {"sizes_are_independent": decisions.sizes_are_independent}, separators=(",", ":"))
 
 

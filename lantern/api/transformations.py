@@ -1,4 +1,4 @@
-"""The transformations beyond `grad`. `api.stand_ins` says what each means inside compiled code."""
+"""The transformations beyond `grad`. `api.staged_calls` says what each means inside compiled code."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the functions under `tree_map` and `tree_leaves` do with stand-ins."""
+"""What the functions under `tree_map` and `tree_leaves` do with staged values."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from lantern.compiler.library.transforms.parameters import (
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.views import shape_of
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.holders import Dict
+from lantern.compiler.stage.containers import Dict
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.outputs import require_that
 from lantern.compiler.stage.rules import declare

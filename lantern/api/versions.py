@@ -10,7 +10,7 @@ from lantern._runtime import Miss
 from lantern.api.compiled import Compiled
 from lantern.api.plan_cache import Built
 from lantern.api.progress import Progress
-from lantern.api.stand_ins import staged_callee
+from lantern.api.staged_calls import staged_callee
 from lantern.compiler import library, pipeline
 from lantern.compiler.boundary.plans import Recall
 from lantern.compiler.codegen import choice

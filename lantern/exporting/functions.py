@@ -17,10 +17,10 @@ from lantern.compiler.codegen import choice
 from lantern.compiler.ir.nodes import walk
 from lantern.compiler.library.transforms.gradients import hvp
 from lantern.compiler.ops.tuned import run_kernel
-from lantern.compiler.stage.decisions import Decisions, Openness
+from lantern.compiler.stage.decisions import Decisions, FreeInputs
 from lantern.compiler.stage.programs import StagedProgram
 from lantern.errors import NOWHERE, CompileError, Location
-from lantern.exporting import openness, usage
+from lantern.exporting import free_inputs, usage
 from lantern.exporting.arguments import Arguments, Parameter
 from lantern.exporting.sites import site_of
 from lantern.exporting.specs import HostPlan
@@ -47,7 +47,7 @@ def translate(
     fixed = static_shapes if isinstance(static_shapes, Collection) else parameters if static_shapes else ()
     free = [position for key, each in parameters.items() if key not in fixed for position in each.positions]
     with dispatch.compiling():
-        staged = _stage(compiled, examples, openness.for_examples(examples, free), device)
+        staged = _stage(compiled, examples, free_inputs.for_examples(examples, free), device)
         if staged.program.device != device:
             raise ValueError(f'{name} reads an array that is on a GPU; move it to the CPU, or pass `device="cuda"`')
         pipeline.optimise(staged.program)
@@ -65,11 +65,11 @@ def translate(
     return Translated(name, list(parameters), [*changed, "result"], source, contents, text, has_network_kernels)
 
 
-def _stage(function: Compiled, examples: tuple[Any, ...], wanted: Openness, device: str) -> StagedProgram:
+def _stage(function: Compiled, examples: tuple[Any, ...], wanted: FreeInputs, device: str) -> StagedProgram:
     """Not all that compiles for a list of three compiles for a list of any length. Then only arrays' sizes are free."""
 
-    def stage(chosen: Openness) -> StagedProgram:
-        decisions = Decisions(sizes_are_independent=True, openness=chosen)
+    def stage(chosen: FreeInputs) -> StagedProgram:
+        decisions = Decisions(sizes_are_independent=True, free_inputs=chosen)
         stand_in_for = None if device == "cpu" else device
         staged = versions.stage_call(function, examples, {}, decisions, device=stand_in_for)
         if _writes_a_repeated_array(staged):

@@ -1,4 +1,4 @@
-"""Lists what a module holds. Each function works on the module itself, and as a rule on its stand-in."""
+"""Lists what a module holds. Each function works on the module itself, and as a rule on its staged value."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from typing import Any
 
 from lantern import trees
 from lantern._runtime import Kind, Layout
-from lantern.compiler.library.transforms.parameters import STAND_INS, distinct, is_model, require_trainable
+from lantern.compiler.library.transforms.parameters import STAGED, distinct, is_model, require_trainable
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.steps import Place
+from lantern.compiler.stage.steps import Fetched
 from lantern.trees import Part
 
 Named = tuple[tuple[str, Any], ...]
 
 
 def parts_of(x: Any) -> trees.Parts:
-    return STAND_INS.parts_of(x) or {}
+    return STAGED.parts_of(x) or {}
 
 
 def everything_in(tree: Any) -> list[Part]:
-    parts = list(trees.parts_in(tree, STAND_INS))
+    parts = list(trees.parts_in(tree, STAGED))
     for x in (part.value for part in parts):
         if isinstance(x, dict | list | deque | Set) and not trees.compiles(type(x)):
             if any(map(is_model, x.values() if isinstance(x, dict) else x)):
@@ -66,9 +66,9 @@ class Parameters(tuple[Any, ...]):
 
 
 @declare(instances=Parameters)
-def _import_parameters(place: Place) -> Parameters:
-    current_inputs().expect(place, Layout(Kind.SEQUENCE, Parameters, index=len(place.object)))
-    return Parameters(current_inputs().items(place))
+def _import_parameters(fetched: Fetched) -> Parameters:
+    current_inputs().expect(fetched, Layout(Kind.SEQUENCE, Parameters, index=len(fetched.object)))
+    return Parameters(current_inputs().items(fetched))
 
 
 @declare()

@@ -15,7 +15,7 @@ from lantern._runtime import Fetch, Kind, Layout
 from lantern.compiler.stage.decisions import Restage
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.steps import Place
+from lantern.compiler.stage.steps import Fetched
 from lantern.model import Sealed, live_models
 from lantern.nn.options import float_dtype, whole
 
@@ -151,10 +151,10 @@ class RandomStream(Sealed):
         return (bits >> (64 - FRACTION_BITS) < np.uint64(probability * 2.0**FRACTION_BITS)).reshape(shape)
 
 
-def _whole_structure(place: Place) -> Any:
+def _whole_structure(fetched: Fetched) -> Any:
     """The argument, global or captured variable that holds it. A model need not be a module."""
     steps = current_inputs().steps
-    step = steps[place.register]
+    step = steps[fetched.register]
     while (holder := steps[step.source]).fetch not in (Fetch.GIVEN, Fetch.CONSTANT):
         holds_variables = steps[holder.source].fetch == Fetch.GIVEN or holder.key == "__globals__"
         if holds_variables or trees.parts_of(holder.example) is None:
@@ -164,21 +164,21 @@ def _whole_structure(place: Place) -> Any:
 
 
 @declare(instances=RandomStream)
-def _import_stream(place: Place) -> Any:
+def _import_stream(fetched: Fetched) -> Any:
     """A copy can be put in a list of a module without the module's knowing, so each call checks the names."""
     inputs = current_inputs()
 
-    def first_of_its_name(name: Place) -> None:
+    def first_of_its_name(name: Fetched) -> None:
         layout = Layout(Kind.ANY)
         layout.is_unique = True
         inputs.expect(name, layout)
 
-    def make(place: Place) -> Any:
-        stream = inputs.instance(place)
-        name = inputs.computed(place, _settled_name)
-        if id(name.object) in inputs.imported and set_apart(_whole_structure(place)):
+    def make(fetched: Fetched) -> Any:
+        stream = inputs.instance(fetched)
+        name = inputs.computed(fetched, _settled_name)
+        if id(name.object) in inputs.imported and set_apart(_whole_structure(fetched)):
             raise Restage
         inputs.once(name, first_of_its_name)
         return stream
 
-    return inputs.once(place, make)
+    return inputs.once(fetched, make)

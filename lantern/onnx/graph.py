@@ -9,7 +9,7 @@ import numpy as np
 from lantern._runtime import Kind, Layout
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.steps import Place
+from lantern.compiler.stage.steps import Fetched
 from lantern.model import Code
 
 
@@ -72,6 +72,6 @@ class Graph(Code):
 
 
 @declare(instances=Graph)
-def _import_graph(place: Place) -> Graph:
-    current_inputs().expect(place, Layout(Kind.EQUAL, place.object))
-    return place.object
+def _import_graph(fetched: Fetched) -> Graph:
+    current_inputs().expect(fetched, Layout(Kind.EQUAL, fetched.object))
+    return fetched.object

@@ -19,7 +19,7 @@ MOST_ELEMENTS = 16
 
 
 class Small(NamedTuple):
-    elements: np.ndarray  # of objects: NumPy's scalars, and stand-ins for them
+    elements: np.ndarray  # of objects: NumPy's scalars, and staged values for them
     dtype: np.dtype
 
     @staticmethod

@@ -47,10 +47,10 @@ def new_security(context: SparkContext) -> Security:
     return Security(is_encrypted=any(settings.getBoolean(name, False) for name in ENCRYPTION_SETTINGS))
 
 
-def run(job: Job, dealt: DataFrame) -> Trained:
-    task = functools.partial(_task, dumps(job), new_security(dealt.sparkSession.sparkContext))
+def run(job: Job, rows: DataFrame) -> Trained:
+    task = functools.partial(_task, dumps(job), new_security(rows.sparkSession.sparkContext))
     # Spark retries a barrier stage only if it is not the last of its job, hence the shuffle after it.
-    reports = dealt.mapInArrow(task, "report binary", barrier=True).repartition(1)
+    reports = rows.mapInArrow(task, "report binary", barrier=True).repartition(1)
     _, report = min(pickle.loads(row.report) for row in reports.collect())
     if isinstance(report, Exception):
         raise report

@@ -35,7 +35,7 @@ class Batches:
         return min(self.size, self.rows - step * self.size)
 
     def lanes_of(self, worker: int) -> np.ndarray:
-        """`_dealing.dealt` says the same in SQL."""
+        """`_partitioning.partitioned` says the same in SQL."""
         return np.flatnonzero(np.arange(self.size) * self.workers // self.size == worker)
 
     def held_by(self, worker: int) -> np.ndarray:

@@ -17,9 +17,9 @@ from pyspark.sql import Column, DataFrame
 from lantern.spark import _barrier as barrier
 from lantern.spark._batches import Batches
 from lantern.spark._checkpoints import mounted_folder
-from lantern.spark._dealing import dealt, numbered
 from lantern.spark._model import LanternModel, numeric_column
 from lantern.spark._params import OBJECTS, EstimatorParams
+from lantern.spark._partitioning import numbered, partitioned
 from lantern.spark._saving import Saved
 from lantern.spark._strategies import trained_parameters
 from lantern.spark._training import Job
@@ -56,7 +56,7 @@ class LanternEstimator(Estimator[LanternModel], EstimatorParams, Saved):
         try:
             with numbered(dataset, features, labels, value("shuffle")) as (rows, count):
                 job = self._job(count, folder)
-                trained = barrier.run(job, dealt(rows, job.batches))
+                trained = barrier.run(job, partitioned(rows, job.batches))
         finally:
             if folder is not None:
                 shutil.rmtree(folder, ignore_errors=True)

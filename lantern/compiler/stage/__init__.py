@@ -1,1 +1,1 @@
-"""Staging: runs rewritten code on stand-ins for its arguments, and builds the IR as it goes."""
+"""Staging: runs rewritten code on staged values for its arguments, and builds the IR as it goes."""

@@ -6,9 +6,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from lantern.compiler.stage.decisions import Site
+from lantern.compiler.stage.containers import Recorder, current_journal
+from lantern.compiler.stage.decisions import DecisionKey
 from lantern.compiler.stage.functions import Closure
-from lantern.compiler.stage.holders import Recorder, current_journal
 from lantern.compiler.stage.nesting import Nesting, nesting
 from lantern.compiler.stage.positions import Frame, call_stack
 from lantern.compiler.stage.scopes import Environment, Scope
@@ -24,7 +24,7 @@ class Activation(Frame):
     reentries: int = 0  # calls under this one that were staged in place because their lists have other lengths
 
     @staticmethod
-    def of(closure: Closure, arguments: dict[str, Any], site: Site, caller: Location) -> Activation:
+    def of(closure: Closure, arguments: dict[str, Any], site: DecisionKey, caller: Location) -> Activation:
         outer, recording = closure.environment, current_journal().recording
         return Activation(closure.definition, outer.library, site, caller, outer, arguments, nesting(), recording)
 

@@ -6,7 +6,7 @@ from lantern.compiler.ad.replays import written_from
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, walk
 from lantern.compiler.ops.regions import copy_for_view, never_written
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.errors import CompileError
 
 
@@ -15,7 +15,7 @@ def forbid_writes(array: Value, error: CompileError) -> None:
     never_written(array, refusal=error)
 
 
-def note_copy_for_view(copy: Value, source: Value, site: Site) -> None:
+def note_copy_for_view(copy: Value, source: Value, site: DecisionKey) -> None:
     """Start again with a real view if the program, or its caller, could tell the difference."""
     copy_for_view(copy, source, site=site)
 

@@ -12,11 +12,11 @@ from lantern.compiler.ir.types import is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.host import check
-from lantern.compiler.stage.forms import Form, Same, TupleForm, carried
-from lantern.compiler.stage.holders import List, Mark, Slot, current_journal
-from lantern.compiler.stage.joins import form_of, join, merged
+from lantern.compiler.stage.containers import List, Mark, Slot, current_journal
+from lantern.compiler.stage.joins import join, merged, rep_of
 from lantern.compiler.stage.nesting import Speculation, Thunk, Unreachable, nested, speculation
 from lantern.compiler.stage.relocation import relocate
+from lantern.compiler.stage.representations import Fixed, Representation, TupleRep, carried
 from lantern.compiler.stage.values import Choice, usable
 
 
@@ -75,16 +75,16 @@ def _run_arm(body: Thunk, condition: Value, truth: bool, mark: Mark) -> _Arm:
 def _merge(condition: Value, arms: Sequence[_Arm], mark: Mark) -> Any:
     slots = list(arms[0].writes | arms[1].writes)
     rows = [[arm.result, *(arm.writes.get(slot, slot.peek()) for slot in slots)] for arm in arms]
-    forms = [join(form_of(a, mark.time), form_of(b, mark.time)) for a, b in zip(*rows, strict=True)]
-    check_slots(changed := dict(zip(slots, forms[1:], strict=True)))
+    reps = [join(rep_of(a, mark.time), rep_of(b, mark.time)) for a, b in zip(*rows, strict=True)]
+    check_slots(changed := dict(zip(slots, reps[1:], strict=True)))
     if len(changed) < len(slots):
         return _merge(condition, [arm._replace(writes=_only(arm.writes, changed)) for arm in arms], mark)
     for arm, row in zip(arms, rows, strict=True):
         with arm.builder:
-            arm.builder.block.outputs = flatten_all(forms, row)
-    blocks, types = [arm.builder.block for arm in arms], [type for form in forms for type in form.types()]
+            arm.builder.block.outputs = flatten_all(reps, row)
+    blocks, types = [arm.builder.block for arm in arms], [type for rep in reps for type in rep.types()]
     values = iter(_join_blocks(condition, blocks, types))
-    result = forms[0].rebuild(values)
+    result = reps[0].rebuild(values)
     rebuild_slots(changed, values)
     return usable(result)
 
@@ -106,31 +106,31 @@ def _join_blocks(condition: Value, blocks: Sequence[Block], types: Sequence[Any]
     return [selected.get(n) or next(results) for n in range(len(pairs))]
 
 
-def changes_length(slot: Slot, form: Form) -> bool:
-    return isinstance(slot.holder, List) and not isinstance(form, Same | TupleForm)
+def changes_length(slot: Slot, rep: Representation) -> bool:
+    return isinstance(slot.container, List) and not isinstance(rep, Fixed | TupleRep)
 
 
-def check_slots(forms: dict[Slot, Form]) -> None:
-    """Lists that change their length leave the forms, for the heap."""
-    for slot in [slot for slot, form in forms.items() if changes_length(slot, form)]:
-        holder = slot.holder
-        assert isinstance(holder, List)
-        if holder.outside or not (successor := relocate(holder.sites, holder.items)):
-            holder.move_to_heap("changes its length at run time")
-        holder.successor = successor
-        del forms[slot]
+def check_slots(reps: dict[Slot, Representation]) -> None:
+    """Lists that change their length leave the representations, for the heap."""
+    for slot in [slot for slot, rep in reps.items() if changes_length(slot, rep)]:
+        container = slot.container
+        assert isinstance(container, List)
+        if container.outside or not (successor := relocate(container.sites, container.items)):
+            container.move_to_heap("changes its length at run time")
+        container.successor = successor
+        del reps[slot]
 
 
-def flatten_all(forms: Sequence[Form], values: Sequence[Any]) -> list[Value]:
-    return [value for form, x in zip(forms, values, strict=True) for value in carried(form, x)]
+def flatten_all(reps: Sequence[Representation], values: Sequence[Any]) -> list[Value]:
+    return [value for rep, x in zip(reps, values, strict=True) for value in carried(rep, x)]
 
 
-def rebuild_slots(forms: dict[Slot, Form], values: Iterator[Value]) -> None:
-    for slot, form in forms.items():
-        own = [next(values) for _ in form.types()]
+def rebuild_slots(reps: dict[Slot, Representation], values: Iterator[Value]) -> None:
+    for slot, rep in reps.items():
+        own = [next(values) for _ in rep.types()]
         for value in own if isinstance(slot.key, str) else ():
             named(value, str(slot.key))
-        current_journal().write(slot, form.rebuild(iter(own)))
+        current_journal().write(slot, rep.rebuild(iter(own)))
 
 
 def dispatch(x: Any, operation: Callable[[Any], Any]) -> Any:

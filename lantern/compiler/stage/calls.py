@@ -13,10 +13,10 @@ from lantern.compiler.stage import float_errors, rules
 from lantern.compiler.stage.activations import Activation
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.captures import Imported
+from lantern.compiler.stage.containers import Dict, Unshareable, observed
 from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.functions import Closure, Method, Partial, library_closure
 from lantern.compiler.stage.heap import new_list
-from lantern.compiler.stage.holders import Dict, Unshareable, observed
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import natively, throw
 from lantern.compiler.stage.positions import call_stack, current_site, here, refuse

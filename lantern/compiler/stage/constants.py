@@ -8,7 +8,7 @@ from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.tables import get
 from lantern.compiler.ops.views import dim
-from lantern.compiler.stage.decisions import Restage, Site, current_decisions
+from lantern.compiler.stage.decisions import DecisionKey, Restage, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import Choice, Number, Reference, is_static
@@ -17,14 +17,14 @@ LONGEST_UNROLLED = 256
 
 # For values, and axes of arrays, that could be known at compile time: the decisions in which to enter a site to bring
 # that about, and how many copies of code it would make.
-origins = AttemptLocal(dict[Value | tuple[Value, int], tuple[set[Site], Site, int]])
+origins = AttemptLocal(dict[Value | tuple[Value, int], tuple[set[DecisionKey], DecisionKey, int]])
 first_arguments = AttemptLocal(dict[Value, Value])  # what subroutines' parameters were given when they were staged
 
 
 def try_to_make_static(x: Any, longest: int = LONGEST_UNROLLED, specialise: bool = True) -> None:
     """Stage again, if unrolling loops or specialising on arguments would make this value a constant."""
     pending, seen = _values_in(x), set()
-    needed: list[tuple[set[Site], Site]] = []
+    needed: list[tuple[set[DecisionKey], DecisionKey]] = []
     for value in pending:
         if value in seen or isinstance(value, Constant):
             continue

@@ -14,8 +14,8 @@ from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import heap, rules
 from lantern.compiler.stage.calls import call, call_by_type
+from lantern.compiler.stage.containers import Object, observed
 from lantern.compiler.stage.decisions import current_decisions
-from lantern.compiler.stage.holders import Object, observed
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.objects import (
     bind_member,

@@ -10,7 +10,7 @@ from typing import Any
 from lantern.compiler.analysis.flows import Partition
 from lantern.compiler.stage.local import AttemptLocal
 
-Site = Any  # a place in the program with the calls that led to it, or the path to a part of the arguments
+DecisionKey = Any  # a place in the program with the calls that led to it, or the path to a part of the arguments
 
 
 class Restage(Exception):
@@ -18,7 +18,7 @@ class Restage(Exception):
 
 
 @dataclass(frozen=True)
-class Openness:
+class FreeInputs:
     """What must be able to vary in the arguments from the first call on, because there will be no other version."""
 
     is_fixed: Callable[[Any], bool]  # whether an object, and all that it holds, is exempt
@@ -31,20 +31,20 @@ class Openness:
 class Decisions:
     """What has been learnt about a function from its earlier calls and attempts."""
 
-    examples: dict[Site, Any] = field(default_factory=dict)  # constants and sizes that were seen
-    varying: set[Site] = field(default_factory=set)  # inputs that were seen to vary
-    specialised: set[Site] = field(default_factory=set)  # inputs that are needed at compile time
-    equal_sizes: dict[Site, Site] = field(default_factory=dict)
+    examples: dict[DecisionKey, Any] = field(default_factory=dict)  # constants and sizes that were seen
+    varying: set[DecisionKey] = field(default_factory=set)  # inputs that were seen to vary
+    specialised: set[DecisionKey] = field(default_factory=set)  # inputs that are needed at compile time
+    equal_sizes: dict[DecisionKey, DecisionKey] = field(default_factory=dict)
     sizes_are_independent: bool = False
-    unrolled: set[Site] = field(default_factory=set)
-    recursive: set[Site] = field(default_factory=set)
-    strided_reshapes: set[Site] = field(default_factory=set)  # where a copy cannot stand in for the view
-    on_heap: set[Site] = field(default_factory=set)  # the sites of lists, and the types of records
+    unrolled: set[DecisionKey] = field(default_factory=set)
+    recursive: set[DecisionKey] = field(default_factory=set)
+    strided_reshapes: set[DecisionKey] = field(default_factory=set)  # where a copy cannot stand in for the view
+    on_heap: set[DecisionKey] = field(default_factory=set)  # the sites of lists, and the types of records
     list_classes: Partition = field(default_factory=Partition)
-    heap_fields: dict[Site, dict[str, Any]] = field(default_factory=dict)  # the form of each
-    openness: Openness | None = None
+    heap_fields: dict[DecisionKey, dict[str, Any]] = field(default_factory=dict)  # the representation of each
+    free_inputs: FreeInputs | None = None
     shared: set[Hashable] = field(default_factory=set)  # code that is staged once for like calls, from the first on
-    rolled: set[Site] = field(default_factory=set)  # loops over tuples and short lists that stay loops
+    rolled: set[DecisionKey] = field(default_factory=set)  # loops over tuples and short lists that stay loops
     takes_shortcuts: bool = True
     has_taken_shortcuts: bool = False
     have_changed: bool = False  # in this attempt, which will then be thrown away but goes on to gather more
@@ -53,7 +53,7 @@ class Decisions:
         """What is decided in the copy leaves these as they are."""
         made = Decisions(**{name: copy.copy(value) for name, value in vars(self).items()})
         made.list_classes.parent = dict(self.list_classes.parent)
-        made.heap_fields = {site: dict(forms) for site, forms in self.heap_fields.items()}
+        made.heap_fields = {site: dict(reps) for site, reps in self.heap_fields.items()}
         return made
 
     def take_shortcut(self) -> bool:
@@ -65,7 +65,7 @@ class Decisions:
 current_decisions = AttemptLocal[Decisions]()
 
 
-def decide(decisions: set[Site], *sites: Site) -> None:
+def decide(decisions: set[DecisionKey], *sites: DecisionKey) -> None:
     """Start again, unless this has all been decided already."""
     if not decisions.issuperset(sites):
         decisions.update(sites)

@@ -12,10 +12,18 @@ import numpy as np
 
 from lantern import arrays, trees
 from lantern.compiler.ir.types import DTYPES, Array
-from lantern.compiler.stage.decisions import Restage, Site, current_decisions
-from lantern.compiler.stage.forms import ArrayForm, Form, LostForm, NumberForm, ReferenceForm, Same, TupleForm
+from lantern.compiler.stage.decisions import DecisionKey, Restage, current_decisions
 from lantern.compiler.stage.joins import widen_field
 from lantern.compiler.stage.relocation import ITEM, note_argument_list
+from lantern.compiler.stage.representations import (
+    ArrayRep,
+    Fixed,
+    NumberRep,
+    PoisonRep,
+    ReferenceRep,
+    Representation,
+    TupleRep,
+)
 from lantern.compiler.stage.target import NeedsGpu, placement
 from lantern.compiler.stage.values import NUMBER_KINDS, UNBOUND
 from lantern.model import Model
@@ -61,7 +69,7 @@ def note_device(x: Any, what: str, may_be_mirrored: bool) -> None:
 
 def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:
     dtype = DTYPES[DTYPES.index(x.dtype)]
-    is_dense = x.flags.c_contiguous or current_decisions().openness is not None  # as all are that come from files
+    is_dense = x.flags.c_contiguous or current_decisions().free_inputs is not None  # as all are that come from files
     return Array.dense(dtype, shape) if is_dense else Array(dtype, shape, (None,) * x.ndim, False)
 
 
@@ -124,22 +132,22 @@ def are_alike(items: list[Any]) -> bool:
     return None not in (kinds := set(map(kind, items))) and len(kinds) <= 1
 
 
-def survey(root: Any, site: Site, has_free_sizes: bool) -> None:
+def survey(root: Any, site: DecisionKey, has_free_sizes: bool) -> None:
     """Widen the heap's classes to cover all that can be reached from a list or record."""
     decisions = current_decisions()
-    known, variants = len(decisions.on_heap), dict(decisions.openness.variants if decisions.openness else {})
+    known, variants = len(decisions.on_heap), dict(decisions.free_inputs.variants if decisions.free_inputs else {})
     pending, seen, covered, changed = [(root, site)], {id(root)}, set(), False
 
-    def form(x: Any, list_site: Site) -> Form:
+    def rep(x: Any, list_site: DecisionKey) -> Representation:
         if is_supported_number(x):
-            return NumberForm(type(x))
+            return NumberRep(type(x))
         if is_supported_array(x):
             note_device(x, "an array in a list or record", may_be_mirrored=False)
-            return ArrayForm(array_type(x, (None,) * x.ndim if has_free_sizes else x.shape), arrays.is_writeable(x))
+            return ArrayRep(array_type(x, (None,) * x.ndim if has_free_sizes else x.shape), arrays.is_writeable(x))
         if x is UNBOUND or type(x) is str or is_constant(x):
-            return Same(x)
+            return Fixed(x)
         if type(x) is tuple or (is_named_tuple_class(type(x)) and type(x) not in decisions.on_heap):
-            return TupleForm(type(x), tuple(form(item, (list_site, n)) for n, item in enumerate(x)))
+            return TupleRep(type(x), tuple(rep(item, (list_site, n)) for n, item in enumerate(x)))
         if type(x) is list or (is_record_class(type(x)) and not isinstance(x, Model)) or is_named_tuple_class(type(x)):
             own = list_site if type(x) is list else type(x)
             decisions.on_heap.add(own)
@@ -148,9 +156,9 @@ def survey(root: Any, site: Site, has_free_sizes: bool) -> None:
             if id(x) not in seen:
                 seen.add(id(x))
                 pending.append((x, own))
-            return ReferenceForm(own)
+            return ReferenceRep(own)
         problem = f"may be a {type(x).__name__}, which cannot be part of a list or record that lives at run time"
-        return LostForm(problem, "use numbers, arrays, tuples, lists and dataclasses there")
+        return PoisonRep(problem, "use numbers, arrays, tuples, lists and dataclasses there")
 
     if type(root) is list:
         note_argument_list(root, site)
@@ -167,7 +175,7 @@ def survey(root: Any, site: Site, has_free_sizes: bool) -> None:
                 fields = []
             fields += attributes.items()
         for name, item in fields:
-            found = form(item, (own, name))
+            found = rep(item, (own, name))
             key = (own, name, getattr(found, "site", None) or getattr(found, "kind", None) or (item is None))
             if key[2] is False or key not in covered:
                 covered.add(key)

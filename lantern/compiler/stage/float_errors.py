@@ -26,8 +26,8 @@ from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch
+from lantern.compiler.stage.containers import List
 from lantern.compiler.stage.error_modes import inside_library, is_inside_library, raised_errors
-from lantern.compiler.stage.holders import List
 from lantern.compiler.stage.nesting import speculation
 from lantern.compiler.stage.outputs import send
 from lantern.compiler.stage.values import Choice, NDArray, Number, Reference, Staged, python_type

@@ -1,7 +1,7 @@
 """Lists and records that live at run time.
 
-All records of one Python class share a table type, and so do all lists that may meet. The form of each field covers
-every value that the arguments hold there or that the program stores there.
+All records of one Python class share a table type, and so do all lists that may meet. The representation of each field
+covers every value that the arguments hold there or that the program stores there.
 """
 
 from __future__ import annotations
@@ -15,31 +15,31 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import repeat
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.stage.branches import branch
+from lantern.compiler.stage.containers import List
 from lantern.compiler.stage.decisions import current_decisions
-from lantern.compiler.stage.forms import Same, carried, class_at, fields_at
-from lantern.compiler.stage.holders import List
 from lantern.compiler.stage.joins import widen_field
 from lantern.compiler.stage.positions import current_site
-from lantern.compiler.stage.relocation import ITEM, stored_form
+from lantern.compiler.stage.relocation import ITEM, stored_rep
+from lantern.compiler.stage.representations import Fixed, carried, class_at, fields_at
 from lantern.compiler.stage.values import UNBOUND, HeapClass, Reference, describe, usable
 
 LENGTH, CAPACITY, ROWS = range(3)
 
 
 def _load(heap_class: HeapClass, rows: Value, row: Value, name: str) -> Any:
-    form = fields_at(heap_class.site)[name]
+    rep = fields_at(heap_class.site)[name]
     if current_decisions().have_changed:
-        values = list(map(Value, form.types()))
+        values = list(map(Value, rep.types()))
     else:
         values = [get(rows, row, field=column) for column in heap_class.columns[name]]
-    return usable(form.rebuild(iter(values)), f"the {name} of {describe(Reference(rows, heap_class))}")
+    return usable(rep.rebuild(iter(values)), f"the {name} of {describe(Reference(rows, heap_class))}")
 
 
 def _store(heap_class: HeapClass, rows: Value, row: Value, name: str, x: Any) -> None:
-    widen_field(heap_class.site, name, stored_form(x))
+    widen_field(heap_class.site, name, stored_rep(x))
     if not current_decisions().have_changed:
-        form = fields_at(heap_class.site)[name]
-        usable(form.rebuild(iter(values := carried(form, x))))
+        rep = fields_at(heap_class.site)[name]
+        usable(rep.rebuild(iter(values := carried(rep, x))))
         for column, value in zip(heap_class.columns[name], values, strict=True):
             put(rows, row, value, field=column)
 
@@ -58,13 +58,13 @@ def load_attribute(record: Reference, name: str) -> Any:
     if name not in fields_at(record.heap_class.site):
         if isinstance(record.python_type, type) and issubclass(record.python_type, tuple):
             return UNBOUND
-        widen_field(record.heap_class.site, name, Same(UNBOUND))
+        widen_field(record.heap_class.site, name, Fixed(UNBOUND))
     return _load(record.heap_class, record.value, ZERO, name)
 
 
 def store_attribute(record: Reference, name: str, x: Any) -> None:
     if name not in fields_at(record.heap_class.site):
-        widen_field(record.heap_class.site, name, Same(UNBOUND))
+        widen_field(record.heap_class.site, name, Fixed(UNBOUND))
     _store(record.heap_class, record.value, ZERO, name, x)
 
 

@@ -9,21 +9,21 @@ import lantern._runtime as _runtime
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held
 from lantern.compiler.ir.types import is_reference, words
-from lantern.compiler.stage.forms import (
-    ArrayForm,
-    ChoiceForm,
-    Form,
-    LostForm,
-    NumberForm,
-    ReferenceForm,
-    Same,
-    TupleForm,
-    class_at,
-    fields_at,
-)
 from lantern.compiler.stage.heap import LENGTH
 from lantern.compiler.stage.outputs import array_layout, number_layout
 from lantern.compiler.stage.relocation import ITEM
+from lantern.compiler.stage.representations import (
+    ArrayRep,
+    ChoiceRep,
+    Fixed,
+    NumberRep,
+    PoisonRep,
+    ReferenceRep,
+    Representation,
+    TupleRep,
+    class_at,
+    fields_at,
+)
 from lantern.compiler.stage.values import UNBOUND, HeapClass, usable
 
 
@@ -35,13 +35,13 @@ def runtime_class(heap_class: HeapClass, aliases: Aliases) -> _runtime.HeapClass
     layouts = []
     for name in names:
         columns = heap_class.columns.get(name, range(0))
-        # With no form yet, only an empty list matches.
-        layout = _layout(known.get(name, Same(UNBOUND)), iter(offsets[columns.start :]))
+        # With no representation yet, only an empty list matches.
+        layout = _layout(known.get(name, Fixed(UNBOUND)), iter(offsets[columns.start :]))
         memory = [each for n in columns for each in (Cells(heap_class.rows, n), aliases.of(Held(heap_class.rows, n)))]
         if not aliases.written.isdisjoint(
             [*memory, *[Cells(heap_class.table, LENGTH)] * (heap_class.python_type is list)]
         ):
-            usable(known[name].rebuild(iter(())) if isinstance(known.get(name), LostForm) else None)
+            usable(known[name].rebuild(iter(())) if isinstance(known.get(name), PoisonRep) else None)
             _mark_written(layout)
         layouts.append(layout)
     return _runtime.HeapClass(
@@ -49,26 +49,26 @@ def runtime_class(heap_class: HeapClass, aliases: Aliases) -> _runtime.HeapClass
     )
 
 
-def _layout(form: Form, offsets: Iterator[int]) -> Layout:
-    match form:
-        case Same():
+def _layout(rep: Representation, offsets: Iterator[int]) -> Layout:
+    match rep:
+        case Fixed():
             return Layout(
-                Kind.EQUAL if isinstance(form.value, str) else Kind.CONSTANT,
-                MISSING if form.value is UNBOUND else form.value,
+                Kind.EQUAL if isinstance(rep.value, str) else Kind.CONSTANT,
+                MISSING if rep.value is UNBOUND else rep.value,
             )
-        case NumberForm():
-            return number_layout(form.kind, next(offsets))
-        case ArrayForm():
-            return array_layout(form.type, form.writeable, next(offsets))
-        case ReferenceForm():
-            return Layout(Kind.REFERENCE, at=next(offsets), index=class_at(form.site).index)
-        case TupleForm():
-            return Layout(Kind.SEQUENCE, form.cls, 0, len(form.items), [_layout(item, offsets) for item in form.items])
-        case ChoiceForm():
-            types, taken = form.places()
+        case NumberRep():
+            return number_layout(rep.kind, next(offsets))
+        case ArrayRep():
+            return array_layout(rep.type, rep.writeable, next(offsets))
+        case ReferenceRep():
+            return Layout(Kind.REFERENCE, at=next(offsets), index=class_at(rep.site).index)
+        case TupleRep():
+            return Layout(Kind.SEQUENCE, rep.cls, 0, len(rep.items), [_layout(item, offsets) for item in rep.items])
+        case ChoiceRep():
+            types, taken = rep.places()
             places = [next(offsets) for _ in types]
             children = [
-                _layout(each, (places[n] for n in own)) for each, own in zip(form.alternatives, taken, strict=True)
+                _layout(each, (places[n] for n in own)) for each, own in zip(rep.alternatives, taken, strict=True)
             ]
             return Layout(Kind.CHOICE, at=places[0], children=children)
     return Layout(Kind.ANY)

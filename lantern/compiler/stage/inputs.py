@@ -21,17 +21,17 @@ from lantern.compiler.ops.views import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.captures import import_function
 from lantern.compiler.stage.constants import origins
-from lantern.compiler.stage.decisions import Restage, Site, current_decisions, decide
-from lantern.compiler.stage.forms import class_at
+from lantern.compiler.stage.containers import Container, Dict, List, Object, current_journal
+from lantern.compiler.stage.decisions import DecisionKey, Restage, current_decisions, decide
 from lantern.compiler.stage.functions import Method, Partial
-from lantern.compiler.stage.holders import Dict, Holder, List, Object, current_journal
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.memory import Memory
 from lantern.compiler.stage.outputs import array_layout, number_layout, tied_to
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.steps import Place, Steps
+from lantern.compiler.stage.representations import class_at
+from lantern.compiler.stage.steps import Fetched, Steps
 from lantern.compiler.stage.target import placement
-from lantern.compiler.stage.values import UNBOUND, Lost, NDArray, Number, Opaque, Reference, is_static, same
+from lantern.compiler.stage.values import UNBOUND, NDArray, Number, Opaque, Poison, Reference, is_static, same
 from lantern.model import Model
 from lantern.wrapper import Wrapper
 
@@ -44,57 +44,57 @@ class Inputs(Steps):
         super().__init__(*settings)
         self.arrays: dict[Value, Layout] = {}
         self.memory = Memory()
-        self.members: dict[tuple[type, str], Any] = {}  # the stand-ins for class attributes
+        self.members: dict[tuple[type, str], Any] = {}  # the staged values for class attributes
         self.sizes: dict[Hashable, tuple[int, int, Value]] = {}  # by site: the example's size, its word and its value
 
-    def bring(self, place: Place) -> Any:
-        """The stand-in for an object."""
-        x, cls = place.object, type(place.object)
-        if len(place.path) > 2 * DEEPEST_NESTING:
-            return Lost(
+    def bring(self, fetched: Fetched) -> Any:
+        """The staged value for an object."""
+        x, cls = fetched.object, type(fetched.object)
+        if len(fetched.path) > 2 * DEEPEST_NESTING:
+            return Poison(
                 f"is nested more than {DEEPEST_NESTING} deep",
                 "build it from dataclasses, which can nest to any depth",
                 born=0,
             )
-        is_held_function = place.in_model and callable(x) and not isinstance(x, Model)
-        if is_held_function and self.assume(examples.closes_over_a_model, Register(place.register)):
+        is_held_function = fetched.in_model and callable(x) and not isinstance(x, Model)
+        if is_held_function and self.assume(examples.closes_over_a_model, Register(fetched.register)):
             # Derivatives and copies replace a model's arrays, and such a function would go on using the old ones.
-            problem = f"the function {self.name_of(place)} of a module is bound to a module, or has captured one"
+            problem = f"the function {self.name_of(fetched)} of a module is bound to a module, or has captured one"
             refuse(problem, "make it a method and call it through `self`, or make it a module")
         if x is MISSING or examples.is_constant(x) or rules.find(x):
-            self.expect(place, Layout(Kind.CONSTANT, x))
+            self.expect(fetched, Layout(Kind.CONSTANT, x))
             return UNBOUND if x is MISSING else x
         if examples.is_supported_number(x):
-            return self.number(place)
+            return self.number(fetched)
         if examples.is_supported_array(x):
-            is_given = place.in_model or place.path[0] in (ARGUMENTS, KEYWORDS)
-            examples.note_device(x, self.name_of(place), may_be_mirrored=not is_given)
-            return self.once(place, self.array) if place.in_model else self.array(place)
+            is_given = fetched.in_model or fetched.path[0] in (ARGUMENTS, KEYWORDS)
+            examples.note_device(x, self.name_of(fetched), may_be_mirrored=not is_given)
+            return self.once(fetched, self.array) if fetched.in_model else self.array(fetched)
         if cls in examples.COMPARABLE or cls is int or isinstance(x, np.dtype) or (cls is slice and is_static(x)):
-            self.expect(place, Layout(Kind.EQUAL, x))
+            self.expect(fetched, Layout(Kind.EQUAL, x))
             return x
         if cls is list:
-            return self.list(place)
+            return self.list(fetched)
         if cls is dict:
-            return self.once(place, self.dict)
+            return self.once(fetched, self.dict)
         if cls is FunctionType:
-            return self.once(place, functools.partial(import_function, self.bring))
+            return self.once(fetched, functools.partial(import_function, self.bring))
         if importer := rules.importer_of(cls):
-            return importer(place)
+            return importer(fetched)
         if hasattr(cls, "__dlpack__") and not arrays.is_array(x):
-            self.expect(place, Layout(Kind.INSTANCE, cls))
-            return self.bring(self.computed(place, arrays.from_dlpack))
+            self.expect(fetched, Layout(Kind.INSTANCE, cls))
+            return self.bring(self.computed(fetched, arrays.from_dlpack))
         if isinstance(x, Wrapper):
-            return x.staged(place)
+            return x.staged(fetched)
         if cls is MethodType or cls is functools.partial:
-            return self.bound_function(place)
+            return self.bound_function(fetched)
         if trees.compiles(cls):
-            return self.record(place)
+            return self.record(fetched)
         if examples.is_plain_array(x):
-            self.expect_unusable(place, examples.is_supported_array)
+            self.expect_unusable(fetched, examples.is_supported_array)
             return _unsupported_array(x)
-        self.expect(place, Layout(Kind.INSTANCE, cls))
-        return Opaque(cls, place.register, born=0)
+        self.expect(fetched, Layout(Kind.INSTANCE, cls))
+        return Opaque(cls, fetched.register, born=0)
 
     def has_varied(self, site: Hashable, example: Any, is_free: bool) -> bool:
         decisions = current_decisions()
@@ -102,38 +102,38 @@ class Inputs(Steps):
             decisions.varying.add(site)
         return site in decisions.varying and site not in decisions.specialised
 
-    def number(self, place: Place) -> Any:
+    def number(self, fetched: Fetched) -> Any:
         """Numbers in arguments are data. Globals, flags and whole-number settings are constants until they vary."""
-        x, path = place.object, place.path
+        x, path = fetched.object, fetched.path
         is_setting = type(x) is bool or (type(x) is int and any(not isinstance(step, int) for step in path[2:]))
         is_data = path[0] in (ARGUMENTS, KEYWORDS) and not is_setting and path not in current_decisions().specialised
-        is_mode = type(x) is bool and place.in_model  # training and evaluation are programs of their own
-        if path[:2] in self.static or is_mode or not (is_data or self.has_varied(path, x, place.has_free_structure)):
-            self.expect(place, Layout(Kind.EQUAL, x))
+        is_mode = type(x) is bool and fetched.in_model  # training and evaluation are programs of their own
+        if path[:2] in self.static or is_mode or not (is_data or self.has_varied(path, x, fetched.has_free_structure)):
+            self.expect(fetched, Layout(Kind.EQUAL, x))
             return x
-        value, at = self.parameter(Tensor(np.dtype(type(x))), place)
+        value, at = self.parameter(Tensor(np.dtype(type(x))), fetched)
         origins()[value] = (current_decisions().specialised, path, 1)
-        self.expect(place, number_layout(type(x), at))
+        self.expect(fetched, number_layout(type(x), at))
         return Number(value, type(x), born=0)
 
-    def array(self, place: Place) -> NDArray:
-        x = place.object
-        sites = [(place.path, x.ndim, axis) for axis in range(x.ndim)]
+    def array(self, fetched: Fetched) -> NDArray:
+        x = fetched.object
+        sites = [(fetched.path, x.ndim, axis) for axis in range(x.ndim)]
         shape = tuple(
-            None if self.has_varied(site, size, place.has_free_sizes) else size
+            None if self.has_varied(site, size, fetched.has_free_sizes) else size
             for site, size in zip(sites, x.shape, strict=True)
         )
-        value, at = self.parameter(examples.array_type(x, shape), place)
+        value, at = self.parameter(examples.array_type(x, shape), fetched)
         sizes = []
         for axis, (site, size) in enumerate(zip(sites, x.shape, strict=True)):
             sizes.append(size if shape[axis] is not None else self.free_size(site, size, at + 2 + axis, value, axis))
             origins()[value, axis] = (current_decisions().specialised, site, 1)
         self.arrays[value] = array_layout(value.layout, arrays.is_writeable(x), at, sizes)
         self.arrays[value].is_mirrored = placement().device == "cuda" and not arrays.is_on_gpu(x)
-        self.arrays[value].is_unique = place.in_model
-        self.expect(place, self.arrays[value])
+        self.arrays[value].is_unique = fetched.in_model
+        self.expect(fetched, self.arrays[value])
         made = NDArray(value, arrays.is_writeable(x), born=0)
-        if place.in_model:
+        if fetched.in_model:
             self.memory.note_input(made, x, self.arrays[value])
         return made
 
@@ -153,60 +153,60 @@ class Inputs(Steps):
             self.sizes[site] = (size, word, dim(array, axis=axis))
         return -1
 
-    def reference(self, place: Place, site: Site) -> Reference:
-        examples.survey(place.object, site, place.has_free_sizes and place.has_free_structure)
+    def reference(self, fetched: Fetched, site: DecisionKey) -> Reference:
+        examples.survey(fetched.object, site, fetched.has_free_sizes and fetched.has_free_structure)
         heap_class = class_at(site)
-        value, at = self.parameter(heap_class.table, place)
-        self.expect(place, Layout(Kind.REFERENCE, at=at, index=heap_class.index))
+        value, at = self.parameter(heap_class.table, fetched)
+        self.expect(fetched, Layout(Kind.REFERENCE, at=at, index=heap_class.index))
         return Reference(value, heap_class, born=0)
 
-    def list(self, place: Place) -> Any:
-        x, decisions = place.object, current_decisions()
-        varied = self.has_varied((place.path, list), len(x), place.has_free_sizes and place.has_free_structure)
-        if place.path in decisions.on_heap:
-            return self.reference(place, place.path)
+    def list(self, fetched: Fetched) -> Any:
+        x, decisions = fetched.object, current_decisions()
+        varied = self.has_varied((fetched.path, list), len(x), fetched.has_free_sizes and fetched.has_free_structure)
+        if fetched.path in decisions.on_heap:
+            return self.reference(fetched, fetched.path)
         if (
             (varied or len(x) > LONGEST_STATIC_LIST)
-            and place.path not in decisions.specialised
+            and fetched.path not in decisions.specialised
             and examples.are_alike(x)
         ):
-            found = self.reference(place, place.path)
-            origins()[found.value] = (decisions.specialised, place.path, 1)
+            found = self.reference(fetched, fetched.path)
+            origins()[found.value] = (decisions.specialised, fetched.path, 1)
             return found
 
-        def make(place: Place) -> Holder:
-            self.expect(place, Layout(Kind.SEQUENCE, list, index=len(x)))
-            outside = tied_to(place, lambda key: self.items(place), actions.replace_items)
-            return List(sites=frozenset([place.path]), outside=outside, born=0)
+        def make(fetched: Fetched) -> Container:
+            self.expect(fetched, Layout(Kind.SEQUENCE, list, index=len(x)))
+            outside = tied_to(fetched, lambda key: self.items(fetched), actions.replace_items)
+            return List(sites=frozenset([fetched.path]), outside=outside, born=0)
 
-        return self.once(place, make)
+        return self.once(fetched, make)
 
-    def items(self, place: Place) -> tuple[Any, ...]:
-        return tuple(self.bring(self.item(place, index)) for index in range(len(place.object)))
+    def items(self, fetched: Fetched) -> tuple[Any, ...]:
+        return tuple(self.bring(self.item(fetched, index)) for index in range(len(fetched.object)))
 
-    def dict(self, place: Place) -> Any:
-        if not _has_supported_keys(place.object):
-            self.expect_unusable(place, _has_supported_keys)
-            return Lost("is a dict with keys that are not strings or integers", "use such keys", born=0)
-        self.expect(place, Layout(Kind.DICT, tuple(place.object)))
-        outside = tied_to(place, lambda key: self.bring(self.entry(place, key[0])), actions.update_entry)
-        return Dict({KEYS: tuple(place.object)}, outside=outside, born=0)
+    def dict(self, fetched: Fetched) -> Any:
+        if not _has_supported_keys(fetched.object):
+            self.expect_unusable(fetched, _has_supported_keys)
+            return Poison("is a dict with keys that are not strings or integers", "use such keys", born=0)
+        self.expect(fetched, Layout(Kind.DICT, tuple(fetched.object)))
+        outside = tied_to(fetched, lambda key: self.bring(self.entry(fetched, key[0])), actions.update_entry)
+        return Dict({KEYS: tuple(fetched.object)}, outside=outside, born=0)
 
-    def record(self, place: Place) -> Any:
-        x, cls, decisions = place.object, type(place.object), current_decisions()
+    def record(self, fetched: Fetched) -> Any:
+        x, cls, decisions = fetched.object, type(fetched.object), current_decisions()
         if cls is not tuple and cls not in decisions.on_heap and examples.refers_to_itself(x):
             decide(decisions.on_heap, cls)
         if cls in decisions.on_heap:
-            return self.reference(place, cls)
+            return self.reference(fetched, cls)
         if isinstance(x, tuple):
-            self.expect(place, Layout(Kind.SEQUENCE, cls, index=len(x)))
-            return tuple.__new__(cls, self.items(place))
-        return self.once(place, self.instance)
+            self.expect(fetched, Layout(Kind.SEQUENCE, cls, index=len(x)))
+            return tuple.__new__(cls, self.items(fetched))
+        return self.once(fetched, self.instance)
 
-    def instance(self, place: Place) -> Holder:
-        cls, slots = type(place.object), trees.slots_of(type(place.object))
-        self.expect(place, Layout(Kind.INSTANCE, cls))
-        own = self.attribute(place, "__dict__")
+    def instance(self, fetched: Fetched) -> Container:
+        cls, slots = type(fetched.object), trees.slots_of(type(fetched.object))
+        self.expect(fetched, Layout(Kind.INSTANCE, cls))
+        own = self.attribute(fetched, "__dict__")
 
         def fetch(name: Any) -> Any:
             if name == ():
@@ -214,18 +214,20 @@ class Inputs(Steps):
                 self.expect(own, Layout(Kind.ANY) if own.object is MISSING else Layout(Kind.DICT, names))
                 return (*slots, *(name for name in names if name != trees.TYPE_ARGUMENTS))
             if name in slots:
-                return self.bring(self.attribute(place, name))
+                return self.bring(self.attribute(fetched, name))
             return UNBOUND if own.object is MISSING else self.bring(self.entry(own, name))
 
-        return Object(cls=cls, sites=frozenset([cls]), outside=tied_to(place, fetch, actions.update_attribute), born=0)
+        return Object(
+            cls=cls, sites=frozenset([cls]), outside=tied_to(fetched, fetch, actions.update_attribute), born=0
+        )
 
-    def bound_function(self, place: Place) -> Any:
-        self.expect(place, Layout(Kind.INSTANCE, type(place.object)))
+    def bound_function(self, fetched: Fetched) -> Any:
+        self.expect(fetched, Layout(Kind.INSTANCE, type(fetched.object)))
 
         def part(name: str) -> Any:
-            return self.bring(self.attribute(place, name))
+            return self.bring(self.attribute(fetched, name))
 
-        if type(place.object) is not functools.partial:
+        if type(fetched.object) is not functools.partial:
             return Method(part("__func__"), part("__self__"))
         with current_journal().unrecorded():
             return Partial(part("func"), part("args"), tuple(part("keywords").contents().items()))
@@ -238,6 +240,6 @@ def _has_supported_keys(x: dict[Any, Any]) -> bool:
     return all(type(key) in (str, int, bool, tuple) or examples.is_constant(key) for key in x)
 
 
-def _unsupported_array(x: np.ndarray) -> Lost:
+def _unsupported_array(x: np.ndarray) -> Poison:
     problem = f"is an array of {'' if arrays.is_aligned(x) else 'unaligned '}{x.dtype}, which Lantern does not support"
-    return Lost(problem, "convert it with `astype` to float32, float64, bool or an integer type", born=0)
+    return Poison(problem, "convert it with `astype` to float32, float64, bool or an integer type", born=0)

@@ -18,9 +18,8 @@ from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import LONGEST_UNROLLED, try_to_make_static
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
-from lantern.compiler.stage.forms import scalar
-from lantern.compiler.stage.holders import Holder, List
+from lantern.compiler.stage.containers import Container, List
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.loops import is_too_large_to_repeat, staged_loop
@@ -28,6 +27,7 @@ from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.positions import call_stack, current_site, refuse
 from lantern.compiler.stage.protocols import call_special, condition
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.values import Choice, Composite, Staged, describe, is_number, number, python_type
 
@@ -53,7 +53,7 @@ class Pushing(Staged):
 
 
 @dataclass(eq=False, repr=False)
-class Iterator(Holder):
+class Iterator(Container):
     """A generator, or what `zip` and its like return. It is used up by one loop."""
 
     source: Sequence | Pushing = field(kw_only=True)
@@ -137,7 +137,7 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
     dispatch(iterable, over)
 
 
-def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: Site) -> None:
+def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: DecisionKey) -> None:
     ops = current().block.ops
     start = len(ops)
     for index in range(MOST_STATIC_ITEMS):
@@ -155,7 +155,7 @@ def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: 
     )
 
 
-def _run_body(body: Any, item: Any, site: Site) -> None:
+def _run_body(body: Any, item: Any, site: DecisionKey) -> None:
     """Like iterations of the user's loop share their code as like calls do."""
     if MARK not in body.__globals__ or call_stack()[-1].is_library or body.__code__.co_freevars != ("v",):
         body(item)

@@ -1,4 +1,4 @@
-"""Staged loops: the body runs again and again, until the forms of all that it changes have settled."""
+"""Staged loops: the body runs again and again, until the representations of all that it changes have settled."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.control import loop
 from lantern.compiler.stage.branches import changes_length, check_slots, flatten_all, rebuild_slots, staged_region
 from lantern.compiler.stage.constants import origins
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
-from lantern.compiler.stage.forms import Form, Same
-from lantern.compiler.stage.holders import Mark, Slot, current_journal
-from lantern.compiler.stage.joins import form_of, join
+from lantern.compiler.stage.containers import Mark, Slot, current_journal
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
+from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loop_memory import LoopMemory, loop_memory
 from lantern.compiler.stage.nesting import Unreachable, nesting
 from lantern.compiler.stage.positions import current_site, refuse
+from lantern.compiler.stage.representations import Fixed, Representation
 from lantern.compiler.stage.values import describe
 
 MOST_PASSES = 12
@@ -29,13 +29,13 @@ SHORT_LOOP = 8  # iterations: to build a list, unrolling so many of a small body
 repeats = AttemptLocal(Counter[Hashable])  # the weight of the calls that were staged in place, by callee and arguments
 
 
-def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: Site | None = None) -> None:
+def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: DecisionKey | None = None) -> None:
     """`body(index)` gives whether to go on. A loop with a `site` can be unrolled, if that turns out to be needed."""
     count = literal(limit)
     mark, outer = current_journal().mark(), loop_memory()
     memory = outer.of_inner_loop(current_site()) if outer else LoopMemory(mark.time)
-    forms = memory.recall(mark.time)
-    check_slots(forms)
+    reps = memory.recall(mark.time)
+    check_slots(reps)
 
     def note_origins(values: list[Value]) -> None:
         if site is not None:
@@ -44,33 +44,33 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: S
     repeated = repeats()
     for _ in range(MOST_PASSES):
         repeats.set(repeated.copy())  # only the last pass is kept
-        params = [Value(Tensor(INT)), *(Value(type) for form in forms.values() for type in form.types())]
+        params = [Value(Tensor(INT)), *(Value(type) for rep in reps.values() for type in rep.types())]
         note_origins(params)
         memory.visits.clear()
         with staged_region(params) as builder, loop_memory.replaced(memory):
-            rebuild_slots(forms, iter(params[1:]))
+            rebuild_slots(reps, iter(params[1:]))
             try:
                 again = body(params[0])
             except Unreachable:
-                wider, builder.block.outputs = forms, [FALSE, *params[1:]]
+                wider, builder.block.outputs = reps, [FALSE, *params[1:]]
             else:
-                wider = {slot: form for slot, form in widened(forms, mark).items() if not isinstance(form, Same)}
-                if wider == forms:
-                    builder.block.outputs = [again, *flatten_all(list(forms.values()), [slot.peek() for slot in forms])]
+                wider = {slot: rep for slot, rep in widened(reps, mark).items() if not isinstance(rep, Fixed)}
+                if wider == reps:
+                    builder.block.outputs = [again, *flatten_all(list(reps.values()), [slot.peek() for slot in reps])]
         current_journal().roll_back(mark)
-        if wider == forms:
+        if wider == reps:
             break
         if site is not None and count <= SHORT_LOOP and any(starmap(changes_length, wider.items())):
             if not (is_too_large_to_repeat(builder.block.ops, count) and current_decisions().take_shortcut()):
                 decide(current_decisions().unrolled, site)
         check_slots(wider)
-        unsettled, forms = [slot for slot in wider if wider[slot] != forms.get(slot)], wider
+        unsettled, reps = [slot for slot in wider if wider[slot] != reps.get(slot)], wider
     else:
         refuse_unsettled(unsettled[0])
-    memory.remember(forms)
-    results = loop(limit, go, flatten_all(list(forms.values()), [slot.peek() for slot in forms]), builder.block)
+    memory.remember(reps)
+    results = loop(limit, go, flatten_all(list(reps.values()), [slot.peek() for slot in reps]), builder.block)
     note_origins(results)
-    rebuild_slots(forms, iter(results[1:]))
+    rebuild_slots(reps, iter(results[1:]))
 
 
 def is_too_large_to_repeat(ops: list[Op], count: int) -> bool:
@@ -78,16 +78,16 @@ def is_too_large_to_repeat(ops: list[Op], count: int) -> bool:
     return (count - 1) * subroutines.weight_of(ops) > allowed
 
 
-def widened(forms: dict[Slot, Form], mark: Mark) -> dict[Slot, Form]:
-    """Forms that also cover what the slots written since the mark hold now."""
-    return forms | {
-        slot: join(forms.get(slot) or form_of(old, mark.time), form_of(slot.peek(), mark.time))
+def widened(reps: dict[Slot, Representation], mark: Mark) -> dict[Slot, Representation]:
+    """Representations that also cover what the slots written since the mark hold now."""
+    return reps | {
+        slot: join(reps.get(slot) or rep_of(old, mark.time), rep_of(slot.peek(), mark.time))
         for slot, old in current_journal().changes(mark).items()
     }
 
 
 def refuse_unsettled(slot: Slot) -> NoReturn:
-    name = f"`{slot.key}`" if isinstance(slot.key, str) and slot.key.isidentifier() else describe(slot.holder)
+    name = f"`{slot.key}`" if isinstance(slot.key, str) and slot.key.isidentifier() else describe(slot.container)
     refuse(
         f"{name} has a new structure each time round", "keep its type fixed; to collect values, append them to a list"
     )

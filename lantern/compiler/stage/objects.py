@@ -19,13 +19,13 @@ from lantern.compiler.stage import examples, heap, rules
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, call_by_type
 from lantern.compiler.stage.captures import namespace
-from lantern.compiler.stage.forms import fields_at
+from lantern.compiler.stage.containers import Object, observed
 from lantern.compiler.stage.functions import Method, Partial
-from lantern.compiler.stage.holders import Object, observed
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.nesting import nested
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.representations import fields_at
 from lantern.compiler.stage.scopes import bound
 from lantern.compiler.stage.values import UNBOUND, Choice, Opaque, Reference, Staged, describe, is_static, python_type
 from lantern.wrapper import Wrapper

@@ -14,9 +14,8 @@ from lantern.compiler.stage import construction, heap  # noqa: F401  (it adds th
 from lantern.compiler.stage.branches import branch, dispatch, speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.forms import scalar
+from lantern.compiler.stage.containers import Dict, Summed
 from lantern.compiler.stage.functions import Closure
-from lantern.compiler.stage.holders import Dict, Summed
 from lantern.compiler.stage.iteration import Pushing, for_, generator, items, source_of, while_
 from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import get_attribute, set_attribute
@@ -34,6 +33,7 @@ from lantern.compiler.stage.protocols import (
     unary,
     update,
 )
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.text import text
 from lantern.compiler.stage.values import UNBOUND, Choice, Deferred, describe, python_type

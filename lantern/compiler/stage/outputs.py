@@ -19,12 +19,12 @@ from lantern.compiler.ir.types import Array, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
 from lantern.compiler.ops.host import Meaning
+from lantern.compiler.stage.containers import Container, Dict, List, Object, Outside, Slot, current_journal
 from lantern.compiler.stage.error_modes import is_inside_library, raised_errors
-from lantern.compiler.stage.holders import Dict, Holder, List, Object, Outside, Slot, current_journal
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.nesting import Unreachable, nesting, speculation
 from lantern.compiler.stage.positions import call_chain, refuse
-from lantern.compiler.stage.steps import Place, current_steps
+from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,
@@ -57,14 +57,14 @@ def array_layout(type: Array, writeable: bool, at: int, sizes: Sequence[int] | N
     return Layout(Kind.ARRAY, dtype, at, dtype.itemsize, [], list(sizes), dtype.kind, type.contiguous, writeable)
 
 
-class Exporter:
-    """Lays values out as words. Holders that it meets are told to publish the `watcher` again when they change."""
+class OutputWriter:
+    """Lays values out as words. Containers that it meets are told to publish the `watcher` again when they change."""
 
     def __init__(self, watcher: Slot | None = None) -> None:
         self.watcher = watcher
         self.values: list[Value] = []
         self.word_count = 0
-        self.holders: dict[Holder, Layout | None] = {}
+        self.containers: dict[Container, Layout | None] = {}
 
     def place(self, value: Value) -> int:
         self.values.append(value)
@@ -93,7 +93,7 @@ class Exporter:
             case HeapGradient():
                 return Layout(Kind.GRADIENT, None, self.place(x.epoch), x.level.number, [self.layout(x.snapshot)])
             case List() | Dict() | Object():
-                return self.holder(x)
+                return self.container(x)
         if (register := getattr(x, "register", None)) is None:
             refuse(f"{describe(x)} cannot leave compiled code", "return numbers, arrays and containers of them")
         return Layout(Kind.KNOWN, index=register)
@@ -101,12 +101,12 @@ class Exporter:
     def call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Layout:
         return Layout(Kind.CALL, function, children=list(map(self.layout, arguments)))
 
-    def holder(self, x: Holder) -> Layout:
+    def container(self, x: Container) -> Layout:
         if outside := next((each.outside for each in [x, *x.mirrors] if each.outside), None):
             current_journal().require_local(x)
             return Layout(Kind.KNOWN, index=outside.register)
-        if x not in self.holders:
-            index, self.holders[x] = len(self.holders), None
+        if x not in self.containers:
+            index, self.containers[x] = len(self.containers), None
             if self.watcher:
                 x.watchers[self.watcher] = None
             contents = x.contents()
@@ -117,8 +117,8 @@ class Exporter:
                 built = Layout(Kind.DICT, tuple(contents), children=children)
             else:
                 built = Layout(Kind.SEQUENCE, list, children=children)
-            self.holders[x] = Layout(Kind.SHARED, index=index, children=[built])
-        return self.holders[x] or x.move_to_heap("holds itself")
+            self.containers[x] = Layout(Kind.SHARED, index=index, children=[built])
+        return self.containers[x] or x.move_to_heap("holds itself")
 
 
 def send(
@@ -130,11 +130,11 @@ def send(
     meaning: Meaning | None = None,
 ) -> None:
     """Have Python call `receive`: at once, or with a slot, when the call ends."""
-    exporter, slots = Exporter(slot), _slot_numbers()
-    layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
+    writer, slots = OutputWriter(slot), _slot_numbers()
+    layout = Layout(Kind.SEQUENCE, tuple, children=list(map(writer.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
     message = host.Message(label, layout, partial(actions.spread, receive), call_chain(), number, is_pure, meaning)
-    host.send(*exporter.values, message=message)
+    host.send(*writer.values, message=message)
 
 
 def fill_from_python(
@@ -155,11 +155,11 @@ def fill_from_python(
         host.fill(output.value, message=message)
 
 
-def tied_to(place: Place, fetch: Callable[[Any], Any], update: Callable[..., None]) -> Outside:
+def tied_to(place: Fetched, fetch: Callable[[Any], Any], update: Callable[..., None]) -> Outside:
     """`update(key, object, value)` applies a write when the call ends."""
 
     def publish(slot: Slot) -> None:
-        slot.holder.must_be_distinct()
+        slot.container.must_be_distinct()
         arguments, meaning = (Opaque(object, place.register), slot.peek()), Meaning("store", slot.key)
         send("a change to an outside object", partial(update, slot.key), arguments, slot, meaning=meaning)
 
@@ -173,12 +173,12 @@ def require(
     if (condition := resolved(condition)) is TRUE:
         return
     checked = ew.bitwise_or(ew.invert(speculation().guard), condition)
-    exporter, calls = Exporter(), call_chain()
-    layout = Layout(Kind.SEQUENCE, tuple, children=list(map(exporter.layout, arguments)))
+    writer, calls = OutputWriter(), call_chain()
+    layout = Layout(Kind.SEQUENCE, tuple, children=list(map(writer.layout, arguments)))
     make = partial(actions.unless_caught, error) if nesting().attribute_probes else error
     meaning = Meaning("raise", template)
     message = host.Message(label or error.__name__, layout, partial(actions.spread, make), calls, meaning=meaning)
-    host.check(checked, *exporter.values, message=message)
+    host.check(checked, *writer.values, message=message)
     if condition is FALSE:
         raise Unreachable
 
@@ -197,7 +197,7 @@ def refuse_unless(condition: Value, problem: str, remedy: str) -> None:
 def late_refusal(error: CompileError) -> Callable[[Value], None]:
     """The same for after staging: what emits the refusal, given the condition under which it applies."""
     make = partial(actions.spread, partial(CompileError, *error.args[:2]))
-    message = host.Message("CompileError", Exporter().layout(()), make, call_chain(), meaning=Meaning("raise"))
+    message = host.Message("CompileError", OutputWriter().layout(()), make, call_chain(), meaning=Meaning("raise"))
     return lambda applies: host.check(ew.invert(applies), message=message)
 
 

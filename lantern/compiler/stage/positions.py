@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from lantern.compiler.rewrite.definitions import MARK, Definition
-from lantern.compiler.stage.decisions import Site
+from lantern.compiler.stage.decisions import DecisionKey
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.errors import CompileError, Location
 
@@ -19,7 +19,7 @@ class Frame:
 
     definition: Definition
     library: str | None  # the module, if the function is one of Lantern's own
-    site: Site
+    site: DecisionKey
     caller: Location
     scope: Any = field(default=None, init=False)  # its variables, once it runs
 
@@ -63,7 +63,7 @@ def call_chain() -> tuple[Location, ...]:
     return tuple(dict.fromkeys([*callers, here()]))
 
 
-def current_site() -> Site:
+def current_site() -> DecisionKey:
     calls, frame = call_stack(), _program_frame()
     return (calls[-1].site, id(frame.f_code), frame.f_lasti) if calls and frame else ()
 

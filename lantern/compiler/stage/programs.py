@@ -17,21 +17,21 @@ from lantern.compiler.stage.attempts import finish, until_settled
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.decisions import Decisions
 from lantern.compiler.stage.error_modes import follows_errstate
-from lantern.compiler.stage.forms import heap_classes
 from lantern.compiler.stage.functions import rewritten_operators
 from lantern.compiler.stage.heap_layouts import runtime_class
 from lantern.compiler.stage.inputs import Inputs, current_inputs
 from lantern.compiler.stage.nesting import Unreachable
-from lantern.compiler.stage.outputs import Exporter
+from lantern.compiler.stage.outputs import OutputWriter
 from lantern.compiler.stage.positions import here
-from lantern.compiler.stage.steps import Place, current_steps
+from lantern.compiler.stage.representations import heap_classes
+from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.target import NeedsGpu, Placement, Target, current_target, placement
 from lantern.errors import Location
 
 
 @dataclass
 class Request:
-    """`callee` gives the stand-in for the function. Arguments are named by position or keyword."""
+    """`callee` gives the staged value for the function. Arguments are named by position or keyword."""
 
     name: str
     location: Location
@@ -65,12 +65,12 @@ def stage(request: Request, decisions: Decisions) -> StagedProgram:
         return attempts_on("cuda")
 
 
-def _path(place: int | str) -> tuple[Hashable, ...]:
-    return (ARGUMENTS, place) if isinstance(place, int) else (KEYWORDS, (place,))
+def _path(argument: int | str) -> tuple[Hashable, ...]:
+    return (ARGUMENTS, argument) if isinstance(argument, int) else (KEYWORDS, (argument,))
 
 
 def _attempt(request: Request, device: str) -> StagedProgram:
-    top, exporter = Builder(Block()), Exporter()
+    top, writer = Builder(Block()), OutputWriter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = current_inputs.set(Inputs(top, request.parameters, differentiated, static, request.recall))
     where = placement.set(Placement(device, takes_examples=request.device is not None))
@@ -86,12 +86,10 @@ def _attempt(request: Request, device: str) -> StagedProgram:
                 inputs.entry(inputs.constant(inputs.assume(getattr, settings, "gpu"), "settings"), "precision")
             )
         try:
-            result = exporter.layout(
-                call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named))
-            )
+            result = writer.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
         except Unreachable:
-            result = exporter.layout(None)
-    top.block.outputs = exporter.values
+            result = writer.layout(None)
+    top.block.outputs = writer.values
     program = Program(request.name, top.block, request.inputs_overlap, device, where.precision)
     aliases = finish(program)
     for array, layout in inputs.arrays.items():
@@ -105,11 +103,11 @@ def _attempt(request: Request, device: str) -> StagedProgram:
     return StagedProgram(program, plan, where.gpus)
 
 
-def _arguments(inputs: Inputs, place: Place) -> tuple[Any, ...]:
-    inputs.expect(place, Layout(Kind.SEQUENCE, tuple, index=len(place.object)))
-    return inputs.items(place)
+def _arguments(inputs: Inputs, fetched: Fetched) -> tuple[Any, ...]:
+    inputs.expect(fetched, Layout(Kind.SEQUENCE, tuple, index=len(fetched.object)))
+    return inputs.items(fetched)
 
 
-def _keywords(inputs: Inputs, place: Place) -> dict[str, Any]:
-    inputs.expect(place, Layout(Kind.DICT, tuple(place.object)))
-    return {name: inputs.bring(inputs.entry(place, name)) for name in place.object}
+def _keywords(inputs: Inputs, fetched: Fetched) -> dict[str, Any]:
+    inputs.expect(fetched, Layout(Kind.DICT, tuple(fetched.object)))
+    return {name: inputs.bring(inputs.entry(fetched, name)) for name in fetched.object}

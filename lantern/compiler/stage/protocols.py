@@ -15,11 +15,11 @@ from lantern.compiler.ops.tables import identical
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.calls import call, is_numeric
-from lantern.compiler.stage.forms import scalar
-from lantern.compiler.stage.holders import Holder, current_journal
+from lantern.compiler.stage.containers import Container, current_journal
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import natively, throw
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.values import (
     Choice,
     Deferred,
@@ -219,17 +219,17 @@ def _is(a: Any, b: Any) -> Any:
         return number(ew.equal(scalar(a), scalar(b)), bool)
     if is_static((a, b)) and not (is_number(a) or isinstance(a, str | tuple)):
         return False
-    if isinstance(a, Holder | Reference) and isinstance(b, Holder | Reference):
+    if isinstance(a, Container | Reference) and isinstance(b, Container | Reference):
         for x in a, b:
-            if isinstance(x, Holder) and not x.is_plain:
+            if isinstance(x, Container) and not x.is_plain:
                 current_journal().require_local(x)
-            if isinstance(x, Holder) and x.frozen:
+            if isinstance(x, Container) and x.frozen:
                 x.move_to_heap(
                     "is compared by identity, and which one it is depends on the path that the program takes"
                 )
-            if isinstance(x, Holder) and x.outside:
+            if isinstance(x, Container) and x.outside:
                 x.must_be_distinct()
-        return isinstance(a, Holder) and isinstance(b, Holder) and (a in b.mirrors or b in a.mirrors)
+        return isinstance(a, Container) and isinstance(b, Container) and (a in b.mirrors or b in a.mirrors)
     if isinstance(a, Staged) and same(a, b):
         return True
     refuse(
@@ -238,7 +238,7 @@ def _is(a: Any, b: Any) -> Any:
 
 
 def truth(x: Any) -> Any:
-    """A Python `bool`, or a stand-in for one."""
+    """A Python `bool`, or a staged value for one."""
     if isinstance(x, Choice):
         only_scalars = all(case is None or is_numeric(case) for case in x.alternatives.values())
         return (speculate if only_scalars else dispatch)(x, truth)

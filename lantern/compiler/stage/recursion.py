@@ -20,15 +20,15 @@ from lantern.compiler.ops import control
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.activations import Activation, activations
 from lantern.compiler.stage.branches import check_slots, flatten_all, rebuild_slots, staged_region
+from lantern.compiler.stage.containers import Slot, current_journal
 from lantern.compiler.stage.decisions import current_decisions
-from lantern.compiler.stage.forms import Form, carried, shared_places
-from lantern.compiler.stage.holders import Slot, current_journal
-from lantern.compiler.stage.joins import form_of, join
+from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loop_memory import loop_memory
 from lantern.compiler.stage.loops import MOST_PASSES, repeats, widened
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.representations import Representation, carried, shared_places
 from lantern.compiler.stage.values import usable
 
 MOST_COPIES = 4  # of other functions that call back, in one body
@@ -37,8 +37,8 @@ MOST_COPIES = 4  # of other functions that call back, in one body
 @dataclass(eq=False)
 class _Member:
     activation: Activation
-    parameters: dict[str, Form]
-    result: Form | None = None  # until some path is seen to return
+    parameters: dict[str, Representation]
+    result: Representation | None = None  # until some path is seen to return
 
 
 class Recursion:
@@ -48,14 +48,14 @@ class Recursion:
         self.activation, _recursions()[activation] = activation, self
         self.mark = current_journal().mark()
         self.members = {activation.callee: _Member(activation, self.forms_of(activation))}
-        self.slots: dict[Slot, Form] = {}
+        self.slots: dict[Slot, Representation] = {}
         self.settled = False
         self.takes_anything = False  # whether even calls with unlike arguments come here
         self.copies: set[Activation] = set()  # of this pass, that were staged in place and called back
         self.candidates: set[Hashable] = set()  # what may become a member, once there were too many of those
 
-    def forms_of(self, activation: Activation) -> dict[str, Form]:
-        return {name: form_of(x, self.mark.time) for name, x in activation.arguments.items()}
+    def forms_of(self, activation: Activation) -> dict[str, Representation]:
+        return {name: rep_of(x, self.mark.time) for name, x in activation.arguments.items()}
 
     def takes(self, call: Activation) -> bool:
         """Whether the call is one of the group's."""
@@ -106,15 +106,15 @@ class Recursion:
             values: Iterator[Value] = iter([*(params[n] for n in places[member]), *params[len(types) :]])
         else:  # this pass will be thrown away, but going on lets it learn more
             values = map(Value, _types([*member.parameters.values(), *self.slots.values()]))
-        arguments = {name: form.rebuild(values) for name, form in member.parameters.items()}
+        arguments = {name: rep.rebuild(values) for name, rep in member.parameters.items()}
         rebuild_slots(self.slots, values)
         try:
             result = member.activation.run(arguments)
         except Unreachable:
             builder.block.outputs = self.undefined_results()
         else:
-            form = form_of(result, self.mark.time)
-            self.widen(member, member.parameters, join(member.result, form) if member.result else form)
+            rep = rep_of(result, self.mark.time)
+            self.widen(member, member.parameters, join(member.result, rep) if member.result else rep)
             if self.settled:
                 assert member.result is not None
                 builder.block.outputs = self.placed(self.result_places(), member, carried(member.result, result))
@@ -141,7 +141,7 @@ class Recursion:
         state = flatten_all(list(self.slots.values()), [slot.peek() for slot in self.slots])
         return [own.get(n) or undefined(type) for n, type in enumerate(layout[0])] + state
 
-    def widen(self, member: _Member, parameters: dict[str, Form], result: Form | None) -> None:
+    def widen(self, member: _Member, parameters: dict[str, Representation], result: Representation | None) -> None:
         slots = widened(self.slots, self.mark)
         check_slots(slots)
         if (parameters, slots, result) != (member.parameters, self.slots, member.result):
@@ -150,14 +150,14 @@ class Recursion:
     def call(self, call: Activation) -> Any:
         """A call from inside the body."""
         self.note_copies()
-        forms = self.forms_of(call)
+        reps = self.forms_of(call)
         if call.callee not in self.members:
             root = self.activation
             own = replace(call, site=(root.site, call.definition), caller=root.caller, nesting=root.nesting)
             _recursions()[own] = self
-            self.members[call.callee], self.settled = _Member(own, forms), False
+            self.members[call.callee], self.settled = _Member(own, reps), False
         member = self.members[call.callee]
-        self.widen(member, {name: join(form, forms[name]) for name, form in member.parameters.items()}, member.result)
+        self.widen(member, {name: join(rep, reps[name]) for name, rep in member.parameters.items()}, member.result)
         return self.emit_call(call)
 
     def note_copies(self) -> None:
@@ -197,5 +197,5 @@ def recursion_of(activation: Activation) -> Recursion | None:
     return _recursions().get(activation)
 
 
-def _types(forms: Any) -> list[Type]:
-    return [type for form in forms for type in form.types()]
+def _types(reps: Any) -> list[Type]:
+    return [type for rep in reps for type in rep.types()]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from lantern.compiler.stage.activations import Activation, activations
+from lantern.compiler.stage.containers import Container, Dict, List
 from lantern.compiler.stage.decisions import current_decisions, decide
-from lantern.compiler.stage.holders import Dict, Holder, List
 from lantern.compiler.stage.recursion import recursion_of
 from lantern.compiler.stage.values import Choice, NDArray, Reference, is_number, is_static, same
 
@@ -68,7 +68,7 @@ def _are_alike(a: Any, b: Any) -> bool:
         return a.value.rank == b.value.rank
     if isinstance(a, Dict) and isinstance(b, Dict) and not a.keys and not b.keys:
         return True
-    if isinstance(a, Holder) and isinstance(b, Holder) and a.sites & b.sites and not (a.outside and b.outside):
+    if isinstance(a, Container) and isinstance(b, Container) and a.sites & b.sites and not (a.outside and b.outside):
         return a.python_type is not list
     return all(x is None or is_number(x) or isinstance(x, Reference | Choice) for x in (a, b))
 

@@ -1,4 +1,4 @@
-"""Moves lists to the heap, and says in what form a value is stored there."""
+"""Moves lists to the heap, and says in what representation a value is stored there."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from functools import reduce
 from typing import Any
 
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
-from lantern.compiler.stage.forms import ArrayForm, Form, LostForm, Same, TupleForm, class_at
-from lantern.compiler.stage.holders import Holder
+from lantern.compiler.stage.containers import Container
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.joins import generalised, join, unite_lists, widen_field
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.representations import ArrayRep, Fixed, PoisonRep, Representation, TupleRep, class_at
 from lantern.compiler.stage.values import Choice, Reference, Staged, describe, usable
 
 ITEM = "item"
 
-_argument_lists = AttemptLocal(dict[int, Site])  # by identity
+_argument_lists = AttemptLocal(dict[int, DecisionKey])  # by identity
 
 
-def relocate(sites: frozenset[Site], items: Iterable[Any] = ()) -> Reference | None:
+def relocate(sites: frozenset[DecisionKey], items: Iterable[Any] = ()) -> Reference | None:
     """Decides that these sites make lists that live at run time. Gives one with which the attempt can go on."""
     decisions = current_decisions()
     if not sites or any(isinstance(site, type) for site in sites):
@@ -35,27 +35,27 @@ def relocate(sites: frozenset[Site], items: Iterable[Any] = ()) -> Reference | N
         unite_lists(first, other)
     decisions.have_changed, heap_class = True, class_at(first)
     for item in items:
-        widen_field(heap_class.site, ITEM, stored_form(item))
+        widen_field(heap_class.site, ITEM, stored_rep(item))
     return Reference(Value(heap_class.table), heap_class, born=0)
 
 
-def stored_form(x: Any) -> Form:
-    """Heap forms outlive this attempt at staging, so they hold no stand-ins."""
+def stored_rep(x: Any) -> Representation:
+    """Heap representations outlive this attempt at staging, so they hold no staged values."""
     if isinstance(x, tuple):
-        return TupleForm(type(x), tuple(map(stored_form, x)))
+        return TupleRep(type(x), tuple(map(stored_rep, x)))
     if isinstance(x, Choice):
-        return reduce(join, map(stored_form, x.alternatives.values()))
-    if isinstance(x, Holder):
+        return reduce(join, map(stored_rep, x.alternatives.values()))
+    if isinstance(x, Container):
         decide(current_decisions().on_heap, *x.sites)
-    form = None if isinstance(x, Holder) else generalised(Same(usable(x)))
-    if isinstance(form, ArrayForm) and not form.type.contiguous:  # an argument may have any strides here
-        return replace(form, type=replace(form.type, strides=(None,) * len(form.type.shape)))
-    if form is None or isinstance(form, LostForm) or (isinstance(form, Same) and isinstance(x, Staged)):
+    rep = None if isinstance(x, Container) else generalised(Fixed(usable(x)))
+    if isinstance(rep, ArrayRep) and not rep.type.contiguous:  # an argument may have any strides here
+        return replace(rep, type=replace(rep.type, strides=(None,) * len(rep.type.shape)))
+    if rep is None or isinstance(rep, PoisonRep) or (isinstance(rep, Fixed) and isinstance(x, Staged)):
         problem = f"{describe(x)} cannot be stored in a list or record that lives at run time"
         refuse(problem, "store numbers, arrays, strings, tuples, lists or dataclasses")
-    return form
+    return rep
 
 
-def note_argument_list(x: list[Any], site: Site) -> None:
+def note_argument_list(x: list[Any], site: DecisionKey) -> None:
     """A list that can be reached along two paths must have one class."""
     unite_lists(_argument_lists().setdefault(id(x), site), site)

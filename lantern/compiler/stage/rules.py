@@ -43,11 +43,11 @@ def declare(
     """Decorates an implementation. Compiled code can then call it, by its own name or through what it stands for.
 
     It stands for the `functions`, under whatever alias, and for a `method` or an `attribute` of classes. For
-    `instances` of a class, it is given the `inputs.Place` of one that the program reads, and returns the stand-in.
+    `instances` of a class, it is given the `steps.Fetched` of one that the program reads, and returns the staged value.
     A `package` of Lantern's needs no implementation: each of its functions that has no declaration implements itself.
 
     If `compiled`, it is written in the Python that Lantern compiles, and so has every derivative. Otherwise it is a
-    *rule*, which is called with stand-ins and emits IR.
+    *rule*, which is called with staged values and emits IR.
 
     `split` says what becomes of an argument whose type differs between paths:
     - "all", the default for a rule: the call is staged once for each type, in a branch.

@@ -11,11 +11,11 @@ from lantern._runtime import MISSING
 from lantern.compiler.ir.builder import named
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.rewrite.definitions import Definition
-from lantern.compiler.stage.holders import Holder, Slot
+from lantern.compiler.stage.containers import Container, Slot
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.relocation import relocate
 from lantern.compiler.stage.steps import current_steps
-from lantern.compiler.stage.values import UNBOUND, Choice, Lost, NDArray, Number, Reference, Staged, usable
+from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Poison, Reference, Staged, usable
 
 
 class Environment(Staged):
@@ -27,7 +27,7 @@ class Environment(Staged):
         raise NotImplementedError
 
 
-class Scope(Holder, Environment):
+class Scope(Container, Environment):
     """The variables of one call. Rewritten code knows it as `v`."""
 
     def __init__(self, definition: Definition, parent: Environment, variables: dict[str, Any]) -> None:
@@ -43,25 +43,25 @@ class Scope(Holder, Environment):
 
     def __getitem__(self, name: str) -> Any:
         slot = self.slot(name)
-        if isinstance(value := slot.peek(), Lost):
+        if isinstance(value := slot.peek(), Poison):
             value = relocate(value.sites) or value
         value = usable(value, "the result" if name.startswith(".") else f"`{name}`")
-        if slot.holder is self:
+        if slot.container is self:
             return bound(
                 value,
                 UnboundLocalError,
                 "cannot access local variable {!r} where it is not associated with a value",
                 name,
             )
-        if value is UNBOUND and isinstance(slot.holder, Namespace):
+        if value is UNBOUND and isinstance(slot.container, Namespace):
             if (found := current_steps().assume(getattr, builtins, name, MISSING)) is not MISSING:
                 return found
         return bound(value, NameError, "name {!r} is not defined", name)
 
     def __setitem__(self, name: str, value: Any) -> None:
         _suggest_name(value, name)
-        holder, key = self.slot(name)
-        holder.store(key, value)
+        container, key = self.slot(name)
+        container.store(key, value)
 
     def __delitem__(self, name: str) -> None:
         self[name]
@@ -87,7 +87,7 @@ def bound(x: Any, error: type[Exception], template: str, *arguments: Any) -> Any
     return Choice(x.tag, rest, born=x.born) if len(rest) > 1 else rest.popitem()[1]
 
 
-class Namespace(Holder):
+class Namespace(Container):
     """A module's globals."""
 
 

@@ -15,9 +15,9 @@ from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import TRUE, constant
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.subroutines import Trace
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.containers import Unshareable
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for_errors
-from lantern.compiler.stage.holders import Unshareable
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loops import repeats
 from lantern.compiler.stage.nesting import nesting, speculation
@@ -37,7 +37,7 @@ class Sharing:
     def __init__(self) -> None:
         self.shared, self.start = set(current_decisions().shared), tick()
         self.summaries: dict[Hashable, list[Summary]] = defaultdict(list)
-        self.effort: Counter[Hashable] = Counter()  # the stand-ins that calls in place have made
+        self.effort: Counter[Hashable] = Counter()  # the staged values that calls in place have made
         self.fruitless: Counter[Hashable] = Counter()  # summaries since one was last used again
         self.unshareable: set[Hashable] = set()
         self.floats: dict[Hashable, set[str]] = defaultdict(set)
@@ -46,7 +46,7 @@ class Sharing:
         self,
         code: Hashable,
         name: str,
-        site: Site,
+        site: DecisionKey,
         given: tuple[Any, ...],
         body: Callable[[Any], Any],
         is_inside_caller: bool = False,
@@ -77,7 +77,7 @@ class Sharing:
             self.effort[kind] += tick() - began
         return result
 
-    def may_share(self, code: Hashable, site: Site) -> bool:
+    def may_share(self, code: Hashable, site: DecisionKey) -> bool:
         """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""
         is_watched = nesting().parallel_loops or speculation().guard is not TRUE or is_watched_for_errors()
         is_needed_in_place = code in self.unshareable or site in current_decisions().on_heap

@@ -11,16 +11,16 @@ import numpy as np
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.ops.views import dim
 from lantern.compiler.stage.captures import Captured
-from lantern.compiler.stage.holders import Dict, Holder, List, Object, Unshareable
+from lantern.compiler.stage.containers import Container, Dict, List, Object, Unshareable
 from lantern.compiler.stage.scopes import Library, Scope
 from lantern.compiler.stage.values import (
     NUMBER_KINDS,
     Choice,
     Composite,
-    Lost,
     NDArray,
     Number,
     Opaque,
+    Poison,
     Reference,
     Staged,
     same,
@@ -46,14 +46,14 @@ class _Identity:
 
 
 class Signature:
-    """Numbers the stand-ins and IR values that it meets, so that a description also says which of them are the same."""
+    """Numbers the staged values and IR values that it meets, so that a description says which are the same."""
 
     def __init__(self) -> None:
-        self.stand_ins: list[Staged] = []
+        self.staged: list[Staged] = []
         self.positions: dict[Staged, int] = {}
         self.values: dict[Value, int] = {}  # those to pass
         self.sizes: dict[Value, tuple[Value, int]] = {}  # for each run-time size, the first array and axis to have it
-        self.reached_directly: set[Holder] = set()  # such as a module's globals, which no argument leads to
+        self.reached_directly: set[Container] = set()  # such as a module's globals, which no argument leads to
 
     def describe(self, x: Any) -> Any:
         """What a list, dict or object holds is left out, and described when it is read."""
@@ -67,12 +67,12 @@ class Signature:
             return type(x), self.describe(x.parts())
         if isinstance(x, Library):
             return x.function
-        if isinstance(x, Captured | Opaque | Lost) or x in self.reached_directly:
+        if isinstance(x, Captured | Opaque | Poison) or x in self.reached_directly:
             return x
         if x in self.positions:
             return self.positions[x]
-        self.positions[x] = len(self.stand_ins)
-        self.stand_ins.append(x)
+        self.positions[x] = len(self.staged)
+        self.staged.append(x)
         return type(x), self._describe_new(x)
 
     def _describe_new(self, x: Staged) -> Hashable:
@@ -107,21 +107,21 @@ class Signature:
         return tuple(found)
 
 
-def map_stand_ins(x: Any, change: Callable[[Staged], Any]) -> Any:
-    """Applies a function to the stand-ins in tuples, slices and composites."""
+def map_staged(x: Any, change: Callable[[Staged], Any]) -> Any:
+    """Applies a function to the staged values in tuples, slices and composites."""
     if isinstance(x, tuple):
-        return tuple.__new__(type(x), [map_stand_ins(item, change) for item in x])
+        return tuple.__new__(type(x), [map_staged(item, change) for item in x])
     if isinstance(x, slice):
-        return slice(*map_stand_ins((x.start, x.stop, x.step), change))
+        return slice(*map_staged((x.start, x.stop, x.step), change))
     if not isinstance(x, Composite) or not x.is_data:
         return change(x) if isinstance(x, Staged) else x
-    parts = map_stand_ins(x.parts(), change)
+    parts = map_staged(x.parts(), change)
     return x if same(parts, x.parts()) else type(x)(*parts)
 
 
 def with_values(x: Staged, value_for: Callable[[Value], Value], change: Callable[[Staged], Any]) -> Staged:
     """A new number, array, reference or choice like this one."""
     if isinstance(x, Choice):
-        return Choice(value_for(x.tag), {tag: map_stand_ins(case, change) for tag, case in x.alternatives.items()})
+        return Choice(value_for(x.tag), {tag: map_staged(case, change) for tag, case in x.alternatives.items()})
     assert isinstance(x, Number | NDArray | Reference)
     return dataclasses.replace(x, value=value_for(x.value), born=tick())

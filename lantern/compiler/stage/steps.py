@@ -13,19 +13,19 @@ from lantern.compiler.boundary.plans import Assumption, Recall, Register, Step, 
 from lantern.compiler.ir.builder import Builder
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.ir.types import Type, words
-from lantern.compiler.stage.decisions import Openness, current_decisions
+from lantern.compiler.stage.decisions import FreeInputs, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.model import Model
 
 
-class Place(NamedTuple):
+class Fetched(NamedTuple):
     """An object that has been fetched. Its `path` is the same from call to call."""
 
     register: int
     object: Any
     path: Path
     model: Model | None = None  # the outermost that it is, or is in
-    openness: Openness | None = None  # if it applies here
+    free_inputs: FreeInputs | None = None  # if it applies here
 
     @property
     def in_model(self) -> bool:
@@ -33,11 +33,11 @@ class Place(NamedTuple):
 
     @property
     def has_free_sizes(self) -> bool:
-        return self.openness is not None and self.path[1] in self.openness.sizes
+        return self.free_inputs is not None and self.path[1] in self.free_inputs.sizes
 
     @property
     def has_free_structure(self) -> bool:
-        return self.openness is not None and self.openness.structure
+        return self.free_inputs is not None and self.free_inputs.structure
 
 
 class Steps:
@@ -55,45 +55,45 @@ class Steps:
         self.assumptions: dict[Hashable, Assumption] = {}
         self.obstacle = ""
         self.word_count = 0
-        self.imported: dict[int, tuple[Place, Any]] = {}
-        self.class_attributes: dict[tuple[type, str], Place] = {}
+        self.imported: dict[int, tuple[Fetched, Any]] = {}
+        self.class_attributes: dict[tuple[type, str], Fetched] = {}
 
-    def fetch(self, how: Fetch, parent: Place | None, key: Any, found: Any, *path: Hashable) -> Place:
+    def fetch(self, how: Fetch, parent: Fetched | None, key: Any, found: Any, *path: Hashable) -> Fetched:
         path = (*parent.path, *path) if parent else path
         if self.recall and parent:
             found = self.recall(how, parent.object, key, found)
         source, is_differentiated = parent.register if parent else 0, path[:2] in self.differentiated
         self.steps.append(Step(how, source, key, Layout(Kind.ANY), is_differentiated, found, path))
         model = parent.model if parent and parent.in_model else found if isinstance(found, Model) else None
-        openness = parent.openness if parent else current_decisions().openness if how is Fetch.GIVEN else None
-        openness = None if openness is None or openness.is_fixed(found) else openness
-        return Place(len(self.steps) - 1, found, path, model, openness)
+        free_inputs = parent.free_inputs if parent else current_decisions().free_inputs if how is Fetch.GIVEN else None
+        free_inputs = None if free_inputs is None or free_inputs.is_fixed(found) else free_inputs
+        return Fetched(len(self.steps) - 1, found, path, model, free_inputs)
 
-    def constant(self, x: Any, *path: Hashable) -> Place:
+    def constant(self, x: Any, *path: Hashable) -> Fetched:
         return self.fetch(Fetch.CONSTANT, None, x, x, *path)
 
-    def part(self, how: Fetch, parent: Place, key: Any, label: Hashable) -> Place:
+    def part(self, how: Fetch, parent: Fetched, key: Any, label: Hashable) -> Fetched:
         return self.fetch(how, parent, key, fetch_part(how, parent.object, key), label)
 
-    def item(self, parent: Place, index: int, label: Hashable = None) -> Place:
+    def item(self, parent: Fetched, index: int, label: Hashable = None) -> Fetched:
         return self.part(Fetch.ITEM, parent, index, index if label is None else label)
 
-    def entry(self, parent: Place, key: Any) -> Place:
+    def entry(self, parent: Fetched, key: Any) -> Fetched:
         return self.part(Fetch.KEY, parent, key, (key,))
 
-    def attribute(self, parent: Place, name: str) -> Place:
+    def attribute(self, parent: Fetched, name: str) -> Fetched:
         return self.part(Fetch.ATTRIBUTE, parent, name, name)
 
-    def computed(self, parent: Place, function: Callable[[Any], Any]) -> Place:
+    def computed(self, parent: Fetched, function: Callable[[Any], Any]) -> Fetched:
         """What a Python function makes of an object, at every call."""
         return self.part(Fetch.CALL, parent, function, function.__name__)
 
-    def class_attribute(self, cls: type, name: str) -> Place:
+    def class_attribute(self, cls: type, name: str) -> Fetched:
         """Fetched once, and guarded by identity unless it is then brought in."""
         if (cls, name) not in self.class_attributes:
-            place = self.part(Fetch.CLASS_ATTRIBUTE, self.constant(cls, cls), name, name)
-            self.expect(place, Layout(Kind.CONSTANT, place.object))
-            self.class_attributes[cls, name] = place
+            fetched = self.part(Fetch.CLASS_ATTRIBUTE, self.constant(cls, cls), name, name)
+            self.expect(fetched, Layout(Kind.CONSTANT, fetched.object))
+            self.class_attributes[cls, name] = fetched
         return self.class_attributes[cls, name]
 
     def assume(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -114,30 +114,30 @@ class Steps:
             self.obstacle = "an input holds arrays that no step reaches"
         return self.steps[register].example
 
-    def name_of(self, place: Place) -> str:
-        return paths.name_of(place.path, self.parameters)
+    def name_of(self, fetched: Fetched) -> str:
+        return paths.name_of(fetched.path, self.parameters)
 
-    def expect(self, place: Place, layout: Layout) -> None:
-        self.steps[place.register].layout = layout
+    def expect(self, fetched: Fetched, layout: Layout) -> None:
+        self.steps[fetched.register].layout = layout
 
-    def expect_unusable(self, place: Place, is_usable: Callable[[Any], bool]) -> None:
+    def expect_unusable(self, fetched: Fetched, is_usable: Callable[[Any], bool]) -> None:
         """A program that compiled has not used the object, so any other that it could not use will do."""
-        self.expect(place, Layout(Kind.INSTANCE, type(place.object)))
-        self.expect(self.computed(place, is_usable), Layout(Kind.EQUAL, False))
+        self.expect(fetched, Layout(Kind.INSTANCE, type(fetched.object)))
+        self.expect(self.computed(fetched, is_usable), Layout(Kind.EQUAL, False))
 
-    def parameter(self, type: Type, place: Place) -> tuple[Value, int]:
-        self.body.params.append(Value(type, paths.last_word(place.path)))
+    def parameter(self, type: Type, fetched: Fetched) -> tuple[Value, int]:
+        self.body.params.append(Value(type, paths.last_word(fetched.path)))
         self.word_count += words(type)
         return self.body.params[-1], self.word_count - words(type)
 
-    def once(self, place: Place, make: Callable[[Place], Any]) -> Any:
-        """An object with an identity has one stand-in, however it is reached."""
-        if id(place.object) not in self.imported:
-            made = make(place)
-            self.imported.setdefault(id(place.object), (place, made))
-        first, made = self.imported[id(place.object)]
-        if first.register != place.register:
-            self.expect(place, Layout(Kind.KNOWN, index=first.register))
+    def once(self, fetched: Fetched, make: Callable[[Fetched], Any]) -> Any:
+        """An object with an identity has one staged value, however it is reached."""
+        if id(fetched.object) not in self.imported:
+            made = make(fetched)
+            self.imported.setdefault(id(fetched.object), (fetched, made))
+        first, made = self.imported[id(fetched.object)]
+        if first.register != fetched.register:
+            self.expect(fetched, Layout(Kind.KNOWN, index=first.register))
         return made
 
 

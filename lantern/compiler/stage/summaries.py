@@ -19,20 +19,20 @@ from lantern.compiler.ops.regions import moment
 from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
 from lantern.compiler.ops.views import declare_size, dim
 from lantern.compiler.stage.constants import first_arguments, origins
-from lantern.compiler.stage.decisions import Site, current_decisions
-from lantern.compiler.stage.holders import Dict, Holder, List, Object, Slot, Unshareable, current_journal
+from lantern.compiler.stage.containers import Container, Dict, List, Object, Slot, Unshareable, current_journal
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.loop_memory import loop_memory
 from lantern.compiler.stage.nesting import Unreachable, derivative_counts, nesting
-from lantern.compiler.stage.signatures import Signature, map_stand_ins, with_values
-from lantern.compiler.stage.values import UNBOUND, Choice, Lost, NDArray, Number, Opaque, Reference, Staged, number
+from lantern.compiler.stage.signatures import Signature, map_staged, with_values
+from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Opaque, Poison, Reference, Staged, number
 from lantern.errors import CompileError
 
 _CARRIERS = (Number, NDArray, Reference, Choice)
 
 
 class Read(NamedTuple):
-    holder: Holder | int  # by its position in the signature, unless it was reached directly
+    container: Container | int  # by its position in the signature, unless it was reached directly
     key: Hashable
     description: Hashable
 
@@ -42,7 +42,7 @@ class Summary:
     subroutine: Subroutine
     reads: list[Read]
     inputs: list[Value]  # of the whole program, which it reached directly. They follow the other arguments
-    outcome: tuple[Any, ...]  # in the body's own stand-ins: the result, then each holder, key and value written
+    outcome: tuple[Any, ...]  # in the body's own staged values: the result, then each container, key and value written
     positions: dict[Staged, int]  # of those that stand for what it was given
     since: int  # any other that is older is the same in every call
     result_sizes: dict[tuple[int, int], tuple[int, int | None]]  # results' axes that equal a parameter, or its axis
@@ -51,18 +51,18 @@ class Summary:
 
     def fits(self, signature: Signature) -> bool:
         """Makes just the reads that staging the body would, up to the first that differs."""
-        for holder, key, description in self.reads:
-            if isinstance(holder, int):
-                holder = signature.stand_ins[holder]  # type: ignore[assignment]
-            elif holder in signature.positions:
+        for container, key, description in self.reads:
+            if isinstance(container, int):
+                container = signature.staged[container]  # type: ignore[assignment]
+            elif container in signature.positions:
                 return False
             else:
-                signature.reached_directly.add(holder)
-            if signature.describe(holder.peek(key)) != description:  # type: ignore[union-attr]
+                signature.reached_directly.add(container)
+            if signature.describe(container.peek(key)) != description:  # type: ignore[union-attr]
                 return False
         return not (self.asks_about_memory and _has_known_memory(signature))
 
-    def apply(self, signature: Signature, site: Site, trace: Trace) -> Any:
+    def apply(self, signature: Signature, site: DecisionKey, trace: Trace) -> Any:
         """If the caller needs more of a result than its type, it has the call at this site inlined."""
         body, arguments = self.subroutine.body, [*signature.values, *self.inputs]
         results = invoke(arguments, self.subroutine, trace)
@@ -76,15 +76,15 @@ class Summary:
         derivative_counts().custom_adjoints += self.custom_adjoints
         current_inputs().memory.questions += self.asks_about_memory
         values = dict(zip([*body.outputs, *body.params], [*results, *arguments], strict=True))
-        given = {x: signature.stand_ins[position] for x, position in self.positions.items()}
+        given = {x: signature.staged[position] for x, position in self.positions.items()}
         result, *writes = _copy(self.outcome, given, self.since, lambda x: values.get(x, x), site)
-        for holder, key, value in writes:
-            holder.store(key, value)
+        for container, key, value in writes:
+            container.store(key, value)
         return result
 
 
 class Recording:
-    """While it is the journal's, a slot of an older holder is given parameters the first time that it is read."""
+    """While it is the journal's, a slot of an older container is given parameters the first time that it is read."""
 
     def __init__(self, signature: Signature) -> None:
         self.journal, self.signature, self.caller = current_journal(), signature, current()
@@ -96,25 +96,29 @@ class Recording:
         self.inner: dict[Value, Value] = {}  # for the caller's values
 
     def overwrite(self, slot: Slot) -> None:
-        """What is overwritten on every path has not been read. The write is still replayed on the right holder."""
-        holder, key = slot
-        if holder.born < self.mark.time and holder in self.signature.positions and nesting().regions == self.regions:
-            self.originals.setdefault(slot, holder.slots.get(key, UNBOUND))
+        """What is overwritten on every path has not been read. The write is still replayed on the right container."""
+        container, key = slot
+        if (
+            container.born < self.mark.time
+            and container in self.signature.positions
+            and nesting().regions == self.regions
+        ):
+            self.originals.setdefault(slot, container.slots.get(key, UNBOUND))
 
     def intercept(self, slot: Slot) -> None:
-        holder, key = slot
-        if holder.born > self.mark.time or slot in self.originals:
+        container, key = slot
+        if container.born > self.mark.time or slot in self.originals:
             return
         if self.outer:
             self.outer.intercept(slot)
-        if holder not in self.signature.positions:
-            self.signature.reached_directly.add(holder)
-        self.originals[slot] = found = holder.slots.get(key, UNBOUND)
+        if container not in self.signature.positions:
+            self.signature.reached_directly.add(container)
+        self.originals[slot] = found = container.slots.get(key, UNBOUND)
         with self.caller:
             description = self.signature.describe(found)
-        self.reads.append(Read(self.signature.positions.get(holder, holder), key, description))
+        self.reads.append(Read(self.signature.positions.get(container, container), key, description))
         if found is not UNBOUND:
-            holder.slots[key] = map_stand_ins(found, self.twin)
+            container.slots[key] = map_staged(found, self.twin)
 
     def twin(self, x: Staged) -> Staged:
         if not isinstance(x, _CARRIERS):
@@ -151,7 +155,7 @@ class Recording:
         self.journal.recording = self
         try:
             with self.builder, loop_memory.replaced(None):
-                result = body(map_stand_ins(given, self.twin))
+                result = body(map_staged(given, self.twin))
                 writes = [(*slot, slot.peek()) for slot in self.journal.changes(self.mark)]
                 counts = derivative_counts().custom_adjoints - custom_adjoints, memory.questions > questions
                 return self.summarise(name, (result, *writes), trace, *counts)
@@ -160,9 +164,9 @@ class Recording:
         finally:
             self.journal.roll_back(self.mark)
             self.journal.recording = self.outer
-            for (holder, key), original in self.originals.items():
+            for (container, key), original in self.originals.items():
                 if original is not UNBOUND:
-                    holder.slots[key] = original
+                    container.slots[key] = original
 
     def summarise(
         self, name: str, outcome: tuple[Any, ...], trace: Trace, custom_adjoints: int, asks_about_memory: bool
@@ -205,28 +209,28 @@ class Recording:
 
 
 def _has_known_memory(signature: Signature) -> bool:
-    """Which arrays of a model overlap is known only of the model's own stand-ins."""
-    return any(x in current_inputs().memory for x in signature.stand_ins)
+    """Which arrays of a model overlap is known only of the model's own staged values."""
+    return any(x in current_inputs().memory for x in signature.staged)
 
 
-def _copy(x: Any, known: dict[Staged, Any], since: int, value_for: Callable[[Value], Value], site: Site) -> Any:
-    """New stand-ins for those that a body made. New lists count as made at the site of the call."""
+def _copy(x: Any, known: dict[Staged, Any], since: int, value_for: Callable[[Value], Value], site: DecisionKey) -> Any:
+    """New staged values for those that a body made. New lists count as made at the site of the call."""
 
     def change(x: Staged) -> Any:
         if x in known:
             return known[x]
-        if x.born < since or isinstance(x, Lost | Opaque):
+        if x.born < since or isinstance(x, Poison | Opaque):
             return x
-        if not isinstance(x, (*_CARRIERS, List, Dict, Object)) or (isinstance(x, Holder) and x.mirrors):
+        if not isinstance(x, (*_CARRIERS, List, Dict, Object)) or (isinstance(x, Container) and x.mirrors):
             raise Unshareable
         if isinstance(x, Number):
             known[x] = number(value_for(x.value), x.kind)
-        elif isinstance(x, Holder):
+        elif isinstance(x, Container):
             known[x] = made = x.like({})  # before its contents, which may lead back to it
-            made.slots = {key: map_stand_ins(value, change) for key, value in x.slots.items()}
+            made.slots = {key: map_staged(value, change) for key, value in x.slots.items()}
             made.frozen, made.sites = x.frozen, frozenset([site]) if isinstance(x, List) else x.sites
         else:
             known[x] = with_values(x, value_for, change)
         return known[x]
 
-    return map_stand_ins(x, change)
+    return map_staged(x, change)

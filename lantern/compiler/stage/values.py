@@ -1,7 +1,7 @@
-"""The stand-ins that a program computes with while it is staged.
+"""The staged values that a program computes with while it is staged.
 
 Whatever is known at compile time is the plain Python object: numbers, strings, `None`, types, and tuples and slices,
-which may hold stand-ins.
+which may hold staged values.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ir.types import DTYPES, Table
 from lantern.compiler.ops.shadows import Level
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.positions import refuse
 
 PYTHON_KINDS = (bool, int, float)
@@ -27,7 +27,7 @@ tick = itertools.count(1).__next__
 
 @dataclass(eq=False)
 class Staged:
-    """`born` orders stand-ins and regions: one born before a region began holds nothing that is local to it."""
+    """`born` orders staged values and regions: one born before a region began holds nothing that is local to it."""
 
     born: int = field(default_factory=tick, kw_only=True, repr=False)
 
@@ -62,7 +62,7 @@ class NDArray(Staged):
 class HeapClass:
     """The records of one Python class, or the lists that may meet."""
 
-    site: Site
+    site: DecisionKey
     index: int
     python_type: type
     table: Table
@@ -91,12 +91,12 @@ class Choice(Staged):
 
 
 @dataclass(eq=False)
-class Lost(Staged):
+class Poison(Staged):
     """A value that a join could not keep. It is an error only if the program reads it."""
 
     problem: str
     remedy: str
-    sites: frozenset[Site] = frozenset()  # it could be kept if what these make lived at run time
+    sites: frozenset[DecisionKey] = frozenset()  # it could be kept if what these make lived at run time
 
     def refuse(self, name: str = "this value") -> NoReturn:
         decide(current_decisions().on_heap, *self.sites)
@@ -208,7 +208,7 @@ def same(a: Any, b: Any) -> bool:
 
 
 def usable(x: Any, name: str = "this value") -> Any:
-    if isinstance(x, Lost):
+    if isinstance(x, Poison):
         x.refuse(name)
     for part in x if isinstance(x, tuple) else x.alternatives.values() if isinstance(x, Choice) else ():
         usable(part, name)
@@ -225,5 +225,5 @@ def describe(x: Any) -> str:
 
 
 def stands_for(python: type) -> Any:
-    """The `python_type` of a class of stand-ins."""
+    """The `python_type` of a class of staged values."""
     return property(lambda self: python)

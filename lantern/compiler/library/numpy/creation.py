@@ -36,10 +36,10 @@ from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Choice, NDArray, is_number, python_type
 

@@ -17,10 +17,10 @@ from lantern.compiler.ops.views import Walk, Window, root_of, shape_of
 from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, require_that
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Choice, NDArray, describe, is_number, number, python_type
 

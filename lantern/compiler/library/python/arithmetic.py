@@ -15,12 +15,12 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import read
 from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import refuse_unless, require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import binary, call_special, either_side, truth
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import (
     PYTHON_KINDS,

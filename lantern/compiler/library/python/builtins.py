@@ -14,8 +14,8 @@ from lantern.compiler.stage.activations import activations
 from lantern.compiler.stage.branches import dispatch, speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.functions import Partial
-from lantern.compiler.stage.holders import Holder
 from lantern.compiler.stage.iteration import Pushing, source_of
 from lantern.compiler.stage.outputs import natively, send, throw
 from lantern.compiler.stage.rules import declare
@@ -98,7 +98,7 @@ def _join(separator: Any, iterable: Any, /) -> Any:
 
 def _generated(source: Pushing) -> list[Any]:
     """Text cannot be kept in a list that grows at run time. Needing the count as a constant unrolls the loops."""
-    found = Holder({"count": 0})
+    found = Container({"count": 0})
 
     def count() -> int:
         return static(found.load("count"), _JOINED)

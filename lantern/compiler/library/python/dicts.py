@@ -11,7 +11,7 @@ from lantern.compiler.ir.nodes import FALSE
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static, try_to_make_static
-from lantern.compiler.stage.holders import Dict
+from lantern.compiler.stage.containers import Dict
 from lantern.compiler.stage.iteration import Sequence, items
 from lantern.compiler.stage.outputs import natively, require, throw
 from lantern.compiler.stage.protocols import compare, condition

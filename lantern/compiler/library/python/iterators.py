@@ -10,7 +10,7 @@ from lantern.compiler.library.python.sequences import to_list
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.holders import Holder, List
+from lantern.compiler.stage.containers import Container, List
 from lantern.compiler.stage.iteration import Iterator, Pushing, Sequence, iterator, sequence_of, source_of
 from lantern.compiler.stage.objects import special_method
 from lantern.compiler.stage.operators import list_
@@ -50,7 +50,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
         )
 
     def run(consume: Any) -> None:
-        counter = Holder({"count": number(first, int)})
+        counter = Container({"count": number(first, int)})
 
         def numbered(item: Any) -> Any:
             counter.store("count", binary("+", index := counter.load("count"), 1))

@@ -13,7 +13,7 @@ from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import try_to_make_static
-from lantern.compiler.stage.holders import List
+from lantern.compiler.stage.containers import List
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static

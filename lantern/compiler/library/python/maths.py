@@ -13,9 +13,9 @@ from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.python.arithmetic import is_finite, to_float, to_int, whole
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_number, number, python_type
 

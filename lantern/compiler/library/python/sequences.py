@@ -13,15 +13,15 @@ from lantern.compiler.stage import heap
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static, try_to_make_static
 from lantern.compiler.stage.construction import new_instance
+from lantern.compiler.stage.containers import Dict, List
 from lantern.compiler.stage.decisions import current_decisions, decide
-from lantern.compiler.stage.forms import scalar
-from lantern.compiler.stage.holders import Dict, List
 from lantern.compiler.stage.iteration import Sequence, items, source_of
 from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.objects import is_record
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, refuse_unless, require_that
 from lantern.compiler.stage.protocols import compare
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Choice, Reference, is_number, is_static, number, python_type, usable
 from lantern.model import Model

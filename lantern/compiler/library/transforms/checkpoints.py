@@ -13,13 +13,13 @@ from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.forms import scalar
 from lantern.compiler.stage.iteration import Iterator as StagedIterator
 from lantern.compiler.stage.iteration import Sequence, iterator, sequence_of
 from lantern.compiler.stage.loops import staged_loop
 from lantern.compiler.stage.nesting import Thunk, nested, nesting
 from lantern.compiler.stage.positions import refusal, refuse
 from lantern.compiler.stage.protocols import condition
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import number
 

@@ -27,8 +27,8 @@ from lantern.compiler.stage.assumptions import forbid_writes
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.captures import Imported
+from lantern.compiler.stage.containers import current_journal
 from lantern.compiler.stage.functions import Closure
-from lantern.compiler.stage.holders import current_journal
 from lantern.compiler.stage.nesting import Unreachable, derivative_counts, nested, nesting
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.positions import refusal, refuse

@@ -23,11 +23,11 @@ from lantern.compiler.ops.reductions import total
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.captures import Imported
-from lantern.compiler.stage.forms import scalar
+from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.functions import Closure, Method, Partial
-from lantern.compiler.stage.holders import Holder
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Composite, NDArray, Number, describe, python_type
 
@@ -131,7 +131,7 @@ def _as_objective(value: Any) -> Number:
 
 def weighted_sum(result: Any, cotangent: Any) -> Any:
     """The objective whose gradient is the pullback of a cotangent."""
-    running = Holder({"sum": Number(constant(0, FLOAT), float)})
+    running = Container({"sum": Number(constant(0, FLOAT), float)})
 
     def add(x: Any, weight: Any) -> None:
         value = tensor(x)

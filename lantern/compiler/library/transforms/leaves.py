@@ -22,12 +22,12 @@ from lantern.compiler.library.transforms.structures import derivative_for, is_fl
 from lantern.compiler.ops import regions, shadows
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import declare_size, shape_of
-from lantern.compiler.stage.forms import scalar
-from lantern.compiler.stage.holders import Holder
+from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.nesting import derivative_counts, nested, nesting
 from lantern.compiler.stage.outputs import late_refusal
 from lantern.compiler.stage.positions import call_stack, refusal, refuse
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.values import UNBOUND, Choice, HeapGradient, NDArray, Number, Reference, python_type
 from lantern.ties import Recipe
 
@@ -64,7 +64,7 @@ class Leaves:
         self.begin = Op(regions.begin, [self.epoch], {"makes": kind, "level": self.level})
         self.end = Op(regions.end, [])
         self.tangents: list[Value] = []
-        self.twins: list[tuple[Holder, Holder]] = []
+        self.twins: list[tuple[Container, Container]] = []
         self.seen: dict[Any, Any] = {}
         self.untrained: set[int] = set()
         self.views: dict[int, tuple[Any, Recipe]] = {}
@@ -140,14 +140,14 @@ class Leaves:
             return x, HeapGradient(Reference(shadows.snapshot(x.value), x.heap_class), self.epoch, self.level)
         if (parts := parts_of(x)) is None:
             return x, UNBOUND if x is UNBOUND else None
-        if isinstance(x, Holder):
+        if isinstance(x, Container):
             if x in seen:
                 return seen[x] or x.move_to_heap("holds itself")
             seen[x] = None
         tangents = matching_parts(x, tangent)
         inner, derivative = _unzip({key: self.split_part(part, tangents[key], in_model) for key, part in parts.items()})
         twin, gradient = rebuilt(x, inner), rebuilt(x, derivative)
-        if isinstance(x, Holder):
+        if isinstance(x, Container):
             # A write through either is seen through both, though only the twin's floats are differentiated.
             twin.frozen, twin.mirrors, seen[x] = x.frozen, [x], (twin, gradient)
             x.mirrors.append(twin)

@@ -1,4 +1,4 @@
-"""Which arrays of a model are trained. This works alike on Python's objects and on their stand-ins."""
+"""Which arrays of a model are trained. This works alike on Python's objects and on their staged values."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ import numpy as np
 from lantern import arrays, ties, trees
 from lantern.compiler.library.transforms import structures
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.holders import Holder, Object
+from lantern.compiler.stage.containers import Container, Object
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.local import is_staging
 from lantern.compiler.stage.objects import get_attribute
 from lantern.compiler.stage.outputs import throw
-from lantern.compiler.stage.values import Choice, Lost, NDArray, Opaque, Reference, Staged, python_type
+from lantern.compiler.stage.values import Choice, NDArray, Opaque, Poison, Reference, Staged, python_type
 from lantern.model import Model
 from lantern.ties import Recipe, Tie
 from lantern.trees import Part
 
 
-class StandInReader(trees.Reader):
+class StagedReader(trees.Reader):
     def parts_of(self, x: Any) -> trees.Parts | None:
         return structures.parts_of(x) if isinstance(x, Staged) else trees.parts_of(x)
 
@@ -35,14 +35,14 @@ class StandInReader(trees.Reader):
         return current_inputs().memory.of(array) if isinstance(array, NDArray) else array
 
 
-class _SurfaceReader(StandInReader):
+class _SurfaceReader(StagedReader):
     """Leaves closed what lives at run time or cannot be used, where looking into it would be refused."""
 
     def parts_of(self, x: Any) -> trees.Parts | None:
-        return None if isinstance(x, Reference | Lost | Choice) else super().parts_of(x)
+        return None if isinstance(x, Reference | Poison | Choice) else super().parts_of(x)
 
 
-STAND_INS, SURFACE = StandInReader(), _SurfaceReader()
+STAGED, SURFACE = StagedReader(), _SurfaceReader()
 
 
 def is_model(x: Any) -> bool:
@@ -56,16 +56,16 @@ def complain(problem: str) -> NoReturn:
 
 
 def check_models(parts: list[Part], problem_with: Callable[[Any], str | None]) -> None:
-    """Only the object behind a stand-in shows what it holds beyond the reach of compiled code."""
+    """Only the object behind a staged value shows what it holds beyond the reach of compiled code."""
     for part in parts:
         x = part.value
-        if part.owner is None and is_model(x) and isinstance(x, Holder) and x.outside:
+        if part.owner is None and is_model(x) and isinstance(x, Container) and x.outside:
             if problem := problem_with(current_inputs().example_of(x.outside.register)):
                 complain(problem)
 
 
 def outer_records(parts: list[Part]) -> list[Any]:
-    """The objects behind the stand-ins for records that are in no model."""
+    """The objects behind the staged values for records that are in no model."""
     found = (part.value for part in parts if part.owner is None and isinstance(part.value, Object))
     return [current_inputs().example_of(x.outside.register) for x in found if x.outside and not is_model(x)]
 
@@ -85,7 +85,7 @@ def require_trainable(parts: list[Part]) -> None:
 
 def require_differentiable(parts: list[Part]) -> None:
     """An array that a function has captured is a constant, as a global is, unless it is also a parameter."""
-    own = [x for part in parts if part.is_parameter and (x := STAND_INS.memory_of(part.value)) is not None]
+    own = [x for part in parts if part.is_parameter and (x := STAGED.memory_of(part.value)) is not None]
 
     def holds_only_constants(x: Any) -> bool:
         if not callable(x) or trees.parts_of(x) is not None:
@@ -98,7 +98,7 @@ def require_differentiable(parts: list[Part]) -> None:
 
 def tied_parameters(parts: list[Part]) -> dict[int, Tie]:
     """The parameters that are views of another, by identity."""
-    return ties.ties_among((part for part in parts if part.is_parameter), STAND_INS)
+    return ties.ties_among((part for part in parts if part.is_parameter), STAGED)
 
 
 def untrained(parts: list[Part]) -> set[int]:

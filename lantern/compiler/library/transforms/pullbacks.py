@@ -19,7 +19,7 @@ from lantern.compiler.library.transforms.gradients import Application, Place, we
 from lantern.compiler.library.transforms.structures import map_floats
 from lantern.compiler.ops import regions
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.holders import Mark, current_journal
+from lantern.compiler.stage.containers import Mark, current_journal
 from lantern.compiler.stage.nesting import derivative_counts
 from lantern.compiler.stage.positions import refusal
 from lantern.compiler.stage.rules import declare

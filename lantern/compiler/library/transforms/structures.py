@@ -16,7 +16,7 @@ from lantern.compiler.ops.views import shape_of, zeros_like
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import is_numeric
 from lantern.compiler.stage.constants import try_to_make_static
-from lantern.compiler.stage.holders import Dict, List, Object
+from lantern.compiler.stage.containers import Dict, List, Object
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (

@@ -13,16 +13,16 @@ from lantern.compiler.ops import regions
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call, is_numeric
-from lantern.compiler.stage.forms import Form, carried, scalar
-from lantern.compiler.stage.holders import Holder, Slot, Summed, current_journal
+from lantern.compiler.stage.containers import Container, Slot, Summed, current_journal
 from lantern.compiler.stage.iteration import Sequence, iterator, sequence_of
-from lantern.compiler.stage.joins import form_of
+from lantern.compiler.stage.joins import rep_of
 from lantern.compiler.stage.loops import staged_loop
 from lantern.compiler.stage.nesting import Thunk, nested, nesting
 from lantern.compiler.stage.positions import call_chain, refusal, refuse
 from lantern.compiler.stage.protocols import binary, condition
+from lantern.compiler.stage.representations import Representation, carried, scalar
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.values import Lost, describe, number
+from lantern.compiler.stage.values import Poison, describe, number
 from lantern.errors import CompileError, Location
 
 # The iterations are dealt out to a fixed number of tasks, so the order of a sum does not depend on the threads.
@@ -50,7 +50,7 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
     while True:
         with staged_region([Value(Tensor(INT), "task")]) as builder, nested(boundaries=1, parallel_loops=1):
             (task,) = builder.block.params
-            markers = {slot: Summed(problem, _REMEDY, partial=Holder({slot.key: 0})) for slot in changed}
+            markers = {slot: Summed(problem, _REMEDY, partial=Container({slot.key: 0})) for slot in changed}
             for slot, marker in markers.items():
                 current_journal().write(slot, marker)
             start, stop = (ew.floor_divide(ew.multiply(n, count), tasks) for n in (task, ew.add(task, 1)))
@@ -60,8 +60,8 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
             break
         changed = list(latest)
         for slot in changed:
-            if not isinstance(slot.holder, Scope):
-                refuse(f"a parallel loop changes {describe(slot.holder)} that its iterations share", _REMEDY)
+            if not isinstance(slot.container, Scope):
+                refuse(f"a parallel loop changes {describe(slot.container)} that its iterations share", _REMEDY)
 
     sums = {slot: marker.partial.load(slot.key) for slot, marker in markers.items() if latest[slot] is marker}
     columns = {slot: _store_partial(partial, tasks, task, builder, mark.time) for slot, partial in sums.items()}
@@ -75,24 +75,26 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
     regions.parallel(tasks, builder.block, dependent=dependent, refusal=replayed)
 
     def add_partials(task: Value) -> Value:
-        for slot, (form, arrays) in columns.items():
-            partial = form.rebuild(iter([read(array, task) for array in arrays]))
-            slot.holder[slot.key] = binary("+", slot.holder[slot.key], partial)  # type: ignore[index]
+        for slot, (rep, arrays) in columns.items():
+            partial = rep.rebuild(iter([read(array, task) for array in arrays]))
+            slot.container[slot.key] = binary("+", slot.container[slot.key], partial)  # type: ignore[index]
         return TRUE
 
     if columns:
         staged_loop(tasks, TRUE, add_partials)
     for slot in changed:
         if slot not in sums:
-            current_journal().write(slot, Lost(problem, _REMEDY))
+            current_journal().write(slot, Poison(problem, _REMEDY))
 
 
-def _store_partial(partial: Any, tasks: Value, task: Value, inside: Any, since: int) -> tuple[Form, list[Value]]:
+def _store_partial(
+    partial: Any, tasks: Value, task: Value, inside: Any, since: int
+) -> tuple[Representation, list[Value]]:
     if not is_numeric(partial):
         refuse(f"a parallel loop can add up numbers, but here it adds up {describe(partial)}", _REMEDY)
-    form = form_of(partial, since)
-    arrays = [alloc(tasks, dtype=type.dtype, zeroed=False) for type in form.types()]  # type: ignore[union-attr]
+    rep = rep_of(partial, since)
+    arrays = [alloc(tasks, dtype=type.dtype, zeroed=False) for type in rep.types()]  # type: ignore[union-attr]
     with inside:
-        for array, value in zip(arrays, carried(form, partial), strict=True):
+        for array, value in zip(arrays, carried(rep, partial), strict=True):
             write(array, value, ew.iteration(task))
-    return form, arrays
+    return rep, arrays

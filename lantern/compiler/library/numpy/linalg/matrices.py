@@ -37,7 +37,7 @@ def named(cls: type, *fields: Any) -> Any:
 @declare()
 def largest_compiled() -> int:
     """An exported program has no LAPACK to turn to."""
-    return LARGEST_COMPILED if current_decisions().openness is None else sys.maxsize
+    return LARGEST_COMPILED if current_decisions().free_inputs is None else sys.maxsize
 
 
 @declare()

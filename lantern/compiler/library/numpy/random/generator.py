@@ -1,4 +1,4 @@
-"""The stand-in for a generator, and where one comes from: outside the program, or `default_rng`."""
+"""The staged value for a generator, and where one comes from: outside the program, or `default_rng`."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.outputs import fill_from_python, natively
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.steps import Place
+from lantern.compiler.stage.steps import Fetched
 from lantern.compiler.stage.values import (
     Composite,
-    Lost,
     NDArray,
+    Poison,
     describe,
     is_number,
     is_static,
@@ -46,22 +46,22 @@ def state_of(generator: Generator) -> tuple[Any, Any]:
     return generator.words, generator.spare
 
 
-def _import_generator(place: Place) -> Any:
+def _import_generator(fetched: Fetched) -> Any:
     inputs = current_inputs()
-    inputs.expect(place, Layout(Kind.INSTANCE, np.random.Generator))
-    bits = inputs.attribute(place, "bit_generator")
+    inputs.expect(fetched, Layout(Kind.INSTANCE, np.random.Generator))
+    bits = inputs.attribute(fetched, "bit_generator")
     inputs.expect(bits, Layout(Kind.INSTANCE, type(bits.object)))
     if type(bits.object) is not np.random.PCG64:
         problem = f"is a generator over {type(bits.object).__name__}, and only PCG64 is supported"
-        return Lost(problem, "make it with `np.random.default_rng`", born=0)
+        return Poison(problem, "make it with `np.random.default_rng`", born=0)
     if not inputs.assume(layout_is_as_expected):
         problem = "is a generator, whose state this build of NumPy keeps in a way that Lantern does not know"
-        return Lost(problem, "pass a seed, and call `np.random.default_rng` inside", born=0)
+        return Poison(problem, "pass a seed, and call `np.random.default_rng` inside", born=0)
     words, spare = (inputs.array(inputs.computed(bits, part)) for part in (words_in, spare_in))
-    return Generator(words, spare, place.register)
+    return Generator(words, spare, fetched.register)
 
 
-declare(instances=np.random.Generator)(lambda place: current_inputs().once(place, _import_generator))
+declare(instances=np.random.Generator)(lambda fetched: current_inputs().once(fetched, _import_generator))
 
 
 @declare(np.random.default_rng)

@@ -1,6 +1,6 @@
 // Pieces are cut from long mappings and merge again when they are freed, so memory that held one size serves any other:
 // a backward pass puts its adjoints where the activations were.
-#include "depot.h"
+#include "arena.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -33,11 +33,11 @@ struct Mapping {
     char *start, *top, *clean, *end;
 };
 
-class Depot {
+class Arena {
   public:
-    static Depot& instance() {
-        static Depot* const depot = new Depot;  // never destroyed: results may outlive static objects
-        return *depot;
+    static Arena& instance() {
+        static Arena* const arena = new Arena;  // never destroyed: results may outlive static objects
+        return *arena;
     }
 
     char* take(long bytes, long& dirty) {
@@ -83,7 +83,7 @@ class Depot {
     }
 
   private:
-    Depot() {
+    Arena() {
         const auto unlock = [] { instance().mutex_.unlock(); };
         pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
     }
@@ -149,8 +149,8 @@ class Depot {
 
 long memory_limit() { return machine_bytes() / 4 * 3; }
 
-void* take_from_depot(long bytes, long& dirty) { return Depot::instance().take(padded(bytes), dirty); }
+void* take_from_arena(long bytes, long& dirty) { return Arena::instance().take(padded(bytes), dirty); }
 
-void return_to_depot(void* start, long bytes) { Depot::instance().put(static_cast<char*>(start), padded(bytes)); }
+void return_to_arena(void* start, long bytes) { Arena::instance().put(static_cast<char*>(start), padded(bytes)); }
 
 }  // namespace lantern

@@ -11,19 +11,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from lantern.compiler.boundary.actions import ITEMS, KEYS
-from lantern.compiler.stage.decisions import Site, current_decisions, decide
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import current_site, refuse
 from lantern.compiler.stage.steps import current_steps
-from lantern.compiler.stage.values import UNBOUND, Lost, Staged, describe, is_static, stands_for, tick, usable
+from lantern.compiler.stage.values import UNBOUND, Poison, Staged, describe, is_static, stands_for, tick, usable
 
 
 class Slot(NamedTuple):
-    holder: Holder
+    container: Container
     key: Hashable
 
     def peek(self) -> Any:
-        return self.holder.peek(self.key)
+        return self.container.peek(self.key)
 
 
 class Unshareable(Exception):
@@ -44,14 +44,14 @@ class Journal:
         self.log: list[tuple[Slot, Any]] = []
         self.recording: Recorder | None = None
 
-    def require_local(self, holder: Holder) -> None:
-        """For what depends on which holder this is, and not just on what it holds."""
-        if self.recording and holder.born < self.recording.mark.time:
+    def require_local(self, container: Container) -> None:
+        """For what depends on which container this is, and not just on what it holds."""
+        if self.recording and container.born < self.recording.mark.time:
             raise Unshareable
 
     @contextmanager
     def unrecorded(self) -> Iterator[None]:
-        """For making stand-ins that outlive the call, and so must hold none of a subroutine's parameters."""
+        """For making staged values that outlive the call, and so must hold none of a subroutine's parameters."""
         recording, self.recording = self.recording, None
         try:
             yield
@@ -62,16 +62,16 @@ class Journal:
         if self.recording:
             self.recording.overwrite(slot)
         self.log.append((slot, slot.peek()))
-        slot.holder.slots[slot.key] = value
+        slot.container.slots[slot.key] = value
 
     def mark(self) -> Mark:
         return Mark(len(self.log), tick())
 
     def changes(self, mark: Mark) -> dict[Slot, Any]:
-        """The slots written since the mark, of holders older than it, with what they held then."""
+        """The slots written since the mark, of containers older than it, with what they held then."""
         found: dict[Slot, Any] = {}
         for slot, old in self.log[mark.length :]:
-            if slot.holder.born < mark.time:
+            if slot.container.born < mark.time:
                 found.setdefault(slot, old)
         return found
 
@@ -79,7 +79,7 @@ class Journal:
         """Undo those changes. Returns what the slots held before the undoing."""
         latest = {}
         for slot, old in self.changes(mark).items():
-            latest[slot], slot.holder.slots[slot.key] = slot.peek(), old
+            latest[slot], slot.container.slots[slot.key] = slot.peek(), old
         del self.log[mark.length :]
         return latest
 
@@ -93,7 +93,7 @@ class Mark(NamedTuple):
 
 
 class Outside(NamedTuple):
-    """How a holder is tied to the Python object that it stands for."""
+    """How a container is tied to the Python object that it stands for."""
 
     register: int
     fetch: Callable[[Any], Any]  # brings in a slot's value the first time that it is needed
@@ -101,15 +101,17 @@ class Outside(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Holder(Staged):
+class Container(Staged):
     slots: dict[Any, Any] = field(default_factory=dict)
-    sites: frozenset[Site] = field(default=frozenset(), kw_only=True)  # what to move to the heap if it must go there
+    sites: frozenset[DecisionKey] = field(
+        default=frozenset(), kw_only=True
+    )  # what to move to the heap if it must go there
     outside: Outside | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self.frozen = False  # it was copied at a join, which is right only as long as neither copy changes
         self.written_at = 0
-        self.mirrors: list[Holder] = []  # stand for the same object
+        self.mirrors: list[Container] = []  # stand for the same object
         self.watchers: dict[Slot, None] = {}  # slots outside the program from which it can be reached
 
     def peek(self, key: Hashable) -> Any:
@@ -129,21 +131,21 @@ class Holder(Staged):
         return usable(self.peek(key))
 
     def store(self, key: Hashable, value: Any) -> None:
-        holders = [self]
-        for holder in holders:
-            holders += [mirror for mirror in holder.mirrors if mirror not in holders]
-            if not holder.is_plain:
-                current_journal().require_local(holder)
-            if holder.frozen:
-                holder.move_to_heap("is changed, and which one it is depends on the path that the program takes")
-            holder.written_at = tick()
-            current_journal().write(Slot(holder, key), value)
-            for slot in [Slot(holder, key)] if holder.outside else list(holder.watchers):
-                assert slot.holder.outside is not None
-                slot.holder.outside.publish(slot)
+        containers = [self]
+        for container in containers:
+            containers += [mirror for mirror in container.mirrors if mirror not in containers]
+            if not container.is_plain:
+                current_journal().require_local(container)
+            if container.frozen:
+                container.move_to_heap("is changed, and which one it is depends on the path that the program takes")
+            container.written_at = tick()
+            current_journal().write(Slot(container, key), value)
+            for slot in [Slot(container, key)] if container.outside else list(container.watchers):
+                assert slot.container.outside is not None
+                slot.container.outside.publish(slot)
 
     def must_be_distinct(self) -> None:
-        """Have each call check that no other stand-in's object is this one's."""
+        """Have each call check that no other staged value's object is this one's."""
         assert self.outside is not None
         current_steps().steps[self.outside.register].layout.written = True
 
@@ -155,22 +157,22 @@ class Holder(Staged):
         """Its items, entries or attributes."""
         raise NotImplementedError
 
-    def like(self, contents: Mapping[Any, Any]) -> Holder:
-        """A new holder of the same type."""
+    def like(self, contents: Mapping[Any, Any]) -> Container:
+        """A new container of the same type."""
         raise NotImplementedError
 
 
 def observed(x: Any) -> Any:
-    """A stand-in that is kept outside every holder, such as a default. A summary must see that it was read."""
-    return x if current_journal().recording is None else Holder({0: x}, born=0).peek(0)
+    """A staged value that is kept outside every container, such as a default. A summary must see that it was read."""
+    return x if current_journal().recording is None else Container({0: x}, born=0).peek(0)
 
 
-class List(Holder):
+class List(Container):
     python_type = stands_for(list)
     successor: Staged | None = None  # once it is known to live at run time, for the rest of that attempt
 
     @staticmethod
-    def of(items: Iterable[Any], site: Site | None = None) -> List:
+    def of(items: Iterable[Any], site: DecisionKey | None = None) -> List:
         return List({ITEMS: tuple(items)}, sites=frozenset([current_site() if site is None else site]))
 
     @property
@@ -180,11 +182,11 @@ class List(Holder):
     def contents(self) -> dict[Any, Any]:
         return dict(enumerate(self.peek(ITEMS)))
 
-    def like(self, contents: Mapping[Any, Any]) -> Holder:
+    def like(self, contents: Mapping[Any, Any]) -> Container:
         return List({ITEMS: tuple(contents.values())}, sites=self.sites)
 
 
-class Dict(Holder):
+class Dict(Container):
     """The entry for a key is in the slot `(key,)`."""
 
     python_type = stands_for(dict)
@@ -204,12 +206,12 @@ class Dict(Holder):
     def contents(self) -> dict[Any, Any]:
         return {key: self.peek((key,)) for key in self.keys}
 
-    def like(self, contents: Mapping[Any, Any]) -> Holder:
+    def like(self, contents: Mapping[Any, Any]) -> Container:
         return Dict.of(contents)
 
 
 @dataclass(eq=False, repr=False)
-class Object(Holder):
+class Object(Container):
     """An instance of one of the user's classes. For one from outside, the slot `()` lists its attributes."""
 
     cls: type = field(kw_only=True)
@@ -223,12 +225,12 @@ class Object(Holder):
         names = dict.fromkeys([*(self.peek(()) if self.outside else ()), *self.slots])
         return {name: self.peek(name) for name in names if name != () and self.peek(name) is not UNBOUND}
 
-    def like(self, contents: Mapping[Any, Any]) -> Holder:
+    def like(self, contents: Mapping[Any, Any]) -> Container:
         return Object(dict(contents), cls=self.cls, sites=self.sites)
 
 
 @dataclass(eq=False)
-class Summed(Lost):
+class Summed(Poison):
     """Stands in a variable that a parallel loop changes. What is added to the variable goes to `partial` instead."""
 
-    partial: Holder = field(kw_only=True)
+    partial: Container = field(kw_only=True)

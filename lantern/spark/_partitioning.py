@@ -38,7 +38,7 @@ def numbered(frame: DataFrame, features: Column, labels: Column, shuffle: bool) 
         rows.unpersist()
 
 
-def dealt(rows: DataFrame, batches: Batches) -> DataFrame:
+def partitioned(rows: DataFrame, batches: Batches) -> DataFrame:
     """A partition for each worker. `checksum` ties each row's contents to its number."""
     owner = sql.expr(f"int(number % {batches.size} * {batches.workers} div {batches.size})")
     return rows.withColumn("checksum", sql.xxhash64(*rows.columns)).repartitionById(batches.workers, owner)

@@ -1,4 +1,4 @@
-"""Forms: how a value that differs between paths is carried in IR values through a join, or stored on the heap."""
+"""How a value that differs between paths is carried in IR values through a join, or stored on the heap."""
 
 from __future__ import annotations
 
@@ -13,31 +13,31 @@ from lantern.compiler.ir.nodes import Block, Value, constant, undefined
 from lantern.compiler.ir.types import INT, Array, Table, Tensor, Type, is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
-from lantern.compiler.stage.decisions import Site, current_decisions
-from lantern.compiler.stage.holders import Holder, current_journal
+from lantern.compiler.stage.containers import Container, current_journal
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
     Choice,
     HeapClass,
-    Lost,
     NDArray,
     Number,
+    Poison,
     Reference,
     number,
     python_type,
     same,
 )
 
-heap_classes = AttemptLocal(dict[Site, HeapClass])
+heap_classes = AttemptLocal(dict[DecisionKey, HeapClass])
 
 
-class Form:
+class Representation:
     def types(self) -> list[Type]:
         return []
 
     def flatten(self, x: Any) -> list[Value]:
-        """The IR values that carry something which this form covers."""
+        """The IR values that carry something which this representation covers."""
         return []
 
     def rebuild(self, values: Iterator[Value]) -> Any:
@@ -45,21 +45,21 @@ class Form:
 
 
 @dataclass(frozen=True, eq=False)
-class Same(Form):
-    """Always one constant, or one stand-in that was born before the join's region, which began at `since`."""
+class Fixed(Representation):
+    """Always one constant, or one staged value that was born before the join's region, which began at `since`."""
 
     value: Any
     since: int = 0
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and same(self.value, other.value)
+        return isinstance(other, Fixed) and same(self.value, other.value)
 
     def rebuild(self, values: Iterator[Value]) -> Any:
         return self.value
 
 
 @dataclass(frozen=True)
-class NumberForm(Form):
+class NumberRep(Representation):
     kind: type
 
     def types(self) -> list[Type]:
@@ -73,7 +73,7 @@ class NumberForm(Form):
 
 
 @dataclass(frozen=True)
-class ArrayForm(Form):
+class ArrayRep(Representation):
     type: Array
     writeable: bool
     has_numpy_layout: bool = True
@@ -89,12 +89,12 @@ class ArrayForm(Form):
 
 
 @dataclass(frozen=True, eq=False)
-class ReferenceForm(Form):
-    site: Site
+class ReferenceRep(Representation):
+    site: DecisionKey
 
     def __eq__(self, other: object) -> bool:
         find = current_decisions().list_classes.find
-        return isinstance(other, ReferenceForm) and find(self.site) == find(other.site)
+        return isinstance(other, ReferenceRep) and find(self.site) == find(other.site)
 
     def types(self) -> list[Type]:
         return [class_at(self.site).table]
@@ -107,9 +107,9 @@ class ReferenceForm(Form):
 
 
 @dataclass(frozen=True)
-class TupleForm(Form):
+class TupleRep(Representation):
     cls: type
-    items: tuple[Form, ...]
+    items: tuple[Representation, ...]
 
     def types(self) -> list[Type]:
         return [type for item in self.items for type in item.types()]
@@ -122,14 +122,14 @@ class TupleForm(Form):
 
 
 @dataclass(frozen=True)
-class CopyForm(Form):
+class CopyRep(Representation):
     """A list, dict or object that crosses the join as a copy. The copy and the original must then stay unchanged."""
 
     cls: type
     keys: tuple[Any, ...]
-    contents: TupleForm
-    sites: frozenset[Site]
-    example: Holder = field(compare=False)
+    contents: TupleRep
+    sites: frozenset[DecisionKey]
+    example: Container = field(compare=False)
     since: int = field(compare=False)
 
     def types(self) -> list[Type]:
@@ -149,20 +149,20 @@ class CopyForm(Form):
 
 
 @dataclass(frozen=True)
-class LostForm(Form):
+class PoisonRep(Representation):
     problem: str = field(compare=False)
     remedy: str = field(compare=False)
-    sites: frozenset[Site] = frozenset()
+    sites: frozenset[DecisionKey] = frozenset()
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return Lost(self.problem, self.remedy, self.sites)
+        return Poison(self.problem, self.remedy, self.sites)
 
 
 @dataclass(frozen=True)
-class ChoiceForm(Form):
+class ChoiceRep(Representation):
     """A tag, then places that the alternatives share where their types agree."""
 
-    alternatives: tuple[Form, ...]
+    alternatives: tuple[Representation, ...]
 
     def places(self) -> tuple[list[Type], list[list[int]]]:
         """The type of each place, and the places of each alternative."""
@@ -188,29 +188,27 @@ class ChoiceForm(Form):
     def rebuild(self, values: Iterator[Value]) -> Any:
         types, taken = self.places()
         places = [next(values) for _ in types]
-        alternatives = [
-            form.rebuild(places[n] for n in own) for form, own in zip(self.alternatives, taken, strict=True)
-        ]
+        alternatives = [rep.rebuild(places[n] for n in own) for rep, own in zip(self.alternatives, taken, strict=True)]
         return Choice(places[0], dict(enumerate(alternatives)))
 
 
-def fields_at(site: Site) -> dict[str, Form]:
+def fields_at(site: DecisionKey) -> dict[str, Representation]:
     """Those of a class on the heap. The one field of a list is its item."""
     decisions = current_decisions()
     return decisions.heap_fields.get(decisions.list_classes.find(site), {})
 
 
-def class_at(site: Site) -> HeapClass:
+def class_at(site: DecisionKey) -> HeapClass:
     site, classes = current_decisions().list_classes.find(site), heap_classes()
     if site not in classes:
         cls = site if isinstance(site, type) else list
         rows = Table("Item" if cls is list else cls.__name__)
         head = Table("List", [("length", Tensor(INT)), ("capacity", Tensor(INT)), ("items", rows)])
         made = classes[site] = HeapClass(site, len(classes), cls, head if cls is list else rows, rows, {})
-        for name, form in fields_at(site).items():  # only now, since a field may refer to this very class
-            types = form.types()
+        for name, rep in fields_at(site).items():  # only now, since a field may refer to this very class
+            types = rep.types()
             made.columns[name] = range(len(rows.fields), len(rows.fields) + len(types))
-            tags = [isinstance(form, ChoiceForm) and n == 0 for n in range(len(types))]
+            tags = [isinstance(rep, ChoiceRep) and n == 0 for n in range(len(types))]
             rows.fields += [(name + "_tag" * is_tag, type) for is_tag, type in zip(tags, types, strict=True)]
     return classes[site]
 
@@ -236,34 +234,34 @@ def scalar(x: Any) -> Value:
     return constant(x, np.dtype(type(x)))
 
 
-def family(form: Form) -> object:
-    """Forms of one family can be merged."""
-    match form:
-        case Same(value=tuple() as items):
+def family(rep: Representation) -> object:
+    """Representations of one family can be merged."""
+    match rep:
+        case Fixed(value=tuple() as items):
             return type(items), len(items)
-        case Same(value=NDArray() as array):
+        case Fixed(value=NDArray() as array):
             return array.value.dtype, array.value.rank, array.writeable
-        case Same():
-            return python_type(form.value)
-        case NumberForm():
-            return form.kind
-        case ArrayForm():
-            return form.type.dtype, len(form.type.shape), form.writeable
-        case TupleForm():
-            return form.cls, len(form.items)
-        case CopyForm():
-            return form.cls
-        case ReferenceForm():
-            return form.site if isinstance(form.site, type) else list
-    return Lost
+        case Fixed():
+            return python_type(rep.value)
+        case NumberRep():
+            return rep.kind
+        case ArrayRep():
+            return rep.type.dtype, len(rep.type.shape), rep.writeable
+        case TupleRep():
+            return rep.cls, len(rep.items)
+        case CopyRep():
+            return rep.cls
+        case ReferenceRep():
+            return rep.site if isinstance(rep.site, type) else list
+    return Poison
 
 
-def _find_alternative(alternatives: Sequence[Form], x: Any) -> int:
-    wanted = family(Same(x))
-    exact = [n for n, form in enumerate(alternatives) if isinstance(form, Same) and same(form.value, x)]
-    return (
-        exact or [n for n, form in enumerate(alternatives) if not isinstance(form, Same) and family(form) == wanted]
-    )[0]
+def _find_alternative(alternatives: Sequence[Representation], x: Any) -> int:
+    wanted = family(Fixed(x))
+    exact = [n for n, rep in enumerate(alternatives) if isinstance(rep, Fixed) and same(rep.value, x)]
+    return (exact or [n for n, rep in enumerate(alternatives) if not isinstance(rep, Fixed) and family(rep) == wanted])[
+        0
+    ]
 
 
 def _cases(x: Any, condition: Value | None = None) -> Iterator[tuple[Value | None, Any]]:
@@ -287,11 +285,11 @@ def _choose(candidates: Sequence[tuple[Value | None, Value]], type: Type) -> Val
     return result
 
 
-def carried(form: Form, x: Any) -> list[Value]:
-    """Flatten a value, which may be a choice among values that one form covers."""
-    if isinstance(form, ChoiceForm) or not isinstance(x, Choice) or not form.types():
-        return form.flatten(x)
-    cases = [(condition, form.flatten(case)) for condition, case in _cases(x)]
+def carried(rep: Representation, x: Any) -> list[Value]:
+    """Flatten a value, which may be a choice among values that one representation covers."""
+    if isinstance(rep, ChoiceRep) or not isinstance(x, Choice) or not rep.types():
+        return rep.flatten(x)
+    cases = [(condition, rep.flatten(case)) for condition, case in _cases(x)]
     return [
-        _choose([(condition, values[n]) for condition, values in cases], type) for n, type in enumerate(form.types())
+        _choose([(condition, values[n]) for condition, values in cases], type) for n, type in enumerate(rep.types())
     ]

@@ -21,22 +21,22 @@ from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.objects import get_attribute
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.steps import Place
+from lantern.compiler.stage.steps import Fetched
 from lantern.compiler.stage.values import python_type
 
 
 @dataclass(eq=False)
 class Decorated(Partial):
-    """The stand-in for what `diff` returns."""
+    """The staged value for what `diff` returns."""
 
     argnums: int | tuple[int, ...] = 0
     has_aux: bool = False
 
 
-def staged_callee(function: Compiled, place: Place) -> Any:
+def staged_callee(function: Compiled, fetched: Fetched) -> Any:
     inputs = current_inputs()
-    inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, function))
-    inner = inputs.bring(inputs.constant(function._function, *place.path, "function"))
+    inputs.expect(fetched, _runtime.Layout(_runtime.Kind.CONSTANT, function))
+    inner = inputs.bring(inputs.constant(function._function, *fetched.path, "function"))
     if function._derivative:
         return Gradient(inner, *function._derivative)
     if isinstance(function, decorators.Differentiable):
@@ -76,11 +76,11 @@ for _name, _with_value in ("grad", False), ("value_and_grad", True):
     declare(attribute=((Decorated, MethodType), _name))(_gradient_attribute(_with_value))
 
 
-def customised(place: Place) -> Customised:
+def customised(fetched: Fetched) -> Customised:
     inputs = current_inputs()
-    inputs.expect(place, _runtime.Layout(_runtime.Kind.CONSTANT, place.object))
-    function, rule = (inputs.bring(inputs.attribute(place, name)) for name in ("_function", "_rule"))
-    return Customised(function, place.object._nondiff_argnums, rule)
+    inputs.expect(fetched, _runtime.Layout(_runtime.Kind.CONSTANT, fetched.object))
+    function, rule = (inputs.bring(inputs.attribute(fetched, name)) for name in ("_function", "_rule"))
+    return Customised(function, fetched.object._nondiff_argnums, rule)
 
 
 @declare(transformations.jacobian)

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lantern import trees
-from lantern.compiler.stage.decisions import Openness
+from lantern.compiler.stage.decisions import FreeInputs
 from lantern.compiler.stage.examples import is_supported_number, refers_to_itself
 from lantern.storage.objects import contents_of, is_optimizer, kind_of
 
 
-def for_examples(examples: tuple[Any, ...], free_sizes: Iterable[int]) -> Openness:
-    return Openness(_is_fixed, frozenset(free_sizes), True, _variants(examples))
+def for_examples(examples: tuple[Any, ...], free_sizes: Iterable[int]) -> FreeInputs:
+    return FreeInputs(_is_fixed, frozenset(free_sizes), True, _variants(examples))
 
 
 def _is_fixed(x: Any) -> bool:
