@@ -17,6 +17,10 @@ class Restage(Exception):
     """A decision has changed, so staging must start again. Decisions only ever move one way, so this ends."""
 
 
+class TooMuchEffort(Exception):
+    """Staging has passed its `deadline`."""
+
+
 @dataclass(frozen=True)
 class FreeInputs:
     """What must be able to vary in the arguments from the first call on, because there will be no other version."""
@@ -47,6 +51,7 @@ class Decisions:
     rolled: set[DecisionKey] = field(default_factory=set)  # loops over tuples and short lists that stay loops
     takes_shortcuts: bool = True
     has_taken_shortcuts: bool = False
+    deadline: int | None = None  # in staged values made, for attempts without shortcuts
     have_changed: bool = False  # in this attempt, which will then be thrown away but goes on to gather more
 
     def copy(self) -> Decisions:

@@ -16,7 +16,7 @@ from lantern.compiler.ir.nodes import TRUE, constant
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.subroutines import Trace
 from lantern.compiler.stage.containers import Unshareable
-from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
+from lantern.compiler.stage.decisions import DecisionKey, TooMuchEffort, current_decisions, decide
 from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for_errors
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loops import repeats
@@ -55,6 +55,8 @@ class Sharing:
 
         The body of a loop `is_inside_caller`: it has no line of its own in a trace.
         """
+        if (deadline := current_decisions().deadline) and tick() > deadline:
+            raise TooMuchEffort
         if not self.may_share(code, site):
             return body(given)
         kind = code, *(x.value.type if isinstance(x, NDArray) else python_type(x) for x in given)

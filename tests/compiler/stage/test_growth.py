@@ -5,7 +5,7 @@ import pytest
 
 import lantern
 from lantern import nn, optim
-from lantern.compiler.stage import loops, programs
+from lantern.compiler.stage import attempts, loops, programs
 from tests.compiler.structure import find, lowered, optimised, own_loops
 from tests.fuzz.modules import import_file
 from tests.oracle import check_gradients, check_values
@@ -130,6 +130,15 @@ def test_a_shortcut_that_would_be_refused_is_not_taken():
     check_values(lambda x: sums(x, [0, 1, 2, 3]), (W.reshape(2, 3, 3, 2),))
 
 
+def test_a_refusal_does_not_wait_for_every_call_to_be_staged(tmp_path, monkeypatch):
+    monkeypatch.setattr(attempts, "LEAST_EFFORT", 0)
+    text = "def g0(x):\n    return np.sin(x)\n"
+    text += "".join(f"def g{n}(x):\n    return g{n - 1}(g{n - 1}(x))\n" for n in range(1, 40))
+    f = written(tmp_path, text + "def f(x):\n    return np.fromfile(g39(x))\n")
+    with pytest.raises(lantern.CompileError, match="fromfile"):
+        lantern.diff(f)(W)
+
+
 def test_a_large_body_over_like_floats_stays_a_loop():
     def f(w):
         best = np.inf
@@ -167,9 +176,9 @@ def test_more_lists_and_recursions_take_no_more_attempts(tmp_path, monkeypatch):
         )
         f = written(tmp_path, text + "    return total\n")
         with monkeypatch.context() as patch:
-            attempts = count_calls(patch, programs, "_attempt")
+            made = count_calls(patch, programs, "_attempt")
             check_values(f, (0.5, 4))
-        return len(attempts)
+        return len(made)
 
     assert attempts_for(5) == attempts_for(1)
 
