@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "chain_rule.h"
-#include "arena.h"
+#include "large_blocks.h"
 #include "gathered_kernel.h"
 #include "network_kernels.h"
 #include "pixels.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "arena.h"
+#include "large_blocks.h"
 #include "network_kernels.h"
 #include "threads.h"
 #include "vectors.h"

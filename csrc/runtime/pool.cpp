@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "arena.h"
+#include "large_blocks.h"
 
 namespace lantern {
 namespace {
@@ -23,7 +23,7 @@ long capacity_of(int size_class) { return (4L + size_class % 4) << (6 + size_cla
 
 Pool::~Pool() {
     reset();
-    for (Block* slab : slabs_) return_to_arena(slab, slab_bytes);
+    for (Block* slab : slabs_) return_large_block(slab, slab_bytes);
 }
 
 Block* Pool::allocate(long bytes, bool zeroed) {
@@ -32,7 +32,7 @@ Block* Pool::allocate(long bytes, bool zeroed) {
     long dirty = bytes + sizeof(Block);
     Block* block;
     if (size_class >= small_classes) {
-        block = static_cast<Block*>(take_from_arena(bytes + sizeof(Block), dirty));
+        block = static_cast<Block*>(take_large_block(bytes + sizeof(Block), dirty));
         large_.insert(block);
         bytes_in_use_ += bytes;
     } else if ((block = free_[size_class])) {
@@ -58,7 +58,7 @@ Block* Pool::allocate_on_device(long bytes, bool zeroed) {
 Block* Pool::carve(long capacity) {
     if (slab_end_ - cursor_ < capacity) {
         long dirty;
-        if (slabs_in_use_ == slabs_.size()) slabs_.push_back(static_cast<Block*>(take_from_arena(slab_bytes, dirty)));
+        if (slabs_in_use_ == slabs_.size()) slabs_.push_back(static_cast<Block*>(take_large_block(slab_bytes, dirty)));
         cursor_ = reinterpret_cast<char*>(slabs_[slabs_in_use_++]);
         slab_end_ = cursor_ + slab_bytes;
         bytes_in_use_ += slab_bytes;
@@ -99,7 +99,7 @@ void Pool::detach(Block* block) {
     bytes_in_use_ -= block->bytes;
 }
 
-void Pool::give_back(Block* block) { return_to_arena(block, block->bytes + sizeof(Block)); }
+void Pool::give_back(Block* block) { return_large_block(block, block->bytes + sizeof(Block)); }
 
 void Pool::reset() {
     if (device) {
@@ -111,7 +111,7 @@ void Pool::reset() {
         for (Block* block : large_) give_back(block);
         large_ = {};
     }
-    for (; slabs_.size() > 1; slabs_.pop_back()) return_to_arena(slabs_.back(), slab_bytes);
+    for (; slabs_.size() > 1; slabs_.pop_back()) return_large_block(slabs_.back(), slab_bytes);
     std::memset(free_, 0, sizeof free_);
     dying_.clear();
     slabs_in_use_ = 0;

@@ -1,7 +1,7 @@
 // Maximum and sum pooling, and their transposes. Threads take whole images, a strip of channels at a time.
 #include <limits>
 
-#include "arena.h"
+#include "large_blocks.h"
 #include "network_kernels.h"
 #include "pixels.h"
 #include "threads.h"

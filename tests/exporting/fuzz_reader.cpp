@@ -19,7 +19,7 @@
 #include "host/text.cpp"
 #include "host/values.cpp"
 #include "host/writing.cpp"
-#include "runtime/arena.cpp"
+#include "runtime/large_blocks.cpp"
 #include "runtime/pool.cpp"
 
 using namespace lantern::host;

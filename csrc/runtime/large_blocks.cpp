@@ -1,6 +1,6 @@
 // Pieces are cut from long mappings and merge again when they are freed, so memory that held one size serves any other:
 // a backward pass puts its adjoints where the activations were.
-#include "arena.h"
+#include "large_blocks.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -33,11 +33,11 @@ struct Mapping {
     char *start, *top, *clean, *end;
 };
 
-class Arena {
+class LargeBlocks {
   public:
-    static Arena& instance() {
-        static Arena* const arena = new Arena;  // never destroyed: results may outlive static objects
-        return *arena;
+    static LargeBlocks& instance() {
+        static LargeBlocks* const blocks = new LargeBlocks;  // never destroyed: results may outlive static objects
+        return *blocks;
     }
 
     char* take(long bytes, long& dirty) {
@@ -83,7 +83,7 @@ class Arena {
     }
 
   private:
-    Arena() {
+    LargeBlocks() {
         const auto unlock = [] { instance().mutex_.unlock(); };
         pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
     }
@@ -149,8 +149,8 @@ class Arena {
 
 long memory_limit() { return machine_bytes() / 4 * 3; }
 
-void* take_from_arena(long bytes, long& dirty) { return Arena::instance().take(padded(bytes), dirty); }
+void* take_large_block(long bytes, long& dirty) { return LargeBlocks::instance().take(padded(bytes), dirty); }
 
-void return_to_arena(void* start, long bytes) { Arena::instance().put(static_cast<char*>(start), padded(bytes)); }
+void return_large_block(void* start, long bytes) { LargeBlocks::instance().put(static_cast<char*>(start), padded(bytes)); }
 
 }  // namespace lantern
