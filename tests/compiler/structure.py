@@ -6,8 +6,9 @@ import pkgutil
 from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
 from lantern.compiler import ops, pipeline
-from lantern.compiler.ir.builder import Primitive
-from lantern.compiler.ir.nodes import walk
+from lantern.compiler.ir.nodes import Primitive, walk
+from lantern.compiler.ops.control import is_element_loop
+from lantern.compiler.ops.host import message_of
 from lantern.compiler.stage.decisions import Decisions
 
 PRIMITIVES = {
@@ -38,18 +39,18 @@ def find(where, name, **attrs):
     assert name in PRIMITIVES, f"no operation is called {name!r}, so none could be found"
     blocks = [where.body] if hasattr(where, "body") else where.blocks
     named = (op for block in blocks for op in walk(block) if op.primitive.name == name)
-    return [op for op in named if all(op.attrs.get(key, False) == value for key, value in attrs.items())]
+    return [op for op in named if all(getattr(op.attrs, key) == value for key, value in attrs.items())]
 
 
-def kernels(where):
+def element_loops(where):
     """The innermost loops over elements."""
-    return [op for op in find(where, "loop", kernel=True) if not find(op, "loop")]
+    return [op for op in find(where, "loop") if is_element_loop(op) and not find(op, "loop")]
 
 
 def own_loops(where):
     """The user's loops and their backward twins."""
-    return find(where, "loop", kernel=False)
+    return [op for op in find(where, "loop") if not is_element_loop(op)]
 
 
 def checks(where, error):
-    return [op for op in find(where, "check") if op.attrs["message"].label == error.__name__]
+    return [op for op in find(where, "check") if message_of(op).label == error.__name__]

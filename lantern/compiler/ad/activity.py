@@ -8,13 +8,12 @@ from itertools import product
 
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held, Memory
 from lantern.compiler.analysis.flows import Partition
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, blocks_of, defined_in, uses_in, walk
+from lantern.compiler.ir.nodes import Block, Constant, Effect, Op, Program, Value, blocks_of, defined_in, uses_in, walk
 from lantern.compiler.ir.types import Array, Function, Tensor, has_adjoint
 from lantern.compiler.ops.control import call, define, if_
 from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.memory import alloc, new
-from lantern.compiler.ops.regions import custom_adjoint, values_of
+from lantern.compiler.ops.regions import custom_adjoint, level_of, refusal_of, values_of
 from lantern.compiler.ops.views import reshape, root_of
 
 
@@ -26,7 +25,7 @@ class Activity:
         self.inside = {value for block in blocks_of(self.body) for value in defined_in(block)}
         self.ops = list(walk(self.body))
         self.varied: set[Hashable] = set(map(self._node, self.body.params))
-        for table in derivative.attrs["level"].tables:
+        for table in level_of(derivative).tables:
             for field in range(len(table.fields)):
                 self.varied |= {Cells(table, field), self.aliases.of(Held(table, field))}
         seeds, dependencies = set(self.varied), [edge for op in self.ops for edge in self._dependencies(op)]
@@ -132,7 +131,7 @@ def _refuse_if_bypassed(op: Op, reached: set[Hashable], dependencies: list[tuple
     inputs = set(op.operands[: len(op.blocks[0].outputs)])
     _close(reached, [(source, target) for source, target in dependencies if target not in inputs])
     if not reached.isdisjoint(values_of(op)):
-        raise op.attrs["refusal"]
+        raise refusal_of(op)
 
 
 def _stored_floats(op: Op) -> Value | None:

@@ -7,7 +7,7 @@ shows which of those values are used afterwards.
 from __future__ import annotations
 
 from lantern.compiler.ir.nodes import Block, Op, blocks_of, defined_in, substitute, uses_in
-from lantern.compiler.ops.regions import begin, end
+from lantern.compiler.ops.regions import DerivativeAttrs, begin, end
 
 
 def delimit_regions(body: Block) -> None:
@@ -29,9 +29,10 @@ def _delimit(block: Block, opening: Op) -> None:
     used_after = set(uses_in(after))
     leaving = [value for value in defined_in(body) if value in used_after]
     body.outputs = [*closing.operands, *leaving]
-    attrs = dict(opening.attrs)
-    attrs["leaving"] = len(leaving)
-    op = Op(attrs.pop("makes"), opening.operands, attrs, [body], opening.location, closing.results)
+    primitive, attrs = begin.attrs(opening)
+    if isinstance(attrs, DerivativeAttrs):
+        attrs = attrs._replace(leaving=len(leaving))
+    op = Op(primitive, opening.operands, attrs, [body], opening.location, closing.results)
     for param in body.params:
         param.op = None
     for result in op.results:

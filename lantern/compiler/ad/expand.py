@@ -15,7 +15,7 @@ from lantern.compiler.ir.builder import Builder, located, named
 from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, Value, blocks_of, splice, substitute
 from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.memory import overlap
-from lantern.compiler.ops.regions import gradient, leaves_of, tangent
+from lantern.compiler.ops.regions import gradient, leaves_of, level_of, tangent
 from lantern.compiler.ops.shadows import fork
 from lantern.compiler.ops.tables import get
 
@@ -40,7 +40,7 @@ def differentiate_innermost(program: Program) -> bool:
         for param, leaf in leaves.items():
             named(leaf, param.name)
             if isinstance(leaf.type, Array) and not activity.has_own_shadow(param):
-                leaves[param] = named(fork(leaf, op.operands[0], level=op.attrs["level"]), param.name)
+                leaves[param] = named(fork(leaf, op.operands[0], level=level_of(op)), param.name)
         results = (pull_back if op.primitive is gradient else push_forward)(op, activity)
     splice(home, op, builder.block.ops)
     substitute(program.body, leaves | {old: leaves.get(new, new) for old, new in zip(op.results, results, strict=True)})
@@ -55,6 +55,6 @@ def _refuse_overlaps(op: Op, activity: Activity, outside: Aliases, leaves: dict[
         if other is leaf or outside.of(leaf) != outside.of(other) or classes.isdisjoint(activity.written):
             continue
         if other in leaves or other not in activity.inside:
-            op.attrs["level"].refuse_overlap(overlap(leaves[leaf], leaves.get(other, other)))
+            level_of(op).refuse_overlap(overlap(leaves[leaf], leaves.get(other, other)))
         elif len(classes) == 2 and other.made_by(get):
-            op.attrs["level"].refuse_overlap(TRUE)
+            level_of(op).refuse_overlap(TRUE)

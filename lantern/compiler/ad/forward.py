@@ -13,7 +13,7 @@ from lantern.compiler.ir.nodes import Block, Op, Value
 from lantern.compiler.ir.types import Array, Function, Type, has_adjoint
 from lantern.compiler.ops.control import call, define, loop
 from lantern.compiler.ops.memory import alloc, write
-from lantern.compiler.ops.regions import custom_adjoint, split_leaving
+from lantern.compiler.ops.regions import custom_adjoint, level_of, split_leaving
 from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.shadows import shadow
 from lantern.compiler.ops.views import review, root_of, shape_of, zeros_like
@@ -36,7 +36,7 @@ def push_forward(op: Op, activity: Activity) -> list[Value]:
 
 class _Pusher:
     def __init__(self, op: Op, activity: Activity) -> None:
-        self.activity, self.epoch, self.level = activity, op.operands[0], op.attrs["level"]
+        self.activity, self.epoch, self.level = activity, op.operands[0], level_of(op)
         self.tangents: dict[Value, Value] = {}
         self.shadows: dict[Value, Value] = {}
 
@@ -76,7 +76,7 @@ class _Pusher:
     def widen(self, op: Op) -> None:
         """Pass tangents through a join beside their values."""
         if op.primitive is custom_adjoint:
-            raise op.attrs["forward_refusal"]
+            raise custom_adjoint.attrs(op).forward_refusal
         if op.primitive is call:
             op.operands += map(self.tangent_or_zero, _floats(op.operands))
             self.add_results(op, _floats(op.results))

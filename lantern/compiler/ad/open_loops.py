@@ -15,7 +15,7 @@ from lantern.compiler.ir.builder import Builder, append, current, located, regio
 from lantern.compiler.ir.nodes import ZERO, Block, Op, Value, constant, fresh_like, substitute, types_of
 from lantern.compiler.ir.types import BOOL, INT, Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import call, define, if_, is_counted, loop
+from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, define, if_, is_counted, loop
 
 FIRST_CHUNK, LARGEST_CHUNK = 4, 256
 
@@ -71,7 +71,7 @@ def _frame_each_chunk(op: Op) -> None:
             chunk.block.ops += body.ops
             chunk.block.outputs = [body.outputs[0], *body.outputs]
         rows = ew.maximum(ew.minimum(size, ew.subtract(limit, done)), 0)
-        count, go, *leaving = loop(rows, go, [go, *entering], chunk.block, chunk=True)
+        count, go, *leaving = loop(rows, go, [go, *entering], chunk.block, LoopAttrs(LoopKind.CHUNK))
         done = ew.add(done, count)
         proceed = ew.bitwise_and(go, ew.less(done, limit))
         with region() as again:
@@ -84,5 +84,5 @@ def _frame_each_chunk(op: Op) -> None:
 
 def _call_in_place_of(op: Op, function: Op, arguments: Sequence[Value]) -> None:
     append(function)
-    op.primitive, op.operands, op.blocks, op.attrs = call, [function.result, *arguments], [], {}
+    op.primitive, op.operands, op.blocks, op.attrs = call, [function.result, *arguments], [], None
     append(op)

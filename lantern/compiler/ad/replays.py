@@ -10,11 +10,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
-from lantern.compiler.ir.builder import Builder, Effect, located
-from lantern.compiler.ir.nodes import Block, Op, Program, Value, blocks_of, copy_block, defined_in, free_values, walk
+from lantern.compiler.ir.builder import Builder, located
+from lantern.compiler.ir.nodes import (
+    Block,
+    Effect,
+    Op,
+    Program,
+    Value,
+    blocks_of,
+    copy_block,
+    defined_in,
+    free_values,
+    walk,
+)
 from lantern.compiler.ir.types import Array, Table
 from lantern.compiler.ops.control import define, if_
-from lantern.compiler.ops.host import send
+from lantern.compiler.ops.host import message_of, send
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.regions import (
     checkpoint,
@@ -23,6 +34,7 @@ from lantern.compiler.ops.regions import (
     gradient,
     moment,
     parallel,
+    refusal_of,
     replay,
     tangent,
 )
@@ -48,7 +60,7 @@ def blocks_to_reverse(op: Op) -> list[Block]:
 
 def _mute(region: Block) -> None:
     for block in blocks_of(region):
-        block.ops = [op for op in block.ops if op.primitive is not send or op.attrs["message"].is_pure]
+        block.ops = [op for op in block.ops if op.primitive is not send or message_of(op).is_pure]
 
 
 def written_from(op: Op, outermost: Block, aliases: Aliases) -> set[Memory]:
@@ -74,7 +86,7 @@ def take_snapshots(op: Op, home: Block, before: Op, aliases: Aliases, written: s
     made_since = {value for block in blocks_of(Block([], home.ops[position:])) for value in defined_in(block)}
     outside = [value for value in free_values(op.blocks[-1]) if root_of(value) not in made_since]
     if not written.isdisjoint(aliases.behind(value for value in outside if isinstance(value.type, Table))):
-        raise op.attrs["refusal"]
+        raise refusal_of(op)
     arrays = [root_of(value) for value in outside if isinstance(value.type, Array) and aliases.of(value) in written]
     readers = (inner for inner in walk(op.blocks[-1]) if inner.primitive.effect in (Effect.READS, Effect.ORDERED))
     seen = aliases.behind(x for reader in readers for x in reader.operands)
@@ -98,11 +110,11 @@ def rewound(snapshots: Snapshots) -> Iterator[None]:
 def expand_replays(program: Program) -> None:
     """Replace each `replay` with ordinary IR."""
     homes = {op: block for block in blocks_of(program.body) for op in block.ops if op.primitive in (moment, replay)}
-    moments = {op.attrs["token"]: op for op in homes if op.primitive is moment}
+    moments = {moment.attrs(op).pullback: op for op in homes if op.primitive is moment}
     for op in reversed([op for op in homes if op.primitive is replay]):
-        aliases, mark = Aliases(program), moments[op.attrs["token"]]
+        aliases, mark = Aliases(program), moments[replay.attrs(op).pullback]
         if homes[op] not in blocks_of(homes[mark]):
-            raise op.attrs["refusal"]
+            raise refusal_of(op)
         later = homes[mark].ops[homes[mark].ops.index(mark) :]
         snapshots = take_snapshots(op, homes[mark], mark, aliases, set().union(*map(aliases.writes, later)))
         (body,) = op.blocks

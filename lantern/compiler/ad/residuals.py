@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 
 from lantern.compiler.ad.activity import Activity
-from lantern.compiler.ir.builder import Builder, Effect, append, named
+from lantern.compiler.ir.builder import Builder, append, named
 from lantern.compiler.ir.nodes import (
     ONE,
     ZERO,
     Block,
+    Effect,
     Op,
     Value,
     blocks_of,
@@ -27,6 +28,7 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import Array, Function, Table, is_tensor
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.control import is_chunk
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
@@ -49,7 +51,7 @@ def connect_loop(activity: Activity, home: Block, op: Op, backward: Block, row: 
     (body,) = op.blocks
     saved = Table("Saved", write_once=True)
     with Builder(Block()) as before:
-        table = named(new_table(ew.maximum(op.operands[0], 0), of=saved, chunk=op.attrs.get("chunk", False)), "saved")
+        table = named(new_table(ew.maximum(op.operands[0], 0), of=saved, for_chunk=is_chunk(op)), "saved")
     for made in before.block.ops:
         made.location = op.location
     position = home.ops.index(op)

@@ -33,11 +33,11 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Table, Tensor, Type, has_adjoint, is_tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import call, define, if_, is_counted, loop, signature
-from lantern.compiler.ops.kernels import for_each
+from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, define, if_, is_chunk, is_counted, loop, signature
+from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import new, read, write
 from lantern.compiler.ops.reductions import may_drift
-from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, parallel, values_of
+from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, level_of, parallel, refusal_of, values_of
 from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.ops.views import shape_of
@@ -61,7 +61,7 @@ def pull_back(op: Op, activity: Activity) -> list[Value]:
             return sweep.take_or_zero(leaf)
         return sweep.shadow(leaf) if activity.has_own_shadow(leaf) else new(read(sweep.shadow(leaf)))
 
-    sweep = BlockSweep(activity, op.attrs["level"], op.operands[0], body.params)
+    sweep = BlockSweep(activity, level_of(op), op.operands[0], body.params)
     reverser.run(body.ops, body.outputs, seed, sweep)
     return [*map(gradient_of, body.params), *exit.load()]
 
@@ -91,7 +91,7 @@ class _Reverser:
         for op in ops[:split]:
             sweep.owned.update(op.results)
             if op.primitive is define and self.activity.has_backward_step(op):
-                (self.split_function if op.attrs.get("is_bounded") else self.convert_function)(op, sweep)
+                (self.split_function if define.attrs(op).is_bounded else self.convert_function)(op, sweep)
             append(op)
         if split < len(ops):
             with located(ops[split].location):
@@ -153,8 +153,8 @@ class _Reverser:
             backward.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
             connect_function(self.activity, op, backward.block)
         backward.block.params += seeds
-        twin = define.declare(f"d_{name}", backward.block, types_of(backward.block.outputs))
-        twin.location, twin.attrs = op.location, op.attrs
+        twin = define.declare(f"d_{name}", backward.block, types_of(backward.block.outputs), define.attrs(op))
+        twin.location = op.location
         self.backward_halves[op.result] = append(twin).result
         for use in self.calls[op.result]:
             use.add_result(body.outputs[-1].type, "saved")
@@ -192,7 +192,7 @@ class _Reverser:
         arrays = [result for result in op.results if isinstance(result.type, Array) and sweep.active(result)]
         shadows = {array: sweep.shadow(array) for array in arrays}
         if any(isinstance(x.type, Table) for x in op.results if self.activity.reaches_active_memory(x)):
-            raise op.attrs["refusal"]
+            raise refusal_of(op)
 
         def seed(inner: BlockSweep) -> None:
             for output, result, adjoint in zip(again.outputs, op.results, adjoints, strict=True):
@@ -212,12 +212,8 @@ class _Reverser:
             inner = PrivateSweep(sweep, count, again.params[0], divided)
             self.run(again.ops, [], lambda _: None, inner)
             inner.finish_task()
-        parallel(
-            count,
-            backward.block,
-            in_order=inner.shares_adjoints or op.attrs.get("in_order"),
-            refusal=op.attrs["refusal"],
-        )
+        attrs = parallel.attrs(op)
+        parallel(count, backward.block, attrs._replace(in_order=attrs.in_order or inner.shares_adjoints))
         inner.combine()
 
     def reverse_if(self, op: Op, sweep: BlockSweep) -> None:
@@ -256,7 +252,9 @@ class _Reverser:
                 backward.block.outputs.append(ew.accumulate(backward.block.params[-1], ew.cast(term, dtype=dtype)))
                 initial.append(constant(0, dtype))
         connect_loop(self.activity, home, op, backward.block, row, prologue.block)
-        sums = loop(count, TRUE, initial, backward.block, chunk=op.attrs.get("chunk", False))[1:]
+        sums = loop(
+            count, TRUE, initial, backward.block, LoopAttrs(LoopKind.CHUNK if is_chunk(op) else LoopKind.PLAIN)
+        )[1:]
         for value, adjoint in zip([*(op.operands[n + 1] for n in carried), *outer], sums, strict=True):
             sweep.add(value, ew.cast(adjoint, dtype=value.dtype))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from lantern.compiler.ad.replays import blocks_to_reverse
 from lantern.compiler.ir.nodes import Block, Op, blocks_of, free_values
-from lantern.compiler.ops.control import call, define, if_, is_counted, loop
+from lantern.compiler.ops.control import call, define, if_, is_counted, is_subroutine, loop
 from lantern.compiler.ops.subroutines import definition_called_by
 
 _IN_SAME_REGION = (if_, loop, define)
@@ -19,10 +19,10 @@ def gather_bounded_subroutines(region: Block, has_backward_step: Callable[[Op], 
     """
     bounded: dict[Op, None] = {}
     for op in list(_ops_in(region)):
-        if op.primitive is define and op.attrs.get("is_subroutine"):
+        if is_subroutine(op):
             is_closed = all(x.op in bounded for x in free_values(op.blocks[0]))
             is_bounded = is_closed and not any(map(_is_open, filter(has_backward_step, _ops_in(op.blocks[0]))))
-            op.attrs = op.attrs | {"is_bounded": is_bounded}
+            op.attrs = define.attrs(op)._replace(is_bounded=is_bounded)
             bounded.update(dict.fromkeys([op] * is_bounded))
         elif op.primitive not in _IN_SAME_REGION and has_backward_step(op):
             for replayed in blocks_to_reverse(op):
@@ -35,7 +35,7 @@ def gather_bounded_subroutines(region: Block, has_backward_step: Callable[[Op], 
 
 def is_bounded_call(op: Op) -> bool:
     function = definition_called_by(op)
-    return function is not None and function.attrs["is_bounded"]
+    return function is not None and define.attrs(function).is_bounded
 
 
 def _ops_in(block: Block) -> Iterator[Op]:

@@ -11,15 +11,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from lantern.compiler.analysis.flows import Flows, Partition, Slot
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, walk
+from lantern.compiler.ir.nodes import Block, Constant, Effect, Op, Program, Value, walk
 from lantern.compiler.ir.types import Array, Table, reachable_tables
 from lantern.compiler.ops.control import call, define
 from lantern.compiler.ops.host import send
 from lantern.compiler.ops.memory import overlap
 from lantern.compiler.ops.regions import begin, gradient, tangent
 from lantern.compiler.ops.shadows import fork, shadow
-from lantern.compiler.ops.tables import get, put, table_type
+from lantern.compiler.ops.tables import field_of, get, put, table_type
 from lantern.compiler.ops.views import reshape, stride, view
 
 Memory = Hashable
@@ -68,7 +67,7 @@ class Aliases:
     def touched_by(self, op: Op) -> Memory:
         """The memory that an operation reads or writes through its first operand."""
         target = op.operands[0]
-        return Cells(target.type, op.attrs["field"]) if isinstance(target.type, Table) else self.of(target)
+        return Cells(target.type, field_of(op)) if isinstance(target.type, Table) else self.of(target)
 
     def behind(self, values: Iterable[Value]) -> set[Memory]:
         """All the memory that can be reached from some values."""
@@ -123,15 +122,15 @@ class Aliases:
             if (type(source) is Slot or _is_array(source)) and (type(target) is Slot or _is_array(target)):
                 yield source, target
         if op.primitive is put and _is_array(op.operands[2]):
-            yield Held(table_type(op.operands[0]), op.attrs["field"]), op.operands[2]
+            yield Held(table_type(op.operands[0]), field_of(op)), op.operands[2]
         if not op.results or not _is_array(op.results[0]):
             return
         if op.primitive in (view, reshape, fork) and _is_array(op.operands[0]):
             yield op.operands[0], op.result
         elif op.primitive is get:
-            yield Held(table_type(op.operands[0]), op.attrs["field"]), op.result
+            yield Held(table_type(op.operands[0]), field_of(op)), op.result
         elif op.primitive is shadow:
-            yield (op.attrs["level"], op.result.dtype), op.result
+            yield (shadow.attrs(op).level, op.result.dtype), op.result
 
     def _identified_values(self) -> Iterator[Value]:
         for op in self.flows.ops:

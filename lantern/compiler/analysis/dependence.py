@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
 from lantern.compiler.analysis.integers import Integers, Linear
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Block, Op, Program, Value, literal, walk
+from lantern.compiler.ir.nodes import Block, Effect, Op, Program, Value, literal, walk
 from lantern.compiler.ir.types import Array, Table
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import call, define

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.ir.nodes import Block, Op, Program, Value, blocks_of, walk
 from lantern.compiler.ops.control import call, define, loop
-from lantern.compiler.ops.memory import is_addition
+from lantern.compiler.ops.memory import is_addition, write
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.views import dim, reshape, root_of, view
 
@@ -60,4 +60,4 @@ class Growths:
 
 
 def _is_term(op: Op) -> bool:
-    return is_addition(op) or bool(op.attrs.get("begins_sum"))
+    return is_addition(op) or (op.primitive is write and write.attrs(op).begins_sum)

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Op, Program, Value, literal
+from lantern.compiler.ir.nodes import Effect, Op, Program, Value, literal
 from lantern.compiler.ir.types import Array, Table, has_adjoint
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import call, define, if_, loop
@@ -90,5 +89,5 @@ def _kept_by(op: Op) -> list[Value]:
     """The operands whose kink at zero is also the result's."""
     if op.primitive in (ew.multiply, ew.select, *EXTREMES):
         return op.operands
-    is_extreme = op.primitive is reduce and op.attrs["combine"] in EXTREMES
+    is_extreme = op.primitive is reduce and reduce.attrs(op).combine in EXTREMES
     return op.operands[:1] if is_extreme or op.primitive in (ew.divide, ew.negative, ew.cast, *MOVES) else []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lantern.compiler.ir.nodes import Program, walk
 from lantern.compiler.ir.types import Table, is_reference, words
-from lantern.compiler.ops.tables import get, put, table_type
+from lantern.compiler.ops.tables import field_of, get, put, table_type
 
 
 class Row(NamedTuple):
@@ -27,7 +27,7 @@ class Rows:
 
     def __init__(self, program: Program) -> None:
         accesses = (op for op in walk(program.body) if op.primitive in (get, put))
-        self._used = {(id(table_type(op.operands[0]).fields), op.attrs["field"]) for op in accesses}
+        self._used = {(id(table_type(op.operands[0]).fields), field_of(op)) for op in accesses}
         self._rows: dict[int, Row] = {}
 
     def of(self, table: Table) -> Row:

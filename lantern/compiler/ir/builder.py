@@ -1,73 +1,12 @@
-"""Primitives, and the builder that appends them to a block while folding constants and sharing repeats."""
+"""The builder, which appends operations to a block and remembers their values so that repeats are shared."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from enum import Enum, auto
-from typing import Any
 
 from lantern.compiler.ir.nodes import Block, Constant, Op, Value
-from lantern.compiler.ir.types import Type, fits
 from lantern.errors import NOWHERE, Location
-
-
-class Effect(Enum):
-    NONE = auto()  # may be shared, repeated or dropped
-    FRESH = auto()  # makes a reference with an identity of its own; may be dropped
-    READS = auto()  # reads the memory of its first operand; may be dropped
-    WRITES = auto()  # writes the memory of its first operand
-    ORDERED = auto()  # visible outside the program: never dropped or reordered
-    REGIONS = auto()  # whatever its regions do
-
-
-class Primitive:
-    """A kind of operation. Calling it emits one."""
-
-    name: str
-    effect = Effect.NONE
-    borrows = False  # whether its result is a view that lives on its first operand's memory
-
-    def infer(self, *operands: Any, **attrs: Any) -> Type | None:
-        """The type of the result, or None if there is none. Asserts that the operands are legal."""
-        raise NotImplementedError(self.name)
-
-    def fold(self, *operands: Any, **attrs: Any) -> Value | None:
-        """A simpler value that equals the result, if there is one."""
-        return None
-
-    def size(self, op: Op, axis: int) -> Value | None:
-        """The result's size along an axis, if the operands tell."""
-        return None
-
-    def check(self, op: Op) -> None:
-        inferred = self.infer(*op.operands, **op.attrs)
-        assert len(op.results) == (inferred is not None), "wrong number of results"
-        assert inferred is None or fits(inferred, op.result.type), f"the result should be {inferred}"
-
-    def __call__(self, *operands: Any, **attrs: Any) -> Any:
-        return self.emit(operands, attrs)
-
-    def emit(self, operands: Sequence[Value], attrs: dict[str, Any]) -> Any:
-        folded = self.fold(*operands, **attrs)
-        if folded is not None:
-            return folded
-        builder, key = current(), None
-        if self.effect is Effect.NONE:
-            key = (self, *operands, *attrs.items())
-            if (earlier := builder.recall(key)) is not None:
-                return earlier
-        type = self.infer(*operands, **attrs)
-        op = append(Op(self, list(operands), attrs))
-        if type is None:
-            return None
-        result = op.add_result(type)
-        if key is not None:
-            builder.remember(key, result)
-        return result
-
-    def __repr__(self) -> str:
-        return self.name
 
 
 class Builder:

@@ -39,6 +39,7 @@ def _check_block(block: Block, visible: set[Value], seen: set[Value]) -> None:
             _check_block(inner, visible, seen)
         define([result for result in op.results if not isinstance(result.type, Function)])
         try:
+            assert type(op.attrs) is op.primitive.attrs_type, f"its attributes are {op.attrs}"
             op.primitive.check(op)
         except AssertionError as error:
             raise AssertionError(f"{op} on {op.operands}: {error}") from error

@@ -1,11 +1,12 @@
-"""Values, operations and blocks, and walks over them."""
+"""Values, primitives, operations and blocks, and walks over them."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from enum import Enum, auto
+from typing import Any, Generic, TypeVar, get_args
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,8 +14,7 @@ import numpy as np
 from lantern.compiler.ir.types import BOOL, INT, Array, Sizes, Tensor, Type, is_scalar
 from lantern.errors import NOWHERE, Location
 
-if TYPE_CHECKING:
-    from lantern.compiler.ir.builder import Primitive
+A = TypeVar("A")
 
 
 class Value:
@@ -110,11 +110,51 @@ class Block:
     outputs: list[Value] = field(default_factory=list)
 
 
+class Effect(Enum):
+    NONE = auto()  # may be shared, repeated or dropped
+    FRESH = auto()  # makes a reference with an identity of its own; may be dropped
+    READS = auto()  # reads the memory of its first operand; may be dropped
+    WRITES = auto()  # writes the memory of its first operand
+    ORDERED = auto()  # visible outside the program: never dropped or reordered
+    REGIONS = auto()  # whatever its regions do
+
+
+class Primitive(Generic[A]):
+    """A kind of operation. `A` is the named tuple of its attributes, or None if it has none."""
+
+    name: str
+    effect = Effect.NONE
+    borrows = False  # whether its result is a view that lives on its first operand's memory
+    attrs_type: type[Any] = type(None)  # `A` at run time
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for base in vars(cls).get("__orig_bases__", ()):
+            if isinstance(declared := get_args(base)[0], type):
+                cls.attrs_type = declared
+
+    def attrs(self, op: Op) -> A:
+        """The attributes of an operation of this kind. Change one with `op.attrs = kind.attrs(op)._replace(...)`."""
+        assert isinstance(op.attrs, self.attrs_type), f"{op} does not have the attributes of {self}"
+        return op.attrs
+
+    def size(self, op: Op, axis: int) -> Value | None:
+        """The result's size along an axis, if the operands tell."""
+        return None
+
+    def check(self, op: Op) -> None:
+        """Assert that the operation is well typed."""
+        raise NotImplementedError(self.name)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
 @dataclass(eq=False, repr=False)
 class Op:
     primitive: Primitive
     operands: list[Value]
-    attrs: dict[str, Any] = field(default_factory=dict)
+    attrs: Hashable = None  # read through `primitive.attrs(op)`, which knows their type
     blocks: list[Block] = field(default_factory=list)
     location: Location = NOWHERE
     results: list[Value] = field(default_factory=list)
@@ -214,7 +254,7 @@ def copy_block(block: Block, copies: dict[Value, Value] | None = None) -> Block:
     copy = Block(fresh_like(block.params))
     copies.update(zip(block.params, copy.params, strict=True))
     for op in block.ops:
-        copy.ops.append(twin := Op(op.primitive, replaced(op.operands, copies), dict(op.attrs), [], op.location))
+        copy.ops.append(twin := Op(op.primitive, replaced(op.operands, copies), op.attrs, [], op.location))
         copies.update({result: twin.add_result(result.type, result.name) for result in op.results})
         twin.blocks = [copy_block(inner, copies) for inner in op.blocks]
     copy.outputs = replaced(block.outputs, copies)

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from types import FunctionType
+from typing import Any
 
 from lantern.compiler.ir.nodes import Block, Constant, Program, Value
-
-_FOR_THE_COMPILER = ("refusal", "forward_refusal", "dependent")
 
 
 def print_program(program: Program) -> str:
     printer = _Printer()
     lines = [f"program {program.name}({printer.declare(program.body.params)}):", *printer.block(program.body, "  ")]
     return "\n".join(lines) + "\n"
+
+
+def _shown(attrs: Any) -> Iterator[str]:
+    """The attributes that differ from their defaults. Errors that are kept for later say nothing of the program."""
+    for name, value in attrs._asdict().items() if attrs else ():
+        is_default = name in attrs._field_defaults and value == attrs._field_defaults[name]
+        if not is_default and not isinstance(value, Exception | FunctionType):
+            yield f"{name}={value}"
 
 
 class _Printer:
@@ -38,8 +46,7 @@ class _Printer:
         line = None
         for op in block.ops:
             results = f"{self.declare(op.results)} = " if op.results else ""
-            attrs = [item for item in op.attrs.items() if item[0] not in _FOR_THE_COMPILER]
-            arguments = [*map(self.name, op.operands), *(f"{key}={value}" for key, value in attrs)]
+            arguments = [*map(self.name, op.operands), *_shown(op.attrs)]
             position = "" if op.location.line == line else f"  # line {op.location.line}"
             line = op.location.line
             yield f"{indent}{results}{op.primitive.name}({', '.join(arguments)}){position}"

@@ -1,10 +1,10 @@
-"""Turns a nest of kernel loops over whole contiguous arrays into one loop, so that short rows still fill vectors."""
+"""Turns a nest of loops over the elements of whole contiguous arrays into one loop, so that short rows fill vectors."""
 
 from __future__ import annotations
 
 from lantern.compiler.ir.builder import Builder, append, located, named
 from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, defined_in, literal, uses_in
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import is_element_loop, is_in_lanes
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.tiny import TINY_AXIS
 from lantern.compiler.ops.views import is_size_of, product, reshape
@@ -23,7 +23,7 @@ def flatten_loops(program: Program) -> None:
 
 def _perfect_nest(op: Op) -> list[Op]:
     """Loops that hold nothing but the next one, and hand it what they carry."""
-    if op.primitive is not loop or not op.attrs.get("kernel"):
+    if not is_element_loop(op):
         return []
     (body,) = op.blocks
     if len(body.ops) == 1 and (inner := _perfect_nest(body.ops[0])):
@@ -35,7 +35,7 @@ def _perfect_nest(op: Op) -> list[Op]:
 def _walks_whole_arrays(nest: list[Op]) -> bool:
     body, limits = nest[-1].blocks[0], [op.operands[0] for op in nest]
     index, local = [op.blocks[0].params[0] for op in nest], set(defined_in(body))
-    if not nest[-1].attrs.get("lanes") or all(0 < (literal(limit) or 0) <= TINY_AXIS for limit in limits):
+    if not is_in_lanes(nest[-1]) or all(0 < (literal(limit) or 0) <= TINY_AXIS for limit in limits):
         return False
     walkers = [op for op in body.ops if _index_of(op) == index]
     if sum(value in index for value in uses_in(body)) != len(walkers) * len(index):

@@ -10,11 +10,22 @@ from dataclasses import dataclass
 
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Access, Dependences, Position
-from lantern.compiler.ir.builder import Builder, Effect, append, located, named
-from lantern.compiler.ir.nodes import Block, Op, Program, Value, blocks_of, constant, literal, replaced, substitute
+from lantern.compiler.ir.builder import Builder, append, located, named
+from lantern.compiler.ir.nodes import (
+    Block,
+    Effect,
+    Op,
+    Program,
+    Value,
+    blocks_of,
+    constant,
+    literal,
+    replaced,
+    substitute,
+)
 from lantern.compiler.ir.types import Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.memory import alloc, read, write
+from lantern.compiler.ops.memory import WriteAttrs, allocates_zeros, is_addition, read, write
 from lantern.compiler.ops.tiny import indices, is_tiny
 
 MOST_KNOWN = 48  # elements of one class of memory, which keeps the pass linear
@@ -53,7 +64,7 @@ class _Forwarder:
             self.load(op, *self.dependences.accesses(op))
         elif op.primitive is write:
             self.store(op, *self.dependences.accesses(op))
-        elif op.primitive is alloc and op.attrs["zeroed"]:
+        elif allocates_zeros(op):
             self.note_zeros(op.result)
         elif op.primitive.effect not in (Effect.NONE, Effect.FRESH):
             for known in self.unread:
@@ -78,19 +89,19 @@ class _Forwarder:
     def store(self, op: Op, access: Access) -> None:
         op.operands = replaced(op.operands, self.loaded)
         known = self.lookup(access)
-        if op.attrs.get("add") and known is not None:
+        if is_addition(op) and known is not None:
             if literal(known.value) != 0:
                 with located(op.location):
                     op.operands[1] = ew.add(known.value, op.operands[1])
-            op.attrs = {}
-        if op.attrs.get("add"):
+            op.attrs = WriteAttrs()
+        if is_addition(op):
             self.note_read(access)
         elif known is not None and known.unread_store is not None:
             self.dropped.add(known.unread_store)
         others = self.known[access.memory]
         for key in [key for key, other in others.items() if self.dependences.may_meet(access, other.access)]:
             del others[key]
-        if not op.attrs.get("add"):
+        if not is_addition(op):
             self.note(access, op.operands[1], op)
 
     def lookup(self, access: Access) -> _Known | None:

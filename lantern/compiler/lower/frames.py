@@ -33,11 +33,11 @@ def place_in_frames(program: Program, is_in_reach: Callable[[Op], bool] = lambda
             escaping.add(root_of(argument))
     for op in ops:
         if op.primitive is alloc and is_in_reach(op) and op.result not in escaping and is_small(op.result):
-            op.attrs = op.attrs | {"in_frame": True}
+            op.attrs = alloc.attrs(op)._replace(in_frame=True)
         # A chunk's size is dynamic, so its memory lasts until the function returns: it must not be made in a loop.
         for inner in op.blocks[0].ops if op.primitive is define else ():
             if inner.primitive is new_table and inner.result not in escaping and _is_plain_chunk(inner):
-                inner.attrs = inner.attrs | {"in_frame": True}
+                inner.attrs = new_table.attrs(inner)._replace(in_frame=True)
 
 
 def is_small(array: Value) -> bool:
@@ -48,4 +48,4 @@ def is_small(array: Value) -> bool:
 def _is_plain_chunk(op: Op) -> bool:
     fields = table_type(op.result).fields
     plain = len(fields) <= WIDEST_CHUNK_FIELDS and not any(is_reference(type) for _, type in fields)
-    return plain and bool(op.attrs.get("chunk"))
+    return plain and new_table.attrs(op).for_chunk

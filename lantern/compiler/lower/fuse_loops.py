@@ -1,4 +1,4 @@
-"""Merges kernel loops that run over the same range and the same arrays, so that each element is loaded once.
+"""Merges element loops that run over the same range and the same arrays, so that each element is loaded once.
 
 Lowering fuses a tensor into its one consumer. This pass merges what is left: tensors with several consumers, what is
 saved for the backward pass, successive writes and reductions.
@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from lantern.compiler.analysis.dependence import Access, Dependences, Loop
-from lantern.compiler.ir.builder import Effect
 from lantern.compiler.ir.nodes import (
     Block,
+    Effect,
     Op,
     Program,
     Value,
@@ -24,7 +24,7 @@ from lantern.compiler.ir.nodes import (
     walk,
 )
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import is_element_loop, is_in_lanes, loop
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.products import gemm, matvec
 
@@ -58,14 +58,14 @@ class _Fuser:
         self.visible = self.dependences.aliases.behind(program.body.params) | self.dependences.aliases.identified
 
     def fuse_in(self, block: Block) -> None:
-        if sum(map(_is_kernel, block.ops)) > 1:
+        if sum(map(is_element_loop, block.ops)) > 1:
             settled: list[Op] = []
             run: list[_Step] = []
             for op in block.ops:
-                if not _is_kernel(op) and op.primitive is not check and op.primitive.effect in _BARRIERS:
+                if not is_element_loop(op) and op.primitive is not check and op.primitive.effect in _BARRIERS:
                     settled += [*(step.op for step in run), op]
                     run = []
-                elif not (_is_kernel(op) and self.merge_into(run, self.step(op))):
+                elif not (is_element_loop(op) and self.merge_into(run, self.step(op))):
                     run.append(self.step(op))
             block.ops = settled + [step.op for step in run]
         for op in block.ops:
@@ -111,7 +111,7 @@ class _Fuser:
         if not second.inputs.isdisjoint(first.op.results) or not self.is_worthwhile(first.op, second.op):
             return False
         earlier, later = Loop(first.op), Loop(second.op)
-        in_order = self.runs_in_order and not first.op.attrs.get("lanes")
+        in_order = self.runs_in_order and not is_in_lanes(first.op)
         distances = (self.dependences.distances(a, earlier, b, later) for a, b in self.conflicts(first, second))
         return all(not each.is_carried or (in_order and each.least == each.most > 0) for each in distances)
 
@@ -131,17 +131,16 @@ class _Fuser:
 _BARRIERS = (Effect.ORDERED, Effect.REGIONS)
 
 
-def _is_kernel(op: Op) -> bool:
-    return op.primitive is loop and bool(op.attrs.get("kernel"))
-
-
 def _suit(first: _Step, second: _Step) -> bool:
     a, b = first.op, second.op
-    if not _is_kernel(a) or a.operands[0] is not b.operands[0] or a.attrs.get("lanes") != b.attrs.get("lanes"):
+    if not is_element_loop(a) or a.operands[0] is not b.operands[0]:
+        return False
+    # On a GPU, a loop over terms that joined the loop which makes them would take away that one's threads.
+    if loop.attrs(a).kind is not loop.attrs(b).kind or is_in_lanes(a) != is_in_lanes(b):
         return False
     if len(first.accesses) + len(second.accesses) > MOST_ACCESSES:
         return False
-    if a.attrs.get("lanes") and _calls_library(a) != _calls_library(b):
+    if is_in_lanes(a) and _calls_library(a) != _calls_library(b):
         return False
     if {access.base for access in first.accesses}.isdisjoint(access.base for access in second.accesses):
         return False

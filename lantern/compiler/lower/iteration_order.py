@@ -16,7 +16,7 @@ from lantern.compiler.analysis.dependence import Access, Dependences, Loop
 from lantern.compiler.ir.nodes import Op, Program, Value, walk
 from lantern.compiler.ir.types import Array
 from lantern.compiler.lower.polls import must_poll
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import is_in_lanes, loop
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.views import root_of
 
@@ -32,12 +32,12 @@ def keep_iteration_order(program: Program) -> None:
     opaque = {x for x in program.body.params if isinstance(x.type, Array) and not x.layout.contiguous}
     for each in loops:
         if _hands_on_rows(each, dependences, opaque):
-            each.op.attrs = each.op.attrs | {"unvectorised": True}
+            each.op.attrs = loop.attrs(each.op)._replace(keeps_order=True)
 
 
 def _may_be_reordered(op: Op) -> bool:
     """A poll stops the vectoriser, and no iteration of a loop with lanes depends on another."""
-    return not op.attrs.get("lanes") and not must_poll(op) and any(x.primitive is write for x in walk(op.blocks[0]))
+    return not is_in_lanes(op) and not must_poll(op) and any(x.primitive is write for x in walk(op.blocks[0]))
 
 
 def _hands_on_rows(each: Loop, dependences: Dependences, opaque: set[Value]) -> bool:

@@ -28,8 +28,18 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import Function, has_adjoint
 from lantern.compiler.lower.polls import work_of
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import call, define, if_, loop
-from lantern.compiler.ops.kernels import split
+from lantern.compiler.ops.control import (
+    FunctionAttrs,
+    FunctionKind,
+    call,
+    define,
+    if_,
+    is_element_loop,
+    is_outlined_loop,
+    is_subroutine,
+    loop,
+)
+from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tuned import run_kernel
@@ -84,14 +94,14 @@ def closed_functions(program: Program) -> set[Op]:
     }
     found: set[Op] = set()
     for op in walk(program.body):
-        if op.primitive is define and (op.attrs.get("is_subroutine") or op.attrs.get("is_outlined")):
+        if is_subroutine(op) or is_outlined_loop(op):
             if op.result not in passed and all(x.op in found for x in free_values(op.blocks[0])):
                 found.add(op)
     return found
 
 
 def _is_outlined(function: Value) -> bool:
-    return function.op is not None and bool(function.op.attrs.get("is_outlined"))
+    return function.op is not None and is_outlined_loop(function.op)
 
 
 def _own_ops(block: Block) -> Iterator[Op]:
@@ -107,12 +117,12 @@ def _steps_in(block: Block) -> int:
 
 def _is_large(op: Op) -> bool:
     """Whether it is known to take so long that a call costs nothing."""
-    return op.primitive is split or (bool(op.attrs.get("kernel")) and LEAST_WORK <= work_of(op) < math.inf)
+    return op.primitive is split or (is_element_loop(op) and LEAST_WORK <= work_of(op) < math.inf)
 
 
 def _stays(op: Op) -> bool:
     """Whether it stays around its steps: a branch, or a loop that holds calls or is long itself."""
-    if op.primitive is not loop or op.attrs.get("kernel"):
+    if op.primitive is not loop or is_element_loop(op):
         return op.primitive is if_
     inside = [inner.primitive for inner in walk(op.blocks[0])]
     return call in inside or define in inside or sum(map(_STEPS.__contains__, inside)) > MOST_STEPS_INLINE
@@ -131,7 +141,7 @@ def _described(op: Op, used: set[Value]) -> tuple[Hashable, _Loop]:
     for block in blocks_of(whole):
         parts.append(tuple((number(x), x.type) for x in block.params))
         for inner in block.ops:
-            parts += [inner.primitive, tuple(inner.attrs.items()), types_of(inner.results)]
+            parts += [inner.primitive, inner.attrs, types_of(inner.results)]
             for position, x in enumerate(inner.operands):
                 if inner.primitive in _INDIFFERENT_TO_CONSTANTS and isinstance(x, Constant) and has_adjoint(x.type):
                     found.constants.append((inner, position))
@@ -155,10 +165,10 @@ def _share(loops: list[_Loop]) -> Op:
     for op, position in (first.constants[n] for n in varying):
         body.params.append(Value(op.operands[position].type))
         op.operands[position] = body.params[-1]
-    function = define.declare("loop", body, types_of(outputs))
-    function.location, function.attrs = inside.location, {"is_outlined": True}
+    function = define.declare("loop", body, types_of(outputs), FunctionAttrs(FunctionKind.OUTLINED_LOOP))
+    function.location = inside.location
     for each, own in zip(loops, constants, strict=True):
         op = each.op
         op.primitive, op.operands = call, [function.result, *each.inputs, *(own[n] for n in varying)]
-        op.attrs, op.blocks, op.results = {}, [], each.results
+        op.attrs, op.blocks, op.results = None, [], each.results
     return function

@@ -9,7 +9,7 @@ from __future__ import annotations
 from lantern.compiler.ir.builder import Builder, append, located, region
 from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, fresh_like, literal, substitute, walk
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import call, loop
+from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, is_chunk, is_element_loop, loop
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tuned import run_kernel
@@ -24,10 +24,10 @@ BRIEF_LOOP = 1000  # iterations; a loop known to be no longer need not look for 
 
 def must_poll(op: Op) -> bool:
     """Whether a loop has to look for Ctrl-C at each iteration."""
-    if op.attrs.get("kernel"):
-        return bool(op.attrs.get("polls"))
+    if is_element_loop(op):
+        return loop.attrs(op).polls
     count = literal(op.operands[0])
-    is_short = op.attrs.get("chunk") or (count is not None and count <= BRIEF_LOOP)
+    is_short = is_chunk(op) or (count is not None and count <= BRIEF_LOOP)
     return not is_short or any(inner.primitive in (loop, call, parallel, gemm, matvec) for inner in walk(op.blocks[0]))
 
 
@@ -39,7 +39,7 @@ def _place_in(block: Block) -> None:
     ops, block.ops = block.ops, []
     with Builder(block):
         for op in ops:
-            if op.primitive is loop and op.attrs.get("kernel"):
+            if is_element_loop(op):
                 if work_of(op) > UNNOTICED_WORK:
                     _make_attentive(op)
             else:
@@ -52,7 +52,7 @@ def _make_attentive(op: Op) -> None:
     (body,) = op.blocks
     each = _work_in(body)
     if each >= WORTH_A_POLL:
-        op.attrs = op.attrs | {"polls": True}
+        op.attrs = loop.attrs(op)._replace(polls=True)
         _place_in(body)
     elif each > CHEAP_ITERATION or any(_is_library_call(inner) for inner in body.ops):
         with located(op.location):
@@ -77,7 +77,7 @@ def _work_in(block: Block) -> float:
 
 
 def _cut_into_strips(op: Op) -> None:
-    """The operation becomes the loop over the strips. Nothing uses the count of a kernel loop."""
+    """The operation becomes the loop over the strips. Nothing uses the count of an element loop."""
     (body,), count, length = op.blocks, op.operands[0], 1 << STRIP_BITS
     index, step = body.params[0], *fresh_like(body.params[:1])
     with region(fresh_like(body.params)) as outer:
@@ -87,7 +87,7 @@ def _cut_into_strips(op: Op) -> None:
             substitute(body, {index: ew.add(first, step)})
             inner.block.ops += body.ops
             inner.block.outputs = body.outputs
-        _, *results = loop(ew.minimum(ew.subtract(count, first), length), TRUE, carried, inner.block, **op.attrs)
+        _, *results = loop(ew.minimum(ew.subtract(count, first), length), TRUE, carried, inner.block, loop.attrs(op))
         outer.block.outputs = [TRUE, *results]
     op.operands[0] = ew.right_shift(ew.add(count, length - 1), STRIP_BITS)
-    op.blocks, op.attrs = [outer.block], {"kernel": True, "polls": True}
+    op.blocks, op.attrs = [outer.block], LoopAttrs(LoopKind.OVER_ELEMENTS, polls=True)

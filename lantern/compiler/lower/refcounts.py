@@ -16,7 +16,7 @@ from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value
 from lantern.compiler.ir.types import is_reference
 from lantern.compiler.ops.control import loop
 from lantern.compiler.ops.device import launch
-from lantern.compiler.ops.ownership import release, retain
+from lantern.compiler.ops.ownership import is_in_frame, release, retain
 from lantern.compiler.ops.tables import get
 from lantern.compiler.ops.views import root_of
 
@@ -33,7 +33,7 @@ def count_references(program: Program) -> None:
         ops, last = block.ops, last_uses(block, borrows)
         made = dict.fromkeys(owned_params, -1)
         for position, op in enumerate(ops):
-            if not borrows(op) and not op.attrs.get("in_frame"):
+            if not borrows(op) and not is_in_frame(op):
                 made.update(dict.fromkeys(op.results, position))
         owned = {value: position for value, position in made.items() if is_reference(value.type)}
         shared = [x for x in block.outputs if _is_counted(x) and owned.pop(root_of(x), None) is None]

@@ -23,12 +23,12 @@ from lantern.compiler.ir.nodes import (
     walk,
 )
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import is_element_loop, loop
 
 
 def regroup_sums(program: Program) -> None:
     for op in walk(program.body):
-        if op.primitive is loop and not op.attrs.get("kernel"):
+        if op.primitive is loop and not is_element_loop(op):
             if any(inner.primitive is ew.accumulate for inner in op.blocks[0].ops):
                 _Regrouper(op.blocks[0]).rewrite()
 

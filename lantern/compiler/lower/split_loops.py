@@ -1,12 +1,13 @@
-"""Shares the iterations of large kernel loops among threads. No sum is split, so no result depends on the threads."""
+"""Shares the iterations of large element loops among threads. No sum is split, so no result depends on the threads."""
 
 from __future__ import annotations
 
 from lantern.compiler.analysis.dependence import Dependences, Loop
-from lantern.compiler.ir.builder import Builder, Effect, append, located, region
+from lantern.compiler.ir.builder import Builder, append, located, region
 from lantern.compiler.ir.nodes import (
     TRUE,
     Block,
+    Effect,
     Op,
     Program,
     Value,
@@ -19,8 +20,8 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import loop
-from lantern.compiler.ops.kernels import split
+from lantern.compiler.ops.control import is_element_loop, loop
+from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.regions import parallel
 
@@ -35,7 +36,7 @@ def _split_in(block: Block, dependences: Dependences) -> None:
     ops, block.ops = block.ops, []
     with Builder(block):
         for op in ops:
-            if op.primitive is loop and op.attrs.get("kernel"):
+            if is_element_loop(op):
                 with located(op.location):
                     _split_or_keep(op, dependences)
                 continue
@@ -63,15 +64,14 @@ def _split_or_keep(op: Op, dependences: Dependences) -> None:
             substitute(body, {body.params[0]: ew.add(first, step)})
             shifted.block.ops += body.ops
             shifted.block.outputs = body.outputs
-        loop(length, TRUE, [], shifted.block, **op.attrs)
+        loop(length, TRUE, [], shifted.block, loop.attrs(op))
     append(Op(split, [count, ew.greater_equal(work, LEAST_WORK)], blocks=[part.block]))
 
 
 def _needs_no_runtime(body: Block) -> bool:
     """The context of a part cannot allocate or fail."""
     return all(
-        op.primitive.effect is Effect.NONE or op.primitive in (read, write) or op.attrs.get("kernel")
-        for op in walk(body)
+        op.primitive.effect is Effect.NONE or op.primitive in (read, write) or is_element_loop(op) for op in walk(body)
     )
 
 

@@ -12,13 +12,24 @@ from dataclasses import dataclass
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
 from lantern.compiler.analysis.lifetimes import last_uses
-from lantern.compiler.ir.builder import Builder, Effect, append, current, located, named
-from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, constant, inputs_of, replaced, undefined
+from lantern.compiler.ir.builder import Builder, append, current, located, named
+from lantern.compiler.ir.nodes import (
+    Block,
+    Constant,
+    Effect,
+    Op,
+    Program,
+    Value,
+    constant,
+    inputs_of,
+    replaced,
+    undefined,
+)
 from lantern.compiler.ir.types import Array, Function, Tensor, Type, is_scalar, is_tensor
-from lantern.compiler.ops.control import call
-from lantern.compiler.ops.kernels import uniform
+from lantern.compiler.ops.control import call, is_subroutine
+from lantern.compiler.ops.element_loops import uniform
 from lantern.compiler.ops.memory import compute, elements_of, new, write
-from lantern.compiler.ops.rules import Elements, Operation
+from lantern.compiler.ops.rules import Elements, Operation, emit_like
 from lantern.compiler.ops.subroutines import definition_called_by
 from lantern.compiler.ops.views import dim, root_of, shape_of, view
 from lantern.errors import NOWHERE
@@ -80,7 +91,7 @@ class _Lowerer:
                 if isinstance(result.type, Function):
                     result.type = _lowered(result.type)
             for block in op.blocks:
-                self.lower_block(block, current(), borrows=bool(op.attrs.get("is_subroutine")))
+                self.lower_block(block, current(), borrows=is_subroutine(op))
             append(op)
             self.receive(op.results)
             return
@@ -89,7 +100,7 @@ class _Lowerer:
         if has_tensors or op.primitive is new:
             assert isinstance(op.primitive, Operation)
             op.primitive.lower(op, self)
-        elif (result := op.primitive.emit(op.operands, op.attrs)) is not None:
+        elif (result := emit_like(op, *op.operands)) is not None:
             self.replace(op.result, named(result, op.result.name))
 
     def receive(self, values: list[Value]) -> None:

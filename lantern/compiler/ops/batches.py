@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from lantern.compiler.ir.nodes import Op, Value, constant
 from lantern.compiler.ir.types import Tensor, Type
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.kernels import only_whole
+from lantern.compiler.ops.element_loops import only_whole
 from lantern.compiler.ops.memory import alloc, compute, elements_of, store
 from lantern.compiler.ops.products import store_mended, terms_of_product
 from lantern.compiler.ops.routines import precision_setting
@@ -14,12 +16,17 @@ from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.ops.views import dim, product, reshape, shape_of, transpose
 
 
-class _MultiplyBatches(Operation):
+class BatchesAttrs(NamedTuple):
+    precision: str  # one of GPU_PRECISIONS
+    chained: bool = False  # as for `matmul`
+
+
+class _MultiplyBatches(Operation[BatchesAttrs]):
     """The factors agree in all but their last two axes."""
 
     name, stores_operands = "multiply_batches", True
 
-    def infer(self, a: Value, b: Value, *, precision: str, chained: bool = False) -> Type:
+    def infer(self, attrs: BatchesAttrs, a: Value, b: Value) -> Type:
         assert isinstance(a.type, Tensor) and isinstance(b.type, Tensor)
         assert a.rank == b.rank > 2 and a.dtype == b.dtype and a.dtype.kind == "f"
         return Tensor(a.dtype, (*a.shape[:-1], b.shape[-1]))
@@ -30,30 +37,31 @@ class _MultiplyBatches(Operation):
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         if (adjoint := sweep.take(op.result)) is None:
             return
-        (a, b), attrs = op.operands, op.attrs | {"chained": True}
+        (a, b), attrs = op.operands, self.attrs(op)._replace(chained=True)
         if sweep.active(a):
-            sweep.add(a, self(adjoint, _flipped(b), **attrs))
+            sweep.add(a, self.emit([adjoint, _flipped(b)], attrs))
         if sweep.active(b):
-            sweep.add(b, self(_flipped(a), adjoint, **attrs))
+            sweep.add(b, self.emit([_flipped(a), adjoint], attrs))
 
     def tangent(self, op: Op, push: Push) -> Value | None:
-        terms, attrs = [], op.attrs | {"chained": True}
+        terms, attrs = [], self.attrs(op)._replace(chained=True)
         for position, factor in enumerate(op.operands):
             if (slope := push.tangent(factor)) is not None:
-                terms.append(self(*op.operands[:position], slope, *op.operands[position + 1 :], **attrs))
+                terms.append(self.emit([*op.operands[:position], slope, *op.operands[position + 1 :]], attrs))
         return ew.add(*terms) if len(terms) == 2 else next(iter(terms), None)
 
     def lower(self, op: Op, lowering: Lowering) -> None:
+        precision, chained = self.attrs(op)
         shape = *lowering.elements(op.operands[0]).shape[:-1], lowering.elements(op.operands[1]).shape[-1]
         (a, a_is_flipped), (b, b_is_flipped) = (_contiguous(x, lowering) for x in op.operands)
-        settings = constant(int(a_is_flipped)), constant(int(b_is_flipped)), precision_setting(op.attrs["precision"])
+        settings = constant(int(a_is_flipped)), constant(int(b_is_flipped)), precision_setting(precision)
 
         def multiply(out: Value) -> Value:
             run_kernel(*map(_as_one_stack, (out, a, b)), *settings, kernel=self.name)
             return out
 
         def into(out: Value, add: bool) -> None:
-            if op.attrs.get("chained"):
+            if chained:
                 left, right = _flipped(a) if a_is_flipped else a, _flipped(b) if b_is_flipped else b
                 plain = multiply(alloc(*shape, dtype=a.dtype, zeroed=False))
                 store_mended(plain, terms_of_product(left, right), out, add)

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from lantern.compiler.ir.builder import Effect, Primitive
-from lantern.compiler.ir.nodes import ZERO, Op, Value, literal
+from lantern.compiler.ir.nodes import ZERO, Effect, Op, Primitive, Value, literal
 from lantern.compiler.ir.types import INT, Array, Tensor, Type, is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import assert_fit
 from lantern.compiler.ops.rules import Operation
 
 
-class _Launch(Primitive):
-    """`launch(blocks)` runs its block as a kernel, later. `threads` is the size of a block of threads.
+class LaunchAttrs(NamedTuple):
+    threads: int  # in each block of threads
+    is_team: bool  # whether they all run the code together and part only in loops; otherwise each is on its own
 
-    With `is_team`, those threads all run the block, and part only in loops. Otherwise each is on its own.
-    """
+
+class _Launch(Primitive[LaunchAttrs]):
+    """`launch(blocks)` runs its block as a kernel, later."""
 
     name, effect = "launch", Effect.REGIONS
 
@@ -27,27 +28,27 @@ class _Launch(Primitive):
         assert_fit([*op.operands, *op.blocks[0].params, *op.blocks[0].outputs], [Tensor(INT)])
 
 
-class _Box(Operation):
+class _Box(Operation[None]):
     """A cell that holds a number. A cell is how a number passes from kernel to kernel unseen by the host."""
 
     name = "box"
 
-    def infer(self, x: Value) -> Type:
+    def infer(self, attrs: None, x: Value) -> Type:
         assert is_scalar(x.type)
         return cell_type(x.dtype)
 
 
-class _Unbox(Operation):
+class _Unbox(Operation[None]):
     """The number in a cell, which never changes. The host has to wait for it."""
 
     name, effect = "unbox", Effect.READS
 
-    def infer(self, cell: Value) -> Type:
+    def infer(self, attrs: None, cell: Value) -> Type:
         assert cell.type == cell_type(cell.dtype)
         return Tensor(cell.dtype)
 
 
-class _Confirm(Operation):
+class _Confirm(Operation[None]):
     """Wait for the kernels that hold checks, ahead of a change that the caller would see.
 
     Given a condition, wait only if it is false.
@@ -55,18 +56,18 @@ class _Confirm(Operation):
 
     name, effect = "confirm", Effect.ORDERED
 
-    def infer(self, *unless: Value) -> None:
+    def infer(self, attrs: None, *unless: Value) -> None:
         assert len(unless) <= 1
 
 
-class _AddAtomically(Operation):
+class _AddAtomically(Operation[None]):
     name, effect = "add_atomically", Effect.WRITES
 
-    def infer(self, array: Value, x: Value, *index: Value) -> None:
+    def infer(self, attrs: None, array: Value, x: Value, *index: Value) -> None:
         assert len(index) == array.rank and x.type == Tensor(array.dtype)
 
 
-class _MultiplySections(Operation):
+class _MultiplySections(Operation[None]):
     """Cuts the inner axis into as many sections as `parts` has matrices, and stores the product of each.
 
     All are as long as the quotient rounded up, except that the last has what is left.
@@ -74,16 +75,21 @@ class _MultiplySections(Operation):
 
     name, effect = "multiply_sections", Effect.WRITES
 
-    def infer(self, parts: Value, a: Value, b: Value) -> None:
+    def infer(self, attrs: None, parts: Value, a: Value, b: Value) -> None:
         assert parts.layout.contiguous and (parts.rank, a.rank, b.rank) == (3, 2, 2)
 
 
-class _Measure(Operation):
+class MeasureAttrs(NamedTuple):
+    routine: str
+    dtype: np.dtype  # of the routine's operands
+
+
+class _Measure(Operation[MeasureAttrs]):
     """A size that only the library behind a routine knows."""
 
     name, cheap = "measure", True
 
-    def infer(self, *settings: Value, routine: str, dtype: np.dtype) -> Type:
+    def infer(self, attrs: MeasureAttrs, *settings: Value) -> Type:
         assert all(x.type == Tensor(INT) for x in settings)
         return Tensor(INT)
 
@@ -93,7 +99,7 @@ class _Conversion(ew.Elementwise):
         super().__init__(name)
         self.gives: np.dtype = np.dtype(gives)
 
-    def result_dtype(self, operands: Sequence[Value], attrs: dict[str, Any]) -> np.dtype:
+    def result_dtype(self, operands: Sequence[Value], attrs: ew.CastAttrs | None) -> np.dtype:
         return self.gives
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,13 @@ ELEMENTWISE: dict[str, Elementwise] = {}
 COSTLY = 10
 
 
-class Elementwise(Operation):
+class CastAttrs(NamedTuple):
+    dtype: np.dtype
+
+
+class Elementwise(Operation[CastAttrs | None]):
+    """Only `cast` has attributes."""
+
     def __init__(
         self,
         name: str,
@@ -44,16 +50,17 @@ class Elementwise(Operation):
     def __call__(self, *operands: Any, **attrs: Any) -> Value:
         """Python numbers among the operands take the dtype of the others."""
         dtype = next((x.dtype for x in self.data(operands) if isinstance(x, Value)), INT)
-        return self.emit([x if isinstance(x, Value) else constant(x, dtype) for x in operands], attrs)
+        values = [x if isinstance(x, Value) else constant(x, dtype) for x in operands]
+        return self.emit(values, self.attrs_type(**attrs))
 
     def data(self, operands: Sequence[Any]) -> Sequence[Any]:
         """The operands that must agree in dtype."""
         return operands
 
-    def result_dtype(self, operands: Sequence[Value], attrs: dict[str, Any]) -> np.dtype:
-        return BOOL if self.predicate else operands[-1].dtype
+    def result_dtype(self, operands: Sequence[Value], attrs: CastAttrs | None) -> np.dtype:
+        return attrs.dtype if attrs else BOOL if self.predicate else operands[-1].dtype
 
-    def infer(self, *operands: Value, **attrs: Any) -> Type:
+    def infer(self, attrs: CastAttrs | None, *operands: Value) -> Type:
         shape: Sizes = ()
         for x in operands:
             assert isinstance(x.type, Tensor), "an operand is not a value"
@@ -64,10 +71,10 @@ class Elementwise(Operation):
         assert all(x.dtype == first.dtype for x in others), "the dtypes differ"
         return Tensor(self.result_dtype(operands, attrs), shape)
 
-    def fold(self, *operands: Value, **attrs: Any) -> Value | None:
+    def fold(self, attrs: CastAttrs | None, *operands: Value) -> Value | None:
         if self.evaluate and None not in map(literal, operands):
-            return _evaluated(self, *operands, **attrs)
-        simpler = self.simplify(*operands, **attrs) if self.simplify else None
+            return _evaluated(self, attrs, *operands)
+        simpler = self.simplify(*operands, *attrs or ()) if self.simplify else None
         return simpler if simpler is not None and simpler.rank == max(x.rank for x in operands) else None
 
     def size(self, op: Op, axis: int) -> Value:
@@ -98,7 +105,7 @@ class Elementwise(Operation):
         inputs = [lowering.elements(x) for x in op.operands]
 
         def at(index: Index) -> Value:
-            return self.emit([x.at(index) for x in inputs], op.attrs)
+            return self.emit([x.at(index) for x in inputs], self.attrs(op))
 
         shape = max((x.shape for x in inputs), key=lambda sizes: (len(sizes), sum(map(_is_constant, sizes))))
         loads = frozenset().union(*(x.loads for x in inputs))
@@ -107,9 +114,9 @@ class Elementwise(Operation):
 
 
 @functools.lru_cache(maxsize=4096)
-def _evaluated(primitive: Any, *operands: Value, **attrs: Any) -> Value:
+def _evaluated(primitive: Any, attrs: CastAttrs | None, *operands: Value) -> Value:
     with np.errstate(all="ignore"):
-        number = primitive.evaluate(*(x.dtype.type(literal(x)) for x in operands), **attrs)
+        number = primitive.evaluate(*(x.dtype.type(literal(x)) for x in operands), *attrs or ())
     return constant(number, primitive.result_dtype(operands, attrs))
 
 
@@ -119,8 +126,7 @@ class _Select(Elementwise):
 
 
 class _Cast(Elementwise):
-    def result_dtype(self, operands: Sequence[Value], attrs: dict[str, Any]) -> np.dtype:
-        return attrs["dtype"]
+    attrs_type = CastAttrs
 
 
 def _is_constant(value: Value) -> bool:

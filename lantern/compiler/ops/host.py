@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lantern.compiler.boundary.messages import Handler, Trace
-from lantern.compiler.ir.builder import Effect, resolved
-from lantern.compiler.ir.nodes import TRUE, Value
+from lantern.compiler.ir.builder import resolved
+from lantern.compiler.ir.nodes import TRUE, Effect, Op, Value
 from lantern.compiler.ir.types import BOOL, Tensor, is_tensor
 from lantern.compiler.ops.elementwise import assume
 from lantern.compiler.ops.rules import Operation
@@ -53,34 +53,43 @@ class Message:
         return Handler(self.layout, self.receive, self.slot, self.traces, self.caller_word)
 
 
-class _Check(Operation):
+class MessageAttrs(NamedTuple):
+    message: Message
+
+
+class _Check(Operation[MessageAttrs]):
     """Unless the condition holds, end the call with the exception that the message makes."""
 
     name, effect = "check", Effect.ORDERED
 
-    def infer(self, condition: Value, *operands: Value, message: Message) -> None:
+    def infer(self, attrs: MessageAttrs, condition: Value, *operands: Value) -> None:
         assert condition.type == Tensor(BOOL) and not any(is_tensor(x.type) for x in operands)
 
-    def emit(self, operands: Any, attrs: dict[str, Any]) -> None:
+    def emit(self, operands: Any, attrs: MessageAttrs) -> None:
         if (condition := resolved(operands[0])) is not TRUE:
             super().emit([condition, *operands[1:]], attrs)
             assume(condition, True)
 
 
-class _Send(Operation):
+class _Send(Operation[MessageAttrs]):
     name, effect = "send", Effect.ORDERED
 
-    def infer(self, *operands: Value, message: Message) -> None:
+    def infer(self, attrs: MessageAttrs, *operands: Value) -> None:
         assert not any(is_tensor(x.type) for x in operands)
 
 
-class _Fill(Operation):
+class _Fill(Operation[MessageAttrs]):
     """Let Python write a new array, whose contents then have no derivative."""
 
     name, effect = "fill", Effect.WRITES
 
-    def infer(self, array: Value, *, message: Message) -> None:
-        assert array.layout.contiguous and not message.callers
+    def infer(self, attrs: MessageAttrs, array: Value) -> None:
+        assert array.layout.contiguous and not attrs.message.callers
 
 
 check, send, fill = _Check(), _Send(), _Fill()
+
+
+def message_of(op: Op) -> Message:
+    """Of a `check`, `send` or `fill`."""
+    return check.attrs(op).message

@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from lantern.compiler.ir.builder import Effect, named
-from lantern.compiler.ir.nodes import Op, Value, constant, literal
+from lantern.compiler.ir.builder import named
+from lantern.compiler.ir.nodes import Effect, Op, Value, constant, literal
 from lantern.compiler.ir.types import BOOL, INT, Array, Tensor, Type, fits
-from lantern.compiler.ops.kernels import for_each, has_distinct_lanes
-from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
+from lantern.compiler.ops.element_loops import for_each, has_distinct_lanes
+from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep, emit_like
 from lantern.compiler.ops.views import dim, shape_of, zeros_like
 
 
-class _Alloc(Operation):
-    """A new contiguous array. Unless it is `zeroed`, it must be written before it is read.
+class AllocAttrs(NamedTuple):
+    dtype: np.dtype
+    zeroed: bool  # if not, it must be written before it is read
+    in_frame: bool = False  # whether it lives in its function's frame
+    on_host: bool = False  # whether it is a variable that steers the program: only read and written, and never on a GPU
+    holds_adjoint: bool = False  # whether the backward pass sums in it, so that it must be kept from drifting
 
-    One that is `on_host` is a variable that steers the program. It is only read and written, and never on a GPU.
-    """
+
+class _Alloc(Operation[AllocAttrs]):
+    """A new contiguous array."""
 
     name, effect = "alloc", Effect.FRESH
 
-    def infer(
-        self,
-        *sizes: Value,
-        dtype: np.dtype,
-        zeroed: bool,
-        in_frame: bool = False,
-        on_host: bool = False,
-        holds_adjoint: bool = False,
-    ) -> Type:
-        return Array.dense(dtype, tuple(map(literal, sizes)))
+    def infer(self, attrs: AllocAttrs, *sizes: Value) -> Type:
+        return Array.dense(attrs.dtype, tuple(map(literal, sizes)))
 
     def size(self, op: Op, axis: int) -> Value:
         return op.operands[axis]
@@ -40,12 +37,12 @@ class _Alloc(Operation):
         """Its contents depend on nothing."""
 
 
-class _New(Operation):
+class _New(Operation[None]):
     """A new contiguous array that holds a tensor or scalar."""
 
     name, effect = "new", Effect.FRESH
 
-    def infer(self, x: Value) -> Type:
+    def infer(self, attrs: None, x: Value) -> Type:
         assert isinstance(x.type, Tensor)
         return Array.dense(x.dtype, x.shape)
 
@@ -69,7 +66,7 @@ def _assert_index(x: Value, index: Index) -> None:
     assert len(index) in (0, x.rank) and all(i.type == Tensor(INT) for i in index), "not an index of this array"
 
 
-class _Read(Operation):
+class _Read(Operation[None]):
     """An array's contents at this moment, or one element of an array or tensor.
 
     Later writes do not change the result; lowering copies it if it must. So the backward pass never has to undo a
@@ -78,11 +75,11 @@ class _Read(Operation):
 
     name, effect, cheap = "read", Effect.READS, True
 
-    def infer(self, x: Value, *index: Value) -> Type:
+    def infer(self, attrs: None, x: Value, *index: Value) -> Type:
         _assert_index(x, index)
         return Tensor(x.dtype, () if index else x.shape)
 
-    def fold(self, x: Value, *index: Value) -> Value | None:
+    def fold(self, attrs: None, x: Value, *index: Value) -> Value | None:
         return x if isinstance(x.type, Tensor) and not index else None
 
     def size(self, op: Op, axis: int) -> Value:
@@ -100,15 +97,17 @@ class _Read(Operation):
             lowering.define(op.result, elements_of(x))
 
 
-class _Write(Operation):
-    """Store a value in the whole array or in one element. With `add`, add it; repeated elements get every term.
+class WriteAttrs(NamedTuple):
+    add: bool = False  # whether to add the value; repeated elements get every term
+    begins_sum: bool = False  # whether it stands for the first addition to an array whose zeros were left out
 
-    One that `begins_sum` stands for the first addition to an array whose zeros were left out.
-    """
+
+class _Write(Operation[WriteAttrs]):
+    """Store a value in the whole array or in one element."""
 
     name, effect = "write", Effect.WRITES
 
-    def infer(self, array: Value, x: Value, *index: Value, add: bool = False, begins_sum: bool = False) -> None:
+    def infer(self, attrs: WriteAttrs, array: Value, x: Value, *index: Value) -> None:
         _assert_index(array, index)
         wanted = Tensor(array.dtype, () if index else array.shape)
         assert fits(x.type, wanted), f"the value should be {wanted}"
@@ -117,28 +116,28 @@ class _Write(Operation):
         array, x, *index = op.operands
         shadow = sweep.shadow(array)
         adjoint = read(shadow, *index)
-        if not op.attrs.get("add"):
+        if not self.attrs(op).add:
             write(shadow, constant(0, x.dtype) if index else zeros_like(adjoint), *index)
         if sweep.active(x):
             sweep.add(x, adjoint)
 
     def tangent(self, op: Op, push: Push) -> None:
         array, x, *index = op.operands
-        write(push.shadow(array), push.tangent_or_zero(x), *index, **op.attrs)
+        emit_like(op, push.shadow(array), push.tangent_or_zero(x), *index)
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         array, elements = op.operands[0], lowering.elements(op.operands[1])
         if lowering.overlaps(elements, array):
             elements = elements_of(compute(elements))
-        store(elements, array, op.attrs.get("add", False))
+        store(elements, array, self.attrs(op).add)
 
 
-class _Overlap(Operation):
+class _Overlap(Operation[None]):
     """Whether the address ranges of two arrays intersect."""
 
     name = "overlap"
 
-    def infer(self, a: Value, b: Value) -> Type:
+    def infer(self, attrs: None, a: Value, b: Value) -> Type:
         return Tensor(BOOL)
 
 
@@ -148,12 +147,12 @@ class _Rereads(_Overlap):
     name = "rereads"
 
 
-class _TouchedRows(Operation):
+class _TouchedRows(Operation[None]):
     """A new array with the index of each row that may not be zero. `optimise.sparse_rows` gives it its meaning."""
 
     name, effect = "touched_rows", Effect.FRESH
 
-    def infer(self, array: Value) -> Type:
+    def infer(self, attrs: None, array: Value) -> Type:
         return Array.dense(INT, (None,))
 
 
@@ -163,11 +162,15 @@ overlap, rereads, touched_rows = _Overlap(), _Rereads(), _TouchedRows()
 
 def uses_host_variable(op: Op) -> bool:
     made = op.operands[0].made_by(alloc) if op.primitive in (read, write) else op if op.primitive is alloc else None
-    return made is not None and bool(made.attrs.get("on_host"))
+    return made is not None and alloc.attrs(made).on_host
+
+
+def allocates_zeros(op: Op) -> bool:
+    return op.primitive is alloc and alloc.attrs(op).zeroed
 
 
 def is_addition(op: Op) -> bool:
-    return op.primitive is write and bool(op.attrs.get("add"))
+    return op.primitive is write and write.attrs(op).add
 
 
 def elements_of(array: Value) -> Elements:
@@ -177,12 +180,11 @@ def elements_of(array: Value) -> Elements:
 
 def store(elements: Elements, array: Value, add: bool = False) -> None:
     """Emit the loops that compute a tensor into an array."""
-    attrs: dict[str, Any] = {"add": True} if add else {}
     if elements.into is not None:
         elements.into(array, add)
     else:
         shape = [a if literal(a) is not None else b for a, b in zip(shape_of(array), elements.shape, strict=True)]
-        for_each(shape, lambda index: write(array, elements.at(index), *index, **attrs), has_distinct_lanes(array))
+        for_each(shape, lambda index: write(array, elements.at(index), *index, add=add), has_distinct_lanes(array))
 
 
 def compute(elements: Elements) -> Value:

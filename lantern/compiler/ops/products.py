@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lantern.compiler.ir.builder import Effect, region
-from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Value, constant
+from lantern.compiler.ir.builder import region
+from lantern.compiler.ir.nodes import ONE, ZERO, Block, Effect, Op, Value, constant
 from lantern.compiler.ir.types import FLOAT, Array, Tensor, Type, known_size
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import if_, repeat
-from lantern.compiler.ops.kernels import for_each, only_whole
+from lantern.compiler.ops.control import if_
+from lantern.compiler.ops.element_loops import for_each, only_whole, over_terms
 from lantern.compiler.ops.memory import compute, elements_of, read, store, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
@@ -22,12 +22,15 @@ from lantern.compiler.ops.views import Walk, Window, dim, shape_of, transpose
 INLINE_MULTIPLICATIONS = 256
 
 
-class _Matmul(Operation):
-    """One that is `chained` multiplies as `chain` does. One that is `settled` is not regrouped with its neighbours."""
+class MatmulAttrs(NamedTuple):
+    chained: bool = False  # whether it multiplies as `chain` does, so that zero wins over infinity and NaN
+    settled: bool = False  # whether it must not be regrouped with its neighbours
 
+
+class _Matmul(Operation[MatmulAttrs]):
     name = "matmul"
 
-    def infer(self, a: Value, b: Value, *, chained: bool = False, settled: bool = False) -> Type:
+    def infer(self, attrs: MatmulAttrs, a: Value, b: Value) -> Type:
         assert isinstance(a.type, Tensor) and isinstance(b.type, Tensor)
         assert a.rank == b.rank == 2 and a.dtype == b.dtype
         return Tensor(a.dtype, (a.shape[0], b.shape[1]))
@@ -38,16 +41,16 @@ class _Matmul(Operation):
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         if (adjoint := sweep.take(op.result)) is None:
             return
-        (a, b), attrs = op.operands, op.attrs | {"chained": True}
+        (a, b), attrs = op.operands, self.attrs(op)._replace(chained=True)
         if sweep.active(a):
-            sweep.add(a, matmul(adjoint, transpose(b, (1, 0)), **attrs))
+            sweep.add(a, self.emit([adjoint, transpose(b, (1, 0))], attrs))
         if sweep.active(b):
-            sweep.add(b, matmul(transpose(a, (1, 0)), adjoint, **attrs))
+            sweep.add(b, self.emit([transpose(a, (1, 0)), adjoint], attrs))
 
     def tangent(self, op: Op, push: Push) -> Value | None:
         (a, b), (da, db) = op.operands, map(push.tangent, op.operands)
-        attrs = op.attrs | {"chained": True}
-        first, second = da and matmul(da, b, **attrs), db and matmul(a, db, **attrs)
+        attrs = self.attrs(op)._replace(chained=True)
+        first, second = da and self.emit([da, b], attrs), db and self.emit([a, db], attrs)
         return ew.add(first, second) if first and second else first or second
 
     def lower(self, op: Op, lowering: Lowering) -> None:
@@ -55,7 +58,7 @@ class _Matmul(Operation):
         a, b = left.array, right.array
         assert a is not None and b is not None
         shape, loads = (left.shape[0], right.shape[1]), frozenset([(a, False), (b, False)])
-        chained, times = op.attrs.get("chained", False), multiplication_of(op)
+        chained, times = self.attrs(op).chained, multiplication_of(op)
         if a.shape[1] == 1:  # an outer product fuses like any elementwise one
 
             def outer(index: Index) -> Value:
@@ -84,7 +87,7 @@ class _Matmul(Operation):
 
 
 def multiplication_of(product: Op) -> ew.Elementwise:
-    return ew.chain if product.attrs.get("chained") else ew.multiply
+    return ew.chain if matmul.attrs(product).chained else ew.multiply
 
 
 def dot(a: Value, b: Value, index: Index, times: ew.Elementwise) -> Value:
@@ -94,7 +97,7 @@ def dot(a: Value, b: Value, index: Index, times: ew.Elementwise) -> Value:
     def step(k: Value, so_far: Value) -> list[Value]:
         return [ew.add(so_far, times(read(a, row, k), read(b, k, column)))]
 
-    return repeat(dim(a, axis=1), step, [constant(0, a.dtype)], kernel=True)[0]
+    return over_terms(dim(a, axis=1), step, constant(0, a.dtype))
 
 
 class Terms(NamedTuple):
@@ -124,10 +127,10 @@ def store_mended(plain: Value, terms_of: Callable[[Index], Terms], out: Value, a
         element = read(plain, *index)
         with region() as again:  # seldom run, so it must not claim a block of threads for each element
             terms = terms_of(index)
-            (wide,) = repeat(terms.length, step, [constant(0, FLOAT)], kernel=True, in_one_thread=True)
+            wide = over_terms(terms.length, step, constant(0, FLOAT), in_one_thread=True)
             again.block.outputs = [ew.cast(wide, dtype=plain.dtype)]
         (mended,) = if_(ew.equal(element, element), Block(outputs=[element]), again.block, [element.type])
-        write(out, mended, *index, **({"add": True} if add else {}))
+        write(out, mended, *index, add=add)
 
     for_each(shape_of(out), mend)
 
@@ -150,7 +153,12 @@ def _line(matrix: Value, axis: int) -> Value:
     return Window([ZERO, ZERO], [dim(matrix, axis=axis)], [Walk(0, axis, ONE)]).of(matrix)
 
 
-class _ProductKernel(Operation):
+class ProductKernelAttrs(NamedTuple):
+    add: bool = False
+    chained: bool = False  # as for `matmul`
+
+
+class _ProductKernel(Operation[ProductKernelAttrs]):
     """`out = a @ b`, or `out += a @ b`, by a tuned kernel. Lowering makes these, with `out` contiguous and apart."""
 
     effect = Effect.WRITES
@@ -158,7 +166,7 @@ class _ProductKernel(Operation):
     def __init__(self, name: str, ranks: tuple[int, int, int]) -> None:
         self.name, self.ranks = name, ranks
 
-    def infer(self, *arrays: Value, add: bool, chained: bool) -> None:
+    def infer(self, attrs: ProductKernelAttrs, *arrays: Value) -> None:
         assert all(isinstance(x.type, Array) for x in arrays) and tuple(x.rank for x in arrays) == self.ranks
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, ZERO, Op, Value, constant, literal
 from lantern.compiler.ir.types import BOOL, FLOAT, Tensor, Type, known_size
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import repeat
-from lantern.compiler.ops.kernels import for_each, only_whole, uniform
+from lantern.compiler.ops.element_loops import element_loop, for_each, only_whole, uniform
 from lantern.compiler.ops.memory import alloc, elements_of, read, store, write
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
 from lantern.compiler.ops.views import Walk, Window, dim, shape_of, spread
@@ -20,7 +20,7 @@ LONGEST_RUNNING_SUM = 128  # of float32 terms, as within NumPy's pairwise sum
 
 
 def kept_axes(op: Op) -> list[int]:
-    return [axis for axis in range(op.operands[0].rank) if axis not in op.attrs["axes"]]
+    return [axis for axis in range(op.operands[0].rank) if axis not in reduce.attrs(op).axes]
 
 
 def identity_of(combine: ew.Elementwise, dtype: np.dtype) -> Value:
@@ -43,16 +43,22 @@ def may_drift(dtype: np.dtype, sizes: Sequence[Value]) -> bool:
     return dtype == np.float32 and (count is None or count > LONGEST_RUNNING_SUM)
 
 
-class Reduce(Operation):
-    """Combine the elements along `axes`, which are dropped. `combine` is add, maximum or minimum."""
+class ReduceAttrs(NamedTuple):
+    combine: ew.Elementwise  # add, maximum or minimum
+    axes: tuple[int, ...]  # in increasing order
+
+
+class Reduce(Operation[ReduceAttrs]):
+    """Combine the elements along `axes`, which are dropped."""
 
     name = "reduce"
 
-    def infer(self, x: Value, *, combine: ew.Elementwise, axes: tuple[int, ...]) -> Type:
-        assert isinstance(x.type, Tensor) and list(axes) == sorted(set(axes))
-        return replace(x.type, shape=tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
+    def infer(self, attrs: ReduceAttrs, x: Value) -> Type:
+        assert isinstance(x.type, Tensor) and list(attrs.axes) == sorted(set(attrs.axes))
+        return replace(x.type, shape=tuple(size for axis, size in enumerate(x.shape) if axis not in attrs.axes))
 
-    def fold(self, x: Value, *, combine: ew.Elementwise, axes: tuple[int, ...]) -> Value | None:
+    def fold(self, attrs: ReduceAttrs, x: Value) -> Value | None:
+        axes = attrs.axes
         if all(x.shape[axis] == 1 for axis in axes) and len(axes) < x.rank:
             kept = [axis for axis in range(x.rank) if axis not in axes]
             walks = [Walk(axis, along, ONE) for axis, along in enumerate(kept)]
@@ -70,23 +76,23 @@ class Reduce(Operation):
         def restored(reduced: Value) -> Value:
             return spread(reduced, shape_of(x), kept_axes(op))
 
-        if op.attrs["combine"] is ew.add:
+        if self.attrs(op).combine is ew.add:
             sweep.add(x, restored(adjoint))
         else:  # ties share it equally
             chosen = ew.equal(x, restored(op.result))
-            ties = total(ew.cast(chosen, dtype=x.dtype), op.attrs["axes"])
+            ties = total(ew.cast(chosen, dtype=x.dtype), self.attrs(op).axes)
             sweep.add(x, ew.select(chosen, restored(ew.divide(adjoint, ties)), 0))
 
     def tangent(self, op: Op, push: Push) -> Value:
-        (x,), axes = op.operands, op.attrs["axes"]
-        if op.attrs["combine"] is ew.add:
+        (x,), axes = op.operands, self.attrs(op).axes
+        if self.attrs(op).combine is ew.add:
             return total(push.tangent_or_zero(x), axes)
         chosen = ew.equal(x, spread(op.result, shape_of(x), kept_axes(op)))
         shared = total(ew.select(chosen, push.tangent_or_zero(x), 0), axes)
         return ew.divide(shared, ew.maximum(total(ew.cast(chosen, dtype=x.dtype), axes), 1))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
-        x, combine, kept = lowering.elements(op.operands[0]), op.attrs["combine"], kept_axes(op)
+        x, combine, kept = lowering.elements(op.operands[0]), self.attrs(op).combine, kept_axes(op)
         if not kept:
             lowering.replace(op.result, _fold_trailing(x, combine, []))
             return
@@ -128,9 +134,9 @@ def _fold_trailing(x: Elements, combine: ew.Elementwise, outer: Index) -> Value:
     def nest(index: Index, so_far: Value) -> Value:
         if len(index) == len(x.shape):
             return combine(so_far, ew.cast(x.at(index), dtype=wide))
-        lanes = combine is ew.add and len(index) == len(x.shape) - 1
+        in_lanes = combine is ew.add and len(index) == len(x.shape) - 1
         count = x.shape[len(index)]
-        return repeat(count, lambda i, value: [nest([*index, i], value)], [so_far], kernel=True, lanes=lanes)[0]
+        return element_loop(count, lambda i, value: [nest([*index, i], value)], [so_far], in_lanes=in_lanes)[0]
 
     return ew.cast(nest(outer, identity_of(combine, wide)), dtype=x.dtype)
 

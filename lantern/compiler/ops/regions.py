@@ -1,20 +1,29 @@
 """The operations that transformations put around a region. `lantern.compiler.ad` gives them their meaning.
 
-Those with the attribute `refusal` raise that error if the region turns out to be something they cannot handle.
+Those with a `refusal` raise that error if the region turns out to be something they cannot handle.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
-from lantern.compiler.ir.builder import Effect, Primitive, append
-from lantern.compiler.ir.nodes import TRUE, Block, Op, Value, types_of, undefined
+from lantern.compiler.ir.builder import append
+from lantern.compiler.ir.nodes import TRUE, A, Block, Effect, Op, Primitive, Value, types_of, undefined
 from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops.control import assert_fit, if_
+from lantern.compiler.ops.rules import Operation
+from lantern.compiler.ops.shadows import Level
+from lantern.errors import CompileError, Location
 
 
-class _Derivative(Primitive):
-    """Runs `block(*leaves)`. Its last `leaving` outputs, which later code uses, become its last results."""
+class DerivativeAttrs(NamedTuple):
+    level: Level
+    leaving: int = 0  # how many of the block's last outputs later code uses; they become the last results
+
+
+class _Derivative(Primitive[DerivativeAttrs]):
+    """Runs `block(*leaves)`."""
 
     effect = Effect.REGIONS
 
@@ -26,34 +35,53 @@ class _Derivative(Primitive):
         assert_fit(split_leaving(op, op.blocks[0].outputs)[1], types_of(split_leaving(op, op.results)[1]))
 
 
+def level_of(derivative: Op) -> Level:
+    return gradient.attrs(derivative).level
+
+
 def leaves_of(op: Op) -> list[Value]:
     return op.operands[1 : 1 + len(op.blocks[0].params)]
 
 
 def split_leaving(op: Op, values: Sequence[Value]) -> tuple[list[Value], list[Value]]:
-    own = len(values) - op.attrs["leaving"]
+    own = len(values) - gradient.attrs(op).leaving
     return list(values[:own]), list(values[own:])
 
 
-class _Once(Primitive):
+class RefusalAttrs(NamedTuple):
+    refusal: CompileError
+
+
+class ReplayAttrs(NamedTuple):
+    refusal: CompileError
+    pullback: Hashable  # the same as that of its `moment`
+
+
+class _Once(Primitive[A]):
     """Runs its first block and gives its outputs. A second block is a copy for the backward pass to run."""
 
     effect = Effect.REGIONS
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, attrs_type: type[A]) -> None:
+        self.name, self.attrs_type = name, attrs_type
 
     def check(self, op: Op) -> None:
         for block in op.blocks:
             assert_fit(block.outputs, types_of(op.results))
 
 
-class _Parallel(Primitive):
+class ParallelAttrs(NamedTuple):
+    refusal: CompileError
+    dependence_error: Callable[[Location], CompileError]  # for iterations that may meet at that position
+    in_order: bool = False  # whether the iterations share adjoints, so that it has to become a plain loop
+
+
+class _Parallel(Primitive[ParallelAttrs]):
     """`parallel(count)` runs `block(i)` for each `i`, in any order and on any threads. It may have a copy too."""
 
     name, effect = "parallel", Effect.REGIONS
 
-    def __call__(self, count: Value, body: Block, **attrs: object) -> None:
+    def __call__(self, count: Value, body: Block, attrs: ParallelAttrs) -> None:
         append(Op(self, [count], attrs, [body]))
 
     def check(self, op: Op) -> None:
@@ -61,7 +89,12 @@ class _Parallel(Primitive):
             assert_fit([*op.operands, *block.params, *block.outputs], [Tensor(INT)] * 2)
 
 
-class _CustomAdjoint(Primitive):
+class CustomAdjointAttrs(NamedTuple):
+    refusal: CompileError
+    forward_refusal: CompileError  # for forward mode, which has no rule to apply
+
+
+class _CustomAdjoint(Primitive[CustomAdjointAttrs]):
     """`custom_adjoint(*inputs, *values)` gives the values. `block(*their adjoints)` gives those of the inputs."""
 
     name, effect = "custom_adjoint", Effect.REGIONS
@@ -72,13 +105,28 @@ class _CustomAdjoint(Primitive):
         assert_fit(op.results, types_of(rule.params))
 
 
-class _Marker(Primitive):
+class MomentAttrs(NamedTuple):
+    pullback: Hashable
+
+
+class BeginAttrs(NamedTuple):
+    """Of the operation that the region becomes."""
+
+    primitive: Primitive
+    attrs: Hashable
+
+
+class CopyForViewAttrs(NamedTuple):
+    site: Hashable  # of the reshape that made the copy
+
+
+class _Marker(Operation[A]):
     effect = Effect.ORDERED
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, attrs_type: type[A]) -> None:
+        self.name, self.attrs_type = name, attrs_type
 
-    def infer(self, *operands: Value, **attrs: object) -> None:
+    def infer(self, attrs: A, *operands: Value) -> None:
         """It has no result."""
 
 
@@ -86,19 +134,29 @@ class _Marker(Primitive):
 gradient = _Derivative("gradient")
 # `tangent(epoch, *leaves, *their tangents)`: the results are the tangents of the block's outputs.
 tangent = _Derivative("tangent")
-checkpoint = _Once("checkpoint")
-# Runs with memory as it was at the `moment` that has the same `token`, and leaves no trace.
-replay, moment = _Once("replay"), _Marker("moment")
+checkpoint = _Once("checkpoint", RefusalAttrs)
+# Runs with memory as it was at the `moment` of the same pullback, and leaves no trace.
+replay, moment = _Once("replay", ReplayAttrs), _Marker("moment", MomentAttrs)
 parallel, custom_adjoint = _Parallel(), _CustomAdjoint()
-# Staging brackets a region with these, and `ad.delimit` turns them into the operation that `begin` names as `makes`.
-begin, end = _Marker("begin"), _Marker("end")
+# Staging brackets a region with these, and `ad.delimit` turns them into the operation that `begin` names.
+begin, end = _Marker("begin", BeginAttrs), _Marker("end", type(None))
 # What staging has assumed of the code that follows. It checks and removes them once the program is whole.
-never_written, copy_for_view = _Marker("never_written"), _Marker("copy_for_view")
+never_written, copy_for_view = _Marker("never_written", RefusalAttrs), _Marker("copy_for_view", CopyForViewAttrs)
+
+
+def beginning_of(primitive: Primitive[A], attrs: A, *operands: Value) -> Op:
+    """A `begin`, which is not yet in any block."""
+    return Op(begin, list(operands), BeginAttrs(primitive, attrs))
+
+
+def refusal_of(op: Op) -> CompileError:
+    assert isinstance(op.attrs, RefusalAttrs | ReplayAttrs | ParallelAttrs | CustomAdjointAttrs)
+    return op.attrs.refusal
 
 
 def dissolve(op: Op, block: Block) -> None:
     """Make an operation simply run a block: as a branch that is always taken, which `simplify` inlines."""
-    op.primitive, op.operands, op.attrs = if_, [TRUE], {}
+    op.primitive, op.operands, op.attrs = if_, [TRUE], None
     op.blocks = [block, Block(outputs=[undefined(result.type) for result in op.results])]
 
 

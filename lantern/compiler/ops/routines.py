@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from lantern.compiler.ir.nodes import ONE, ZERO, Value, constant, literal
 from lantern.compiler.ir.types import Tensor, Type
@@ -19,7 +18,7 @@ class Routine(Tuned):
     A routine writes one array, of the dtype of its first operand. Several results lie in it end to end.
     """
 
-    def infer(self, *operands: Value, **attrs: Any) -> Type:
+    def infer(self, attrs: None, *operands: Value) -> Type:
         tensors, sizes, _ = self.parts(operands)
         assert all(isinstance(x.type, Tensor) and x.rank for x in tensors)
         return Tensor(operands[0].dtype, tuple(map(literal, sizes)))

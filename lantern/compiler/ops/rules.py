@@ -1,16 +1,16 @@
-"""What a primitive's rules may ask of the passes that apply them."""
+"""The rules that a primitive has, and what they may ask of the passes that apply them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from lantern.compiler.ir.builder import Primitive
-from lantern.compiler.ir.nodes import Op, Value
-from lantern.compiler.ir.types import Tensor
+from lantern.compiler.ir.builder import append, current
+from lantern.compiler.ir.nodes import A, Effect, Op, Primitive, Value
+from lantern.compiler.ir.types import Tensor, Type, fits
 
 Index = Sequence[Value]
 
@@ -80,11 +80,46 @@ class Lowering(Protocol):
         """Use another scalar or reference wherever the result was used."""
 
 
-class Operation(Primitive):
-    """A primitive without regions."""
+class Operation(Primitive[A]):
+    """A primitive without regions. Calling it emits one, with its attributes given as keywords."""
 
     cheap = False  # whether the backward pass should compute it again rather than save it
     stores_operands = False  # whether it needs its tensors in memory, and so cannot fuse with what computes them
+
+    def infer(self, attrs: A, /, *operands: Any, **_: Any) -> Type | None:
+        """The type of the result, or None if there is none. Asserts that the operands are legal."""
+        raise NotImplementedError(self.name)
+
+    def fold(self, attrs: A, /, *operands: Any, **_: Any) -> Value | None:
+        """A simpler value that equals the result, if there is one."""
+        return None
+
+    def check(self, op: Op) -> None:
+        inferred = self.infer(self.attrs(op), *op.operands)
+        assert len(op.results) == (inferred is not None), "wrong number of results"
+        assert inferred is None or fits(inferred, op.result.type), f"the result should be {inferred}"
+
+    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+        return self.emit(operands, self.attrs_type(**attrs))
+
+    def emit(self, operands: Sequence[Value], attrs: A) -> Any:
+        """Append it to the current block, unless it folds or repeats an earlier one."""
+        folded = self.fold(attrs, *operands)
+        if folded is not None:
+            return folded
+        builder, key = current(), None
+        if self.effect is Effect.NONE:
+            key = (self, attrs, *operands)
+            if (earlier := builder.recall(key)) is not None:
+                return earlier
+        type = self.infer(attrs, *operands)
+        op = append(Op(self, list(operands), attrs))
+        if type is None:
+            return None
+        result = op.add_result(type)
+        if key is not None:
+            builder.remember(key, result)
+        return result
 
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         """Emit the backward step of an active operation."""
@@ -94,8 +129,14 @@ class Operation(Primitive):
         """Emit the forward-mode step of an active operation. By default it is linear in its first operand."""
         first = op.operands[0]
         source = push.tangent(first) if isinstance(first.type, Tensor) else push.shadow(first)
-        return source and self.emit([source, *op.operands[1:]], op.attrs)
+        return source and emit_like(op, source, *op.operands[1:])
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         """Lower an operation that has a tensor among its operands or results."""
         raise NotImplementedError(f"{self.name} takes no tensors")
+
+
+def emit_like(op: Op, *operands: Value) -> Any:
+    """Emit the same operation on other operands."""
+    assert isinstance(op.primitive, Operation), f"{op} has regions"
+    return op.primitive.emit(operands, op.attrs)

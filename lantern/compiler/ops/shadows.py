@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Op, Value
+from lantern.compiler.ir.nodes import Effect, Op, Value
 from lantern.compiler.ir.types import INT, Table, Tensor, Type
 from lantern.compiler.ops.rules import Operation, Sweep
 from lantern.compiler.ops.views import dim
@@ -31,18 +31,22 @@ class Level:
         return str(self.number)
 
 
-class _Epoch(Operation):
+class _Epoch(Operation[None]):
     """A number that tells this run of a differentiation from its earlier runs."""
 
     name, effect = "epoch", Effect.FRESH
 
-    def infer(self) -> Type:
+    def infer(self, attrs: None) -> Type:
         return Tensor(INT)
 
 
-class _Alias(Operation):
-    def infer(self, x: Value, epoch: Value, *, level: Level) -> Type:
-        return level.shadow_table(x.type) if isinstance(x.type, Table) else x.layout
+class ShadowAttrs(NamedTuple):
+    level: Level
+
+
+class _Alias(Operation[ShadowAttrs]):
+    def infer(self, attrs: ShadowAttrs, x: Value, epoch: Value) -> Type:
+        return attrs.level.shadow_table(x.type) if isinstance(x.type, Table) else x.layout
 
     def size(self, op: Op, axis: int) -> Value:
         return dim(op.operands[0], axis=axis)
@@ -63,12 +67,12 @@ class _Fork(_Alias):
     name, effect = "fork", Effect.FRESH
 
 
-class _Snapshot(Operation):
+class _Snapshot(Operation[None]):
     """A copy of a table and of all the tables that it reaches, each of which shares its original's shadow."""
 
     name, effect = "snapshot", Effect.ORDERED
 
-    def infer(self, table: Value) -> Type:
+    def infer(self, attrs: None, table: Value) -> Type:
         return table.type
 
 

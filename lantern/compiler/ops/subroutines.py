@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from lantern.compiler.ir.builder import Effect, Primitive, append
-from lantern.compiler.ir.nodes import Block, Op, Value, types_of
+from lantern.compiler.ir.builder import append
+from lantern.compiler.ir.nodes import Block, Effect, Op, Primitive, Value, types_of
 from lantern.compiler.ir.types import is_tensor
-from lantern.compiler.ops.control import assert_fit, define
+from lantern.compiler.ops.control import assert_fit, define, is_subroutine
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.views import reshape, view
 from lantern.errors import Location
@@ -32,15 +33,20 @@ class Subroutine:
     order: int = field(default_factory=itertools.count().__next__)  # later than all that it invokes
 
 
-class _Invoke(Primitive):
+class InvokeAttrs(NamedTuple):
+    subroutine: Subroutine
+    trace: Trace  # the calls that lead to this use
+
+
+class _Invoke(Primitive[InvokeAttrs]):
     name, effect = "invoke", Effect.REGIONS
 
     def __call__(self, arguments: Sequence[Value], subroutine: Subroutine, trace: Trace) -> list[Value]:
-        op = append(Op(self, list(arguments), {"subroutine": subroutine, "trace": trace}))
+        op = append(Op(self, list(arguments), InvokeAttrs(subroutine, trace)))
         return [op.add_result(x.type, x.name) for x in subroutine.body.outputs]
 
     def check(self, op: Op) -> None:
-        assert_fit(op.operands, types_of(op.attrs["subroutine"].body.params))
+        assert_fit(op.operands, types_of(self.attrs(op).subroutine.body.params))
 
 
 invoke = _Invoke()
@@ -51,7 +57,7 @@ def weight_of(ops: Iterable[Op]) -> int:
     weight = 0
     for op in ops:
         if op.primitive is invoke:
-            weight += op.attrs["subroutine"].weight
+            weight += invoke.attrs(op).subroutine.weight
         elif op.blocks:
             weight += LOOP_WEIGHT // 2 + sum(weight_of(block.ops) for block in op.blocks)
         elif op.primitive in (new, read, view, reshape) or not any(is_tensor(x.type) for x in op.operands):
@@ -64,4 +70,4 @@ def weight_of(ops: Iterable[Op]) -> int:
 def definition_called_by(call: Op) -> Op | None:
     """The `function` operation, if the callee is a subroutine that was kept."""
     op = call.operands[0].made_by(define)
-    return op if op and op.attrs.get("is_subroutine") else None
+    return op if op and is_subroutine(op) else None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from itertools import product
+from typing import NamedTuple
 
 from lantern.compiler.ir.nodes import Op, Value, constant
 from lantern.compiler.ir.types import Sizes, Tensor, Type, known_size
 from lantern.compiler.ops.memory import alloc, elements_of, read, write
-from lantern.compiler.ops.rules import Lowering, Operation, Push, Sweep
+from lantern.compiler.ops.rules import Lowering, Operation, Push, Sweep, emit_like
 
 TINY_AXIS, TINY_ELEMENTS = 4, 16
 
@@ -29,14 +30,18 @@ def unpack(x: Value, shape: Sizes) -> list[Value]:
     return [read(x, *index) for index in indices(shape)]
 
 
-class _Pack(Operation):
+class PackAttrs(NamedTuple):
+    shape: Sizes
+
+
+class _Pack(Operation[PackAttrs]):
     """The tensor with these elements, in C order."""
 
     name, cheap = "pack", True
 
-    def infer(self, *scalars: Value, shape: Sizes) -> Type:
-        assert len(scalars) == known_size(shape) and all(x.type == Tensor(scalars[0].dtype) for x in scalars)
-        return Tensor(scalars[0].dtype, shape)
+    def infer(self, attrs: PackAttrs, *scalars: Value) -> Type:
+        assert len(scalars) == known_size(attrs.shape) and all(x.type == Tensor(scalars[0].dtype) for x in scalars)
+        return Tensor(scalars[0].dtype, attrs.shape)
 
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         if (adjoint := sweep.take(op.result)) is not None:
@@ -44,7 +49,7 @@ class _Pack(Operation):
                 sweep.add(x, term)
 
     def tangent(self, op: Op, push: Push) -> Value:
-        return self.emit([push.tangent_or_zero(x) for x in op.operands], op.attrs)
+        return emit_like(op, *map(push.tangent_or_zero, op.operands))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         array = alloc(*map(constant, op.result.shape), dtype=op.result.dtype, zeroed=False)

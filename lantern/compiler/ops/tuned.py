@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Constant, Op, Value, literal, undefined
+from lantern.compiler.ir.nodes import Constant, Effect, Op, Value, literal, undefined
 from lantern.compiler.ir.types import Array, Tensor, Type
-from lantern.compiler.ops.kernels import only_whole
+from lantern.compiler.ops.element_loops import only_whole
 from lantern.compiler.ops.memory import compute, elements_of, store
 from lantern.compiler.ops.rules import Elements, Lowering, Operation
 
 
-class _RunKernel(Operation):
+class RunKernelAttrs(NamedTuple):
+    kernel: str  # the name of the tuned primitive
+
+
+class _RunKernel(Operation[RunKernelAttrs]):
     """What lowering makes of them: `run_kernel(out, *arrays, *settings)`, all contiguous and `out` apart."""
 
     name, effect = "run_kernel", Effect.WRITES
 
-    def infer(self, out: Value, *operands: Value, kernel: str) -> None:
+    def infer(self, attrs: RunKernelAttrs, out: Value, *operands: Value) -> None:
         assert all(x.layout.contiguous for x in (out, *operands) if x.rank)
 
 
 run_kernel = _RunKernel()
 
 
-class Tuned(Operation):
+class Tuned(Operation[None]):
     """Its operands are `tensor_count` tensors, then the sizes of its result, then scalar settings.
 
     They are in the order of the kernel's own, in csrc/runtime/network_kernels.h. Staging has checked that they agree.
@@ -43,7 +46,7 @@ class Tuned(Operation):
         count, stop = self.tensor_count, self.tensor_count + self.rank
         return list(operands[:count]), list(operands[count:stop]), list(operands[stop:])
 
-    def infer(self, *operands: Value, **attrs: Any) -> Type:
+    def infer(self, attrs: None, *operands: Value) -> Type:
         tensors, sizes, _ = self.parts(operands)
         assert all(isinstance(x.type, Tensor) and x.rank and x.dtype == operands[0].dtype for x in tensors)
         return Tensor(operands[0].dtype, tuple(map(literal, sizes)))

@@ -5,40 +5,45 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import ONE, ZERO, Constant, Op, Value, constant, literal
 from lantern.compiler.ir.types import INT, Array, Tensor, Type, c_strides, is_scalar
 from lantern.compiler.ops.elementwise import add, multiply
-from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Sweep
+from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Sweep, emit_like
 
 
-class _Dim(Operation):
+class AxisAttrs(NamedTuple):
+    axis: int
+
+
+class _Dim(Operation[AxisAttrs]):
     name, cheap = "dim", True
 
-    def infer(self, x: Value, *, axis: int) -> Type:
-        assert 0 <= axis < x.rank
+    def infer(self, attrs: AxisAttrs, x: Value) -> Type:
+        assert 0 <= attrs.axis < x.rank
         return Tensor(INT)
 
-    def fold(self, x: Value, *, axis: int) -> Value | None:
+    def fold(self, attrs: AxisAttrs, x: Value) -> Value | None:
+        axis = attrs.axis
         if x.shape[axis] is not None or isinstance(x, Constant):
             return constant(x.shape[axis] or 0)
         return x.op.primitive.size(x.op, axis) if x.op else None
 
     def lower(self, op: Op, lowering: Lowering) -> None:
-        lowering.replace(op.result, lowering.elements(op.operands[0]).shape[op.attrs["axis"]])
+        lowering.replace(op.result, lowering.elements(op.operands[0]).shape[self.attrs(op).axis])
 
 
-class _Stride(Operation):
+class _Stride(Operation[AxisAttrs]):
     name, cheap = "stride", True
 
-    def infer(self, x: Value, *, axis: int) -> Type:
-        assert 0 <= axis < len(x.layout.strides)
+    def infer(self, attrs: AxisAttrs, x: Value) -> Type:
+        assert 0 <= attrs.axis < len(x.layout.strides)
         return Tensor(INT)
 
-    def fold(self, x: Value, *, axis: int) -> Value | None:
-        return None if x.layout.strides[axis] is None else constant(x.layout.strides[axis])
+    def fold(self, attrs: AxisAttrs, x: Value) -> Value | None:
+        return None if (known := x.layout.strides[attrs.axis]) is None else constant(known)
 
 
 class Walk(NamedTuple):
@@ -89,16 +94,20 @@ def _window(base: Value, operands: Sequence[Value], pairs: Sequence[tuple[int, i
 
 
 def window_of(op: Op) -> Window:
-    return _window(op.operands[0], op.operands[1:], op.attrs["walks"])
+    return _window(op.operands[0], op.operands[1:], view.attrs(op).walks)
 
 
-class _View(Operation):
+class ViewAttrs(NamedTuple):
+    walks: tuple[tuple[int, int], ...]  # the `axis` and `along` of each walk; the steps are the last operands
+
+
+class _View(Operation[ViewAttrs]):
     """Slices, transposes, diagonals and broadcasts. Staging has checked that the window lies inside the base."""
 
     name, cheap, borrows = "view", True, True
 
-    def infer(self, base: Value, *operands: Value, walks: Any) -> Type:
-        window = _window(base, operands, walks)
+    def infer(self, attrs: ViewAttrs, base: Value, *operands: Value) -> Type:
+        window = _window(base, operands, attrs.walks)
         assert all(x.type == Tensor(INT) for x in operands), "a window is made of integers"
         shape = tuple(map(literal, window.sizes))
         if not isinstance(base.type, Array):
@@ -112,9 +121,9 @@ class _View(Operation):
         contiguous = contiguous or (base.type.contiguous and _selects_rows(window, base))
         return Array(base.dtype, shape, tuple(strides), contiguous)
 
-    def fold(self, base: Value, *operands: Value, walks: Any) -> Value | None:
-        window = _window(base, operands, walks)
-        if sorted(walks) == [(axis, axis) for axis in range(base.rank)] and len(window.sizes) == base.rank:
+    def fold(self, attrs: ViewAttrs, base: Value, *operands: Value) -> Value | None:
+        window = _window(base, operands, attrs.walks)
+        if sorted(attrs.walks) == [(axis, axis) for axis in range(base.rank)] and len(window.sizes) == base.rank:
             if window.only_rearranges(base):
                 return base
         if inner := base.made_by(self):
@@ -182,29 +191,30 @@ def is_size_of(size: Value, x: Value, axis: int) -> bool:
     if x.shape[axis] is not None:
         return literal(size) == x.shape[axis]
     if op := size.made_by(dim):
-        if op.operands[0] is x and op.attrs["axis"] == axis:
+        if op.operands[0] is x and dim.attrs(op).axis == axis:
             return True
     return x.op is not None and x.op.primitive.name in ("alloc", "reshape") and x.op.primitive.size(x.op, axis) is size
 
 
-class _Reshape(Operation):
-    """The same elements in C order under other sizes.
+class ReshapeAttrs(NamedTuple):
+    strided: bool = False  # whether the sizes are followed by the strides that reach those elements
 
-    An array has to be contiguous, at least when it runs, unless the reshape is `strided`: then the sizes are followed
-    by the strides that reach those elements.
-    """
+
+class _Reshape(Operation[ReshapeAttrs]):
+    """The same elements in C order under other sizes. Unless `strided`, it needs an array to be contiguous."""
 
     name, cheap, borrows = "reshape", True, True
 
-    def infer(self, base: Value, *operands: Value, strided: bool = False) -> Type:
+    def infer(self, attrs: ReshapeAttrs, base: Value, *operands: Value) -> Type:
         known = tuple(map(literal, operands))
-        if strided:
+        if attrs.strided:
             assert isinstance(base.type, Array), "only an array has strides"
             return Array(base.dtype, known[: len(known) // 2], known[len(known) // 2 :], False)
         return Array.dense(base.dtype, known) if isinstance(base.type, Array) else replace(base.elements, shape=known)
 
-    def fold(self, base: Value, *sizes: Value, strided: bool = False) -> Value | None:
-        return base if not strided and self.infer(base, *sizes) == base.type and list(sizes) == shape_of(base) else None
+    def fold(self, attrs: ReshapeAttrs, base: Value, *sizes: Value) -> Value | None:
+        keeps_type = not attrs.strided and self.infer(attrs, base, *sizes) == base.type
+        return base if keeps_type and list(sizes) == shape_of(base) else None
 
     def size(self, op: Op, axis: int) -> Value:
         return op.operands[1 + axis]
@@ -221,12 +231,12 @@ class _Reshape(Operation):
         lowering.define(op.result, elements_of(reshape(array, *op.operands[1:])))
 
 
-class _Iota(Operation):
+class _Iota(Operation[None]):
     """0, 1, 2, ..."""
 
     name, cheap = "iota", True
 
-    def infer(self, count: Value) -> Type:
+    def infer(self, attrs: None, count: Value) -> Type:
         return Tensor(INT, (literal(count),))
 
     def size(self, op: Op, axis: int) -> Value:
@@ -249,12 +259,12 @@ def root_of(x: Value) -> Value:
 def review(x: Value, root: Value) -> Value:
     """Apply the views that lead to `x` to another root of the same shape."""
     op = x.made_by(view, reshape)
-    return op.primitive(review(op.operands[0], root), *op.operands[1:], **op.attrs) if op else root
+    return emit_like(op, review(op.operands[0], root), *op.operands[1:]) if op else root
 
 
 def declare_size(x: Value, axis: int, size: Value) -> None:
     """From here on, `dim` gives this value."""
-    current().remember((dim, x, ("axis", axis)), size)
+    current().remember((dim, AxisAttrs(axis), x), size)
 
 
 def shape_of(x: Value) -> list[Value]:

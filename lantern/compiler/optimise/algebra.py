@@ -14,6 +14,7 @@ from lantern.compiler.ir.nodes import ONE, TRUE, ZERO, Block, Op, Program, Value
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.products import matmul, multiplication_of, stays_in_range
 from lantern.compiler.ops.reductions import total
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.views import Walk, Window, dim, transpose, view, window_of
 
 TYPICAL_SIZE = 100  # stands for a size that is known only at run time
@@ -59,9 +60,9 @@ class _Rewriter:
         product, window = op.operands[0], window_of(op)
         assert product.op is not None
         a, b = product.op.operands
-        if op.attrs["walks"] == ((1, 0), (0, 1)) and op.result.rank == 2 and window.only_rearranges(product):
-            return matmul(transpose(b, (1, 0)), transpose(a, (1, 0)), **product.op.attrs)
-        if sorted(op.attrs["walks"]) == [(0, 0), (0, 1)] and op.result.rank == 1 and product.dtype.kind == "f":
+        if view.attrs(op).walks == ((1, 0), (0, 1)) and op.result.rank == 2 and window.only_rearranges(product):
+            return emit_like(product.op, transpose(b, (1, 0)), transpose(a, (1, 0)))
+        if sorted(view.attrs(op).walks) == [(0, 0), (0, 1)] and op.result.rank == 1 and product.dtype.kind == "f":
             sizes, steps = [window.sizes[0], dim(a, axis=1)], {walk.along: walk.step for walk in window.walks}
             rows = Window([window.starts[0], ZERO], sizes, [Walk(0, 0, steps[0]), Walk(1, 1, ONE)]).of(a)
             columns = Window([ZERO, window.starts[1]], sizes, [Walk(0, 1, steps[1]), Walk(1, 0, ONE)]).of(b)
@@ -112,11 +113,11 @@ class _Rewriter:
     def as_written(self, product: Value) -> Value:
         assert product.op is not None
         operands = (self.as_written(x) if x in self.inner else x for x in product.op.operands)
-        return matmul(*operands, **product.op.attrs | {"settled": True})
+        return matmul.emit(list(operands), matmul.attrs(product.op)._replace(settled=True))
 
 
 def _is_movable(op: Op) -> bool:
-    return op.primitive is matmul and not op.attrs.get("settled")
+    return op.primitive is matmul and not matmul.attrs(op).settled
 
 
 def _size(matrix: Value, axis: int) -> int:

@@ -10,12 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from lantern.compiler.analysis.aliases import Aliases
-from lantern.compiler.ir.builder import Builder, Effect, append, located, named, region
+from lantern.compiler.ir.builder import Builder, append, located, named, region
 from lantern.compiler.ir.nodes import (
     FALSE,
     ONE,
     TRUE,
     Block,
+    Effect,
     Op,
     Program,
     Value,
@@ -32,6 +33,7 @@ from lantern.compiler.ops.control import if_, is_counted, loop
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.products import matmul
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.views import dim, reshape, rows_of, transpose, view
 
 BATCH = 32
@@ -121,13 +123,13 @@ def _batch(home: Block, outer: Op, product: Op, ahead: Sequence[Op]) -> Value:
                     gather.block.outputs = [_gather(later.ops, later.outputs[0], as_row(rows_of(vectors, offset, ONE)))]
                 loop(constant(BATCH), TRUE, [], gather.block)
                 if is_column:  # transposing the few results costs less than transposing the matrix
-                    write(products, as_row(read(new(matmul(matrix, as_row(read(vectors)), **product.attrs)))))
+                    write(products, as_row(read(new(emit_like(product, matrix, as_row(read(vectors)))))))
                 else:
-                    write(products, matmul(read(vectors), matrix, **product.attrs))
+                    write(products, emit_like(product, read(vectors), matrix))
             if_(ew.equal(place, 0), refill.block, Block())
             batched.block.outputs = [as_row(read(rows_of(products, place, ONE)))]
         with region() as alone:
-            alone.block.outputs = [matmul(*product.operands, **product.attrs)]
+            alone.block.outputs = [emit_like(product, *product.operands)]
         (result,) = if_(ew.less(counter, in_batches), batched.block, alone.block, [product.result.type])
     splice(body, product, here.block.ops)
     return result

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lantern.compiler.analysis.aliases import Aliases
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Program, Value, blocks_of, walk
+from lantern.compiler.ir.nodes import ONE, ZERO, Block, Effect, Op, Program, Value, blocks_of, walk
 from lantern.compiler.ir.types import DTYPES, Array, Table, Tensor, known_size
 from lantern.compiler.ops.host import send
 from lantern.compiler.ops.memory import read
@@ -48,7 +47,7 @@ class Interfaces:
             is_watched = op.primitive in (send, never_written, copy_for_view)
             exposed += [x for x in op.operands + op.results if is_watched or isinstance(x.type, Table)]
             if op.primitive is invoke:
-                inner = self.of(op.attrs["subroutine"])
+                inner = self.of(invoke.attrs(op).subroutine)
                 written |= inner.written
                 exposed += [x for n, x in enumerate(op.operands) if n not in inner.params]
                 exposed += [x for n, x in enumerate(op.results) if n not in inner.results]
@@ -75,9 +74,11 @@ class Interfaces:
         sources: list[Value] = []
         whole: set[Value] = set()
         for op in walk(body):
-            if op.primitive is dim or (op.primitive in (view, reshape) and not op.attrs.get("strided")):
+            if op.primitive in (dim, view) or (op.primitive is reshape and not reshape.attrs(op).strided):
                 continue
-            passed = self.of(op.attrs["subroutine"]).params if op.primitive is invoke else [0] * (op.primitive is read)
+            passed = (
+                self.of(invoke.attrs(op).subroutine).params if op.primitive is invoke else [0] * (op.primitive is read)
+            )
             for position, x in enumerate(op.operands):
                 if position not in passed:
                     others.add(root_of(x))

@@ -15,6 +15,7 @@ from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.reductions import reduce
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.tuned import Tuned
 from lantern.compiler.ops.views import dim, root_of, transpose, view
 from lantern.compiler.optimise.simplify import simplify
@@ -82,14 +83,15 @@ _LOOK_INSIDE = (view, read, write, dim)
 
 def _keeps_channels(x: Value) -> bool:
     """Whether it is a root, or a slice of one along the root's own axes."""
-    op = x.made_by(view)
-    return op is None or (x.rank == op.operands[0].rank and all(axis == along for axis, along in op.attrs["walks"]))
+    if (op := x.made_by(view)) is None:
+        return True
+    return x.rank == op.operands[0].rank and all(axis == along for axis, along in view.attrs(op).walks)
 
 
 def _transposes_a_kernel(op: Op) -> bool:
     base = op.operands[0]
     is_from_kernel = not isinstance(base.type, Array) and base.op is not None and isinstance(base.op.primitive, Tuned)
-    return is_from_kernel and op.result.rank >= LEAST_RANK and (CHANNELS, base.rank - 1) in op.attrs["walks"]
+    return is_from_kernel and op.result.rank >= LEAST_RANK and (CHANNELS, base.rank - 1) in view.attrs(op).walks
 
 
 def _order(rank: int) -> list[int]:
@@ -104,11 +106,11 @@ def _restored(x: Value, order: Sequence[int]) -> Value:
 def _with_channels_last(op: Op) -> Value | None:
     order = _order(op.result.rank if op.primitive is alloc else max(x.rank for x in op.operands))
     if op.primitive is alloc:
-        return _restored(alloc(*(op.operands[axis] for axis in order), **op.attrs), order)
+        return _restored(emit_like(op, *(op.operands[axis] for axis in order)), order)
     operands = [transpose(x, order) if x.rank else x for x in op.operands]
     if op.primitive is reduce:
-        axes = tuple(sorted(map(order.index, op.attrs["axes"])))
-        kept = [axis for axis in order if axis not in op.attrs["axes"]]
-        return _restored(reduce(*operands, combine=op.attrs["combine"], axes=axes), kept)
-    result = op.primitive.emit(operands, op.attrs)
+        combine, axes = reduce.attrs(op)
+        kept = [axis for axis in order if axis not in axes]
+        return _restored(reduce(*operands, combine=combine, axes=tuple(sorted(map(order.index, axes)))), kept)
+    result = emit_like(op, *operands)
     return result and _restored(result, order)

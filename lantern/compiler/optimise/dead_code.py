@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
 from lantern.compiler.analysis.flows import Node
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of
+from lantern.compiler.ir.nodes import Effect, Op, Program, Value, blocks_of
 from lantern.compiler.ir.types import Array, Function, Type
 from lantern.compiler.ops.control import FOREVER, call, define, if_, loop
 from lantern.compiler.ops.regions import checkpoint, custom_adjoint, gradient, tangent
@@ -46,7 +45,7 @@ class _Liveness:
         self.pending: list[Op | Node] = [*program.body.outputs, *filter(_must_run, self.flows.ops)]
         self.observe(program.body.params + program.body.outputs)
         # The gradient of an argument's tables is read from their shadows after the program has ended.
-        self.observe([op.result for op in self.flows.ops if op.primitive is shadow and op.attrs["level"].tables])
+        self.observe([op.result for op in self.flows.ops if op.primitive is shadow and shadow.attrs(op).level.tables])
         while self.pending:
             if (item := self.pending.pop()) not in self.live:
                 self.live.add(item)

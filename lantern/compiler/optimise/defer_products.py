@@ -15,7 +15,7 @@ from lantern.compiler.ir.nodes import TRUE, ZERO, Block, Constant, Op, Program, 
 from lantern.compiler.ir.types import BOOL, INT, known_size
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
-from lantern.compiler.ops.memory import alloc, is_addition, read, write
+from lantern.compiler.ops.memory import WriteAttrs, alloc, is_addition, read, write
 from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
 from lantern.compiler.ops.views import dim, reshape, review, root_of, rows_of, shape_of, transpose, view
 from lantern.compiler.optimise.first_writes import is_whole
@@ -41,9 +41,9 @@ def _defer_for(made: Op, growth: Growth, homes: dict[Op, Block]) -> None:
         groups[tuple(_views_to(update.operands[0]))].append(update)
     for updates in groups.values():
         is_alone = len(updates) == growth.addition_count
-        starts_empty = made.attrs["zeroed"] and is_alone and _is_always_whole(updates[0].operands[0])
+        starts_empty = alloc.attrs(made).zeroed and is_alone and _is_always_whole(updates[0].operands[0])
         if starts_empty:
-            made.attrs = made.attrs | {"zeroed": False}
+            made.attrs = alloc.attrs(made)._replace(zeroed=False)
         with Builder(Block()) as opening, located(updates[0].location):
             queue = _Queue(review(updates[0].operands[0], root), updates, starts_empty)
         with Builder(Block()) as closing, located(updates[0].location):
@@ -88,10 +88,10 @@ class _Queue:
 
     def flush(self) -> None:
         arms = []
-        for attrs in {"add": True}, {"begins_sum": True}:
+        for attrs in WriteAttrs(add=True), WriteAttrs(begins_sum=True):
             with region() as arm:
                 left, right = (read(rows_of(side, ZERO, read(self.count))) for side in (self.left, self.right))
-                write(self.matrix, matmul(transpose(left, (1, 0)), right, chained=True), **attrs)
+                write.emit([self.matrix, matmul(transpose(left, (1, 0)), right, chained=True)], attrs)
             arms.append(arm.block)
         if_(TRUE if self.has_terms is None else read(self.has_terms), arms[0], arms[1])
         if self.has_terms is not None:
@@ -107,7 +107,7 @@ def _is_always_whole(matrix: Value) -> bool:
 
 def _is_thin_update(op: Op) -> bool:
     product = op.operands[1].made_by(matmul) if is_addition(op) else None
-    if product is None or not product.attrs.get("chained"):
+    if product is None or not matmul.attrs(product).chained:
         return False
     depth, size = product.operands[0].shape[1], known_size(op.operands[0].shape)
     if depth is None or depth > THICKEST_FACTOR or (size is not None and size <= INLINE_MULTIPLICATIONS):
@@ -118,7 +118,7 @@ def _is_thin_update(op: Op) -> bool:
 
 def _views_to(array: Value) -> Iterator[tuple[object, tuple[Value, ...], object]]:
     while op := array.made_by(view, reshape):
-        yield op.primitive, tuple(op.operands[1:]), op.attrs.get("walks")
+        yield op.primitive, tuple(op.operands[1:]), op.attrs
         array = op.operands[0]
 
 

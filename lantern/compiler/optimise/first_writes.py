@@ -6,7 +6,7 @@ import math
 
 from lantern.compiler.ir.nodes import ONE, Op, Program, Value, blocks_of, inputs_of, literal
 from lantern.compiler.ir.types import Array, known_size
-from lantern.compiler.ops.memory import alloc, write
+from lantern.compiler.ops.memory import WriteAttrs, alloc, allocates_zeros, write
 from lantern.compiler.ops.views import dim, reshape, root_of, view, window_of
 
 Box = list[range]
@@ -17,7 +17,7 @@ def skip_zero_fills(program: Program) -> None:
     for block in blocks_of(program.body):
         untouched: dict[Value, dict[Op, Box | None]] = {}
         for op in block.ops:
-            if op.primitive is alloc and op.attrs["zeroed"]:
+            if allocates_zeros(op):
                 untouched[op.result] = {}
             elif op.primitive is write and len(op.operands) == 2 and root_of(op.operands[0]) in untouched:
                 _note_write(op, untouched)
@@ -42,9 +42,9 @@ def _note_write(op: Op, untouched: dict[Value, dict[Op, Box | None]]) -> None:
             untouched[root] = pieces
             return
     assert root.op is not None
-    root.op.attrs = root.op.attrs | {"zeroed": False}
+    root.op.attrs = alloc.attrs(root.op)._replace(zeroed=False)
     for piece in pieces:
-        piece.attrs = {}
+        piece.attrs = WriteAttrs()
 
 
 def is_whole(array: Value) -> bool:

@@ -11,11 +11,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
-from lantern.compiler.ir.builder import Builder, Effect, append, located
-from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Program, Value, blocks_of, literal
+from lantern.compiler.ir.builder import Builder, append, located
+from lantern.compiler.ir.nodes import ONE, ZERO, Block, Effect, Op, Program, Value, blocks_of, literal
 from lantern.compiler.ir.types import Array, known_size
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import is_addition, write
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.views import Walk, Window, view, window_of
 
 LEAST_SLICES, LEAST_ELEMENTS = 3, 256
@@ -129,4 +130,4 @@ def _part(x: Value, box: Sequence[Span]) -> Value:
     op = x.made_by(ew.negative, ew.multiply)
     if op is None or sum(bool(operand.rank) for operand in op.operands) > 1:
         return _slice(x, box)
-    return op.primitive(*(_part(operand, box) if operand.rank else operand for operand in op.operands))
+    return emit_like(op, *(_part(operand, box) if operand.rank else operand for operand in op.operands))

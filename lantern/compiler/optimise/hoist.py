@@ -8,8 +8,8 @@ constants, or it takes the whole of a single operand.
 from __future__ import annotations
 
 from lantern.compiler.analysis.aliases import Aliases
-from lantern.compiler.ir.builder import Builder, Effect, append
-from lantern.compiler.ir.nodes import FALSE, Constant, Op, Program, Value, blocks_of, defined_in
+from lantern.compiler.ir.builder import Builder, append
+from lantern.compiler.ir.nodes import FALSE, Constant, Effect, Op, Program, Value, blocks_of, defined_in
 from lantern.compiler.ir.types import Array, Tensor, is_tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import loop

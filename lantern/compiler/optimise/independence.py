@@ -6,7 +6,7 @@ import itertools
 
 from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.nodes import Program, free_values, walk
-from lantern.compiler.ops.host import send
+from lantern.compiler.ops.host import message_of, send
 from lantern.compiler.ops.regions import parallel
 
 
@@ -23,7 +23,7 @@ def refuse_dependent_iterations(program: Program) -> None:
         accesses = [(x, ops[0]) for x, ops in dependences.accesses_in(loop).items() if x.memory in written]
         as_writes = {access._replace(writes=True, overwrites=True): op for access, op in accesses}
         for _, later in dependences.carried(loop, as_writes):
-            raise loop.op.attrs["dependent"](as_writes[later].location)
+            raise parallel.attrs(loop.op).dependence_error(as_writes[later].location)
         for op in itertools.chain(*map(walk, blocks)):
-            if op.primitive is send and not op.attrs["message"].is_pure:
-                raise loop.op.attrs["dependent"](op.location)
+            if op.primitive is send and not message_of(op).is_pure:
+                raise parallel.attrs(loop.op).dependence_error(op.location)

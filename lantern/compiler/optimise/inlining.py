@@ -17,8 +17,8 @@ from lantern.compiler.ir.nodes import Block, Op, Program, Value, constant, copy_
 from lantern.compiler.ir.types import INT, Tensor, known_size, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import subroutines
-from lantern.compiler.ops.control import call, define, if_, loop
-from lantern.compiler.ops.host import check, send
+from lantern.compiler.ops.control import FunctionAttrs, FunctionKind, call, define, if_, loop
+from lantern.compiler.ops.host import MessageAttrs, check, send
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.regions import gradient, tangent
@@ -68,7 +68,7 @@ class _Linker:
         def collect(block: Block, callers: _Callers, is_in_loop: bool) -> None:
             for op in block.ops:
                 if op.primitive is invoke:
-                    if (subroutine := op.attrs["subroutine"]) not in uses:
+                    if (subroutine := invoke.attrs(op).subroutine) not in uses:
                         heapq.heappush(queue, (-subroutine.order, subroutine))
                     uses[subroutine].append(_Use(op, callers, is_in_loop))
                 for inner in op.blocks:
@@ -109,7 +109,7 @@ class _Linker:
             found = self.contents[subroutine] = set()
             for op in walk(subroutine.body):
                 if op.primitive is invoke:
-                    found |= self.contents_of(op.attrs["subroutine"])
+                    found |= self.contents_of(invoke.attrs(op).subroutine)
                 elif isinstance(op.primitive, Tuned):
                     found.add("kernel")
                 elif op.primitive is matmul and _is_thin(op):
@@ -117,9 +117,9 @@ class _Linker:
         return self.contents[subroutine]
 
     def inline(self, use: _Use) -> Block:
-        op, subroutine = use.op, use.op.attrs["subroutine"]
+        op, subroutine = use.op, invoke.attrs(use.op).subroutine
         body = copy_block(subroutine.body)
-        _retrace(body, subroutine.trace, op.attrs["trace"], use.callers)
+        _retrace(body, subroutine.trace, invoke.attrs(op).trace, use.callers)
         self.replacements.update(zip(body.params + op.results, op.operands + body.outputs, strict=True))
         for result, output in zip(op.results, body.outputs, strict=True):
             named(output, result.name)
@@ -136,8 +136,8 @@ class _Linker:
         for position in interface.params:
             body.params[position].type = Tensor(body.params[position].dtype, body.params[position].shape)
         body.params += [callers.selector] * (len(traces) > 1)
-        function = define.declare(subroutine.name, body, types_of(body.outputs))
-        function.location, function.attrs = uses[0].op.location, {"is_subroutine": True}
+        function = define.declare(subroutine.name, body, types_of(body.outputs), FunctionAttrs(FunctionKind.SUBROUTINE))
+        function.location = uses[0].op.location
         for use, offset in zip(uses, offsets, strict=True):
             with Builder(Block()) as builder, located(use.op.location):
                 arguments = [read(x) if n in interface.params else x for n, x in enumerate(use.op.operands)]
@@ -174,7 +174,7 @@ def _is_thin(product: Op) -> bool:
 
 def _traces_to(uses: list[_Use]) -> tuple[tuple[Trace, ...], list[tuple[Value, Value]]]:
     """Every way to reach a function, and for each use two numbers whose sum says which way it was."""
-    keys = [(use.callers, use.op.attrs["trace"]) for use in uses]
+    keys = [(use.callers, invoke.attrs(use.op).trace) for use in uses]
     if sum(len(callers.traces) for callers, _ in set(keys)) > MOST_TRACES:
         keys = [(_Callers(), trace) for _, trace in keys]
     traces: list[Trace] = []
@@ -191,11 +191,11 @@ def _retrace(body: Block, old: Trace, start: Trace, callers: _Callers) -> None:
         if start and old and op.location == old[-1]:
             op.location = start[-1]
         if op.primitive is invoke:
-            op.attrs["trace"] = start + op.attrs["trace"][len(old) :]
-        elif message := op.attrs.get("message"):
-            message = replace(message, calls=start + message.calls[len(old) :])
+            op.attrs = invoke.attrs(op)._replace(trace=start + invoke.attrs(op).trace[len(old) :])
+        elif isinstance(op.attrs, MessageAttrs):
+            message = replace(op.attrs.message, calls=start + op.attrs.message.calls[len(old) :])
             if len(callers.traces) > 1 and op.primitive in (check, send):
                 sent = op.operands[op.primitive is check :]
                 message = message.from_any_of(callers.traces, sum(words(x.type) for x in sent))
                 op.operands.append(callers.selector)
-            op.attrs["message"] = message
+            op.attrs = MessageAttrs(message)

@@ -30,7 +30,7 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import BOOL, FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import define, if_, loop
-from lantern.compiler.ops.kernels import for_each
+from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, is_addition, read, write
 from lantern.compiler.ops.reductions import LONGEST_RUNNING_SUM, may_drift, total
 from lantern.compiler.ops.rules import Index
@@ -81,7 +81,8 @@ class LongSum(NamedTuple):
 
 
 def long_sums_in(program: Program) -> list[LongSum]:
-    allocs = [op for op in walk(program.body) if op.attrs.get("holds_adjoint") and op.result.dtype == np.float32]
+    adjoints = (op for op in walk(program.body) if op.primitive is alloc and alloc.attrs(op).holds_adjoint)
+    allocs = [op for op in adjoints if op.result.dtype == np.float32]
     if not allocs:
         return []
     growths, found = Growths(program), []

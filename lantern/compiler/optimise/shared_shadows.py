@@ -10,7 +10,7 @@ from __future__ import annotations
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.ir.nodes import TRUE, Program, free_values, walk
 from lantern.compiler.ir.types import INT, Tensor
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import PLAIN_LOOP, loop
 from lantern.compiler.ops.regions import checkpoint, dissolve, parallel
 from lantern.compiler.ops.shadows import shadow
 
@@ -26,10 +26,11 @@ def open_regions_that_share_shadows(program: Program) -> None:
         if op.primitive is checkpoint:  # a differentiation inside it is replayed whole
             lookups = [inner for inner in lookups if inner.operands[1] in outside]
         shadowed = aliases.behind(inner.operands[0] for inner in lookups)
-        if not op.attrs.get("in_order") and shadowed.isdisjoint(aliases.behind(outside + body.outputs)):
+        in_order = op.primitive is parallel and parallel.attrs(op).in_order
+        if not in_order and shadowed.isdisjoint(aliases.behind(outside + body.outputs)):
             continue
         if op.primitive is checkpoint:
             dissolve(op, body)
         else:
-            op.primitive, op.operands, op.attrs, body.outputs = loop, [*op.operands, TRUE], {}, [TRUE]
+            op.primitive, op.operands, op.attrs, body.outputs = loop, [*op.operands, TRUE], PLAIN_LOOP, [TRUE]
             op.add_result(Tensor(INT))

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.analysis.integers import Integers
-from lantern.compiler.ir.builder import Builder, Effect, append, current, located, named, resolved
+from lantern.compiler.ir.builder import Builder, append, current, located, named, resolved
 from lantern.compiler.ir.nodes import (
     FALSE,
     TRUE,
     ZERO,
     Block,
     Constant,
+    Effect,
     Op,
     Program,
     Value,
@@ -26,10 +27,11 @@ from lantern.compiler.ir.nodes import (
     replaced,
 )
 from lantern.compiler.ir.types import is_scalar
-from lantern.compiler.ops.control import define, if_, is_counted, loop
+from lantern.compiler.ops.control import define, if_, is_counted, is_element_loop, is_subroutine, loop
 from lantern.compiler.ops.elementwise import assume, less_equal, maximum, minimum, select
 from lantern.compiler.ops.memory import new, read, rereads
 from lantern.compiler.ops.regions import gradient, parallel, tangent
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.views import review, root_of
 from lantern.compiler.optimise.unrolling import is_worth_unrolling
 
@@ -74,7 +76,7 @@ class _Simplifier:
             with self.repeating(op.primitive in (define, parallel)):
                 for block in op.blocks:
                     # What a gradient reads may be active though the same read outside it is not.
-                    is_closed = op.primitive in (gradient, tangent) or op.attrs.get("is_subroutine")
+                    is_closed = op.primitive in (gradient, tangent) or is_subroutine(op)
                     self.rebuild(block, None if is_closed else current())
             append(op)
         elif (result := self.stable_read(op) if stable else self.emit(op)) is not None:
@@ -93,14 +95,14 @@ class _Simplifier:
             for first, second in op.operands, op.operands[::-1]:
                 if self.integers.decide(less_equal, [first, second]):
                     return first if op.primitive is minimum else second
-        return op.primitive.emit(op.operands, op.attrs)
+        return emit_like(op, *op.operands)
 
     def stable_read(self, op: Op) -> Value:
         source, *index = op.operands
         if made := root_of(source).made_by(new):
             return read(review(source, made.operands[0]), *index)
-        key = (op.primitive, *op.operands, *op.attrs.items())
-        result = current().recall(key) or op.primitive.emit(op.operands, op.attrs)
+        key = (op.primitive, op.attrs, *op.operands)
+        result = current().recall(key) or emit_like(op, *op.operands)
         current().remember(key, result)
         return result
 
@@ -138,7 +140,7 @@ class _Simplifier:
             self.rebuild(body, current())
         if is_counted(op) and self.integers.decide(less_equal, [ZERO, limit]):
             self.values[op.results[0]] = limit
-        elif op.attrs.get("kernel"):  # later passes merge and cut these loops, so nothing may use their counts
+        elif is_element_loop(op):  # later passes merge and cut these loops, so nothing may use their counts
             self.values[op.results[0]] = maximum(limit, 0)
         append(op)
 

@@ -12,10 +12,23 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from lantern.compiler.analysis.magnitudes import MOVES, Magnitudes, is_magnitude, reads_memory
-from lantern.compiler.ir.builder import Effect, Primitive, named
-from lantern.compiler.ir.nodes import FALSE, Block, Op, Program, Value, constant, replaced, substitute, walk
+from lantern.compiler.ir.builder import named
+from lantern.compiler.ir.nodes import (
+    FALSE,
+    Block,
+    Effect,
+    Op,
+    Primitive,
+    Program,
+    Value,
+    constant,
+    replaced,
+    substitute,
+    walk,
+)
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.regions import gradient, tangent
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.optimise.twin_squares import TwinSquares
 
 REACH = 8  # how deep a product is taken apart into factors; it keeps the pass linear
@@ -105,7 +118,7 @@ class _Smoother:
         return (factor.value, factor.divides, *moves) if factor.value.rank else (factor.value, factor.divides)
 
     def key(self, op: Op, operands: list[Value]) -> Hashable:
-        return op.primitive, *replaced(operands, self.earlier), *op.attrs.items()
+        return op.primitive, op.attrs, *replaced(operands, self.earlier)
 
     def factors(self, x: Value, reach: int) -> list[_Factor]:
         """Their product is the value."""
@@ -128,7 +141,7 @@ def _multiplied(factors: list[_Factor]) -> Value:
         x = factor.value
         for op in factor.moves:
             if x.rank == op.operands[0].rank:  # a scalar stands for every element, wherever they move
-                x = op.primitive(x, *op.operands[1:], **op.attrs)
+                x = emit_like(op, x, *op.operands[1:])
         return (ew.divide if factor.divides else ew.multiply)(so_far, x)
 
     return functools.reduce(include, factors, constant(1, factors[0].value.dtype))

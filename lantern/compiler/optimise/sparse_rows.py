@@ -11,7 +11,7 @@ from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Program, Value, bloc
 from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, repeat
-from lantern.compiler.ops.memory import alloc, new, read, touched_rows, write
+from lantern.compiler.ops.memory import alloc, allocates_zeros, new, read, touched_rows, write
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.views import Walk, Window, dim, iota, part_at, root_of, shape_of, spread, view, window_of
 from lantern.compiler.optimise.long_sums import long_sums_in
@@ -21,7 +21,7 @@ def track_touched_rows(program: Program) -> None:
     asked = dict.fromkeys(op.operands[0] for op in walk(program.body) if op.primitive is touched_rows)
     if not asked:
         return
-    sparse = _used_by_rows(program, {x for x in asked if (op := x.made_by(alloc)) and op.attrs["zeroed"]})
+    sparse = _used_by_rows(program, {x for x in asked if x.op and allocates_zeros(x.op)})
     sums = {each.made.result: each for each in long_sums_in(program) if each.made.result in sparse}
     lists, answers = dict[Value, _RowList](), dict[Value, Value]()
     for block in list(blocks_of(program.body)):
@@ -42,7 +42,7 @@ def track_touched_rows(program: Program) -> None:
                             continue
                     append(op)
                     if op.primitive is alloc and op.result in sparse:
-                        op.attrs = op.attrs | {"zeroed": False}
+                        op.attrs = alloc.attrs(op)._replace(zeroed=False)
                         lists[op.result] = _RowList(op.result, has_long_sums=op.result in sums)
     substitute(program.body, answers)
 

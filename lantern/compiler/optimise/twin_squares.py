@@ -20,6 +20,7 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import call, define, loop, signature
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.reductions import reduce, total
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.tables import get, put
 from lantern.compiler.ops.views import review, root_of, shape_of
 
@@ -99,11 +100,11 @@ class TwinSquares:
             winner = ew.select(ew.equal(x, first), *map(self.square, op.operands))
             return ew.select(ew.equal(*op.operands), ew.multiply(x, x), winner)
         if op.primitive is reduce:  # only at zero is a twin better than the product; there, ties share
-            is_zero, axes = ew.equal(first, 0), op.attrs["axes"]
+            is_zero, axes = ew.equal(first, 0), reduce.attrs(op).axes
             ties = ew.maximum(total(ew.cast(is_zero, dtype=x.dtype), axes), 1)
             mean = ew.divide(total(ew.select(is_zero, self.square(first), 0), axes), ties)
             return ew.select(ew.equal(x, 0), mean, ew.multiply(x, x))
-        return op.primitive(self.square(first), *rest, **op.attrs)
+        return emit_like(op, self.square(first), *rest)
 
     def _of_memory(self, op: Op) -> Value:
         """A twin is read at the same moment as the original, since the memory may be written later."""

@@ -34,7 +34,7 @@ def _check(assumptions: list[Op], program: Program, aliases: Aliases) -> None:
 
     seen = aliases.visible() | aliases.behind(program.body.outputs)
     telling = [
-        op.attrs["site"]
+        copy_for_view.attrs(op).site
         for op in assumptions
         if op.primitive is copy_for_view
         and (any(is_written(x, op) for x in op.operands) or set(map(aliases.of, op.operands)) <= seen)
@@ -42,4 +42,4 @@ def _check(assumptions: list[Op], program: Program, aliases: Aliases) -> None:
     decide(current_decisions().strided_reshapes, *telling)
     for op in assumptions:
         if op.primitive is never_written and is_written(op.operands[0], op):
-            raise op.attrs["refusal"]
+            raise never_written.attrs(op).refusal

@@ -30,7 +30,7 @@ def try_to_make_static(x: Any, longest: int = LONGEST_UNROLLED, specialise: bool
             continue
         seen.add(value)
         size = value.made_by(dim)
-        if origin := origins().get((size.operands[0], size.attrs["axis"]) if size else value):
+        if origin := origins().get((size.operands[0], dim.attrs(size).axis) if size else value):
             decisions, site, cost = origin
             if cost > longest or (decisions is current_decisions().specialised and not specialise):
                 return

@@ -15,14 +15,15 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.boundary import actions, errstate
-from lantern.compiler.ir.builder import Effect, current
-from lantern.compiler.ir.nodes import FALSE, TRUE, Block, Op, Value, walk
+from lantern.compiler.ir.builder import current
+from lantern.compiler.ir.nodes import FALSE, TRUE, Block, Effect, Op, Value, walk
 from lantern.compiler.ir.types import FLOAT, Array, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.host import fill
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.reductions import reduce
+from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch
@@ -145,7 +146,7 @@ def _rounds(op: Op) -> bool:
         return op.result.dtype.kind != "b" and not np.can_cast(op.operands[0].dtype, op.result.dtype)
     if isinstance(primitive, ew.Elementwise):
         return not primitive.predicate and primitive not in _EXACT
-    return primitive in (matmul, fill, run_kernel) or (primitive is reduce and op.attrs["combine"] not in _EXACT)
+    return primitive in (matmul, fill, run_kernel) or (primitive is reduce and reduce.attrs(op).combine not in _EXACT)
 
 
 def _is_out_of_range(op: Op, underflow_counts: bool) -> Value:
@@ -171,4 +172,4 @@ def _is_undefined(op: Op) -> Value:
         return ew.bitwise_or(ew.equal(divisor, 0), ew.equal(divisor, -1))
     if op.result.rank:
         return FALSE
-    return _is_beyond(op.primitive(*(ew.cast(x, dtype=FLOAT) for x in op.operands)), op.result.dtype)
+    return _is_beyond(emit_like(op, *(ew.cast(x, dtype=FLOAT) for x in op.operands)), op.result.dtype)

@@ -12,7 +12,7 @@ from typing import Any
 from lantern.compiler.ir.builder import named
 from lantern.compiler.ir.nodes import ONE, ZERO, Value
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import repeat
+from lantern.compiler.ops.element_loops import element_loop
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.containers import List
@@ -114,7 +114,7 @@ def append_item(x: Reference, item: Any) -> None:
             for column in range(len(table.fields)):
                 put(larger, row, get(old, row, field=column), field=column)
 
-        repeat(length, copy_row, kernel=True)
+        element_loop(length, copy_row)
         put(x.value, ZERO, larger, field=ROWS)
         put(x.value, ZERO, capacity, field=CAPACITY)
 

@@ -202,7 +202,7 @@ class Recording:
             for axis, known in enumerate(output.shape if isinstance(output.type, Array) else ()):
                 if known is None:
                     op = (size := dim(output, axis=axis)).made_by(dim)
-                    source, along = (op.operands[0], op.attrs["axis"]) if op else (size, None)
+                    source, along = (op.operands[0], dim.attrs(op).axis) if op else (size, None)
                     if source in params:
                         found[position, axis] = params[source], along
         return found

@@ -130,5 +130,5 @@ def test_an_open_loop_saves_chunks_in_its_frames_and_fuses_its_sums():
         return x
 
     program = lowered(lantern.grad(spring), 0.5)
-    assert find(program, "table", chunk=True, in_frame=True) and find(program, "chain_add")
+    assert find(program, "table", for_chunk=True, in_frame=True) and find(program, "chain_add")
     check_gradients(spring, (0.5,))

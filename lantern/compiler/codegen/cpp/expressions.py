@@ -10,8 +10,9 @@ from lantern.compiler.ir.nodes import Op, Value, literal
 from lantern.compiler.ir.types import BOOL, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, overlap, read, rereads
+from lantern.compiler.ops.ownership import is_in_frame
 from lantern.compiler.ops.shadows import epoch, fork, shadow, snapshot
-from lantern.compiler.ops.tables import get, identical, new_table, table_type
+from lantern.compiler.ops.tables import field_of, get, identical, new_table, table_type
 from lantern.compiler.ops.views import dim, reshape, stride, view, window_of
 
 ATOM, PREFIX, PRODUCT, SUM, LOOSE, LOGICAL = range(6)
@@ -73,7 +74,7 @@ class Expressions:
             return Code(self.view(op))
         if primitive in (dim, stride):
             return Code(
-                f"{self.plain(operands[0]).text}.{'shape' if primitive is dim else 'strides'}[{op.attrs['axis']}]"
+                f"{self.plain(operands[0]).text}.{'shape' if primitive is dim else 'strides'}[{dim.attrs(op).axis}]"
             )
         if primitive is identical:
             return Code(" == ".join(f"{self.plain(x).text}.owner" for x in operands), LOOSE)
@@ -84,18 +85,16 @@ class Expressions:
     def library_call(self, op: Op) -> str:
         primitive, operands = op.primitive, op.operands
         if primitive is alloc:
-            function = f"{'zeros' if op.attrs['zeroed'] else 'empty'}<{number_type(op.result.dtype)}>"
+            function = f"{'zeros' if alloc.attrs(op).zeroed else 'empty'}<{number_type(op.result.dtype)}>"
             return f"lt::{function}({', '.join(['cx', *(self.plain(size).text for size in operands)])})"
         if primitive is new_table:
-            row, rows = self.types.row(op.attrs["of"]), self.plain(operands[0]).text
-            return (
-                f"LANTERN_ROWS_IN_FRAME({row}, {rows})" if op.attrs.get("in_frame") else f"lt::table<{row}>(cx, {rows})"
-            )
+            row, rows = self.types.row(new_table.attrs(op).of), self.plain(operands[0]).text
+            return f"LANTERN_ROWS_IN_FRAME({row}, {rows})" if is_in_frame(op) else f"lt::table<{row}>(cx, {rows})"
         if primitive in (shadow, fork):
-            return f"lt::{primitive.name}({self.arguments(operands, 'cx')}, {op.attrs['level']})"
+            return f"lt::{primitive.name}({self.arguments(operands, 'cx')}, {shadow.attrs(op).level})"
         if primitive is snapshot:
             return f"lt::snapshot({self.arguments(operands, 'cx')})"
-        if primitive is reshape and op.attrs.get("strided"):
+        if primitive is reshape and reshape.attrs(op).strided:
             return f"lt::strided({self.arguments(operands)})"
         assert primitive in (reshape, overlap, rereads), f"{primitive} should have been lowered"
         return f"lt::{primitive.name}({self.arguments(operands)})"
@@ -159,9 +158,7 @@ class Expressions:
 
     def cell(self, op: Op) -> str:
         table, row = op.operands[:2]
-        return (
-            f"{self.plain(table).text}[{self.plain(row).text}].{self.types.field(table_type(table), op.attrs['field'])}"
-        )
+        return f"{self.plain(table).text}[{self.plain(row).text}].{self.types.field(table_type(table), field_of(op))}"
 
     def view(self, op: Op) -> str:
         base, window = op.operands[0], window_of(op)

@@ -11,13 +11,14 @@ from lantern.compiler.codegen.cpp.expressions import ATOM, PREFIX, Code, Express
 from lantern.compiler.codegen.cpp.spelling import Names, Types, comment, number_type
 from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.codegen.translation import Translation, describe, has_threads
-from lantern.compiler.ir.builder import Effect, Primitive
 from lantern.compiler.ir.nodes import (
     FALSE,
     TRUE,
     Block,
     Constant,
+    Effect,
     Op,
+    Primitive,
     Program,
     Value,
     blocks_of,
@@ -28,11 +29,20 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import is_reference, is_scalar, words
 from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
-from lantern.compiler.ops.control import UNTESTED_LIMITS, call, define, if_, loop, signature
-from lantern.compiler.ops.host import Message, check, fill, send
-from lantern.compiler.ops.kernels import split
-from lantern.compiler.ops.memory import alloc, write
-from lantern.compiler.ops.ownership import release, retain
+from lantern.compiler.ops.control import (
+    UNTESTED_LIMITS,
+    call,
+    define,
+    if_,
+    is_in_lanes,
+    is_outlined_loop,
+    loop,
+    signature,
+)
+from lantern.compiler.ops.element_loops import split
+from lantern.compiler.ops.host import Message, check, fill, message_of, send
+from lantern.compiler.ops.memory import alloc, is_addition, write
+from lantern.compiler.ops.ownership import is_in_frame, release, retain
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tables import put
@@ -152,7 +162,7 @@ class Printer:
                 self.location = op.location
             if op.primitive in self.statements:
                 self.statements[op.primitive](op)
-            elif op.primitive is alloc and op.attrs.get("in_frame"):
+            elif op.primitive is alloc and is_in_frame(op):
                 self.array_in_frame(op)
             else:
                 self.compute(op, op.result in direct and self.uses[op.result] == 1)
@@ -162,13 +172,13 @@ class Printer:
         movable = op.primitive.effect in (Effect.NONE, Effect.READS) and is_scalar(result.type)
         if movable and has_one_user_here and not result.name and len(code.text) <= LONGEST_INLINE:
             self.waiting[result] = code
-        elif op.attrs.get("in_frame"):
+        elif is_in_frame(op):
             self.line(f"auto* const {self.name(result)} = {code.text};")
         else:
             self.declare(result, code.text)
 
     def array_in_frame(self, op: Op) -> None:
-        array, macro = op.result, "LANTERN_ZEROS_IN_FRAME" if op.attrs["zeroed"] else "LANTERN_EMPTY_IN_FRAME"
+        array, macro = op.result, "LANTERN_ZEROS_IN_FRAME" if alloc.attrs(op).zeroed else "LANTERN_EMPTY_IN_FRAME"
         if not array.rank:
             self.line(f"{number_type(array.dtype)} {self.name(array)} = 0;")
             self.expressions.plain_variables.add(array)
@@ -178,9 +188,7 @@ class Printer:
 
     def write(self, op: Op) -> None:
         array, x, *index = op.operands
-        self.statement(
-            f"{self.expressions.element(array, index)} {'+=' if op.attrs.get('add') else '='} {self.text(x)};"
-        )
+        self.statement(f"{self.expressions.element(array, index)} {'+=' if is_addition(op) else '='} {self.text(x)};")
 
     def put(self, op: Op) -> None:
         cell, x = self.expressions.cell(op), op.operands[2]
@@ -189,12 +197,12 @@ class Printer:
         )
 
     def product(self, op: Op) -> None:
-        mode = "lt::add_to" if op.attrs["add"] else "lt::store_in"
-        manner = "lt::chained" if op.attrs["chained"] else "lt::plainly"
+        mode = "lt::add_to" if gemm.attrs(op).add else "lt::store_in"
+        manner = "lt::chained" if gemm.attrs(op).chained else "lt::plainly"
         self.statement(f"lt::product({self.expressions.arguments(op.operands, 'cx', mode, manner)});")
 
     def kernel(self, op: Op) -> None:
-        kernel = f"lt::Kernel::{op.attrs['kernel']}"
+        kernel = f"lt::Kernel::{run_kernel.attrs(op).kernel}"
         self.statement(f"lt::run({self.expressions.arguments(op.operands, 'cx', kernel)});")
 
     def count(self, op: Op) -> None:
@@ -204,7 +212,7 @@ class Printer:
         return str(self.sites.setdefault(message, len(self.sites)))
 
     def message(self, op: Op) -> None:
-        message = op.attrs["message"]
+        message = message_of(op)
         site = self.site_of(message)
         if op.primitive is not check:
             text = f"lt::send({self.expressions.arguments(op.operands, 'cx', site)});"
@@ -269,12 +277,12 @@ class Printer:
             self.expressions.in_lanes = outer
 
     def has_lanes(self, op: Op) -> bool:
-        return bool(op.attrs.get("lanes"))
+        return is_in_lanes(op)
 
     def start_iteration(self, op: Op) -> None:
         if must_poll(op):
             self.line("lt::poll(cx);")
-        if op.attrs.get("unvectorised"):
+        if loop.attrs(op).keeps_order:
             self.line("lt::keep_order();")
 
     def function(self, op: Op) -> None:
@@ -306,7 +314,7 @@ class Printer:
 
     def function_body(self, op: Op) -> None:
         (body,) = op.blocks
-        if not op.attrs.get("is_outlined"):
+        if not is_outlined_loop(op):
             self.line("lt::enter(cx);")
         self.block(body)
         returned = ", ".join(map(self.text, body.outputs))

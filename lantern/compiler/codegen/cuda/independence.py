@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.nodes import Op, Program, Value, uses_in, walk
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import is_counted
+from lantern.compiler.ops.control import LoopKind, is_counted, is_element_loop, is_in_lanes, loop
 from lantern.compiler.ops.device import add_atomically
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import is_addition
@@ -30,21 +30,21 @@ class Independence:
     def of(self, op: Op) -> Sharing | None:
         (body,) = op.blocks
         combines = [self._combiner(*pair) for pair in zip(body.params[1:], body.outputs[1:], strict=True)]
-        if not is_counted(op) or None in combines or (combines and not op.attrs.get("kernel")):
+        if not is_counted(op) or None in combines or (combines and not is_element_loop(op)):
             return None
         found = [each for each in combines if each]
-        if op.attrs.get("independent"):
+        if loop.attrs(op).kind is LoopKind.PARALLEL:
             return Sharing([], found)
-        loop = Loop(op)
-        accesses = self.dependences.accesses_in(loop)
+        analysed = Loop(op)
+        accesses = self.dependences.accesses_in(analysed)
         # After an error, the caller must see what the earlier iterations wrote, and nothing of the later ones.
         if any(inner.primitive is check for inner in walk(body)):
             if any(access.writes and access.memory in self.visible for access in accesses):
                 return None
-        if op.attrs.get("lanes"):
+        if is_in_lanes(op):
             return Sharing([], found)
         atomic: dict[Op, None] = {}
-        for a, b in self.dependences.carried(loop, accesses):
+        for a, b in self.dependences.carried(analysed, accesses):
             if not all(map(_can_be_atomic, ops := accesses[a] + accesses[b])):
                 return None
             atomic.update(dict.fromkeys(ops))
@@ -61,4 +61,4 @@ def _can_be_atomic(op: Op) -> bool:
 
 
 def make_atomic(op: Op) -> None:
-    op.primitive, op.attrs = add_atomically, {}
+    op.primitive, op.attrs = add_atomically, None

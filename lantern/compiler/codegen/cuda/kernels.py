@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from lantern.compiler.codegen.cpp.expressions import Code, Expressions
 from lantern.compiler.codegen.cpp.printer import Printer, negated
 from lantern.compiler.codegen.cpp.spelling import Names, Types, comment, number_type
-from lantern.compiler.ir.builder import Effect
-from lantern.compiler.ir.nodes import FALSE, Block, Constant, Op, Value, free_values, uses_in, walk
+from lantern.compiler.ir.nodes import FALSE, Block, Constant, Effect, Op, Value, free_values, uses_in, walk
 from lantern.compiler.ir.types import Array, words
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.device import add_atomically, unbox
-from lantern.compiler.ops.host import Message, check
-from lantern.compiler.ops.memory import read
+from lantern.compiler.ops.control import Across, loop, shared_across
+from lantern.compiler.ops.device import add_atomically, launch, unbox
+from lantern.compiler.ops.host import Message, check, message_of
+from lantern.compiler.ops.memory import alloc, is_addition, read
 
 # NVIDIA's compiler includes standard headers of its own accord. None of their macros ends like this.
 SUFFIX = "_"
@@ -53,13 +53,13 @@ class Kernel:
         return self.threads, re.sub(rf"\b\w+{SUFFIX}\b", lambda x: f"#{numbers.setdefault(x[0], len(numbers))}", code)
 
 
-def print_kernel(launch: Op, host_types: Types, uses: Counter[Value]) -> Kernel:
-    (body,) = launch.blocks
+def print_kernel(op: Op, host_types: Types, uses: Counter[Value]) -> Kernel:
+    (body,), (threads, is_team) = op.blocks, launch.attrs(op)
     undefined = (x for x in uses_in(body) if isinstance(x, Constant) and isinstance(x.type, Array))
     arguments = [*free_values(body), *dict.fromkeys(undefined)]
-    printer = _KernelPrinter(Types(Names(SUFFIX), host_types.rows, set()), uses, launch.attrs["is_team"])
+    printer = _KernelPrinter(Types(Names(SUFFIX), host_types.rows, set()), uses, is_team)
     printer.body(body, arguments)
-    return Kernel(printer.lines, launch.attrs["threads"], arguments, list(printer.sites))
+    return Kernel(printer.lines, threads, arguments, list(printer.sites))
 
 
 class _KernelExpressions(Expressions):
@@ -110,7 +110,7 @@ class _KernelPrinter(Printer):
         super().compute(op, has_one_user_here)
 
     def array_in_frame(self, op: Op) -> None:
-        assert not op.attrs["zeroed"]
+        assert not alloc.attrs(op).zeroed
         array, macro = op.result, "LANTERN_SHARED" if self.is_together else "LANTERN_EMPTY_IN_FRAME"
         self.line(f"{macro}({self.name(array)}, {number_type(array.dtype)}, {', '.join(map(str, array.shape))});")
 
@@ -120,7 +120,7 @@ class _KernelPrinter(Printer):
         element, number = self.expressions.element(array, index), self.code(x, True).text
         if op.primitive is add_atomically:
             text = f"lt::device::add_atomically({element}, {number});"
-        elif op.attrs.get("add"):
+        elif is_addition(op):
             text = f"lt::device::add_to({element}, {number});"
         else:
             text = f"{element} = {number};"
@@ -131,7 +131,7 @@ class _KernelPrinter(Printer):
 
     def message(self, op: Op) -> None:
         condition, *shown = op.operands
-        failed, message = "true" if condition is FALSE else negated(self.code(condition)), op.attrs["message"]
+        failed, message = "true" if condition is FALSE else negated(self.code(condition)), message_of(op)
         where = "report", "inputs", self.outer_index, self.inner_index, self.site_of(message)
         report = f"lt::device::fail({self.expressions.arguments(shown, *where)});"
         with self.braces(f"if ({failed})"):
@@ -151,7 +151,7 @@ class _KernelPrinter(Printer):
         pass
 
     def loop(self, op: Op) -> None:
-        across = op.attrs.get("across")
+        across = shared_across(op)
         if across in ("grid", "team"):
             self.loop_of_threads(op, across)
             return
@@ -163,10 +163,10 @@ class _KernelPrinter(Printer):
             super().loop(op)
         self.unfinished = at_any_point
 
-    def loop_of_threads(self, op: Op, across: str) -> None:
+    def loop_of_threads(self, op: Op, across: Across) -> None:
         (body,), initial = op.blocks, op.operands[2:]
         self.before(_accesses_in(body))
-        for param, value, fold in zip(body.params[1:], initial, op.attrs["combines"], strict=True):
+        for param, value, fold in zip(body.params[1:], initial, loop.attrs(op).combines, strict=True):
             start = self.code(value, True).text
             self.declare(param, f"{_LEADER} ? {start} : 0" if fold is ew.add else start, qualifier="")
         outside = self.is_together, self.on_failure, self.outer_index, self.inner_index
@@ -179,12 +179,12 @@ class _KernelPrinter(Printer):
         self.is_together, self.on_failure, self.outer_index, self.inner_index = outside
         if must_meet:
             self.line(f"{done}: if (__syncthreads_or({failed})) return;")
-        for param, result, fold in zip(body.params[1:], op.results[1:], op.attrs["combines"], strict=True):
+        for param, result, fold in zip(body.params[1:], op.results[1:], loop.attrs(op).combines, strict=True):
             self.declare(result, f"lt::device::across_block<lt::device::Fold::{fold.name}>({self.variables[param]})")
         if must_meet or initial:
             self.unfinished = set()
 
-    def shared_loop(self, op: Op, across: str) -> None:
+    def shared_loop(self, op: Op, across: Across) -> None:
         (body,), (first, step) = op.blocks, _FIRST_AND_STEP[across]
         i = self.name(body.params[0])
         self.outer_index, self.inner_index = (self.outer_index, i) if across == "team" else (i, "0")

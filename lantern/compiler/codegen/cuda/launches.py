@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from lantern.compiler.analysis.aliases import Aliases, Cells
 from lantern.compiler.codegen.cuda.placement import Placement
 from lantern.compiler.codegen.cuda.scheduling import LARGEST_TEAM, MOST_LOCAL_ARRAYS, WARP, schedule
-from lantern.compiler.ir.builder import Builder, Effect, append, current, located, named
+from lantern.compiler.ir.builder import Builder, append, current, located, named
 from lantern.compiler.ir.nodes import (
     ONE,
     Block,
+    Effect,
     Op,
     Program,
     Value,
@@ -24,10 +25,12 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import Array
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.device import box, confirm, launch, rounded_up_quotient, unbox
+from lantern.compiler.ops.control import shared_across
+from lantern.compiler.ops.device import LaunchAttrs, box, confirm, launch, rounded_up_quotient, unbox
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, read, uses_host_variable, write
-from lantern.compiler.ops.tables import get, put
+from lantern.compiler.ops.rules import emit_like
+from lantern.compiler.ops.tables import field_of, get, put
 from lantern.compiler.ops.views import reshape, view
 
 LONGEST_KERNEL = 600  # operations; the time to compile a kernel grows faster than its length
@@ -126,7 +129,7 @@ class _Launcher:
                 self.uphold(operand, truth)
 
     def visit_host(self, op: Op) -> None:
-        is_seen = op.primitive is put and Cells(op.operands[0].type, op.attrs["field"]) in self.visible  # type: ignore[arg-type]
+        is_seen = op.primitive is put and Cells(op.operands[0].type, field_of(op)) in self.visible  # type: ignore[arg-type]
         if is_seen or not self.can_go_ahead(op):
             self.flush()
         if is_seen:
@@ -188,7 +191,7 @@ class _Launcher:
                 if value in self.renamed:
                     brought[value] = self.renamed[value]
                 elif made := self.views.get(value):
-                    brought[value] = made.primitive(*map(bring, made.operands), **made.attrs)
+                    brought[value] = emit_like(made, *map(bring, made.operands))
                 elif value in self.cells:
                     brought[value] = named(unbox(self.cells[value]), value.name)
                 return brought.get(value, value)
@@ -198,15 +201,15 @@ class _Launcher:
                     bring(value)
                 substitute(Block([], [op]), brought)
                 append(op)
-        shared = [op for op in walk(kernel.block) if "across" in op.attrs]
-        across = ops[0].attrs.get("across")
+        shared = [op for op in walk(kernel.block) if shared_across(op)]
+        across = shared_across(ops[0])
         threads = LARGEST_TEAM if across == "grid" else _size_of_team(shared)
         count = ops[0].operands[0] if across in ("grid", "blocks") else ONE
         blocks = rounded_up_quotient(count, threads) if across == "grid" else count
-        attrs = {"threads": threads, "is_team": across != "grid" and threads > 1}
+        attrs = LaunchAttrs(threads, is_team=across != "grid" and threads > 1)
         append(Op(launch, [blocks], attrs, [kernel.block], ops[0].location))
 
 
 def _size_of_team(shared: list[Op]) -> int:
-    counts = [literal(op.operands[0]) or LARGEST_TEAM for op in shared if op.attrs["across"] == "team"]
+    counts = [literal(op.operands[0]) or LARGEST_TEAM for op in shared if shared_across(op) == "team"]
     return min(max(1 << (max(counts) - 1).bit_length(), WARP), LARGEST_TEAM) if counts else 1

@@ -12,8 +12,8 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from lantern.compiler.analysis.flows import Flows
 from lantern.compiler.codegen.cuda.scheduling import Schedule, fits_in_kernel, is_portable, touches_arrays
-from lantern.compiler.ir.builder import Builder, Effect, append, located
-from lantern.compiler.ir.nodes import FALSE, Block, Op, Program, Value, blocks_of, inputs_of, substitute, walk
+from lantern.compiler.ir.builder import Builder, append, located
+from lantern.compiler.ir.nodes import FALSE, Block, Effect, Op, Program, Value, blocks_of, inputs_of, substitute, walk
 from lantern.compiler.ir.types import Tensor, Type, is_reference, is_scalar, reachable_tables
 from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.ops.control import call, define, if_, loop
@@ -21,7 +21,7 @@ from lantern.compiler.ops.device import box, cell_type, unbox
 from lantern.compiler.ops.host import check, send
 from lantern.compiler.ops.memory import read, uses_host_variable, write
 from lantern.compiler.ops.shadows import shadow, snapshot
-from lantern.compiler.ops.tables import get, put, table_type
+from lantern.compiler.ops.tables import field_of, get, put, table_type
 from lantern.compiler.optimise.joins import JoinRewriter
 
 
@@ -65,7 +65,7 @@ class Placement:
 
     def _field(self, op: Op) -> tuple[int, int] | None:
         """One that can hold cells in place of numbers."""
-        fields, position = table_type(op.operands[0]).fields, op.attrs["field"]
+        fields, position = table_type(op.operands[0]).fields, field_of(op)
         return (
             (id(fields), position) if id(fields) not in self.fixed_layouts and is_scalar(fields[position][1]) else None
         )
@@ -126,13 +126,13 @@ class Placement:
                         if accesses.get(op) not in self.boxed:
                             append(op)
                             continue
-                        fields, position = table_type(op.operands[0]).fields, op.attrs["field"]
+                        fields, position = table_type(op.operands[0]).fields, field_of(op)
                         number = op.result if op.primitive is get else op.operands[2]
                         fields[position] = fields[position][0], cell_type(number.dtype)
                         if op.primitive is get:
-                            unboxed[number] = unbox(get(*op.operands, **op.attrs))
+                            unboxed[number] = unbox(get(*op.operands, field=position))
                         else:
-                            put(*op.operands[:2], box(number), **op.attrs)
+                            put(*op.operands[:2], box(number), field=position)
         substitute(self.program.body, unboxed)
         self._rename(unboxed)
 

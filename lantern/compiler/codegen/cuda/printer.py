@@ -51,15 +51,16 @@ class _HostExpressions(Expressions):
         if primitive is read and not uses_host_variable(op):
             return Code(f"lt::device::fetch(cx, &{self.element(operands[0], operands[1:])})")
         if primitive is alloc:
-            assert not op.attrs["zeroed"]
+            assert not alloc.attrs(op).zeroed
             return Code(f"lt::device::empty<{number_type(op.result.dtype)}>({self.arguments(operands, 'cx')})")
         if primitive is box:
             return Code(f"lt::device::box({self.arguments(operands)})")
         if primitive is unbox:
             return Code(f"lt::device::unbox({self.arguments(operands, 'cx')})")
         if primitive is measure:
-            arguments = self.arguments(operands, "cx", _routine(op.attrs["routine"]))
-            return Code(f"lt::device::measure<{number_type(op.attrs['dtype'])}>({arguments})")
+            routine, dtype = measure.attrs(op)
+            arguments = self.arguments(operands, "cx", _routine(routine))
+            return Code(f"lt::device::measure<{number_type(dtype)}>({arguments})")
         return super().of(op)
 
 
@@ -83,7 +84,7 @@ class _HostPrinter(Printer):
 
     def product(self, op: Op) -> None:
         arguments = self.expressions.arguments(op.operands, "cx", _routine("multiply"))
-        settings = f"{int(op.attrs['add'])}L, lt::device::Precision::{self.precision}"
+        settings = f"{int(gemm.attrs(op).add)}L, lt::device::Precision::{self.precision}"
         self.statement(f"lt::device::run_strided({arguments}, {settings});")
 
     def sections(self, op: Op) -> None:
@@ -91,7 +92,7 @@ class _HostPrinter(Printer):
         self.statement(f"lt::device::run_strided({arguments});")
 
     def kernel(self, op: Op) -> None:
-        arguments = self.expressions.arguments(op.operands, "cx", _routine(op.attrs["kernel"]))
+        arguments = self.expressions.arguments(op.operands, "cx", _routine(run_kernel.attrs(op).kernel))
         self.statement(f"lt::device::run({arguments});")
 
     def has_lanes(self, op: Op) -> bool:

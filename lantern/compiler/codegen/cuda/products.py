@@ -16,7 +16,7 @@ from lantern.compiler.ops.batches import multiply_batches
 from lantern.compiler.ops.control import if_, repeat
 from lantern.compiler.ops.device import multiply_sections, rounded_up_quotient
 from lantern.compiler.ops.memory import alloc, compute, elements_of, store
-from lantern.compiler.ops.products import gemm, matvec, store_mended, terms_of_product
+from lantern.compiler.ops.products import ProductKernelAttrs, gemm, matvec, store_mended, terms_of_product
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.ops.views import dim, part_at, product, shape_of, spread, stride, transpose
 
@@ -42,14 +42,14 @@ def prepare_library_calls(program: Program) -> None:
 
 
 def _call_library(op: Op, is_visible: bool, precision: str) -> None:
-    target, adds, chained = op.operands[0], op.attrs.get("add", False), op.attrs.get("chained", False)
+    target, (adds, chained) = op.operands[0], ProductKernelAttrs() if op.primitive is run_kernel else gemm.attrs(op)
     if is_apart := is_visible or chained:
         op.operands[0] = alloc(*shape_of(target), dtype=target.dtype, zeroed=False)
     must_not_drift = target.dtype == np.float32 and precision == "float32"
     if op.primitive is not run_kernel:
         out, a, b = map(_as_matrix, op.operands)
         _multiply(out, _readable(a), _readable(b), adds and not is_apart, must_not_drift)
-    elif op.attrs["kernel"] == multiply_batches.name and must_not_drift:
+    elif run_kernel.attrs(op).kernel == multiply_batches.name and must_not_drift:
         _multiply_stacks(op)
     else:
         append(op)

@@ -11,9 +11,8 @@ from collections.abc import Callable
 from lantern.compiler.codegen.cuda.scheduling import SMALL_WORK, WARP
 from lantern.compiler.ir.nodes import ONE, Op, Program, Value, constant, literal, walk
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import repeat
 from lantern.compiler.ops.device import rounded_up_quotient, unravel
-from lantern.compiler.ops.kernels import for_each, only_whole
+from lantern.compiler.ops.element_loops import for_each, only_whole, over_terms
 from lantern.compiler.ops.memory import alloc, compute, elements_of, read, store, write
 from lantern.compiler.ops.reductions import Reduce, accumulator_for, identity_of, reduce
 from lantern.compiler.ops.rules import Elements, Index, Lowering
@@ -30,7 +29,7 @@ def reduce_in_sections(program: Program) -> None:
 
 class _ReduceInSections(Reduce):
     def lower(self, op: Op, lowering: Lowering) -> None:
-        reduction = Reduction(lowering.elements(op.operands[0]), op.attrs["combine"], op.attrs["axes"])
+        reduction = Reduction(lowering.elements(op.operands[0]), *self.attrs(op))
         if reduction.shape:
             lowering.define(op.result, reduction.elements())
         else:
@@ -101,7 +100,7 @@ class Reduction:
         def step(n: Value, so_far: Value) -> list[Value]:
             return [self.combine(so_far, term(n))]
 
-        return repeat(count, step, [identity_of(self.combine, self.wide)], kernel=True, in_one_thread=in_one_thread)[0]
+        return over_terms(count, step, identity_of(self.combine, self.wide), in_one_thread=in_one_thread)
 
     def narrowed(self, total: Value) -> Value:
         return ew.cast(total, dtype=self.x.dtype)

@@ -13,9 +13,9 @@ from lantern.compiler.ir.builder import Builder, append, located, named
 from lantern.compiler.ir.nodes import Block, Op, Program, Value, blocks_of, defined_in, literal, substitute, walk
 from lantern.compiler.ir.types import Table, Tensor, is_scalar
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import loop
+from lantern.compiler.ops.control import is_in_lanes, loop
 from lantern.compiler.ops.memory import alloc, read, write
-from lantern.compiler.ops.tables import get, new_table, put, table_type
+from lantern.compiler.ops.tables import field_of, get, new_table, put, table_type
 
 Field = tuple[Table, int]
 
@@ -58,7 +58,7 @@ class _Converter:
         if not self.plan(made.result, made.operands, inside, plan):
             return
         kinds = {table for table, _ in plan}
-        if len(kinds) == 1 and any(each.attrs.get("lanes") for each in walk(body)):
+        if len(kinds) == 1 and any(map(is_in_lanes, walk(body))):
             return  # a loop around whole arrays does well on the host
         if touches_arrays(op) and fits_in_kernel(op, ignoring=lambda each: _table_of(each) in kinds):
             self.plans[op] = plan
@@ -76,7 +76,7 @@ class _Converter:
                 holders += 1
                 continue
             x = op.result if op.primitive is get else op.operands[2]
-            plan[kind, op.attrs["field"]] = list(sizes)
+            plan[kind, field_of(op)] = list(sizes)
             if is_scalar(x.type):
                 continue
             if not isinstance(x.type, Table):
@@ -119,7 +119,7 @@ class _Converter:
 
     def convert(self, op: Op) -> None:
         index = [*self.rows[op.operands[0]], op.operands[1]]
-        array = self.arrays.get((table_type(op.operands[0]), op.attrs["field"]))
+        array = self.arrays.get((table_type(op.operands[0]), field_of(op)))
         if op.primitive is put and array:
             write(array, op.operands[2], *index)
         elif op.primitive is get and array:

@@ -13,9 +13,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lantern.compiler.codegen.cuda.independence import Independence, Sharing, make_atomic
-from lantern.compiler.ir.builder import Builder, Effect, append, located
+from lantern.compiler.ir.builder import Builder, append, located
 from lantern.compiler.ir.nodes import (
     Block,
+    Effect,
     Op,
     Program,
     Value,
@@ -30,7 +31,7 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import INT, Tensor, is_scalar
 from lantern.compiler.lower.frames import is_small
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import FOREVER, if_, is_counted, loop
+from lantern.compiler.ops.control import FOREVER, Across, LoopAttrs, LoopKind, if_, is_counted, loop
 from lantern.compiler.ops.device import unravel
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, read, uses_host_variable, write
@@ -135,7 +136,7 @@ class _Scheduler:
         self.independence = Independence(program)
         self.schedule = Schedule()
         self.sharings: dict[Op, Sharing | None] = {}
-        self.chosen: list[tuple[Block, _Nest, str]] = []
+        self.chosen: list[tuple[Block, _Nest, Across]] = []
 
     def visit_host(self, block: Block) -> None:
         for op in block.ops:
@@ -178,7 +179,8 @@ class _Scheduler:
         return [nest for op in walk(block) if (nest := self.nest_at(op))]
 
     def holds_wide_loop(self, block: Block) -> bool:
-        return any(nest.count >= WARP and not nest.loops[0].attrs.get("in_one_thread") for nest in self.nests_in(block))
+        nests = self.nests_in(block)
+        return any(nest.count >= WARP and not loop.attrs(nest.loops[0]).in_one_thread for nest in nests)
 
     def holds_large_loop(self, op: Op, block: Block) -> bool:
         """A loop whose length changes as the operation goes on, as over a triangle, is taken to be short."""
@@ -222,11 +224,12 @@ class _Scheduler:
                 make_atomic(addition)
             if len(nest.loops) > 1:
                 _collapse(nest, home)
-            nest.loops[0].attrs = {"kernel": True, "across": across, "combines": tuple(nest.sharing.combines)}
+            combines = tuple(nest.sharing.combines)
+            nest.loops[0].attrs = LoopAttrs(LoopKind.OVER_ELEMENTS, shared_across=across, combines=combines)
         for op in self.schedule.alone | self.schedule.in_team:
             for inner in walk(Block([], [op])):
                 if inner.primitive is alloc:
-                    inner.attrs = inner.attrs | {"in_frame": True}
+                    inner.attrs = alloc.attrs(inner)._replace(in_frame=True)
 
 
 def _collapse(nest: _Nest, home: Block) -> None:

@@ -13,6 +13,9 @@ from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.ir.nodes import Op, Value
 from lantern.compiler.ir.types import Array, is_reference, known_size
 from lantern.compiler.ops import memory, ownership, products, shadows, tables, tuned, views
+from lantern.compiler.ops.memory import is_addition
+from lantern.compiler.ops.ownership import is_in_frame
+from lantern.compiler.ops.tables import field_of
 
 _FIRST_SIZE = 2  # among the parts of an array
 
@@ -44,7 +47,7 @@ class Memory:
     def write(self, op: Op) -> None:
         array, value, *index = op.operands
         address, x = self.address(array, index), self.out.scalar(value)
-        if op.attrs.get("add"):
+        if is_addition(op):
             old = self.out.load(x.type, address, _unit(array))
             x = self.out.binary("or", old, x) if x.type == "i1" else self.out.add(old, x)
         self.out.store(x, address, _unit(array))
@@ -60,22 +63,22 @@ class Memory:
     def reshape(self, op: Op) -> Parts:
         owner, data = self.out.parts(op.operands[0])[:_FIRST_SIZE]
         given = list(map(self.out.scalar, op.operands[1:]))
-        return [owner, data, *given] if op.attrs.get("strided") else self.out.dense(owner, data, given)
+        return [owner, data, *given] if views.reshape.attrs(op).strided else self.out.dense(owner, data, given)
 
     def dim(self, op: Op) -> Parts:
-        return [self.sizes(op.operands[0])[op.attrs["axis"]]]
+        return [self.sizes(op.operands[0])[views.dim.attrs(op).axis]]
 
     def stride(self, op: Op) -> Parts:
-        return [self.strides(op.operands[0])[op.attrs["axis"]]]
+        return [self.strides(op.operands[0])[views.dim.attrs(op).axis]]
 
     def alloc(self, op: Op) -> Parts:
         out, sizes, itemsize = self.out, list(map(self.out.scalar, op.operands)), op.result.dtype.itemsize
-        if not op.attrs.get("in_frame"):
-            owner = self._allocate(itemsize, sizes, op.attrs["zeroed"])
+        if not is_in_frame(op):
+            owner = self._allocate(itemsize, sizes, memory.alloc.attrs(op).zeroed)
             return out.dense(owner, self._contents(owner), sizes)
         size = (known_size(op.result.shape) or 0) * itemsize
         data = out.temporary(size, 16)
-        if op.attrs["zeroed"] or not sizes:
+        if memory.alloc.attrs(op).zeroed or not sizes:
             out.clear(data, size)
         return out.dense(NULL, data, sizes)
 
@@ -92,8 +95,8 @@ class Memory:
         return self.out.advance(owner, BLOCK_OFFSETS["contents"], "i8")
 
     def table(self, op: Op) -> Parts:
-        out, row, count = self.out, self.rows.of(op.attrs["of"]), self.out.scalar(op.operands[0])
-        if op.attrs.get("in_frame"):  # it has no header, and nothing looks for one
+        out, row, count = self.out, self.rows.of(tables.new_table.attrs(op).of), self.out.scalar(op.operands[0])
+        if is_in_frame(op):  # it has no header, and nothing looks for one
             return [
                 out.advance(out.get("ptr", f"alloca [{row.width} x i64], {count}"), -BLOCK_OFFSETS["contents"], "i8")
             ]
@@ -106,7 +109,7 @@ class Memory:
         table, index = op.operands[:2]
         row = self.rows.of(tables.table_type(table))
         start = self.out.advance(self._contents(self.out.scalar(table)), self.out.scalar(index), f"[{row.width} x i64]")
-        return self.out.advance(start, row.offsets[op.attrs["field"]])
+        return self.out.advance(start, row.offsets[field_of(op)])
 
     def get(self, op: Op) -> Parts:
         return self.unpack(op.result, self._cell(op), "cell")
@@ -122,7 +125,7 @@ class Memory:
         if is_reference(x.type):
             self._retain(out.scalar(x))
             self._release(out.load("ptr", cell, "cell"))
-        slots = slots_of(table.fields[op.attrs["field"]][1])
+        slots = slots_of(table.fields[field_of(op)][1])
         for word, part in enumerate(out.parts(x)):
             if isinstance(slots[word], str) or not table.write_once:  # Python reads the others whole
                 out.store(part, out.advance(cell, word), "cell")
@@ -164,7 +167,7 @@ class Memory:
 
     def shadow(self, op: Op) -> Parts:
         out, (owner, *rest) = self.out, self.out.parts(op.operands[0])
-        level, distance = number("i32", op.attrs["level"].number), out.words([long(0)])
+        level, distance = number("i32", shadows.shadow.attrs(op).level.number), out.words([long(0)])
         shadow = self._unless_null(owner, "shadow", out.scalar(op.operands[1]), level, distance)
         return [shadow, out.advance(rest[0], out.load("i64", distance, "words"), "i8"), *rest[1:]] if rest else [shadow]
 
@@ -174,7 +177,7 @@ class Memory:
     def fork(self, op: Op) -> Parts:
         out, (owner, *rest) = self.out, self.out.parts(op.operands[0])
         begin, end = self._extent(op.operands[0])
-        start, level = out.convert("inttoptr", begin, "ptr"), number("i32", op.attrs["level"].number)
+        start, level = out.convert("inttoptr", begin, "ptr"), number("i32", shadows.shadow.attrs(op).level.number)
         return [out.service("fork", owner, start, out.subtract(end, begin), level, result="ptr"), *rest]
 
     def _extent(self, array: Value) -> tuple[Operand, Operand]:
@@ -198,14 +201,14 @@ class Memory:
         return [out.compare("ne", out.external("i64", "lantern_rereads", *given, attributes=PURE), 0)]
 
     def product(self, op: Op) -> None:
-        out, (result, *factors) = self.out, op.operands
+        out, (result, *factors), attrs = self.out, op.operands, products.gemm.attrs(op)
 
         def matrix(x: Value) -> Operand:
             column = [long(1)] * (2 - x.rank)
             return out.words([out.parts(x)[1], *self.sizes(x), *column, *self.strides(x), *column])
 
         service = "multiply_floats" if result.dtype.itemsize == 4 else "multiply_doubles"
-        manner = (number("i1", op.attrs[name]) for name in ("add", "chained"))
+        manner = number("i1", attrs.add), number("i1", attrs.chained)
         out.service(service, out.parts(result)[1], *map(matrix, factors), *manner)
 
     def run_kernel(self, op: Op) -> None:
@@ -213,7 +216,8 @@ class Memory:
         for x in op.operands:
             parts = out.parts(x)
             operands += out.dense(parts[0], parts[1], self.sizes(x)) if isinstance(x.type, Array) else parts
-        kernel, is_double = number("i32", KERNELS[op.attrs["kernel"]]), number("i1", op.operands[0].dtype.itemsize == 8)
+        kernel = number("i32", KERNELS[tuned.run_kernel.attrs(op).kernel])
+        is_double = number("i1", op.operands[0].dtype.itemsize == 8)
         out.service("network_kernel", kernel, is_double, out.words(operands))
 
 

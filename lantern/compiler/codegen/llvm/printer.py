@@ -15,10 +15,19 @@ from lantern.compiler.codegen.translation import Translation, describe, has_thre
 from lantern.compiler.ir.nodes import Block, Op, Program, Value, free_values, types_of, walk
 from lantern.compiler.ir.types import Type, has_adjoint, is_reference, words
 from lantern.compiler.lower.polls import must_poll
-from lantern.compiler.ops.control import UNTESTED_LIMITS, call, define, if_, loop, signature
+from lantern.compiler.ops.control import (
+    UNTESTED_LIMITS,
+    call,
+    define,
+    if_,
+    is_in_lanes,
+    is_outlined_loop,
+    loop,
+    signature,
+)
+from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.elementwise import Elementwise
-from lantern.compiler.ops.host import Message, check, fill, send
-from lantern.compiler.ops.kernels import split
+from lantern.compiler.ops.host import Message, check, fill, message_of, send
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.errors import NOWHERE
@@ -102,7 +111,7 @@ class _Printer:
         self.poll()
 
     def site(self, op: Op) -> Operand:
-        return long(self.unit.sites.setdefault(op.attrs["message"], len(self.unit.sites)))
+        return long(self.unit.sites.setdefault(message_of(op), len(self.unit.sites)))
 
     def check(self, op: Op) -> None:
         out = self.out
@@ -112,7 +121,7 @@ class _Printer:
         with out.region():
             operands = self.all_parts(op.operands[1:])
             out.service("fail", self.site(op), out.words(operands), long(len(operands)))
-        out.do(f"unreachable  ; {one_line(op.attrs['message'].label)}")
+        out.do(f"unreachable  ; {one_line(message_of(op).label)}")
         out.start(holds)
 
     def send(self, op: Op) -> None:
@@ -166,7 +175,7 @@ class _Printer:
         """The outputs of the body, and what to tell LLVM about the loop."""
         out, (body,), module = self.out, op.blocks, self.unit.module
         outer, note = (self.in_lanes, self.sums, out.access_note), ""
-        self.in_lanes = bool(op.attrs.get("lanes"))
+        self.in_lanes = is_in_lanes(op)
         if self.in_lanes:
             group = module.distinct_node("")
             self.sums, out.access_note = set(body.params[1:]), f", !llvm.access.group {group}"
@@ -211,7 +220,7 @@ class _Printer:
         return params, fill_in
 
     def function(self, op: Op) -> None:
-        is_loop = bool(op.attrs.get("is_outlined"))
+        is_loop = is_outlined_loop(op)
         params, fill_in = self.body_of(op.blocks[0], signature(op.result).results, enters=not is_loop)
         name = "continuation" if op.result.name == "k" else "function"
         made = self.closure(name, [CONTEXT, ENVIRONMENT, *params], fill_in, op.result, "fastcc ", is_apart=is_loop)

@@ -28,7 +28,7 @@ from lantern.compiler.library.numpy.reductions import count_along, reduction_axe
 from lantern.compiler.library.numpy.rows import flattened, resized
 from lantern.compiler.library.numpy.ufuncs import COMPUTE, evaluate, sole_output
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.kernels import for_each
+from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import new, read, write
 from lantern.compiler.ops.reductions import may_drift
 from lantern.compiler.ops.rules import Index

@@ -30,7 +30,7 @@ from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.ranges import count_steps, slice_bounds
 from lantern.compiler.library.python.sequences import is_on_heap, position
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.kernels import for_each
+from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, new, read, rereads, write
 from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.views import Walk, Window, dim, part_at, shape_of, transpose

@@ -21,7 +21,7 @@ from lantern.compiler.library.numpy.operands import (
 from lantern.compiler.library.numpy.ufuncs import define_operator, deliver, sole_output
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.batches import multiply_batches
-from lantern.compiler.ops.kernels import for_each
+from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
 from lantern.compiler.ops.reductions import total

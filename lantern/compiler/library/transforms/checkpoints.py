@@ -28,7 +28,7 @@ from lantern.compiler.stage.values import number
 def _checkpoint() -> Iterator[None]:
     problem = "a checkpoint uses a list or record that lives at run time and that it, or later code, changes"
     error = refusal(problem, "keep that state in arrays, or move its use out of the checkpoint")
-    append(Op(regions.begin, [], {"makes": regions.checkpoint, "refusal": error}))
+    append(regions.beginning_of(regions.checkpoint, regions.RefusalAttrs(error)))
     with nested(boundaries=1):
         yield
     append(Op(regions.end, []))

@@ -148,15 +148,13 @@ def _with_adjoint_rule(forward: Any, backward: Any, primals: tuple[Any, ...]) ->
             rule.block.outputs = list(map(zeros_like, inputs))
     if journal.roll_back(mark):
         refuse("the backward rule of a `custom_vjp` changes a variable outside it", "make it only compute its result")
-    attrs = {
-        "refusal": refusal(
+    attrs = regions.CustomAdjointAttrs(
+        refusal=refusal(
             "a `custom_vjp` function uses a differentiated value that is not one of its arguments",
             "pass that value as an argument",
         ),
-        "forward_refusal": refusal(
-            "forward mode cannot go through a `custom_vjp`", "use `custom_jvp`, or reverse mode"
-        ),
-    }
+        forward_refusal=refusal("forward mode cannot go through a `custom_vjp`", "use `custom_jvp`, or reverse mode"),
+    )
     op = append(Op(regions.custom_adjoint, inputs + values, attrs, [rule.block]))
     results = iter([op.add_result(value.type) for value in values])
     return map_without_branching(lambda x: like(x, next(results)), result, otherwise=lambda x: x)

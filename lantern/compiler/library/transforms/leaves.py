@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from lantern import trees
-from lantern.compiler.ir.builder import Primitive, append, named
-from lantern.compiler.ir.nodes import Op, Value
+from lantern.compiler.ir.builder import append, named
+from lantern.compiler.ir.nodes import Op, Primitive, Value
 from lantern.compiler.ir.types import Array, reachable_tables
 from lantern.compiler.library.transforms.parameters import (
     SURFACE,
@@ -52,7 +52,7 @@ class _Follower(NamedTuple):
 class Leaves:
     """`kind` is `gradient` or `tangent`."""
 
-    def __init__(self, kind: Primitive) -> None:
+    def __init__(self, kind: Primitive[regions.DerivativeAttrs]) -> None:
         derivative_counts().differentiations += 1
         if derivative_counts().differentiations > MOST_LEVELS:
             refuse(f"the program takes more than {MOST_LEVELS} derivatives in different places", "take them in a loop")
@@ -61,7 +61,7 @@ class Leaves:
             shadows.Level(derivative_counts().differentiations, refuse_overlap=_overlap_check()),
         )
         self.epoch = named(shadows.epoch(), "epoch")
-        self.begin = Op(regions.begin, [self.epoch], {"makes": kind, "level": self.level})
+        self.begin = regions.beginning_of(kind, regions.DerivativeAttrs(self.level), self.epoch)
         self.end = Op(regions.end, [])
         self.tangents: list[Value] = []
         self.twins: list[tuple[Container, Container]] = []

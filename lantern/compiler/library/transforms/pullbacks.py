@@ -40,8 +40,8 @@ class Pullback(Staged):
         for slot, value in then.items():
             journal.write(slot, value)
         problem = "this pullback is used outside the region that made it, or needs a list or record that has changed"
-        attrs = {"makes": regions.replay, "token": self, "refusal": refusal(problem, "call it right after `vjp`")}
-        append(Op(regions.begin, [], attrs))
+        attrs = regions.ReplayAttrs(refusal(problem, "call it right after `vjp`"), pullback=self)
+        append(regions.beginning_of(regions.replay, attrs))
         yield
         append(Op(regions.end, []))
         journal.roll_back(now)
@@ -52,7 +52,7 @@ def linearise(application: Application, places: list[Place]) -> tuple[Any, Pullb
         Pullback(application, places, current_journal().mark()),
         derivative_counts().custom_adjoints,
     )
-    regions.moment(token=pullback)
+    regions.moment(pullback=pullback)
     result = application.run({})
     pullback.has_custom_adjoints = derivative_counts().custom_adjoints > custom_adjoints
     return result, pullback
@@ -80,5 +80,5 @@ def push(pullback: Pullback, tangents: tuple[Any, ...]) -> Any:
 def pull_without_effects(f: Any, primals: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
     """For a pullback that is called from Python, which hands it copies of the state."""
     pullback = Pullback(Application.of(f, primals), list(range(len(primals))), current_journal().mark())
-    regions.moment(token=pullback)
+    regions.moment(pullback=pullback)
     return _pull(pullback, cotangent)

@@ -72,7 +72,7 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
         return CompileError(problem, _REMEDY, list(dict.fromkeys([*calls, where])))
 
     replayed = refusal("a parallel loop reads a list or record that later code changes", "keep that state in arrays")
-    regions.parallel(tasks, builder.block, dependent=dependent, refusal=replayed)
+    regions.parallel(tasks, builder.block, regions.ParallelAttrs(replayed, dependent))
 
     def add_partials(task: Value) -> Value:
         for slot, (rep, arrays) in columns.items():

@@ -7,7 +7,7 @@ import numpy as np
 from lantern.compiler.ir.nodes import Op, Value
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.device import from_bfloat16, quotient, rounded_up_quotient, to_bfloat16, unravel
-from lantern.compiler.ops.kernels import only_whole
+from lantern.compiler.ops.element_loops import only_whole
 from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.products import Terms, store_mended
 from lantern.compiler.ops.routines import Routine, precision_setting

@@ -17,12 +17,12 @@ PIXELS, CHANNELS = (0, 1, 2), 3
 _normalize, _normalize_adjoint = Routine("normalize", 3, rank=1), Routine("normalize_adjoint", 4, rank=1)
 
 
-class _Apart(Operation):
+class _Apart(Operation[None]):
     """A copy that is made at once. A view of a few numbers would keep the images beside them in memory."""
 
     name = "apart"
 
-    def infer(self, x: Value) -> Type:
+    def infer(self, attrs: None, x: Value) -> Type:
         return x.type
 
     def size(self, op: Op, axis: int) -> Value:

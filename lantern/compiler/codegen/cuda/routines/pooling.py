@@ -17,7 +17,7 @@ from lantern.compiler.ir.types import FLOAT, INT, known_size
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, repeat
 from lantern.compiler.ops.device import quotient, rounded_up_quotient
-from lantern.compiler.ops.kernels import for_each, only_whole
+from lantern.compiler.ops.element_loops import for_each, only_whole
 from lantern.compiler.ops.memory import compute, read, write
 from lantern.compiler.ops.reductions import may_drift
 from lantern.compiler.ops.routines import Routine

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lantern
-from tests.compiler.structure import find, kernels, lowered, optimised, own_loops
+from tests.compiler.structure import element_loops, find, lowered, optimised, own_loops
 from tests.oracle import check_gradients, check_values
 
 RANDOM = np.random.default_rng(0)
@@ -16,7 +16,7 @@ def test_slices_and_a_reduction_share_one_loop():
         return np.sum(np.tanh(x[2:] - 2.0 * x[1:-1] + x[:-2]) ** 2)
 
     program = lowered(roughness, X)
-    assert len(kernels(program)) == 1 and not find(program, "alloc")
+    assert len(element_loops(program)) == 1 and not find(program, "alloc")
     check_gradients(roughness, (X,), (X[:2],))
 
 
@@ -26,7 +26,7 @@ def test_a_temporary_with_two_consumers_is_never_stored():
         return y.sum() * (y * y).sum()
 
     program = lowered(moments, X)
-    assert len(kernels(program)) == 1 and not find(program, "alloc")
+    assert len(element_loops(program)) == 1 and not find(program, "alloc")
     check_gradients(moments, (X,))
 
 
@@ -35,7 +35,7 @@ def test_a_loop_that_reads_ahead_of_another_is_kept_apart():
         x[:-1] = np.exp(y[:-1])
         y[:-1] = x[1:]
 
-    assert len(kernels(lowered(shifted, X, -X))) == 2
+    assert len(element_loops(lowered(shifted, X, -X))) == 2
     check_values(shifted, (X, -X))
 
 
@@ -101,7 +101,7 @@ def test_small_arrays_live_in_the_frame():
         y = np.sin(x)
         return y[i] + y.sum()
 
-    assert all(op.attrs.get("in_frame") for op in find(lowered(scratch, X, 3), "alloc"))
+    assert all(op.attrs.in_frame for op in find(lowered(scratch, X, 3), "alloc"))
     check_values(scratch, (X, 3))
 
 

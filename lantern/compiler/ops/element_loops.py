@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lantern.compiler.ir.builder import Effect, Primitive
-from lantern.compiler.ir.nodes import Op, Value, literal
+from lantern.compiler.ir.nodes import Effect, Op, Primitive, Value, literal
 from lantern.compiler.ir.types import BOOL, INT, Tensor
-from lantern.compiler.ops.control import assert_fit, repeat
+from lantern.compiler.ops.control import LoopAttrs, LoopKind, Step, assert_fit, repeat
 from lantern.compiler.ops.rules import Elements, Index
 
 
-class _Split(Primitive):
+class _Split(Primitive[None]):
     """`split(count, is_large)` runs `block(first, length)` on parts of a range: on threads, if it is large."""
 
     name, effect = "split", Effect.REGIONS
@@ -23,6 +22,16 @@ class _Split(Primitive):
 split = _Split()
 
 
+def element_loop(count: Value, step: Step, initial: Sequence[Value] = (), *, in_lanes: bool = False) -> Sequence[Value]:
+    """`repeat`, along one axis of a tensor."""
+    return repeat(count, step, initial, LoopAttrs(LoopKind.OVER_ELEMENTS, in_lanes))
+
+
+def over_terms(count: Value, step: Step, initial: Value, *, in_one_thread: bool = False) -> Value:
+    """`repeat`, to gather the terms of one element."""
+    return repeat(count, step, [initial], LoopAttrs(LoopKind.OVER_TERMS, in_one_thread=in_one_thread))[0]
+
+
 def for_each(shape: Sequence[Value], visit: Callable[[Index], None], independent: bool = True) -> None:
     """Visit every index in C order. Unless visits along the last axis are `independent`, they run one by one."""
 
@@ -31,7 +40,7 @@ def for_each(shape: Sequence[Value], visit: Callable[[Index], None], independent
             visit(index)
         else:
             innermost = all(literal(size) == 1 for size in shape[len(index) + 1 :])
-            repeat(shape[len(index)], lambda i: nest([*index, i]), kernel=True, lanes=innermost and independent)
+            element_loop(shape[len(index)], lambda i: nest([*index, i]), in_lanes=innermost and independent)
 
     nest([])
 
