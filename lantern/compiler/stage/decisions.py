@@ -17,6 +17,14 @@ class Restage(Exception):
     """A decision has changed, so staging must start again. Decisions only ever move one way, so this ends."""
 
 
+class Unroll(Restage):
+    """These loops are to be unrolled. If they are still being staged, it is enough that they start again."""
+
+    def __init__(self, *sites: DecisionKey) -> None:
+        super().__init__()
+        self.sites = set(sites)
+
+
 class TooMuchEffort(Exception):
     """Staging has passed its `deadline`."""
 

@@ -20,7 +20,7 @@ from lantern.compiler.ir.types import Tensor
 from lantern.compiler.ops.views import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.captures import import_function
-from lantern.compiler.stage.constants import origins
+from lantern.compiler.stage.constants import Origin, origins
 from lantern.compiler.stage.containers import Container, Dict, List, Object, current_journal
 from lantern.compiler.stage.decisions import DecisionKey, Restage, current_decisions, decide
 from lantern.compiler.stage.functions import Method, Partial
@@ -112,7 +112,7 @@ class Inputs(Steps):
             self.expect(fetched, Layout(Kind.EQUAL, x))
             return x
         value, at = self.parameter(Tensor(np.dtype(type(x))), fetched)
-        origins()[value] = (current_decisions().specialised, path, 1)
+        origins()[value] = Origin(current_decisions().specialised, path, 1)
         self.expect(fetched, number_layout(type(x), at))
         return Number(value, type(x), born=0)
 
@@ -127,7 +127,7 @@ class Inputs(Steps):
         sizes = []
         for axis, (site, size) in enumerate(zip(sites, x.shape, strict=True)):
             sizes.append(size if shape[axis] is not None else self.free_size(site, size, at + 2 + axis, value, axis))
-            origins()[value, axis] = (current_decisions().specialised, site, 1)
+            origins()[value, axis] = Origin(current_decisions().specialised, site, 1)
         self.arrays[value] = array_layout(value.layout, arrays.is_writeable(x), at, sizes)
         self.arrays[value].is_mirrored = placement().device == "cuda" and not arrays.is_on_gpu(x)
         self.arrays[value].is_unique = fetched.in_model
@@ -171,7 +171,7 @@ class Inputs(Steps):
             and examples.are_alike(x)
         ):
             found = self.reference(fetched, fetched.path)
-            origins()[found.value] = (decisions.specialised, fetched.path, 1)
+            origins()[found.value] = Origin(decisions.specialised, fetched.path, 1)
             return found
 
         def make(fetched: Fetched) -> Container:

@@ -22,7 +22,7 @@ from lantern.compiler.stage.containers import Container, List
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.joins import merged
-from lantern.compiler.stage.loops import is_too_large_to_repeat, staged_loop
+from lantern.compiler.stage.loops import is_too_large_to_repeat, staged_loop, try_staged_loop
 from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.positions import call_stack, current_site, refuse
@@ -131,8 +131,10 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
 
         if source.may_grow:
             staged_loop(FOREVER, ew.greater(scalar(length), 0), step)
-        else:
-            staged_loop(scalar(length), TRUE, step, site if isinstance(length, int) else None)
+        elif not isinstance(length, int):
+            staged_loop(scalar(length), TRUE, step)
+        elif not try_staged_loop(length, step, site):
+            _unroll(source, body, stopped, site)
 
     dispatch(iterable, over)
 

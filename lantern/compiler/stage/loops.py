@@ -7,26 +7,27 @@ from collections.abc import Callable, Hashable
 from itertools import starmap
 from typing import NoReturn
 
-from lantern.compiler.ir.nodes import FALSE, Op, Value, literal
+from lantern.compiler.ir.nodes import FALSE, TRUE, Op, Value, literal
 from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.control import loop
 from lantern.compiler.stage.branches import changes_length, check_slots, flatten_all, rebuild_slots, staged_region
-from lantern.compiler.stage.constants import origins
+from lantern.compiler.stage.constants import Origin, origins
 from lantern.compiler.stage.containers import Mark, Slot, current_journal
-from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
+from lantern.compiler.stage.decisions import DecisionKey, Unroll, current_decisions
 from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loop_memory import LoopMemory, loop_memory
 from lantern.compiler.stage.nesting import Unreachable, nesting
 from lantern.compiler.stage.positions import current_site, refuse
-from lantern.compiler.stage.representations import Fixed, Representation
+from lantern.compiler.stage.representations import Fixed, Representation, scalar
 from lantern.compiler.stage.values import describe
 
 MOST_PASSES = 12
 SHORT_LOOP = 8  # iterations: to build a list, unrolling so many of a small body is better than a list on the heap
 
 repeats = AttemptLocal(Counter[Hashable])  # the weight of the calls that were staged in place, by callee and arguments
+_kept_as_loops = AttemptLocal(set[DecisionKey])
 
 
 def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: DecisionKey | None = None) -> None:
@@ -39,7 +40,7 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: D
 
     def note_origins(values: list[Value]) -> None:
         if site is not None:
-            origins().update(dict.fromkeys(values, (current_decisions().unrolled, site, count)))
+            origins().update(dict.fromkeys(values, Origin(current_decisions().unrolled, site, count)))
 
     repeated = repeats()
     for _ in range(MOST_PASSES):
@@ -62,7 +63,8 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: D
             break
         if site is not None and count <= SHORT_LOOP and any(starmap(changes_length, wider.items())):
             if not (is_too_large_to_repeat(builder.block.ops, count) and current_decisions().take_shortcut()):
-                decide(current_decisions().unrolled, site)
+                current_decisions().unrolled.add(site)
+                raise Unroll(site)
         check_slots(wider)
         unsettled, reps = [slot for slot in wider if wider[slot] != reps.get(slot)], wider
     else:
@@ -71,6 +73,23 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: D
     results = loop(limit, go, flatten_all(list(reps.values()), [slot.peek() for slot in reps]), builder.block)
     note_origins(results)
     rebuild_slots(reps, iter(results[1:]))
+
+
+def try_staged_loop(count: int, body: Callable[[Value], Value], site: DecisionKey) -> bool:
+    """Returns false, and leaves no trace, if it has to be unrolled."""
+    mark, repeated, decisions = current_journal().mark(), repeats(), current_decisions()
+    try:
+        staged_loop(scalar(count), TRUE, body, site)
+    except Unroll as request:
+        is_last, request.sites = request.sites == {site}, request.sites - {site}
+        if not (is_last and decisions.take_shortcut()):
+            raise
+        current_journal().roll_back(mark)
+        repeats.set(repeated)
+        decisions.have_changed |= site in _kept_as_loops()  # its earlier runs are to be unrolled too
+        return False
+    _kept_as_loops().add(site)
+    return True
 
 
 def is_too_large_to_repeat(ops: list[Op], count: int) -> bool:

@@ -63,7 +63,7 @@ class Sharing:
         if code not in self.shared and repeats()[kind] >= subroutines.REPEATS_OUTSIDE_LOOPS:
             self.shared.add(code)
             if self.effort[kind] * WORTH_STARTING_AGAIN >= tick() - self.start:
-                decide(current_decisions().shared, code)
+                self.share_from_the_start(code)
         if code in self.shared and current_decisions().take_shortcut():
             has_caller = not all(call.is_library for call in call_stack())
             trace = call_chain()[: -1 if is_inside_caller or not has_caller else None]
@@ -78,6 +78,14 @@ class Sharing:
             repeats()[kind] += subroutines.weight_of(block.ops[start:])
             self.effort[kind] += tick() - began
         return result
+
+    def share_from_the_start(self, code: Hashable) -> None:
+        """The first such decision is often the only one, so it does not wait for the end of the attempt."""
+        decisions = current_decisions()
+        if not decisions.shared:
+            decide(decisions.shared, code)
+        decisions.shared.add(code)
+        decisions.have_changed = True
 
     def may_share(self, code: Hashable, site: DecisionKey) -> bool:
         """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""

@@ -18,7 +18,7 @@ from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.regions import moment
 from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
 from lantern.compiler.ops.views import declare_size, dim
-from lantern.compiler.stage.constants import first_arguments, origins
+from lantern.compiler.stage.constants import Origin, first_arguments, origins, origins_of
 from lantern.compiler.stage.containers import Container, Dict, List, Object, Slot, Unshareable, current_journal
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.inputs import current_inputs
@@ -29,6 +29,7 @@ from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Opaq
 from lantern.errors import CompileError
 
 _CARRIERS = (Number, NDArray, Reference, Choice)
+Part = tuple[int, Any]  # a value by its position, or with an axis its size along that
 
 
 class Read(NamedTuple):
@@ -45,7 +46,8 @@ class Summary:
     outcome: tuple[Any, ...]  # in the body's own staged values: the result, then each container, key and value written
     positions: dict[Staged, int]  # of those that stand for what it was given
     since: int  # any other that is older is the same in every call
-    result_sizes: dict[tuple[int, int], tuple[int, int | None]]  # results' axes that equal a parameter, or its axis
+    result_sizes: dict[Part, Part]  # the sizes of results that equal a parameter or one of its sizes
+    could_be_static: list[Part]  # of the results, if the call were staged in place
     custom_adjoints: int
     asks_about_memory: bool
 
@@ -69,10 +71,9 @@ class Summary:
         for (position, axis), (source, along) in self.result_sizes.items():
             size = arguments[source] if along is None else dim(arguments[source], axis=along)
             declare_size(results[position], axis, size)
-        origin = current_decisions().on_heap, site, 1
-        for result in results:
-            axes = range(result.rank) if isinstance(result.type, Array) else ()
-            origins().update(dict.fromkeys([result, *((result, axis) for axis in axes)], origin))
+        for position, axis in self.could_be_static:
+            key = results[position] if axis is None else (results[position], axis)
+            origins()[key] = Origin(current_decisions().on_heap, site, 1)
         derivative_counts().custom_adjoints += self.custom_adjoints
         current_inputs().memory.questions += self.asks_about_memory
         values = dict(zip([*body.outputs, *body.params], [*results, *arguments], strict=True))
@@ -177,7 +178,7 @@ class Recording:
         used: dict[Value, Value] = {}
         _copy(outcome, {x: x for x in positions}, self.mark.time, lambda x: used.setdefault(x, x), None)
         body.outputs = [x for x in used if not isinstance(x, Constant) and x not in body.params]
-        result_sizes = self.sizes_of_results()
+        parts = _run_time_parts(body.outputs)
         inputs = free_values(body)
         has_pullbacks = any(op.primitive is moment for op in walk(body))
         is_closed = set(inputs) <= set(current_inputs().body.params) and set(inputs).isdisjoint(body.outputs)
@@ -191,21 +192,38 @@ class Recording:
         subroutine = Subroutine(name, body, trace, weight_of(body.ops))
         renamed = dict(zip(outputs, body.outputs, strict=True))
         outcome = _copy(outcome, {x: x for x in positions}, self.mark.time, lambda x: renamed.get(x, x), None)
-        since = self.mark.time
+        could_be_static = [key for key, value in parts.items() if origins_of([value]) is not None]
         return Summary(
-            subroutine, self.reads, inputs, outcome, positions, since, result_sizes, custom_adjoints, asks_about_memory
+            subroutine,
+            self.reads,
+            inputs,
+            outcome,
+            positions,
+            self.mark.time,
+            _sizes_from_parameters(parts, body.params),
+            could_be_static,
+            custom_adjoints,
+            asks_about_memory,
         )
 
-    def sizes_of_results(self) -> dict[tuple[int, int], tuple[int, int | None]]:
-        params, found = {x: n for n, x in enumerate(self.builder.block.params)}, {}
-        for position, output in enumerate(self.builder.block.outputs):
-            for axis, known in enumerate(output.shape if isinstance(output.type, Array) else ()):
-                if known is None:
-                    op = (size := dim(output, axis=axis)).made_by(dim)
-                    source, along = (op.operands[0], dim.attrs(op).axis) if op else (size, None)
-                    if source in params:
-                        found[position, axis] = params[source], along
-        return found
+
+def _run_time_parts(results: list[Value]) -> dict[Part, Value]:
+    found: dict[Part, Value] = {}
+    for position, result in enumerate(results):
+        if not isinstance(result.type, Array):
+            found[position, None] = result
+        else:
+            found |= {(position, axis): dim(result, axis=axis) for axis, n in enumerate(result.shape) if n is None}
+    return found
+
+
+def _sizes_from_parameters(parts: dict[Part, Value], params: list[Value]) -> dict[Part, Part]:
+    found: dict[Part, Part] = {}
+    for (position, axis), size in parts.items():
+        source, along = (op.operands[0], dim.attrs(op).axis) if (op := size.made_by(dim)) else (size, None)
+        if axis is not None and source in params:
+            found[position, axis] = params.index(source), along
+    return found
 
 
 def _has_known_memory(signature: Signature) -> bool:
