@@ -14,12 +14,15 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress:
-    """One line on standard error, which is gone when the compile ends. Set `phase` as the work goes on."""
+    """One line on standard error, which is gone when the compile ends."""
 
     def __init__(self, name: str) -> None:
         self.name, self.phase = name, "staging"
         self._stream, self._started, self._ended = sys.stderr, time.monotonic(), threading.Event()
         self._thread = threading.Thread(target=self._show, name="lantern-progress", daemon=True)
+
+    def begin(self, phase: str) -> None:
+        self.phase = phase
 
     def __enter__(self) -> Self:
         # It may be None, or any object with a `write`.

@@ -1,11 +1,15 @@
-"""The order of the passes."""
+"""The whole way from a call of a function to machine code, and the order of the passes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from lantern import _runtime
+from lantern.compiler import library
 from lantern.compiler.ad.expand import differentiate_innermost
 from lantern.compiler.ad.hints import dissolve_hints
+from lantern.compiler.boundary.plans import Plan
+from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.fusion import fuse_kernels
 from lantern.compiler.codegen.cuda.launches import offload
 from lantern.compiler.codegen.cuda.long_sums import widen_long_sums
@@ -15,6 +19,7 @@ from lantern.compiler.codegen.cuda.products import prepare_library_calls
 from lantern.compiler.codegen.cuda.reductions import reduce_in_sections
 from lantern.compiler.codegen.cuda.routines import use_routines
 from lantern.compiler.codegen.cuda.saved_numbers import save_numbers_in_arrays
+from lantern.compiler.codegen.cuda.target import GPU
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
 from lantern.compiler.lower.flatten_loops import flatten_loops
@@ -29,7 +34,10 @@ from lantern.compiler.lower.refcounts import count_references
 from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
 from lantern.compiler.lower.tensors import lower_tensors
-from lantern.compiler.ops.regions import gradient, tangent
+from lantern.compiler.ops.control import call, loop
+from lantern.compiler.ops.products import gemm, matvec
+from lantern.compiler.ops.regions import gradient, parallel, tangent
+from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.optimise.algebra import rewrite_products
 from lantern.compiler.optimise.batch_products import batch_products
 from lantern.compiler.optimise.channels_last import keep_channels_last
@@ -47,8 +55,16 @@ from lantern.compiler.optimise.simplify import simplify
 from lantern.compiler.optimise.smooth_squares import smooth_squares
 from lantern.compiler.optimise.sparse_rows import track_touched_rows
 from lantern.compiler.optimise.unpack_tiny import unpack_tiny_tensors
+from lantern.compiler.stage.decisions import Decisions
+from lantern.compiler.stage.programs import Request, StagedProgram, stage_program
+from lantern.compiler.stage.target import Target
 
 Pass = Callable[[Program], object]
+
+TARGETS = {"cpu": Target(), "cuda": GPU}  # by device
+_MAY_TAKE_LONG = (loop, parallel, call, gemm, matvec, run_kernel)
+
+library.register()
 
 check_every_pass = False  # the tests turn this on, to name the pass that broke the IR
 
@@ -117,6 +133,29 @@ GPU_LOWERING: Sequence[Pass] = (
 )
 
 
+def compile_call(
+    request: Request, decisions: Decisions, backend: str, begin: Callable[[str], None]
+) -> tuple[Plan, choice.Binary, _runtime.Gpu | None]:
+    """`backend` is for a program on the CPU. `begin` is told of each phase."""
+    staged = stage(request, decisions)
+    program, plan, gpu = staged.program, staged.plan, gpu_of(staged)
+    printer, load = choice.backend("cuda" if gpu else backend)
+    begin("differentiating and optimising")
+    optimise(program)
+    begin("lowering to loops")
+    lower_to_loops(program)
+    source, messages = printer(program)
+    plan.handlers = [message.handler() for message in messages]
+    plan.is_brief = not gpu and not any(op.primitive in _MAY_TAKE_LONG for op in walk(program.body))
+    begin("making machine code")
+    return plan, load(source), gpu
+
+
+def stage(request: Request, decisions: Decisions) -> StagedProgram:
+    """Rewrites each function that the call reaches, runs it on staged values, and inlines by cost."""
+    return stage_program(request, decisions, TARGETS)
+
+
 def optimise(program: Program) -> None:
     """Leaves tensors, but nothing to differentiate."""
     if differentiate(program):
@@ -142,6 +181,19 @@ def differentiate(program: Program) -> bool:
 def lower_to_loops(program: Program) -> None:
     _run(LOWERING if program.device == "cpu" else GPU_LOWERING, program)
     check_program(program, "lowering")
+
+
+def gpu_of(staged: StagedProgram) -> _runtime.Gpu | None:
+    if staged.program.device != "cuda":
+        return None
+    from lantern.compiler.codegen.cuda import nvidia
+
+    if others := staged.gpus - {nvidia.ordinal()}:
+        raise ValueError(
+            f"an array of this call is on GPU {min(others)}, and this process uses GPU {nvidia.ordinal()}, which was"
+            " current at its first call; move the array, or give each GPU a process of its own"
+        )
+    return nvidia.gpu()
 
 
 def _run(passes: Sequence[Pass], program: Program) -> None:

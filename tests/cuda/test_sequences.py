@@ -7,7 +7,7 @@ import pytest
 
 import lantern
 from lantern import nn
-from lantern.api import versions
+from lantern.compiler import pipeline
 from lantern.compiler.codegen.cuda import nvidia
 from lantern.compiler.codegen.cuda.target import GPU
 from tests.cuda import twins
@@ -97,7 +97,7 @@ def test_a_sequence_too_long_for_cudnn_takes_the_steps_one_by_one():
 
 
 def test_a_length_that_varies_chooses_between_cudnn_and_the_steps(monkeypatch):
-    monkeypatch.setitem(versions.TARGETS, "cuda", dataclasses.replace(GPU, most_recurrent_steps=4))
+    monkeypatch.setitem(pipeline.TARGETS, "cuda", dataclasses.replace(GPU, most_recurrent_steps=4))
     run = lantern.grad(lambda *args: everything(*args), argnums=(0, 1, 2), has_aux=True)
     layer, state = nn.LSTM(2, 3, bidirectional=True, batch_first=True), tuple(normal(2, 2, 2, 3))
     for steps in 2, 4, 5, 3, 7:
@@ -109,7 +109,7 @@ def test_a_length_that_varies_chooses_between_cudnn_and_the_steps(monkeypatch):
 @twins.only_on_the_shim
 def test_the_real_cudnn_checks_descriptors_and_takes_no_more_steps(monkeypatch):
     """The shim has no such limit of its own."""
-    monkeypatch.setitem(versions.TARGETS, "cuda", dataclasses.replace(GPU, most_recurrent_steps=MOST_STEPS + 1))
+    monkeypatch.setitem(pipeline.TARGETS, "cuda", dataclasses.replace(GPU, most_recurrent_steps=MOST_STEPS + 1))
     run, layer = lantern.diff(lambda layer, x: layer(x)), nn.RNN(1, 1)
     assert_twins(run, layer, normal(MOST_STEPS, 1))
     with pytest.raises(RuntimeError, match="the real cuDNN refuses this cudnnSetRNNDataDescriptor"):

@@ -45,17 +45,17 @@ class _Use(NamedTuple):
     is_in_loop: bool
 
 
-def inline_by_cost(program: Program) -> None:
+def inline_by_cost(program: Program, may_keep: bool) -> None:
     if any(op.primitive is invoke for op in walk(program.body)):
-        linker = _Linker(program)
+        linker = _Linker(program, may_keep)
         linker.link_region(program.body, _Callers(), is_differentiated=False)
         substitute(program.body, linker.finished_replacements())
         retype_views_of_tensors(program.body)
 
 
 class _Linker:
-    def __init__(self, program: Program) -> None:
-        self.may_keep, self.interfaces = program.device == "cpu", Interfaces(program.inputs_overlap)
+    def __init__(self, program: Program, may_keep: bool) -> None:
+        self.may_keep, self.interfaces = may_keep, Interfaces(program.inputs_overlap)
         self.expansions: dict[Op, list[Op]] = {}
         self.replacements: dict[Value, Value] = {}
         self.contents: dict[Subroutine, set[str]] = {}

@@ -15,6 +15,7 @@ from lantern.compiler.stage.assumptions import check_assumptions
 from lantern.compiler.stage.decisions import Decisions, Restage, TooMuchEffort, current_decisions
 from lantern.compiler.stage.local import new_attempt
 from lantern.compiler.stage.positions import entry_location
+from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import tick
 from lantern.errors import CompileError, Location
 
@@ -67,7 +68,7 @@ def finish(program: Program) -> Aliases:
     if current_decisions().have_changed:
         raise Restage
     delimit_regions(program.body)
-    inline_by_cost(program)
+    inline_by_cost(program, may_keep=not current_target().inlines_every_call)
     expand_replays(program)
     aliases = Aliases(program)
     check_assumptions(program, aliases)

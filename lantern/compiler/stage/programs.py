@@ -41,7 +41,6 @@ class Request:
     keywords: dict[str, Any]
     differentiated: set[int | str]
     static: set[int | str]
-    targets: Mapping[str, Target]  # by device
     inputs_overlap: bool = False
     device: str | None = None  # by default, that of the arrays
     runs_here: bool = False  # whether it is to run in this process, under its `np.errstate`
@@ -55,9 +54,9 @@ class StagedProgram:
     gpus: set[int]
 
 
-def stage(request: Request, decisions: Decisions) -> StagedProgram:
+def stage_program(request: Request, decisions: Decisions, targets: Mapping[str, Target]) -> StagedProgram:
     def attempts_on(device: str) -> StagedProgram:
-        return until_settled(lambda: _attempt(request, device), decisions, request.location)
+        return until_settled(lambda: _attempt(request, device, targets[device]), decisions, request.location)
 
     try:
         return attempts_on(request.device or "cpu")
@@ -69,13 +68,13 @@ def _path(argument: int | str) -> tuple[Hashable, ...]:
     return (ARGUMENTS, argument) if isinstance(argument, int) else (KEYWORDS, (argument,))
 
 
-def _attempt(request: Request, device: str) -> StagedProgram:
+def _attempt(request: Request, device: str, target: Target) -> StagedProgram:
     top, writer = Builder(Block()), OutputWriter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = current_inputs.set(Inputs(top, request.parameters, differentiated, static, request.recall))
     where = placement.set(Placement(device, takes_examples=request.device is not None))
     current_steps.set(inputs)
-    current_target.set(request.targets[device])
+    current_target.set(target)
     follows_errstate.set(request.runs_here)
     rewritten_operators.set(operators)
     with top, located(here):

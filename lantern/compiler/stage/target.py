@@ -13,6 +13,7 @@ class Target:
 
     # Whether a pass over a whole array costs less than a test that could skip it, or a loop over some of its rows.
     prefers_whole_arrays: bool = False
+    inlines_every_call: bool = False  # whether no subroutine is to stay a function
     multiplies_batches: bool = False  # whether it has `ops.batches`
     most_recurrent_steps: int = 0  # for `ops.sequences.recur`, or zero if it lacks that
     most_aligned_labels: int = 0  # likewise for `ops.sequences.align`

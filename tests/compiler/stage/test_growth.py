@@ -166,12 +166,13 @@ def test_a_short_loop_that_appends_is_unrolled_only_if_it_is_small(calls, loop_c
     assert len([op for op in own_loops(optimised(f, W)) if find(op, "read")]) == loop_count
 
 
-def test_more_lists_and_recursions_take_no_more_attempts(tmp_path, monkeypatch):
+def test_more_lists_recursions_and_unrolled_loops_take_no_more_attempts(tmp_path, monkeypatch):
     def attempts_for(count):
         text = "def power(x, n):\n    return 1.0 if n == 0 else x * power(x, n - 1)\ndef f(x, n):\n    total = 0.0\n"
         text += "".join(
             f"    a{k} = []\n    for i in range(n):\n        if i != {k}:\n            a{k}.append(x * i)\n"
             f"    total += sum(a{k}) + power(x, n + {k})\n"
+            f"    for i in range(2):\n        total += np.eye(2).sum(axis=i)[0]\n"
             for k in range(count)
         )
         f = written(tmp_path, text + "    return total\n")
