@@ -18,7 +18,7 @@ from lantern.compiler.library.transforms.parameters import (
     staged_view,
 )
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.views import shape_of
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.containers import Dict
 from lantern.compiler.stage.inputs import current_inputs

@@ -79,6 +79,11 @@ def test_second_derivatives_are_those_of_the_slopes():
         np.testing.assert_allclose(got[case, start:], want[start:], atol=1e-7, err_msg=name)
 
 
+def test_softmax_of_a_list_has_a_derivative():
+    first = 1 / (1 + np.e)
+    assert lantern.grad(lambda x: nn.softmax([x, 2 * x])[0])(1.0) == pytest.approx(-first * (1 - first))
+
+
 def test_softmax_along_any_axis():
     def results(x, library, layers):
         return [library.softmax(x, 0), library.log_softmax(x, 1), layers[0](x), layers[1](x)]

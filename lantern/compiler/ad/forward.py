@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.ir.builder import Builder, append, current, located, named
 from lantern.compiler.ir.nodes import Block, Op, Value
-from lantern.compiler.ir.types import Array, Function, Type, has_adjoint
+from lantern.compiler.ir.types import Array, Function, Type, has_adjoint, is_scalar, is_tensor
 from lantern.compiler.ops.control import call, define, loop
 from lantern.compiler.ops.memory import alloc, write
 from lantern.compiler.ops.regions import custom_adjoint, level_of, split_leaving
 from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.shadows import shadow
-from lantern.compiler.ops.views import review, root_of, shape_of, zeros_like
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import review, root_of, spread, zeros_like
 
 
 def push_forward(op: Op, activity: Activity) -> list[Value]:
@@ -67,6 +68,8 @@ class _Pusher:
                     append(op)
                     self.make_shadows(op.results)
                     if works and (found := op.primitive.tangent(op, self)) is not None:
+                        if is_scalar(found.type) and is_tensor(op.result.type):
+                            found = spread(found, shape_of(op.result))
                         self.tangents[op.result] = named(found, f"d_{op.result.name}" if op.result.name else "")
                     continue
                 if works:

@@ -30,9 +30,10 @@ from lantern.compiler.ir.types import Array, Function, Table, is_tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import is_chunk
 from lantern.compiler.ops.memory import new, read
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
-from lantern.compiler.ops.views import dim, root_of, view, window_of
+from lantern.compiler.ops.views import root_of, view, window_of
 
 
 def connect_arm(activity: Activity, branch: Op, arm: Block, backward: Block) -> None:

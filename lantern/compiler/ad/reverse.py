@@ -36,11 +36,12 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, define, if_, is_chunk, is_counted, loop, signature
 from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import new, read, write
-from lantern.compiler.ops.reductions import may_drift
+from lantern.compiler.ops.reductions import may_drift, total
 from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, level_of, parallel, refusal_of, values_of
 from lantern.compiler.ops.rules import Operation
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
-from lantern.compiler.ops.views import shape_of
+from lantern.compiler.ops.views import Walk, Window, view, window_of
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
 Ending = Value | Callable[[BlockSweep], None]
@@ -169,7 +170,9 @@ class _Reverser:
         for op in reversed(list(ops)):
             if self.activity.has_backward_step(op) and op.primitive is not define:
                 with located(op.location):
-                    if isinstance(op.primitive, Operation):
+                    if op.primitive is view:
+                        _reverse_view(op, sweep)
+                    elif isinstance(op.primitive, Operation):
                         op.primitive.adjoint(op, sweep)
                     elif op.primitive is if_:
                         self.reverse_if(op, sweep)
@@ -277,6 +280,20 @@ class _Exit:
             return self.values
         loaded = [get(self.table, ZERO, field=field) for field in range(len(self.values))]
         return [read(x) if is_tensor(value.type) else x for x, value in zip(loaded, self.values, strict=True)]
+
+
+def _reverse_view(op: Op, sweep: BlockSweep) -> None:
+    """A view of an array needs no step, since its shadow is the same view of the base's."""
+    base, window = op.operands[0], window_of(op)
+    if isinstance(base.type, Array) or (adjoint := sweep.take(op.result)) is None:
+        return
+    if not window.only_rearranges(base):
+        write(window.of(sweep.shadow(base)), adjoint, add=True)
+        return
+    walks = sorted(window.walks)
+    back = [Walk(walk.along, axis, ONE) for axis, walk in enumerate(walks)]
+    summed = total(adjoint, window.repeated_axes())
+    sweep.add(base, Window([ZERO] * len(walks), shape_of(base), back).of(summed))
 
 
 def _apply_custom_adjoint(op: Op, sweep: BlockSweep) -> None:

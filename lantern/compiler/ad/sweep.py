@@ -13,7 +13,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.shadows import Level, shadow
-from lantern.compiler.ops.views import part_at, review, root_of, shape_of, zeros_like
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import part_at, review, root_of, zeros_like
 
 
 class BlockSweep:
@@ -54,6 +55,8 @@ class BlockSweep:
     def add(self, value: Value, adjoint: Value) -> None:
         if not self.active(value):
             return
+        if adjoint.rank and not value.rank:
+            adjoint = total(adjoint)
         held_here = value in self.owned or (self.return_scalars and is_scalar(value.type))
         if held_here and self._unchanging_source(value) is None:
             self.pending[value] = ew.accumulate(self.pending[value], adjoint) if value in self.pending else adjoint

@@ -18,8 +18,9 @@ from lantern.compiler.ops.host import send
 from lantern.compiler.ops.memory import overlap
 from lantern.compiler.ops.regions import begin, gradient, tangent
 from lantern.compiler.ops.shadows import fork, shadow
+from lantern.compiler.ops.sizes import stride
 from lantern.compiler.ops.tables import field_of, get, put, table_type
-from lantern.compiler.ops.views import reshape, stride, view
+from lantern.compiler.ops.views import reshape, view
 
 Memory = Hashable
 _MAY_SHARE = {call, put, get, view, reshape, fork, shadow}  # beside the operations that have regions

@@ -10,7 +10,8 @@ from lantern.compiler.ir.nodes import Block, Op, Program, Value, blocks_of, walk
 from lantern.compiler.ops.control import call, define, loop
 from lantern.compiler.ops.memory import is_addition, write
 from lantern.compiler.ops.regions import parallel
-from lantern.compiler.ops.views import dim, reshape, root_of, view
+from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.views import reshape, root_of, view
 
 
 class Growth(NamedTuple):

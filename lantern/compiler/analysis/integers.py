@@ -14,7 +14,7 @@ from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import loop
 from lantern.compiler.ops.regions import parallel
-from lantern.compiler.ops.views import dim
+from lantern.compiler.ops.sizes import dim
 
 LEAST, MOST = -(2**63), 2**63 - 1
 LONGEST_AXIS = 2**62

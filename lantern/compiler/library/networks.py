@@ -14,8 +14,9 @@ from lantern.compiler.library.numpy.operands import array_rule, result, sizes_of
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import memory, normalization, windows
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
-from lantern.compiler.ops.views import part_at, shape_of, transpose
+from lantern.compiler.ops.views import part_at, transpose
 from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import NDArray

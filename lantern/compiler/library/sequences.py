@@ -11,8 +11,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import sequences
 from lantern.compiler.ops.device import measure
 from lantern.compiler.ops.routines import cut, precision_setting, total_size
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
-from lantern.compiler.ops.views import shape_of
 from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.target import current_target, placement
 from lantern.compiler.stage.values import NDArray

@@ -10,16 +10,26 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.library.numpy.operands import dtype_of, result, tensor
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.memory import new, read
+from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.nesting import nesting
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import NDArray, number, python_type
+from lantern.compiler.stage.values import NDArray, is_number, number, python_type
+
+
+def _value(x: Any) -> Value:
+    return scalar(x) if is_number(x) else read((x if isinstance(x, NDArray) else call(np.array, x)).value)
 
 
 def _like(x: Any, value: Value) -> Any:
-    return result(value) if isinstance(x, NDArray) else number(value, python_type(x))
+    if value.rank:
+        return NDArray(new(value))
+    return number(value, value.dtype.type if isinstance(x, NDArray) else python_type(x))
 
 
 @declare()
@@ -30,22 +40,23 @@ def derivative_order() -> int:
 
 @declare()
 def detached(x: Any) -> Any:
-    return _like(x, ew.stop_gradient(tensor(x))) if derivative_order() else x
+    return _like(x, ew.stop_gradient(_value(x))) if derivative_order() else x
 
 
 @declare()
 def start_from(found: Any) -> Any:
     """A copy to refine. Sharing a loop's variable would give the constant `found` derivatives of its own to carry."""
-    return _like(found, tensor(found)) if derivative_order() else found
+    return _like(found, _value(found)) if derivative_order() else found
 
 
 @declare()
 def with_slope(x: Any, carrier: Any) -> Any:
     """Equal to `x`, with the derivatives of `carrier`, which has the same shape."""
-    return _like(x, ew.straight_through(tensor(x), tensor(carrier, dtype_of(x))))
+    value = _value(x)
+    return _like(x, ew.straight_through(value, ew.cast(_value(carrier), dtype=value.dtype)))
 
 
 @declare()
 def variation(x: Any) -> Any:
     """Zero, with the derivatives of `x`."""
-    return _like(x, ew.straight_through(0, tensor(x)))
+    return _like(x, ew.straight_through(0, _value(x)))

@@ -7,7 +7,8 @@ from typing import Any
 from lantern.compiler.ir.builder import append
 from lantern.compiler.ir.nodes import ZERO, Op
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.views import product, reshape, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import product, reshape
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray
 

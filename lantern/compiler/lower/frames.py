@@ -10,9 +10,10 @@ from lantern.compiler.lower.outlining import closed_functions
 from lantern.compiler.ops.control import call, define
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import gemm, matvec
+from lantern.compiler.ops.sizes import dim, stride
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tuned import run_kernel
-from lantern.compiler.ops.views import dim, reshape, root_of, stride, view
+from lantern.compiler.ops.views import reshape, root_of, view
 
 LARGEST_ARRAY_BYTES = 1024
 WIDEST_CHUNK_FIELDS = 256

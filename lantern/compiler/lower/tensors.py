@@ -30,8 +30,9 @@ from lantern.compiler.ops.control import call, is_subroutine
 from lantern.compiler.ops.element_loops import uniform
 from lantern.compiler.ops.memory import compute, elements_of, new, write
 from lantern.compiler.ops.rules import Elements, Operation, emit_like
+from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.subroutines import definition_called_by
-from lantern.compiler.ops.views import dim, root_of, shape_of, view
+from lantern.compiler.ops.views import root_of, view
 from lantern.errors import NOWHERE
 
 REPEATABLE_COST = 1  # computing this much again is no dearer than storing and loading it
@@ -154,6 +155,9 @@ class _Lowerer:
             self.recipes[result] = elements
         else:
             self.recipes[result] = elements_of(named(compute(elements), result.name))
+
+    def define_stored(self, result: Value, array: Value) -> None:
+        self.define(result, elements_of(array))
 
     def is_worth_deferring(self, result: Value, elements: Elements) -> bool:
         users = self.place.users[result]

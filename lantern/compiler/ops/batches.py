@@ -12,8 +12,9 @@ from lantern.compiler.ops.memory import alloc, compute, elements_of, store
 from lantern.compiler.ops.products import store_mended, terms_of_product
 from lantern.compiler.ops.routines import precision_setting
 from lantern.compiler.ops.rules import Elements, Lowering, Operation, Push, Sweep
+from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.tuned import run_kernel
-from lantern.compiler.ops.views import dim, product, reshape, shape_of, transpose
+from lantern.compiler.ops.views import product, reshape, transpose
 
 
 class BatchesAttrs(NamedTuple):

@@ -17,6 +17,7 @@ from lantern.compiler.ir.builder import current, resolved
 from lantern.compiler.ir.nodes import FALSE, TRUE, Constant, Op, Value, constant, literal
 from lantern.compiler.ir.types import BOOL, INT, Sizes, Tensor, Type
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
+from lantern.compiler.ops.sizes import dim
 
 # One for each operand: a value, a number, a boolean mask, or None for zero. The rule gets the result, then operands.
 Partials = Callable[..., Sequence[Any]]
@@ -78,28 +79,20 @@ class Elementwise(Operation[CastAttrs | None]):
         return simpler if simpler is not None and simpler.rank == max(x.rank for x in operands) else None
 
     def size(self, op: Op, axis: int) -> Value:
-        from lantern.compiler.ops.views import dim
-
         return dim(next(x for x in op.operands if x.shape), axis=axis)
 
     def adjoint(self, op: Op, sweep: Sweep) -> None:
-        from lantern.compiler.ops.reductions import total
-
         if self.partials is None or (adjoint := sweep.take(op.result)) is None:
             return
         for operand, partial in zip(op.operands, self.partials(op.result, *op.operands), strict=True):
             if partial is not None and sweep.active(operand):
-                term = _chain(adjoint, partial)
-                sweep.add(operand, cast(term if operand.shape else total(term), dtype=operand.dtype))
+                sweep.add(operand, cast(_chain(adjoint, partial), dtype=operand.dtype))
 
     def tangent(self, op: Op, push: Push) -> Value | None:
-        from lantern.compiler.ops.views import shape_of, spread
-
         partials = self.partials(op.result, *op.operands) if self.partials else ()
         pairs = zip(map(push.tangent, op.operands), partials, strict=False)
         terms = [_chain(cast(t, dtype=op.result.dtype), partial) for t, partial in pairs if t and partial is not None]
-        found = functools.reduce(accumulate, terms) if terms else None
-        return found if found is None or found.rank == op.result.rank else spread(found, shape_of(op.result))
+        return functools.reduce(accumulate, terms) if terms else None
 
     def lower(self, op: Op, lowering: Lowering) -> None:
         inputs = [lowering.elements(x) for x in op.operands]

@@ -11,7 +11,8 @@ from lantern.compiler.ir.nodes import Effect, Op, Value, constant, literal
 from lantern.compiler.ir.types import BOOL, INT, Array, Tensor, Type, fits
 from lantern.compiler.ops.element_loops import for_each, has_distinct_lanes
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep, emit_like
-from lantern.compiler.ops.views import dim, shape_of, zeros_like
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import zeros_like
 
 
 class AllocAttrs(NamedTuple):
@@ -94,7 +95,7 @@ class _Read(Operation[None]):
         if index:
             lowering.replace(op.result, lowering.elements(x).at(index))
         else:
-            lowering.define(op.result, elements_of(x))
+            lowering.define_stored(op.result, x)
 
 
 class WriteAttrs(NamedTuple):

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from lantern.compiler.ir.nodes import ZERO, Op, constant
 from lantern.compiler.ops.rules import Sweep
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import Tuned
-from lantern.compiler.ops.views import part_at, shape_of
+from lantern.compiler.ops.views import part_at
 
 
 class _Moments(Tuned):

@@ -17,7 +17,8 @@ from lantern.compiler.ops.element_loops import for_each, only_whole, over_terms
 from lantern.compiler.ops.memory import compute, elements_of, read, store, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
-from lantern.compiler.ops.views import Walk, Window, dim, shape_of, transpose
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import Walk, Window, transpose
 
 INLINE_MULTIPLICATIONS = 256
 

@@ -14,7 +14,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.element_loops import element_loop, for_each, only_whole, uniform
 from lantern.compiler.ops.memory import alloc, elements_of, read, store, write
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
-from lantern.compiler.ops.views import Walk, Window, dim, shape_of, spread
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import Walk, Window, spread
 
 LONGEST_RUNNING_SUM = 128  # of float32 terms, as within NumPy's pairwise sum
 

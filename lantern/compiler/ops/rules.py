@@ -25,7 +25,7 @@ class Sweep(Protocol):
         """The finished adjoint of a result, or None for zero."""
 
     def add(self, value: Value, adjoint: Value) -> None:
-        """Contribute to an operand's adjoint."""
+        """Contribute to an operand's adjoint. A scalar that stood for every element of a tensor gets their sum."""
 
     def shadow(self, value: Value) -> Value:
         """The memory in which the adjoint of a reference or a tensor accumulates."""
@@ -69,6 +69,9 @@ class Lowering(Protocol):
 
     def define(self, result: Value, elements: Elements) -> None:
         """Give a result its recipe."""
+
+    def define_stored(self, result: Value, array: Value) -> None:
+        """Say that a result is what an array holds."""
 
     def overlaps(self, elements: Elements, target: Value) -> bool:
         """Whether storing element by element into the target could change elements not yet computed."""
@@ -126,7 +129,10 @@ class Operation(Primitive[A]):
         raise NotImplementedError(f"{self.name} has no derivative")
 
     def tangent(self, op: Op, push: Push) -> Value | None:
-        """Emit the forward-mode step of an active operation. By default it is linear in its first operand."""
+        """Emit the forward-mode step of an active operation. By default it is linear in its first operand.
+
+        A scalar that is returned for a tensor stands for every element.
+        """
         first = op.operands[0]
         source = push.tangent(first) if isinstance(first.type, Tensor) else push.shadow(first)
         return source and emit_like(op, source, *op.operands[1:])

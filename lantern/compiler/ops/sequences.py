@@ -6,10 +6,9 @@ The layer has only a first derivative, in reverse mode. Under any other, staging
 from __future__ import annotations
 
 from lantern.compiler.ir.nodes import Op
-from lantern.compiler.ops.memory import elements_of
 from lantern.compiler.ops.routines import Routine, cut, total_size
 from lantern.compiler.ops.rules import Lowering, Sweep
-from lantern.compiler.ops.views import shape_of
+from lantern.compiler.ops.sizes import shape_of
 
 CELLS = ("relu", "tanh", "lstm", "gru")
 
@@ -38,7 +37,7 @@ class _Outcome(Routine):
         (record, *_), sizes, _ = self.parts(op.operands)
         array = lowering.stored(record, contiguous=True).array
         assert array is not None
-        lowering.define(op.result, elements_of(*cut(array, sizes)))
+        lowering.define_stored(op.result, *cut(array, sizes))
 
 
 recur, outcome = _Recur("recur", 4, rank=1), _Outcome("outcome", 5, rank=1)

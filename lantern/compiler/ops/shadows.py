@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lantern.compiler.ir.nodes import Effect, Op, Value
 from lantern.compiler.ir.types import INT, Table, Tensor, Type
 from lantern.compiler.ops.rules import Operation, Sweep
-from lantern.compiler.ops.views import dim
+from lantern.compiler.ops.sizes import dim
 
 
 @dataclass(eq=False)

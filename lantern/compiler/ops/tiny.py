@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lantern.compiler.ir.nodes import Op, Value, constant
 from lantern.compiler.ir.types import Sizes, Tensor, Type, known_size
-from lantern.compiler.ops.memory import alloc, elements_of, read, write
+from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.rules import Lowering, Operation, Push, Sweep, emit_like
 
 TINY_AXIS, TINY_ELEMENTS = 4, 16
@@ -55,7 +55,7 @@ class _Pack(Operation[PackAttrs]):
         array = alloc(*map(constant, op.result.shape), dtype=op.result.dtype, zeroed=False)
         for x, index in zip(op.operands, indices(op.result.shape), strict=True):
             write(array, x, *index)
-        lowering.define(op.result, elements_of(array))
+        lowering.define_stored(op.result, array)
 
 
 pack = _Pack()

@@ -1,4 +1,4 @@
-"""Sizes, and other ways to index the same elements. These apply to tensors and to arrays alike."""
+"""Other ways to index the same elements. These apply to tensors and to arrays alike."""
 
 from __future__ import annotations
 
@@ -7,43 +7,11 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from lantern.compiler.ir.builder import current
-from lantern.compiler.ir.nodes import ONE, ZERO, Constant, Op, Value, constant, literal
+from lantern.compiler.ir.nodes import ONE, ZERO, Op, Value, constant, literal
 from lantern.compiler.ir.types import INT, Array, Tensor, Type, c_strides, is_scalar
 from lantern.compiler.ops.elementwise import add, multiply
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Sweep, emit_like
-
-
-class AxisAttrs(NamedTuple):
-    axis: int
-
-
-class _Dim(Operation[AxisAttrs]):
-    name, cheap = "dim", True
-
-    def infer(self, attrs: AxisAttrs, x: Value) -> Type:
-        assert 0 <= attrs.axis < x.rank
-        return Tensor(INT)
-
-    def fold(self, attrs: AxisAttrs, x: Value) -> Value | None:
-        axis = attrs.axis
-        if x.shape[axis] is not None or isinstance(x, Constant):
-            return constant(x.shape[axis] or 0)
-        return x.op.primitive.size(x.op, axis) if x.op else None
-
-    def lower(self, op: Op, lowering: Lowering) -> None:
-        lowering.replace(op.result, lowering.elements(op.operands[0]).shape[self.attrs(op).axis])
-
-
-class _Stride(Operation[AxisAttrs]):
-    name, cheap = "stride", True
-
-    def infer(self, attrs: AxisAttrs, x: Value) -> Type:
-        assert 0 <= attrs.axis < len(x.layout.strides)
-        return Tensor(INT)
-
-    def fold(self, attrs: AxisAttrs, x: Value) -> Value | None:
-        return None if (known := x.layout.strides[attrs.axis]) is None else constant(known)
+from lantern.compiler.ops.sizes import dim, shape_of
 
 
 class Walk(NamedTuple):
@@ -102,7 +70,10 @@ class ViewAttrs(NamedTuple):
 
 
 class _View(Operation[ViewAttrs]):
-    """Slices, transposes, diagonals and broadcasts. Staging has checked that the window lies inside the base."""
+    """Slices, transposes, diagonals and broadcasts. Staging has checked that the window lies inside the base.
+
+    Its adjoint is a reduction or an addition to memory, which are built on views, so that rule is in `ad.reverse`.
+    """
 
     name, cheap, borrows = "view", True, True
 
@@ -133,31 +104,14 @@ class _View(Operation[ViewAttrs]):
     def size(self, op: Op, axis: int) -> Value:
         return window_of(op).sizes[axis]
 
-    def adjoint(self, op: Op, sweep: Sweep) -> None:
-        from lantern.compiler.ops.memory import write
-        from lantern.compiler.ops.reductions import total
-
-        base, window = op.operands[0], window_of(op)
-        if isinstance(base.type, Array) or (adjoint := sweep.take(op.result)) is None:
-            return
-        if not window.only_rearranges(base):
-            write(window.of(sweep.shadow(base)), adjoint, add=True)
-            return
-        walks = sorted(window.walks)
-        back = [Walk(walk.along, axis, ONE) for axis, walk in enumerate(walks)]
-        summed = total(adjoint, window.repeated_axes())
-        sweep.add(base, Window([ZERO] * len(walks), shape_of(base), back).of(summed))
-
     def lower(self, op: Op, lowering: Lowering) -> None:
-        from lantern.compiler.ops.memory import elements_of
-
         base, window = lowering.elements(op.operands[0]), window_of(op)
         repeats = any(literal(window.sizes[axis]) != 1 for axis in window.repeated_axes())
         order = [walk.along for walk in sorted(window.walks) if literal(window.sizes[walk.axis]) != 1]
         if base.cost and (repeats or order != sorted(order)):  # compute it once, and along its own rows
             base = lowering.stored(op.operands[0])
         if base.array is not None and window.sizes:
-            lowering.define(op.result, elements_of(window.of(base.array)))
+            lowering.define_stored(op.result, window.of(base.array))
             return
         at, loads = base.at, frozenset((array, False) for array, _ in base.loads)
         moved = replace(base, shape=tuple(window.sizes), at=lambda index: at(window.base_index(index)), loads=loads)
@@ -225,10 +179,8 @@ class _Reshape(Operation[ReshapeAttrs]):
             sweep.add(base, reshape(adjoint, *shape_of(base)))
 
     def lower(self, op: Op, lowering: Lowering) -> None:
-        from lantern.compiler.ops.memory import elements_of
-
         array = lowering.stored(op.operands[0], contiguous=True).array
-        lowering.define(op.result, elements_of(reshape(array, *op.operands[1:])))
+        lowering.define_stored(op.result, reshape(array, *op.operands[1:]))
 
 
 class _Iota(Operation[None]):
@@ -246,7 +198,7 @@ class _Iota(Operation[None]):
         lowering.define(op.result, Elements(INT, (op.operands[0],), lambda index: index[0]))
 
 
-dim, stride, view, reshape, iota = _Dim(), _Stride(), _View(), _Reshape(), _Iota()
+view, reshape, iota = _View(), _Reshape(), _Iota()
 
 
 def root_of(x: Value) -> Value:
@@ -260,15 +212,6 @@ def review(x: Value, root: Value) -> Value:
     """Apply the views that lead to `x` to another root of the same shape."""
     op = x.made_by(view, reshape)
     return emit_like(op, review(op.operands[0], root), *op.operands[1:]) if op else root
-
-
-def declare_size(x: Value, axis: int, size: Value) -> None:
-    """From here on, `dim` gives this value."""
-    current().remember((dim, AxisAttrs(axis), x), size)
-
-
-def shape_of(x: Value) -> list[Value]:
-    return [dim(x, axis=axis) for axis in range(x.rank)]
 
 
 def product(sizes: Sequence[Value]) -> Value:

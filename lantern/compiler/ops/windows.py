@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from lantern.compiler.ir.nodes import ZERO, Op, Value
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.rules import Push, Sweep
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import Tuned, absent
-from lantern.compiler.ops.views import shape_of
 
 INPUT, WEIGHT, OUTPUT = range(3)
 GEOMETRY = 7  # settings: stride, padding and dilation along each axis, and then the groups

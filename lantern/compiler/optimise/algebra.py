@@ -15,7 +15,8 @@ from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.products import matmul, multiplication_of, stays_in_range
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.rules import emit_like
-from lantern.compiler.ops.views import Walk, Window, dim, transpose, view, window_of
+from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.views import Walk, Window, transpose, view, window_of
 
 TYPICAL_SIZE = 100  # stands for a size that is known only at run time
 LONGEST_CHAIN = 12

@@ -34,7 +34,8 @@ from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.rules import emit_like
-from lantern.compiler.ops.views import dim, reshape, rows_of, transpose, view
+from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.views import reshape, rows_of, transpose, view
 
 BATCH = 32
 SMALLEST_MATRIX = 64 << 10  # bytes; less stays in the nearest cache

@@ -17,8 +17,9 @@ from lantern.compiler.ir.types import DTYPES, Array, Table, Tensor, known_size
 from lantern.compiler.ops.host import send
 from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.regions import copy_for_view, never_written
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.subroutines import Subroutine, invoke
-from lantern.compiler.ops.views import dim, reshape, root_of, view, window_of
+from lantern.compiler.ops.views import reshape, root_of, view, window_of
 
 SMALL_ARRAY = 1 << 10  # elements. A tensor's adjoint costs its whole size, however little of it is read
 

@@ -16,8 +16,9 @@ from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.rules import emit_like
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tuned import Tuned
-from lantern.compiler.ops.views import dim, root_of, transpose, view
+from lantern.compiler.ops.views import root_of, transpose, view
 from lantern.compiler.optimise.simplify import simplify
 
 CHANNELS, LEAST_RANK = 1, 3

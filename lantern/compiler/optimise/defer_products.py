@@ -17,7 +17,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.memory import WriteAttrs, alloc, is_addition, read, write
 from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
-from lantern.compiler.ops.views import dim, reshape, review, root_of, rows_of, shape_of, transpose, view
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import reshape, review, root_of, rows_of, transpose, view
 from lantern.compiler.optimise.first_writes import is_whole
 
 THICKEST_FACTOR = 16

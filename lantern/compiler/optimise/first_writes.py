@@ -7,7 +7,8 @@ import math
 from lantern.compiler.ir.nodes import ONE, Op, Program, Value, blocks_of, inputs_of, literal
 from lantern.compiler.ir.types import Array, known_size
 from lantern.compiler.ops.memory import WriteAttrs, alloc, allocates_zeros, write
-from lantern.compiler.ops.views import dim, reshape, root_of, view, window_of
+from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.views import reshape, root_of, view, window_of
 
 Box = list[range]
 MOST_PIECES = 16

@@ -8,8 +8,9 @@ from lantern.compiler.ir.builder import Builder, append, located
 from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Program, Value, blocks_of, literal, uses_in, walk
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.normalization import normalize, normalize_to_affine, normalize_to_input
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tuned import is_absent
-from lantern.compiler.ops.views import Window, dim, view, window_of
+from lantern.compiler.ops.views import Window, view, window_of
 from lantern.compiler.ops.windows import convolve
 
 CHANNELS = 3

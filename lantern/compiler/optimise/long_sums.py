@@ -34,7 +34,8 @@ from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, is_addition, read, write
 from lantern.compiler.ops.reductions import LONGEST_RUNNING_SUM, may_drift, total
 from lantern.compiler.ops.rules import Index
-from lantern.compiler.ops.views import Walk, Window, product, shape_of, view, window_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import Walk, Window, product, view, window_of
 
 
 def sum_repeats_first(program: Program) -> None:

@@ -13,7 +13,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, repeat
 from lantern.compiler.ops.memory import alloc, allocates_zeros, new, read, touched_rows, write
 from lantern.compiler.ops.regions import parallel
-from lantern.compiler.ops.views import Walk, Window, dim, iota, part_at, root_of, shape_of, spread, view, window_of
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import Walk, Window, iota, part_at, root_of, spread, view, window_of
 from lantern.compiler.optimise.long_sums import long_sums_in
 
 

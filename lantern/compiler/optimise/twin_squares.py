@@ -21,8 +21,9 @@ from lantern.compiler.ops.control import call, define, loop, signature
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.reductions import reduce, total
 from lantern.compiler.ops.rules import emit_like
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, put
-from lantern.compiler.ops.views import review, root_of, shape_of
+from lantern.compiler.ops.views import review, root_of
 
 
 class TwinSquares:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ops.elementwise import Elementwise
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tables import get
-from lantern.compiler.ops.views import dim
 from lantern.compiler.stage.decisions import DecisionKey, Restage, Unroll, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse

@@ -17,7 +17,7 @@ from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Register
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.ir.types import Tensor
-from lantern.compiler.ops.views import declare_size, dim
+from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.captures import import_function
 from lantern.compiler.stage.constants import Origin, origins

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.ops.views import dim
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.stage.captures import Captured
 from lantern.compiler.stage.containers import Container, Dict, List, Object, Unshareable
 from lantern.compiler.stage.scopes import Library, Scope

@@ -16,8 +16,8 @@ from lantern.compiler.ir.builder import Builder, current
 from lantern.compiler.ir.nodes import Block, Constant, Value, free_values, substitute, walk
 from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.regions import moment
+from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
-from lantern.compiler.ops.views import declare_size, dim
 from lantern.compiler.stage.constants import Origin, first_arguments, origins, origins_of
 from lantern.compiler.stage.containers import Container, Dict, List, Object, Slot, Unshareable, current_journal
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions

@@ -12,8 +12,9 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, overlap, read, rereads
 from lantern.compiler.ops.ownership import is_in_frame
 from lantern.compiler.ops.shadows import epoch, fork, shadow, snapshot
+from lantern.compiler.ops.sizes import dim, stride
 from lantern.compiler.ops.tables import field_of, get, identical, new_table, table_type
-from lantern.compiler.ops.views import dim, reshape, stride, view, window_of
+from lantern.compiler.ops.views import reshape, view, window_of
 
 ATOM, PREFIX, PRODUCT, SUM, LOOSE, LOGICAL = range(6)
 

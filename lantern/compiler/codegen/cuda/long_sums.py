@@ -10,7 +10,8 @@ from lantern.compiler.ir.nodes import Block, Program, insert_before, splice
 from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, read, write
-from lantern.compiler.ops.views import review, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import review
 from lantern.compiler.optimise.long_sums import long_sums_in
 
 

@@ -17,8 +17,9 @@ from lantern.compiler.ops.control import if_, repeat
 from lantern.compiler.ops.device import multiply_sections, rounded_up_quotient
 from lantern.compiler.ops.memory import alloc, compute, elements_of, store
 from lantern.compiler.ops.products import ProductKernelAttrs, gemm, matvec, store_mended, terms_of_product
+from lantern.compiler.ops.sizes import dim, shape_of, stride
 from lantern.compiler.ops.tuned import run_kernel
-from lantern.compiler.ops.views import dim, part_at, product, shape_of, spread, stride, transpose
+from lantern.compiler.ops.views import part_at, product, spread, transpose
 
 LONGEST_STRIDE = 2**31 - 1
 LONGEST_WHOLE_SUM = 8192  # as on the CPU

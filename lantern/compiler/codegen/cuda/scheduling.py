@@ -35,7 +35,8 @@ from lantern.compiler.ops.control import FOREVER, Across, LoopAttrs, LoopKind, i
 from lantern.compiler.ops.device import unravel
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, read, uses_host_variable, write
-from lantern.compiler.ops.views import dim, product, reshape, stride, view
+from lantern.compiler.ops.sizes import dim, stride
+from lantern.compiler.ops.views import product, reshape, view
 
 WARP, LARGEST_TEAM = 32, 256
 SMALL_WORK = 4096  # iterations that one block gets through in about the time that a launch takes

@@ -13,9 +13,7 @@ from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.ir.nodes import Op, Value
 from lantern.compiler.ir.types import Array, is_reference, known_size
 from lantern.compiler.ops import memory, ownership, products, shadows, tables, tuned, views
-from lantern.compiler.ops.memory import is_addition
-from lantern.compiler.ops.ownership import is_in_frame
-from lantern.compiler.ops.tables import field_of
+from lantern.compiler.ops import sizes as size_ops
 
 _FIRST_SIZE = 2  # among the parts of an array
 
@@ -47,7 +45,7 @@ class Memory:
     def write(self, op: Op) -> None:
         array, value, *index = op.operands
         address, x = self.address(array, index), self.out.scalar(value)
-        if is_addition(op):
+        if memory.is_addition(op):
             old = self.out.load(x.type, address, _unit(array))
             x = self.out.binary("or", old, x) if x.type == "i1" else self.out.add(old, x)
         self.out.store(x, address, _unit(array))
@@ -66,14 +64,14 @@ class Memory:
         return [owner, data, *given] if views.reshape.attrs(op).strided else self.out.dense(owner, data, given)
 
     def dim(self, op: Op) -> Parts:
-        return [self.sizes(op.operands[0])[views.dim.attrs(op).axis]]
+        return [self.sizes(op.operands[0])[size_ops.dim.attrs(op).axis]]
 
     def stride(self, op: Op) -> Parts:
-        return [self.strides(op.operands[0])[views.dim.attrs(op).axis]]
+        return [self.strides(op.operands[0])[size_ops.dim.attrs(op).axis]]
 
     def alloc(self, op: Op) -> Parts:
         out, sizes, itemsize = self.out, list(map(self.out.scalar, op.operands)), op.result.dtype.itemsize
-        if not is_in_frame(op):
+        if not ownership.is_in_frame(op):
             owner = self._allocate(itemsize, sizes, memory.alloc.attrs(op).zeroed)
             return out.dense(owner, self._contents(owner), sizes)
         size = (known_size(op.result.shape) or 0) * itemsize
@@ -96,7 +94,7 @@ class Memory:
 
     def table(self, op: Op) -> Parts:
         out, row, count = self.out, self.rows.of(tables.new_table.attrs(op).of), self.out.scalar(op.operands[0])
-        if is_in_frame(op):  # it has no header, and nothing looks for one
+        if ownership.is_in_frame(op):  # it has no header, and nothing looks for one
             return [
                 out.advance(out.get("ptr", f"alloca [{row.width} x i64], {count}"), -BLOCK_OFFSETS["contents"], "i8")
             ]
@@ -109,7 +107,7 @@ class Memory:
         table, index = op.operands[:2]
         row = self.rows.of(tables.table_type(table))
         start = self.out.advance(self._contents(self.out.scalar(table)), self.out.scalar(index), f"[{row.width} x i64]")
-        return self.out.advance(start, row.offsets[field_of(op)])
+        return self.out.advance(start, row.offsets[tables.field_of(op)])
 
     def get(self, op: Op) -> Parts:
         return self.unpack(op.result, self._cell(op), "cell")
@@ -125,7 +123,7 @@ class Memory:
         if is_reference(x.type):
             self._retain(out.scalar(x))
             self._release(out.load("ptr", cell, "cell"))
-        slots = slots_of(table.fields[field_of(op)][1])
+        slots = slots_of(table.fields[tables.field_of(op)][1])
         for word, part in enumerate(out.parts(x)):
             if isinstance(slots[word], str) or not table.write_once:  # Python reads the others whole
                 out.store(part, out.advance(cell, word), "cell")
@@ -233,8 +231,8 @@ RULES: dict[object, Callable[[Memory, Op], Parts | None]] = {
     memory.rereads: Memory.rereads,
     views.view: Memory.view,
     views.reshape: Memory.reshape,
-    views.dim: Memory.dim,
-    views.stride: Memory.stride,
+    size_ops.dim: Memory.dim,
+    size_ops.stride: Memory.stride,
     tables.new_table: Memory.table,
     tables.get: Memory.get,
     tables.put: Memory.put,

@@ -10,7 +10,8 @@ from lantern.compiler.ir.nodes import ONE
 from lantern.compiler.library.numpy.operands import as_array, axes_of, result, result_dtype, tensor
 from lantern.compiler.library.numpy.rows import as_rows, common_dtype, flattened, resized, shaped
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.views import shape_of, spread
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import spread
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.iteration import items

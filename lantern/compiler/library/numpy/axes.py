@@ -25,7 +25,8 @@ from lantern.compiler.library.numpy.operands import (
 from lantern.compiler.library.numpy.shapes import transpose
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.views import Walk, Window, dim, shape_of
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.assumptions import forbid_writes
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import is_numeric

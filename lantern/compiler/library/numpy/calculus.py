@@ -12,7 +12,8 @@ from lantern.compiler.library.numpy.operands import as_array, axes_of, axis_of
 from lantern.compiler.library.numpy.rows import common_dtype, flattened, shaped
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.views import Walk, Window, dim
+from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, throw

@@ -31,7 +31,8 @@ from lantern.compiler.library.python.ranges import count_steps
 from lantern.compiler.library.python.sequences import is_on_heap
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, new, write
-from lantern.compiler.ops.views import iota, part_at, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import iota, part_at
 from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
@@ -123,7 +124,7 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     if not (isinstance(object, NDArray) or is_number(object)):
         if static(copy, "`copy`") is False:
             throw(ValueError, "Unable to avoid copy while creating an array as requested.")
-        made = from_sequence(object, wanted)
+        made = _from_sequence(object, wanted)
     elif (
         isinstance(object, NDArray)
         and not static(copy, "`copy`")
@@ -167,7 +168,7 @@ for _dtype in DTYPES:
     _define_scalar_type(_dtype.type)
 
 
-def from_sequence(x: Any, dtype: np.dtype | None) -> Any:
+def _from_sequence(x: Any, dtype: np.dtype | None) -> Any:
     """An array from nested lists, tuples and ranges; a choice of arrays, if their items' types decide at run time."""
     if python_type(x) is range:
         return _arange(x.start, x.stop, x.step, dtype)
@@ -187,7 +188,7 @@ def _dtypes(x: Any) -> list[np.dtype]:
 
 
 def _stack_members(members: list[Any], dtype: np.dtype | None) -> NDArray:
-    members = [x if isinstance(x, Choice | NDArray) or is_number(x) else from_sequence(x, dtype) for x in members]
+    members = [x if isinstance(x, Choice | NDArray) or is_number(x) else _from_sequence(x, dtype) for x in members]
     choices = [n for n, x in enumerate(members) if isinstance(x, Choice)]
     unsure = [n for n in choices if not is_numeric(members[n])]
     if not unsure and dtype is None:

@@ -20,7 +20,8 @@ from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.products import stays_in_range
 from lantern.compiler.ops.reductions import total
-from lantern.compiler.ops.views import Walk, Window, declare_size, product, shape_of, spread
+from lantern.compiler.ops.sizes import declare_size, shape_of
+from lantern.compiler.ops.views import Walk, Window, product, spread
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, require_that
 from lantern.compiler.stage.positions import refuse

@@ -19,7 +19,8 @@ from lantern.compiler.library.numpy.operands import (
 )
 from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.views import Walk, Window, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray

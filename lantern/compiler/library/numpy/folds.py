@@ -32,7 +32,8 @@ from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import new, read, write
 from lantern.compiler.ops.reductions import may_drift
 from lantern.compiler.ops.rules import Index
-from lantern.compiler.ops.views import Walk, Window, shape_of, spread
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import Walk, Window, spread
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.nesting import nesting

@@ -18,7 +18,8 @@ from lantern.compiler.library.numpy.operands import (
 from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.views import dim, spread
+from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.views import spread
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import throw

@@ -33,7 +33,8 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, new, read, rereads, write
 from lantern.compiler.ops.reductions import reduce
-from lantern.compiler.ops.views import Walk, Window, dim, part_at, shape_of, transpose
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import Walk, Window, part_at, transpose
 from lantern.compiler.stage.branches import dispatch, over_choices
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.iteration import Sequence as Items

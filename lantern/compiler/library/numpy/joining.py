@@ -27,7 +27,8 @@ from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import is_on_heap, members
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import write
-from lantern.compiler.ops.views import Walk, Window, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.branches import over_choices
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw

@@ -13,7 +13,8 @@ from lantern.compiler.library.numpy.operands import view_of
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import views
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.views import product, shape_of, stride
+from lantern.compiler.ops.sizes import shape_of, stride
+from lantern.compiler.ops.views import product
 from lantern.compiler.stage.assumptions import forbid_writes, note_copy_for_view
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.decisions import current_decisions

@@ -13,7 +13,8 @@ from lantern.compiler.ir.types import DTYPES, INT
 from lantern.compiler.library.python.arithmetic import as_int, whole
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.views import Walk, Window, root_of, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import Walk, Window, root_of
 from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
@@ -61,13 +62,11 @@ def is_numpy_scalar(x: Any) -> bool:
 
 def operand(x: Any) -> Any:
     """An array or a number: lists and tuples become arrays."""
-    from lantern.compiler.library.numpy.creation import from_sequence
-
     if isinstance(x, NDArray) or is_number(x):
         return x
     if not is_array_like(x):
         refuse(f"NumPy is given {describe(x)} where it needs numbers", "pass an array, a number, or a list of them")
-    if isinstance(made := from_sequence(x, None), Choice):
+    if isinstance(made := call(np.array, x), Choice):
         problem = f"this list would become {describe(made)}, depending on the types that its items have at run time"
         refuse(problem, "convert it with `np.array(items)` first, or give all the items one type")
     return made

@@ -25,7 +25,8 @@ from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
 from lantern.compiler.ops.reductions import total
-from lantern.compiler.ops.views import Walk, Window, dim, part_at, product, reshape, shape_of, spread, transpose
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import Walk, Window, part_at, product, reshape, spread, transpose
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.rules import declare

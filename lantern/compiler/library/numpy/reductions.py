@@ -12,7 +12,8 @@ from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, operand, su
 from lantern.compiler.library.numpy.ufuncs import deliver
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.reductions import reduce
-from lantern.compiler.ops.views import dim, product, shape_of, spread
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import product, spread
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refuse

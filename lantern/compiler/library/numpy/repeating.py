@@ -28,7 +28,8 @@ from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, write
-from lantern.compiler.ops.views import reshape, shape_of, spread
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import reshape, spread
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import natively, require_that

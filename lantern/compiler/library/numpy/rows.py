@@ -8,7 +8,8 @@ from typing import Any
 from lantern.compiler.ir.nodes import ONE, ZERO, Value
 from lantern.compiler.library.numpy.operands import as_array, axes_of, operand, result, result_dtype, tensor
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.views import product, reshape, shape_of, spread, transpose
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import product, reshape, spread, transpose
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray

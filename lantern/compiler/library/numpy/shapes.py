@@ -23,7 +23,8 @@ from lantern.compiler.library.numpy.operands import (
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import views
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.views import product, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import product
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.rules import declare

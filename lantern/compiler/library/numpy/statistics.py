@@ -10,7 +10,8 @@ from lantern.compiler.ir.nodes import ONE
 from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
 from lantern.compiler.library.numpy.reductions import count_along, stored
 from lantern.compiler.library.slopes import with_slope
-from lantern.compiler.ops.views import shape_of, spread
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import spread
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, number

@@ -27,7 +27,7 @@ from lantern.compiler.library.python.arithmetic import float_power, is_finite
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read, write
 from lantern.compiler.ops.reductions import reduce
-from lantern.compiler.ops.views import shape_of
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import natively, require_that, throw

@@ -12,7 +12,8 @@ from lantern.compiler.library.transforms.structures import matching_parts, parts
 from lantern.compiler.library.transforms.threads import prange
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, write
-from lantern.compiler.ops.views import part_at, shape_of
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import part_at
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw

@@ -22,7 +22,8 @@ from lantern.compiler.library.transforms.structures import (
 )
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
-from lantern.compiler.ops.views import declare_size, shape_of, zeros_like
+from lantern.compiler.ops.sizes import declare_size, shape_of
+from lantern.compiler.ops.views import zeros_like
 from lantern.compiler.stage.assumptions import forbid_writes
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call

@@ -21,7 +21,7 @@ from lantern.compiler.library.transforms.parameters import (
 from lantern.compiler.library.transforms.structures import derivative_for, is_float, matching_parts, parts_of, rebuilt
 from lantern.compiler.ops import regions, shadows
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.views import declare_size, shape_of
+from lantern.compiler.ops.sizes import declare_size, shape_of
 from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.nesting import derivative_counts, nested, nesting

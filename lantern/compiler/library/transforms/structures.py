@@ -12,7 +12,8 @@ from lantern.compiler.ir.nodes import TRUE, Value
 from lantern.compiler.library.numpy.operands import numbers, tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new
-from lantern.compiler.ops.views import shape_of, zeros_like
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import zeros_like
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import is_numeric
 from lantern.compiler.stage.constants import try_to_make_static

@@ -12,8 +12,9 @@ from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.products import Terms, store_mended
 from lantern.compiler.ops.routines import Routine, precision_setting
 from lantern.compiler.ops.rules import Elements, Index, Lowering
+from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tuned import Tuned
-from lantern.compiler.ops.views import dim, product, transpose
+from lantern.compiler.ops.views import product, transpose
 from lantern.compiler.ops.windows import CONVOLUTIONS, GEOMETRY, WEIGHT
 
 AS_IT_IS, TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 1, 2, 3), (0, 2, 3, 1), (0, 3, 1, 2)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Value, constant, inputs_of
 from lantern.compiler.ir.types import Type
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.memory import compute, elements_of
+from lantern.compiler.ops.memory import compute
 from lantern.compiler.ops.normalization import moments, normalize, normalize_to_affine, normalize_to_input
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.routines import Routine, cut, total_size
 from lantern.compiler.ops.rules import Lowering, Operation
-from lantern.compiler.ops.views import dim, iota, part_at, product, shape_of, spread
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import iota, part_at, product, spread
 
 PIXELS, CHANNELS = (0, 1, 2), 3
 
@@ -29,7 +30,7 @@ class _Apart(Operation[None]):
         return dim(op.operands[0], axis=axis)
 
     def lower(self, op: Op, lowering: Lowering) -> None:
-        lowering.define(op.result, elements_of(compute(lowering.elements(op.operands[0]))))
+        lowering.define_stored(op.result, compute(lowering.elements(op.operands[0])))
 
 
 _apart = _Apart()

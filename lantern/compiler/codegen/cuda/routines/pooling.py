@@ -22,8 +22,8 @@ from lantern.compiler.ops.memory import compute, read, write
 from lantern.compiler.ops.reductions import may_drift
 from lantern.compiler.ops.routines import Routine
 from lantern.compiler.ops.rules import Elements, Index, Lowering
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import Tuned, is_absent
-from lantern.compiler.ops.views import shape_of
 from lantern.compiler.ops.windows import pool
 
 NOWHERE = -1  # the place of the maximum of a window that lies wholly in the padding

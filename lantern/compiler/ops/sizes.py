@@ -1,0 +1,54 @@
+"""The sizes and strides of tensors and arrays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lantern.compiler.ir.builder import current
+from lantern.compiler.ir.nodes import Constant, Op, Value, constant
+from lantern.compiler.ir.types import INT, Tensor, Type
+from lantern.compiler.ops.rules import Lowering, Operation
+
+
+class AxisAttrs(NamedTuple):
+    axis: int
+
+
+class _Dim(Operation[AxisAttrs]):
+    name, cheap = "dim", True
+
+    def infer(self, attrs: AxisAttrs, x: Value) -> Type:
+        assert 0 <= attrs.axis < x.rank
+        return Tensor(INT)
+
+    def fold(self, attrs: AxisAttrs, x: Value) -> Value | None:
+        axis = attrs.axis
+        if x.shape[axis] is not None or isinstance(x, Constant):
+            return constant(x.shape[axis] or 0)
+        return x.op.primitive.size(x.op, axis) if x.op else None
+
+    def lower(self, op: Op, lowering: Lowering) -> None:
+        lowering.replace(op.result, lowering.elements(op.operands[0]).shape[self.attrs(op).axis])
+
+
+class _Stride(Operation[AxisAttrs]):
+    name, cheap = "stride", True
+
+    def infer(self, attrs: AxisAttrs, x: Value) -> Type:
+        assert 0 <= attrs.axis < len(x.layout.strides)
+        return Tensor(INT)
+
+    def fold(self, attrs: AxisAttrs, x: Value) -> Value | None:
+        return None if (known := x.layout.strides[attrs.axis]) is None else constant(known)
+
+
+dim, stride = _Dim(), _Stride()
+
+
+def declare_size(x: Value, axis: int, size: Value) -> None:
+    """From here on, `dim` gives this value."""
+    current().remember((dim, AxisAttrs(axis), x), size)
+
+
+def shape_of(x: Value) -> list[Value]:
+    return [dim(x, axis=axis) for axis in range(x.rank)]
