@@ -17,7 +17,7 @@ from lantern.compiler.ops.regions import custom_adjoint, level_of, split_leaving
 from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.shadows import shadow
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.views import review, root_of, spread, zeros_like
+from lantern.compiler.ops.views import root_of, spread, with_root, zeros_like
 
 
 def push_forward(op: Op, activity: Activity) -> list[Value]:
@@ -49,7 +49,7 @@ class _Pusher:
 
     def shadow(self, value: Value) -> Value:
         root = root_of(value)
-        return review(value, self.shadows.get(root) or shadow(root, self.epoch, level=self.level))
+        return with_root(value, self.shadows.get(root) or shadow(root, self.epoch, level=self.level))
 
     def make_shadows(self, values: Sequence[Value], always: bool = False) -> None:
         """A shadow that is found through its buffer's header can wait until it is used."""

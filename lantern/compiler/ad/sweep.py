@@ -14,7 +14,7 @@ from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.shadows import Level, shadow
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.views import part_at, review, root_of, zeros_like
+from lantern.compiler.ops.views import part_at, root_of, with_root, zeros_like
 
 
 class BlockSweep:
@@ -69,7 +69,7 @@ class BlockSweep:
 
     def shadow(self, value: Value) -> Value:
         value = self._unchanging_source(value) or value
-        return review(value, self._cell(root_of(value))) if isinstance(value.type, Array) else self._cell(value)
+        return with_root(value, self._cell(root_of(value))) if isinstance(value.type, Array) else self._cell(value)
 
     def _unchanging_source(self, value: Value) -> Value | None:
         """The array that a tensor was read from, if nothing writes it later, so that the two can share a shadow."""

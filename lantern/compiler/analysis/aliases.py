@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from lantern.compiler.analysis.flows import Flows, Partition, Slot
+from lantern.compiler.analysis.flows import Flows, Node, Partition, SignatureEntry
 from lantern.compiler.ir.nodes import Block, Constant, Effect, Op, Program, Value, walk
 from lantern.compiler.ir.types import Array, Table, reachable_tables
 from lantern.compiler.ops.control import call, define
@@ -120,7 +120,7 @@ class Aliases:
 
     def _shared_by(self, op: Op) -> Iterator[tuple[Hashable, Hashable]]:
         for source, target in self.flows.edges(op) if op.blocks or op.primitive is call else ():
-            if (type(source) is Slot or _is_array(source)) and (type(target) is Slot or _is_array(target)):
+            if _may_be_array(source) and _may_be_array(target):
                 yield source, target
         if op.primitive is put and _is_array(op.operands[2]):
             yield Held(table_type(op.operands[0]), field_of(op)), op.operands[2]
@@ -143,6 +143,10 @@ class Aliases:
         yield from filter(_is_array, values)
         for table in reachable_tables([value.type for value in values]):
             yield from (Held(table, field) for field, (_, type) in enumerate(table.fields) if isinstance(type, Array))
+
+
+def _may_be_array(node: Node) -> bool:
+    return type(node) is SignatureEntry or _is_array(node)
 
 
 def _is_array(value: Any) -> bool:

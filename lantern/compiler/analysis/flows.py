@@ -42,7 +42,7 @@ class Partition:
         return first != second
 
 
-class Slot(NamedTuple):
+class SignatureEntry(NamedTuple):
     """A parameter or result of all the functions that may reach one call."""
 
     functions: Hashable
@@ -50,7 +50,7 @@ class Slot(NamedTuple):
     position: int
 
 
-Node = Value | Slot
+Node = Value | SignatureEntry
 
 
 class Flows:
@@ -62,8 +62,8 @@ class Flows:
         while any([self.functions.unite(*edge) for op in users for edge in self.edges(op) if _passes_function(edge)]):
             pass
 
-    def slots(self, function: Hashable, is_result: bool, count: int) -> list[Slot]:
-        return [Slot(self.functions.find(function), is_result, position) for position in range(count)]
+    def entries(self, function: Hashable, is_result: bool, count: int) -> list[SignatureEntry]:
+        return [SignatureEntry(self.functions.find(function), is_result, position) for position in range(count)]
 
     def edges(self, op: Op) -> Iterator[tuple[Node, Node]]:
         """Each source with the target that it is copied to."""
@@ -75,8 +75,9 @@ class Flows:
             return [(block.outputs, op.results) for block in op.blocks]
         if op.primitive is call:
             function, *arguments = op.operands
-            entry, leave = self.slots(function, False, len(arguments)), self.slots(function, True, len(op.results))
-            return [(arguments, entry), (leave, op.results)]
+            entering = self.entries(function, False, len(arguments))
+            leaving = self.entries(function, True, len(op.results))
+            return [(arguments, entering), (leaving, op.results)]
         if not op.blocks:
             return []
         params, outputs = op.blocks[0].params, op.blocks[0].outputs
@@ -86,8 +87,8 @@ class Flows:
             return [(leaves_of(op), params), (split_leaving(op, outputs)[1], split_leaving(op, op.results)[1])]
         if op.primitive is not define:
             return [(values_of(op), op.results)] if op.primitive is custom_adjoint else []
-        entry, leave = self.slots(op.result, False, len(params)), self.slots(op.result, True, len(outputs))
-        return [(entry, params), (outputs, leave)]
+        entering, leaving = self.entries(op.result, False, len(params)), self.entries(op.result, True, len(outputs))
+        return [(entering, params), (outputs, leaving)]
 
 
 def _takes_function(op: Op) -> bool:

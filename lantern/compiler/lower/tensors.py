@@ -45,7 +45,7 @@ def lower_tensors(program: Program) -> None:
 
 
 @dataclass
-class _Place:
+class _Cursor:
     """The operation being lowered, in the block as it was."""
 
     ops: list[Op]
@@ -55,7 +55,7 @@ class _Place:
 
 
 class _Lowerer:
-    place: _Place
+    cursor: _Cursor
 
     def __init__(self, program: Program) -> None:
         self.aliases = Aliases(program)
@@ -77,7 +77,7 @@ class _Lowerer:
             self.receive(block.params)
             self.borrowed.update(block.params if borrows else ())
             for position, op in enumerate(block.ops):
-                self.place = _Place(block.ops, last_use, users, position)
+                self.cursor = _Cursor(block.ops, last_use, users, position)
                 with located(op.location):
                     self.lower_op(op)
             with located(block.ops[-1].location if block.ops else NOWHERE):
@@ -160,7 +160,7 @@ class _Lowerer:
         self.define(result, elements_of(array))
 
     def is_worth_deferring(self, result: Value, elements: Elements) -> bool:
-        users = self.place.users[result]
+        users = self.cursor.users[result]
         if elements.into is not None:
             return len(users) == 1 and (users[0] is None or users[0].primitive in (write, new))
         if elements.cost == 0 or not users:
@@ -177,10 +177,10 @@ class _Lowerer:
         loaded = {self.memory(array) for array, _ in elements.loads}
         if loaded.isdisjoint(self.aliases.written):
             return False
-        ops, last = self.place.ops, self.place.last_use.get(result, 0)
+        ops, last = self.cursor.ops, self.cursor.last_use.get(result, 0)
         # A `write` that is the last user looks after itself, with `overlaps`.
         stop = last if last < len(ops) and ops[last].primitive is write else last + 1
-        return any(not loaded.isdisjoint(self.writes[op]) for op in ops[self.place.position + 1 : stop])
+        return any(not loaded.isdisjoint(self.writes[op]) for op in ops[self.cursor.position + 1 : stop])
 
     def overlaps(self, elements: Elements, target: Value) -> bool:
         memory = self.memory(target)

@@ -208,10 +208,10 @@ def root_of(x: Value) -> Value:
     return x
 
 
-def review(x: Value, root: Value) -> Value:
+def with_root(x: Value, root: Value) -> Value:
     """Apply the views that lead to `x` to another root of the same shape."""
     op = x.made_by(view, reshape)
-    return emit_like(op, review(op.operands[0], root), *op.operands[1:]) if op else root
+    return emit_like(op, with_root(op.operands[0], root), *op.operands[1:]) if op else root
 
 
 def product(sizes: Sequence[Value]) -> Value:

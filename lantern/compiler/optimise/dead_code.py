@@ -100,12 +100,12 @@ class _Liveness:
                 value.type = self.pruned_type(value, value.type)
 
     def kept(self, function: Hashable, is_result: bool, items: Sequence[object]) -> list[bool]:
-        return [slot in self.live for slot in self.flows.slots(function, is_result, len(items))]
+        return [entry in self.live for entry in self.flows.entries(function, is_result, len(items))]
 
     def pruned_type(self, node: Hashable, type: Type) -> Type:
         if not isinstance(type, Function):
             return type
-        params = list(map(self.pruned_type, self.flows.slots(node, False, len(type.params)), type.params))
+        params = list(map(self.pruned_type, self.flows.entries(node, False, len(type.params)), type.params))
         results = _keep(type.results, self.kept(node, True, type.results))
         return Function(tuple(_keep(params, self.kept(node, False, params))), tuple(results))
 

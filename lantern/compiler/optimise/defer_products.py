@@ -18,7 +18,7 @@ from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.memory import WriteAttrs, alloc, is_addition, read, write
 from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
 from lantern.compiler.ops.sizes import dim, shape_of
-from lantern.compiler.ops.views import reshape, review, root_of, rows_of, transpose, view
+from lantern.compiler.ops.views import reshape, root_of, rows_of, transpose, view, with_root
 from lantern.compiler.optimise.first_writes import is_whole
 
 THICKEST_FACTOR = 16
@@ -46,7 +46,7 @@ def _defer_for(made: Op, growth: Growth, homes: dict[Op, Block]) -> None:
         if starts_empty:
             made.attrs = alloc.attrs(made)._replace(zeroed=False)
         with Builder(Block()) as opening, located(updates[0].location):
-            queue = _Queue(review(updates[0].operands[0], root), updates, starts_empty)
+            queue = _Queue(with_root(updates[0].operands[0], root), updates, starts_empty)
         with Builder(Block()) as closing, located(updates[0].location):
             queue.close()
         insert_before(home, growth.end, closing.block.ops)

@@ -11,7 +11,7 @@ from lantern.compiler.ir.types import Function, Type
 from lantern.compiler.ops.control import call, define, if_, loop, signature
 from lantern.compiler.ops.regions import checkpoint
 
-# Where a value arrives: a result, a parameter or a slot, with the type that it has there.
+# Where a value arrives: a result, a parameter or a signature's entry, with the type that it has there.
 Target = tuple[Hashable, Type]
 
 
@@ -54,12 +54,12 @@ class JoinRewriter:
             op.operands[1:] = self._send(op.operands[1:], results)
             self.rewrite(op.blocks[0], results, results)
         elif op.primitive is call:
-            op.operands[1:] = self._send(op.operands[1:], self._slots(op.operands[0], False, op.operands[1:]))
-            results = self._slots(op.operands[0], True, op.results)
+            op.operands[1:] = self._send(op.operands[1:], self._entries(op.operands[0], False, op.operands[1:]))
+            results = self._entries(op.operands[0], True, op.results)
         elif op.primitive is define:
             (body,), declared = op.blocks, signature(op.result)
-            leaving = list(zip(self.flows.slots(op.result, True, len(body.outputs)), declared.results, strict=True))
-            entering = self._slots(op.result, False, body.params)
+            leaving = list(zip(self.flows.entries(op.result, True, len(body.outputs)), declared.results, strict=True))
+            entering = self._entries(op.result, False, body.params)
             for value in op.result, *body.params:
                 value.type = self._function_type(value, value.type)
             self.rewrite(body, leaving, entering)
@@ -70,9 +70,9 @@ class JoinRewriter:
         if op.primitive in (if_, checkpoint, loop, call):
             op.results = self._receive(op.results, results)
 
-    def _slots(self, function: Value, is_result: bool, values: Sequence[Value]) -> list[Target]:
-        slots = self.flows.slots(function, is_result, len(values))
-        return [(slot, value.type) for slot, value in zip(slots, values, strict=True)]
+    def _entries(self, function: Value, is_result: bool, values: Sequence[Value]) -> list[Target]:
+        entries = self.flows.entries(function, is_result, len(values))
+        return [(entry, value.type) for entry, value in zip(entries, values, strict=True)]
 
     def _send(self, sources: Sequence[Value], targets: Sequence[Target]) -> list[Value]:
         sent: list[Value] = []
@@ -100,7 +100,7 @@ class JoinRewriter:
             return type
 
         def changed(types: tuple[Type, ...], is_result: bool) -> tuple[Type, ...]:
-            pairs = zip(self.flows.slots(function, is_result, len(types)), types, strict=True)
-            return tuple(part for slot, t in pairs for part in self.parts(slot, t) or [self._function_type(slot, t)])
+            pairs = zip(self.flows.entries(function, is_result, len(types)), types, strict=True)
+            return tuple(part for entry, t in pairs for part in self.parts(entry, t) or [self._function_type(entry, t)])
 
         return Function(changed(type.params, False), changed(type.results, True))

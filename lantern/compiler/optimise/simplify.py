@@ -32,7 +32,7 @@ from lantern.compiler.ops.elementwise import assume, less_equal, maximum, minimu
 from lantern.compiler.ops.memory import new, read, rereads
 from lantern.compiler.ops.regions import gradient, parallel, tangent
 from lantern.compiler.ops.rules import emit_like
-from lantern.compiler.ops.views import review, root_of
+from lantern.compiler.ops.views import root_of, with_root
 from lantern.compiler.optimise.unrolling import is_worth_unrolling
 
 
@@ -100,7 +100,7 @@ class _Simplifier:
     def stable_read(self, op: Op) -> Value:
         source, *index = op.operands
         if made := root_of(source).made_by(new):
-            return read(review(source, made.operands[0]), *index)
+            return read(with_root(source, made.operands[0]), *index)
         key = (op.primitive, op.attrs, *op.operands)
         result = current().recall(key) or emit_like(op, *op.operands)
         current().remember(key, result)

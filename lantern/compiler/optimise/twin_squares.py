@@ -23,7 +23,7 @@ from lantern.compiler.ops.reductions import reduce, total
 from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, put
-from lantern.compiler.ops.views import review, root_of
+from lantern.compiler.ops.views import root_of, with_root
 
 
 class TwinSquares:
@@ -50,7 +50,7 @@ class TwinSquares:
         if isinstance(x, Constant) and x.literal is None:
             return x
         if isinstance(x.type, Array):
-            return review(x, self._twin(root_of(x)))
+            return with_root(x, self._twin(root_of(x)))
         return self._twin(x) if x in self.magnitudes else ew.multiply(x, x)
 
     def finish(self, body: Block) -> None:

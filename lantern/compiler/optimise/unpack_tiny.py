@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
-from lantern.compiler.analysis.flows import Flows, Slot
+from lantern.compiler.analysis.flows import Flows, SignatureEntry
 from lantern.compiler.ir.nodes import Program, Value
 from lantern.compiler.ir.types import Function, Tensor, Type, known_size
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
@@ -19,18 +19,18 @@ def unpack_tiny_tensors(program: Program) -> None:
 class _Unpacker(JoinRewriter):
     def __init__(self, flows: Flows) -> None:
         super().__init__(flows)
-        # The functions and calls that share a slot may know more or less about its sizes.
+        # The functions and calls that share a signature's entry may know more or less about its sizes.
         self.types: dict[Hashable, set[Type]] = defaultdict(set)
         for op in flows.ops:
             for source, target in flows.edges(op):
-                for slot, value in (source, target), (target, source):
-                    if isinstance(slot, Slot) and isinstance(value, Value):
-                        self.types[slot].add(value.type)
+                for entry, value in (source, target), (target, source):
+                    if isinstance(entry, SignatureEntry) and isinstance(value, Value):
+                        self.types[entry].add(value.type)
             if op.blocks and op.results and isinstance(declared := op.results[0].type, Function):
-                for slot, type in zip(
-                    flows.slots(op.result, True, len(declared.results)), declared.results, strict=True
+                for entry, type in zip(
+                    flows.entries(op.result, True, len(declared.results)), declared.results, strict=True
                 ):
-                    self.types[slot].add(type)
+                    self.types[entry].add(type)
 
     def parts(self, target: Hashable, type: Type) -> list[Type] | None:
         if not isinstance(type, Tensor) or not is_tiny(type) or not self.types.get(target, set()) <= {type}:

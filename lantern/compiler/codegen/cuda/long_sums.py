@@ -11,7 +11,7 @@ from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.views import review
+from lantern.compiler.ops.views import with_root
 from lantern.compiler.optimise.long_sums import long_sums_in
 
 
@@ -24,7 +24,7 @@ def widen_long_sums(program: Program) -> None:
         for addition in additions:
             target, terms, *index = addition.operands
             with Builder(Block()) as adding, located(addition.location):
-                write(review(target, wide), ew.cast(terms, dtype=FLOAT), *index, add=True)
+                write(with_root(target, wide), ew.cast(terms, dtype=FLOAT), *index, add=True)
             splice(homes[addition], addition, adding.block.ops)
         with Builder(Block()) as closing, located(made.location):
             write(array, ew.cast(read(wide), dtype=array.dtype), add=True)

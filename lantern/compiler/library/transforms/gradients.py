@@ -31,7 +31,7 @@ from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Composite, NDArray, Number, describe, python_type
 
-Place = int | str  # of an argument: its position, or its keyword
+ArgumentKey = int | str  # a position, or a keyword
 
 
 @dataclass(eq=False)
@@ -49,42 +49,42 @@ class Application:
     """A function with its arguments."""
 
     function: Any
-    arguments: dict[Place, Any]
+    arguments: dict[ArgumentKey, Any]
 
     @staticmethod
     def of(function: Any, positional: Sequence[Any], keywords: dict[str, Any] | None = None) -> Application:
         return Application(function, {**dict(enumerate(positional)), **(keywords or {})})  # type: ignore[dict-item]
 
-    def run(self, replaced: dict[Place, Any]) -> Any:
+    def run(self, replaced: dict[ArgumentKey, Any]) -> Any:
         arguments = self.arguments | replaced
-        keywords = {place: x for place, x in arguments.items() if isinstance(place, str)}
-        return call(self.function, *(x for place, x in arguments.items() if isinstance(place, int)), **keywords)
+        keywords = {key: x for key, x in arguments.items() if isinstance(key, str)}
+        return call(self.function, *(x for key, x in arguments.items() if isinstance(key, int)), **keywords)
 
-    def places(self, argnums: int | tuple[int, ...]) -> list[Place]:
-        count, names = sum(isinstance(place, int) for place in self.arguments), _parameter_names(self.function)
-        found: list[Place] = []
+    def keys_of(self, argnums: int | tuple[int, ...]) -> list[ArgumentKey]:
+        count, names = sum(isinstance(key, int) for key in self.arguments), _parameter_names(self.function)
+        found: list[ArgumentKey] = []
         for number in argnums if isinstance(argnums, tuple) else (argnums,):
             if not (-count <= number < count or (0 <= number < len(names) and names[number] in self.arguments)):
                 throw(TypeError, "cannot differentiate with respect to argument {}: the call does not pass it", number)
             found.append(number % count if number < count else names[number])
         return found
 
-    def reverse(self, places: Sequence[Place], objective: Callable[[Any], Any]) -> tuple[Any, tuple[Any, ...]]:
+    def reverse(self, keys: Sequence[ArgumentKey], objective: Callable[[Any], Any]) -> tuple[Any, tuple[Any, ...]]:
         """The result, and the gradients of what `objective` makes of it."""
         leaves = Leaves(regions.gradient)
-        pairs = leaves.split({place: self.arguments[place] for place in places}, {})
+        pairs = leaves.split({key: self.arguments[key] for key in keys}, {})
         with leaves.region():
-            result = self.run({place: inner for place, (inner, _) in pairs.items()})
+            result = self.run({key: inner for key, (inner, _) in pairs.items()})
             leaves.end.operands = [scalar(objective(result))]
-        return result, tuple(pairs[place][1] for place in places)
+        return result, tuple(pairs[key][1] for key in keys)
 
-    def forward(self, tangents: dict[Place, Any]) -> tuple[Any, Any]:
+    def forward(self, tangents: dict[ArgumentKey, Any]) -> tuple[Any, Any]:
         """The result and its tangent."""
         leaves = Leaves(regions.tangent)
-        pairs = leaves.split({place: self.arguments[place] for place in tangents}, tangents)
+        pairs = leaves.split({key: self.arguments[key] for key in tangents}, tangents)
 
         with leaves.region():
-            result = self.run({place: inner for place, (inner, _) in pairs.items()})
+            result = self.run({key: inner for key, (inner, _) in pairs.items()})
             floats = with_sums_as_floats(result)
             map_without_branching(lambda x: leaves.end.operands.append(tensor(x)), floats)
             for output in leaves.end.operands:
@@ -110,7 +110,7 @@ def differentiate(gradient: Gradient, /, *arguments: Any, **keywords: Any) -> An
         return dispatch(dispatch(result, _first_of_pair) if gradient.has_aux else result, _as_objective)
 
     application = Application.of(gradient.function, arguments, keywords)
-    result, gradients = application.reverse(application.places(gradient.argnums), objective)
+    result, gradients = application.reverse(application.keys_of(gradient.argnums), objective)
     found = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
     if gradient.with_value:
         return result, found

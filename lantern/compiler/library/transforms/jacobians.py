@@ -19,10 +19,10 @@ from lantern.compiler.stage.rules import declare
 @declare(split="none")
 def jacobian(f: Any, argnums: Any, /, *arguments: Any, **keywords: Any) -> Any:
     application = Application.of(f, arguments, keywords)
-    places = application.places(argnums)
+    keys = application.keys_of(argnums)
     # The function may change its arguments, but the Jacobian is shaped like them as they are now.
-    inputs = map_floats(lambda x: x, tuple(application.arguments[place] for place in places))
-    result, pullback = linearise(application, places)
+    inputs = map_floats(lambda x: x, tuple(application.arguments[key] for key in keys))
+    result, pullback = linearise(application, keys)
     outputs = with_sums_as_floats(result)
     # A parameter in several places takes its tangent from only one, but has its gradient in all.
     parts = list(trees.parts_in(inputs, SURFACE))

@@ -56,10 +56,8 @@ class Leaves:
         derivative_counts().differentiations += 1
         if derivative_counts().differentiations > MOST_LEVELS:
             refuse(f"the program takes more than {MOST_LEVELS} derivatives in different places", "take them in a loop")
-        self.kind, self.level = (
-            kind,
-            shadows.Level(derivative_counts().differentiations, refuse_overlap=_overlap_check()),
-        )
+        self.kind = kind
+        self.level = shadows.Level(derivative_counts().differentiations, refuse_overlap=_overlap_check())
         self.epoch = named(shadows.epoch(), "epoch")
         self.begin = regions.beginning_of(kind, regions.DerivativeAttrs(self.level), self.epoch)
         self.end = Op(regions.end, [])

@@ -15,7 +15,7 @@ import numpy as np
 
 from lantern.compiler.ir.builder import append
 from lantern.compiler.ir.nodes import Op
-from lantern.compiler.library.transforms.gradients import Application, Place, weighted_sum
+from lantern.compiler.library.transforms.gradients import Application, ArgumentKey, weighted_sum
 from lantern.compiler.library.transforms.structures import map_floats
 from lantern.compiler.ops import regions
 from lantern.compiler.stage.calls import call
@@ -29,7 +29,7 @@ from lantern.compiler.stage.values import Staged
 @dataclass(eq=False)
 class Pullback(Staged):
     application: Application
-    places: list[Place]
+    keys: list[ArgumentKey]
     mark: Mark
     has_custom_adjoints: bool = False
 
@@ -47,11 +47,9 @@ class Pullback(Staged):
         journal.roll_back(now)
 
 
-def linearise(application: Application, places: list[Place]) -> tuple[Any, Pullback]:
-    pullback, custom_adjoints = (
-        Pullback(application, places, current_journal().mark()),
-        derivative_counts().custom_adjoints,
-    )
+def linearise(application: Application, keys: list[ArgumentKey]) -> tuple[Any, Pullback]:
+    pullback = Pullback(application, keys, current_journal().mark())
+    custom_adjoints = derivative_counts().custom_adjoints
     regions.moment(pullback=pullback)
     result = application.run({})
     pullback.has_custom_adjoints = derivative_counts().custom_adjoints > custom_adjoints
@@ -67,13 +65,13 @@ def _pull(pullback: Pullback, cotangent: Any) -> tuple[Any, ...]:
     # The replay may put back the very memory that the cotangent is in.
     cotangent = map_floats(lambda x: call(np.copy, x), cotangent, otherwise=lambda x: x)
     with pullback.replaying():
-        return pullback.application.reverse(pullback.places, lambda result: weighted_sum(result, cotangent))[1]
+        return pullback.application.reverse(pullback.keys, lambda result: weighted_sum(result, cotangent))[1]
 
 
 @declare(split="none")
 def push(pullback: Pullback, tangents: tuple[Any, ...]) -> Any:
     with pullback.replaying():
-        return pullback.application.forward(dict(zip(pullback.places, tangents, strict=True)))[1]
+        return pullback.application.forward(dict(zip(pullback.keys, tangents, strict=True)))[1]
 
 
 @declare(split="none")
