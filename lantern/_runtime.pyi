@@ -77,7 +77,7 @@ class HeapClass:
 class Step:
     def __init__(self, fetch: Fetch, source: int, key: Any, layout: Layout, differentiated: bool, /) -> None: ...
 
-class Site:
+class Handler:
     def __init__(self, layout: Layout, receive: Callable[[Any], Any], slot: int, /) -> None: ...
 
 class Gpu:
@@ -99,7 +99,7 @@ class Version:
         classes: Sequence[HeapClass],
         input_words: int,
         result: Layout,
-        sites: Sequence[Site],
+        handlers: Sequence[Handler],
         stack_limit: int,
         inputs_overlap: bool,
         is_brief: bool,

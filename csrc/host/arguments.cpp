@@ -19,6 +19,8 @@ bool has_anything(const Tensors& tensors, const std::string& path) {
     return tensors.count(path) || has_parts(tensors, path);
 }
 
+bool needs_no_tensor(const Layout& constant) { return !is_absent(constant) && !constant.object.constant->is_tensor(); }
+
 // Gives bare tensors their structure. What does not fit is left for the loader to report.
 class Assembler {
   public:
@@ -43,61 +45,58 @@ class Assembler {
   private:
     struct Shell {
         Value* value;
-        const Layout* contents;
+        const Layout* layout;
         std::string path;
         int depth;
     };
 
-    const Layout& contents_of(const Layout& layout) const {
-        return layout.kind == Kind::reference ? *plan_.classes[layout.index].contents : layout;
-    }
-
     Value* assemble(const Layout& layout, const std::string& path, int depth) {
         if (const auto found = tensors_.find(path); found != tensors_.end()) return take(layout, found->second);
-        if (layout.kind == Kind::constant) return layout.constant->is_tensor() ? nullptr : layout.constant;
+        if (layout.kind == Kind::constant) return needs_no_tensor(layout) ? layout.object.constant : nullptr;
         if (layout.kind == Kind::choice) {
             const Layout* chosen = choose(layout, path);
             return chosen ? assemble(*chosen, path, depth) : nullptr;
         }
-        if (layout.kind != Kind::container && layout.kind != Kind::reference) return nullptr;
+        if (!is_container(layout) && layout.kind != Kind::reference) return nullptr;
         if (depth > deepest_nesting) reject(quoted(path) + " is nested more than 1000 levels deep");
-        const Layout& contents = contents_of(layout);
+        const NodeSpec& spec = plan_.spec_of(layout);
         const bool needs_tensors =
-            contents.type >= Type::generator || (layout.kind == Kind::reference && contents.type != Type::list);
+            spec.type >= Type::generator || (layout.kind == Kind::reference && spec.type != Type::list);
         if (needs_tensors && !has_parts(tensors_, path)) return nullptr;
-        Value* made = arena_.make(contents.type);
-        made->text = contents.text;
+        Value* made = arena_.make(spec.type);
+        made->text = spec.text;
         shells_.push_back({made, &layout, path, depth + 1});
         return made;
     }
 
     void fill(const Shell& shell) {
-        const Layout& contents = contents_of(*shell.contents);
-        const bool is_open_list = shell.contents->kind == Kind::reference && contents.type == Type::list;
-        for (std::size_t n = 0; is_open_list || n < contents.children.size(); ++n) {
+        const NodeSpec& spec = plan_.spec_of(*shell.layout);
+        const Layout::List& parts = plan_.parts_of(*shell.layout);
+        const bool is_open_list = shell.layout->kind == Kind::reference && spec.type == Type::list;
+        for (std::size_t n = 0; is_open_list || n < parts.size(); ++n) {
             const std::string path =
-                shell.path + "." + (shell.value->is_sequence() ? std::to_string(n) : contents.keys[n].name);
+                shell.path + "." + (shell.value->is_sequence() ? std::to_string(n) : spec.keys[n].name);
             if (is_open_list && !has_anything(tensors_, path)) break;
-            Value* item = assemble(*contents.children[is_open_list ? 0 : n], path, shell.depth);
+            Value* item = assemble(*parts[is_open_list ? 0 : n], path, shell.depth);
             if (shell.value->is_sequence()) shell.value->items.push_back(item);
-            else shell.value->set(contents.keys[n], item);
+            else shell.value->set(spec.keys[n], item);
         }
     }
 
     Value* take(const Layout& layout, Value* tensor) {
         taken_.insert(tensor);
-        const auto is_its_number = [&](const Layout* each) {
-            return each->kind == Kind::number && each->dtype == tensor->dtype && tensor->shape.empty();
-        };
-        const std::vector<const Layout*> candidates =
-            layout.kind == Kind::choice ? layout.children : std::vector{&layout};
-        if (const auto number = std::find_if(candidates.begin(), candidates.end(), is_its_number);
-            number != candidates.end()) {
+        if (!tensor->shape.empty()) return tensor;
+        const auto is_its_number = [&](const Layout& each) { return each.kind == Kind::number && each.object.dtype == tensor->dtype; };
+        const Layout* chosen = &layout;
+        for (std::size_t n = 0; layout.kind == Kind::choice && !is_its_number(*chosen) && n < layout.children.size(); ++n)
+            chosen = layout.children[n].get();
+        const Value* constant = layout.kind == Kind::constant ? layout.object.constant : nullptr;
+        if (is_its_number(*chosen)) {
             tensor->type = Type::number;
-            tensor->is_python = (*number)->is_python;
-        } else if (layout.kind == Kind::constant && layout.constant->type == Type::number && tensor->shape.empty()) {
+            tensor->is_python = chosen->object.is_python;
+        } else if (constant && constant->type == Type::number) {
             tensor->type = Type::number;
-            tensor->is_python = layout.constant->is_python && layout.constant->dtype == tensor->dtype;
+            tensor->is_python = constant->is_python && constant->dtype == tensor->dtype;
         }
         return tensor;
     }
@@ -105,24 +104,25 @@ class Assembler {
     const Layout* choose(const Layout& choice, const std::string& path) const {
         const std::vector<std::string> names = names_under(path);
         const Layout* chosen = nullptr;
-        for (const Layout* each : choice.children) {
+        for (const auto& each : choice.children) {
             if (!suits(*each, names)) continue;
             if (chosen)
                 reject("its tensors alone do not say what " + quoted(path) + " is; write the file with `lantern.save`");
-            chosen = each;
+            chosen = each.get();
         }
         return chosen;
     }
 
     bool suits(const Layout& layout, const std::vector<std::string>& names) const {
-        if (layout.kind == Kind::constant) return names.empty() && !layout.constant->is_tensor();
-        if (layout.kind != Kind::container && layout.kind != Kind::reference) return false;
-        const Layout& contents = contents_of(layout);
-        if (contents.type == Type::list && layout.kind == Kind::reference) return names.empty() || names[0] == "0";
+        if (layout.kind == Kind::constant) return names.empty() && needs_no_tensor(layout);
+        if (!is_container(layout) && layout.kind != Kind::reference) return false;
+        const NodeSpec& spec = plan_.spec_of(layout);
+        const Layout::List& parts = plan_.parts_of(layout);
+        if (spec.type == Type::list && layout.kind == Kind::reference) return names.empty() || names[0] == "0";
         std::size_t present = 0;
-        for (std::size_t n = 0; n < contents.children.size(); ++n) {
-            const std::string name = contents.keys.empty() ? std::to_string(n) : contents.keys[n].name;
-            const Kind kind = contents.children[n]->kind;
+        for (std::size_t n = 0; n < parts.size(); ++n) {
+            const std::string name = spec.keys.empty() ? std::to_string(n) : spec.keys[n].name;
+            const Kind kind = parts[n]->kind;
             if (std::find(names.begin(), names.end(), name) != names.end()) ++present;
             else if (kind == Kind::number || kind == Kind::array) return false;
         }
@@ -153,12 +153,12 @@ class Assembler {
 void require_known_names(const Plan& plan, const std::string& outputs, const File& file) {
     const auto require_known = [&](const std::string& name) {
         const std::string head = name.substr(0, name.find('.'));
-        const std::vector<Key>& parameters = plan.parameters->keys;
+        const std::vector<Key>& parameters = plan.parameters->object.keys;
         if (std::find(parameters.begin(), parameters.end(), Key{head, ""}) == parameters.end()) {
             if (head.find(' ') == head.npos && (" " + outputs + " ").find(" " + head + " ") != outputs.npos) return;
             std::string taken;
             for (std::size_t n = 0; n < parameters.size(); ++n) {
-                if (plan.parameters->children[n]->kind != Kind::missing)
+                if (!is_absent(*plan.parameters->children[n]))
                     taken += (taken.empty() ? "" : ", ") + parameters[n].name;
             }
             reject(quoted(name) + " is neither an argument nor an output; the program takes " +
@@ -178,16 +178,16 @@ void require_known_names(const Plan& plan, const std::string& outputs, const Fil
 Value* gather_arguments(Arena& arena, const Plan& plan, const std::vector<File>& files) {
     Value* arguments = arena.make(Type::dict);
     const Tensors no_tensors;
-    for (std::size_t n = 0; n < plan.parameters->keys.size(); ++n) {
-        const Key& key = plan.parameters->keys[n];
+    for (std::size_t n = 0; n < plan.parameters->object.keys.size(); ++n) {
+        const Key& key = plan.parameters->object.keys[n];
         const auto node_in = [&](const File& file) { return file.root ? file.root->find(key) : nullptr; };
         const auto file = std::find_if(files.rbegin(), files.rend(), [&](const File& each) {
             return node_in(each) || has_anything(each.tensors, key.name);
         });
-        const bool is_absent = file == files.rend();
-        Assembler assembler(arena, plan, is_absent ? no_tensors : file->tensors);
-        arguments->set(key, !is_absent && node_in(*file) ? node_in(*file)
-                                                         : assembler.argument(*plan.parameters->children[n], key.name));
+        const bool is_given = file != files.rend();
+        Assembler assembler(arena, plan, is_given ? file->tensors : no_tensors);
+        arguments->set(key, is_given && node_in(*file) ? node_in(*file)
+                                                        : assembler.argument(*plan.parameters->children[n], key.name));
     }
     return arguments;
 }

@@ -1,49 +1,52 @@
-// Makes values of the words that compiled code hands over.
+// A file's values as the builder's results.
 #pragma once
 
+#include "../boundary/builder.h"
 #include "load.h"
 
 namespace lantern::host {
 
-class Builder {
+// The object model of `boundary::Builder`.
+class Results {
   public:
-    // While the call runs, everything is copied and the arguments are left alone.
-    Builder(Arena& arena, const Plan& plan, const Loader& loader) : arena_(arena), plan_(plan), loader_(loader) {}
+    using Loader = host::Loader;
+    using Object = Value*;
+    using Values = std::vector<Value*>;
 
-    // Once it has ended: brings the arguments up to date, and lets what is built from now on refer to them.
-    void update_arguments();
-    Value* build(const Layout& layout, const Word* words);
+    // Until the program has `ended`, even the arguments' arrays are copied.
+    Results(Arena& arena, Device* device, bool ended) : arena_(arena), device_(device), ended_(ended) {}
+
+    Value* none() { return arena_.make(Type::none); }
+    Value* constant(const Layout& layout) { return layout.kind == Kind::any ? none() : layout.object.constant; }
+    static Value* known(const Layout& layout, const Inputs::Input& input);
+    Value* number(const Layout& layout, const Word* word);
+    Value* array(const Layout& layout, const boundary::ArrayWords& array);
+    Value* copy(const Layout& layout, const boundary::ArrayWords& array);
+    static Value* object_of(const Inputs::Input& input) { return input.value; }
+    static bool is_missing(const Value* value) { return !value; }
+
+    template <class Make>
+    static Values items(std::size_t count, Make make) {
+        Values made(count);
+        for (std::size_t n = 0; n < count; ++n) made[n] = make(n);
+        return made;
+    }
+    Value* container(const Layout& layout, const Values& items);
+    Value* call(const Layout& layout, const Values& items);
+
+    Value* empty(const NodeSpec& spec);
+    static void set_items(Value* list, Values items) { list->items = std::move(items); }
+    static void set_field(const NodeSpec& spec, Value* record, long n, Value* value) {
+        if (value) record->set(spec.keys[n], value);
+    }
 
   private:
-    // Where a value lies. Under a gradient, `level` is not zero, and a null `shadow` means zeros.
-    struct Source {
-        const Word* row;
-        const Word* shadow = nullptr;
-        long epoch = 0;
-        int level = 0;
-    };
-    struct Shell {
-        Block* table;
-        const HeapClass* heap_class;
-        Value* value;
-        Source source;
-        bool is_new;
-    };
-
-    Value* convert(const Layout& layout, Source source);
-    Value* convert_array(const Layout& layout, Source source);
-    Value* convert_container(const Layout& layout, Source source);
-    void fill_shells();
-    void fill(const Shell& shell);
-
     Arena& arena_;
-    const Plan& plan_;
-    const Loader& loader_;
-    bool ended_ = false;
-    std::unordered_map<Block*, Value*> tables_;
-    std::map<std::pair<const Dtype*, std::vector<Word>>, Value*> arrays_;
-    std::map<long, Value*> shared_;
-    std::vector<Shell> shells_;
+    Device* device_;
+    const bool ended_;
+    std::map<std::tuple<const Dtype*, char*, std::vector<Word>>, Value*> arrays_;
 };
+
+using Builder = boundary::Builder<Results>;
 
 }  // namespace lantern::host

@@ -7,8 +7,6 @@
 namespace lantern::host {
 namespace {
 
-constexpr long list_row[] = {3, 1, 2};
-
 // Only for messages, so a long one loses its middle.
 std::string path_to(const std::string& parent, const std::string& name) {
     const std::string path = parent.empty() ? name : parent + "." + name;
@@ -35,143 +33,123 @@ void require_order(const std::vector<Key>& wanted, const std::vector<Key>& keys,
 
 }  // namespace
 
+boundary::Geometry geometry_of(const Value& tensor) {
+    boundary::Geometry geometry;
+    geometry.data = tensor.data;
+    geometry.rank = tensor.shape.size();
+    for (long axis = geometry.rank - 1, stride = tensor.dtype->bytes; axis >= 0; stride *= std::max(tensor.shape[axis--], 1L)) {
+        geometry.shape[axis] = tensor.shape[axis];
+        geometry.strides[axis] = stride;
+    }
+    return geometry;
+}
+
+bool Inputs::admits(const Layout& layout, const Input& input) {
+    const Value *value = input.value, *constant = layout.object.constant;
+    if (layout.kind == Kind::constant) return value && constant ? are_equal(*constant, *value) : value == constant;
+    return is_instance(layout.object, input) && (!value->is_sequence() || value->items.size() == layout.children.size());
+}
+
+bool Inputs::is_instance(const NodeSpec& spec, const Input& input) {
+    const Value* value = input.value;
+    if (!value) return false;
+    if (spec.type == Type::module && value->type == Type::dict) return true;
+    return value->type == spec.type && (spec.type != Type::record || value->text == spec.text);
+}
+
+bool Inputs::read_number(const Layout& layout, const Input& input, bool exactly, Word* word) {
+    const Value* value = input.value;
+    if (!value || !value->is_tensor() || value->dtype != layout.object.dtype || !value->shape.empty()) return false;
+    std::memcpy(word, value->data, value->dtype->bytes);
+    return !exactly || (value->type == Type::number && value->is_python == layout.object.is_python);
+}
+
+std::optional<boundary::Geometry> Inputs::read_array(const Layout& layout, const Input& input, bool exactly, bool) {
+    const Value* value = input.value;
+    if (!value || !(exactly ? value->type == Type::array : value->is_tensor()) || value->dtype != layout.object.dtype) return {};
+    return geometry_of(*value);
+}
+
+Inputs::Input Inputs::item(const Input& sequence, long n) {
+    return {sequence.value->items[n], path_to(sequence.path, std::to_string(n))};
+}
+
+Inputs::Input Inputs::part(const Layout& layout, const Input& container, long n) {
+    return container.value->is_sequence() ? item(container, n) : field(layout.object, container, n);
+}
+
+Inputs::Input Inputs::field(const NodeSpec& spec, const Input& container, long n) {
+    return {container.value->find(spec.keys[n]), path_to(container.path, spec.keys[n].name)};
+}
+
+bool Inputs::may_load_twice(const Table& first, const Table& second) {
+    if (first.heap_class->is_written() || second.heap_class->is_written()) reject_sharing(first.input.path, second.input.path);
+    return true;
+}
+
 Loader::Loader(Arena& arena, Pool& pool, const Plan& plan, Value* arguments, bool supplies_sources)
-    : words(plan.words),
-      registers(plan.registers),
-      arena_(arena),
-      pool_(pool),
-      plan_(plan),
-      supplies_sources_(supplies_sources),
-      register_paths_(plan.registers) {
-    load(*plan.parameters, arguments, words.data(), "");
-    for (const Layout* baked : plan.baked) load(*baked->children[0], baked->constant, words.data(), "a constant");
-    // A queue, not recursion: the file decides how deep they go.
-    for (std::size_t n = 0; n < nodes.size(); ++n) fill(nodes[n]);
-    find_shared_memory();
-    for (const auto& [block, data, written] : to_mirror_) shift_of(block) = mirrors_.add(pool, block, data, written);
+    : boundary::Loader<Inputs>(pool), arena_(arena), plan_(plan), supplies_sources_(supplies_sources) {
+    start(plan.classes, plan.words);
+    registers.resize(plan.registers);
+    follow(*plan.parameters, {arguments, ""});
+    for (const auto& baked : plan.baked) follow(*baked, {baked->object.constant, "a constant"});
+    require_distinct_containers();
+    for (const Argument& argument : arrays) {
+        if (argument.written) argument.input.value->type = Type::array;
+    }
+    const Argument* overlapping = unite_overlapping_arrays();
+    if (overlapping && !plan.inputs_overlap) reject_sharing(overlapping[0].input.path, overlapping[1].input.path);
+    if (pool.device) mirror_arrays();
 }
 
-// Looks no further than into tuples. Unless `strictly`, any kind of number of the right dtype will do.
-bool Loader::fits(const Layout& layout, const Value* value, bool strictly) const {
-    if (layout.kind == Kind::any || layout.unread) return true;
-    if (layout.kind == Kind::choice) {
-        return std::any_of(layout.children.begin(), layout.children.end(),
-                           [&](auto* each) { return fits(*each, value, strictly); });
-    }
-    if (!value || layout.kind == Kind::missing) return !value && layout.kind == Kind::missing;
-    const Layout& contents = layout.kind == Kind::reference ? *plan_.classes[layout.index].contents : layout;
-    switch (layout.kind) {
-        case Kind::constant:
-            return are_equal(*layout.constant, *value);
-        case Kind::known:
-            return value == registers[layout.index];
-        case Kind::number:
-            if (strictly && (value->type != Type::number || value->is_python != layout.is_python)) return false;
-            return value->is_tensor() && value->dtype == layout.dtype && value->shape.empty();
-        case Kind::array:
-            return (strictly ? value->type == Type::array : value->is_tensor()) && value->dtype == layout.dtype &&
-                   std::equal(layout.sizes.begin(), layout.sizes.end(), value->shape.begin(), value->shape.end(),
-                              [](long wanted, long size) { return wanted < 0 || wanted == size; });
-        default:
-            if (contents.type == Type::module) return value->type == Type::module || value->type == Type::dict;
-            if (value->type != contents.type || (value->type == Type::record && value->text != contents.text))
-                return false;
-            return layout.kind == Kind::reference || !value->is_sequence() ||
-                   value->items.size() == layout.children.size();
-    }
+void Loader::follow(const Layout& layout, const Input& input) {
+    const NodeSpec& spec = layout.object;
+    if (spec.saved_in >= 0) registers[spec.saved_in] = input;
+    if (spec.unread) return;
+    if (is_container(layout)) follow_parts(layout, input);
+    else if (!load(layout, input, spec.differentiated)) mismatch(*model.misfit.first, model.misfit.second);
 }
 
-void Loader::load(const Layout& layout, Value* value, Word* row, const std::string& path) {
-    if (layout.saved_in >= 0) {
-        registers[layout.saved_in] = value;
-        register_paths_[layout.saved_in] = path;
-    }
-    if (!fits(layout, value, false)) mismatch(layout, value, path);
-    if (layout.unread) return;
-    if (layout.kind == Kind::number) {
-        row[layout.at] = 0;
-        std::memcpy(row + layout.at, value->data, value->dtype->bytes);
-    } else if (layout.kind == Kind::array) {
-        load_array(layout, value, row + layout.at, path);
-    } else if (layout.kind == Kind::container) {
-        if (layout.saved_in >= 0) claim(value, path, layout.written);
-        load_container(layout, value, row, path);
-    } else if (layout.kind == Kind::reference) {
-        write_as(row + layout.at, table_of(layout, value, path));
-    } else if (layout.kind == Kind::choice) {
-        // Tuples of one length may differ in what they hold.
-        const auto fits_wholly = [&](const auto& self, const Layout& option, const Value* part, bool strictly) -> bool {
-            bool holds = fits(option, part, strictly);
-            for (std::size_t n = 0; holds && option.kind == Kind::container && n < option.children.size(); ++n) {
-                holds = self(self, *option.children[n],
-                             part->is_sequence() ? part->items[n] : part->find(option.keys[n]), strictly);
-            }
-            return holds;
-        };
-        for (const bool strictly : {true, false}) {
-            for (std::size_t n = 0; n < layout.children.size(); ++n) {
-                if (!fits_wholly(fits_wholly, *layout.children[n], value, strictly)) continue;
-                row[layout.at] = n;
-                return load(*layout.children[n], value, row, path);
-            }
-        }
-        mismatch(layout, value, path);
-    }
-}
-
-void Loader::load_array(const Layout& layout, Value* value, Word* at, const std::string& path) {
-    if (layout.written) value->type = Type::array;
-    const long rank = value->shape.size();
-    for (long axis = rank - 1, stride = 1; axis >= 0; stride *= std::max(value->shape[axis--], 1L)) {
-        at[2 + axis] = value->shape[axis];
-        at[2 + rank + axis] = stride;
-    }
-    Block* block = pinned(2 * sizeof(Word), nullptr);
-    write_as(cells_of(block), value);
-    block->is_argument = true;
-    block->base = value->data;
-    block->bytes = value->bytes();
-    write_as(at, block);
-    write_as(at + 1, value->data);
-    if (block->bytes) arrays_.push_back({value, path, layout.written, block});
-    if (pool_.device) to_mirror_.push_back({block, at + 1, layout.written});
-}
-
-void Loader::load_container(const Layout& layout, Value* value, Word* row, const std::string& path) {
-    if (layout.type == Type::module) complete(layout, value);
-    if (layout.type == Type::dict) require_order(layout.keys, value->keys, path);
+void Loader::follow_parts(const Layout& layout, const Input& container) {
+    const NodeSpec& spec = layout.object;
+    Value* value = container.value;
+    if (!model.admits(layout, container)) mismatch(layout, container);
+    if (spec.saved_in >= 0) containers_.push_back(&layout);
+    if (spec.type == Type::module) complete(layout, value);
+    if (spec.type == Type::dict) require_order(spec.keys, value->keys, container.path);
     for (std::size_t n = 0; n < layout.children.size(); ++n) {
         const Layout& child = *layout.children[n];
-        Value* item = value->is_sequence() ? value->items[n] : value->find(layout.keys[n]);
+        Input part = model.part(layout, container, n);
         // A file without metadata cannot say that two names are one object.
-        if (Value* first = child.kind == Kind::known ? registers[child.index] : nullptr; first && item != first) {
-            if (!item || (item->is_tensor() && are_equal(*item, *first))) {
-                item = first;
-                value->is_sequence() ? void(value->items[n] = item) : value->set(layout.keys[n], item);
+        if (Value* first = child.kind == Kind::known ? registers[child.index].value : nullptr; first && part.value != first) {
+            if (!part.value || (part.value->is_tensor() && are_equal(*part.value, *first))) {
+                part.value = first;
+                value->is_sequence() ? void(value->items[n] = first) : value->set(spec.keys[n], first);
             }
         }
-        load(child, item, row, path_to(path, value->is_sequence() ? std::to_string(n) : layout.keys[n].name));
+        follow(child, part);
     }
-    for (std::size_t n = 0; layout.exact && n < value->keys.size(); ++n) {
-        if (std::find(layout.keys.begin(), layout.keys.end(), value->keys[n]) != layout.keys.end()) continue;
-        if (layout.type == Type::module && value->items[n]->is_source()) continue;
-        reject(quoted(path_to(path, value->keys[n].name)) + " is not a part of what the program takes");
+    for (std::size_t n = 0; spec.exact && n < value->keys.size(); ++n) {
+        if (std::find(spec.keys.begin(), spec.keys.end(), value->keys[n]) != spec.keys.end()) continue;
+        if (spec.type == Type::module && value->items[n]->is_source()) continue;
+        reject(quoted(path_to(container.path, value->keys[n].name)) + " is not a part of what the program takes");
     }
 }
 
 // A module may come as its `state_dict`: with one name of each tied array, and without its random sources.
 void Loader::complete(const Layout& layout, Value* module) {
+    const std::vector<Key>& keys = layout.object.keys;
     for (std::size_t n = 0; n < layout.children.size(); ++n) {
         const Layout& child = *layout.children[n];
-        if (child.kind == Kind::container && (supplies_sources_ || child.unread) && !module->find(layout.keys[n])) {
-            Value* source = arena_.make(child.type);
-            *source = *child.constant;
+        if (is_container(child) && (supplies_sources_ || child.object.unread) && !module->find(keys[n])) {
+            Value* source = arena_.make(child.object.type);
+            *source = *child.object.constant;
             for (Value*& part : source->items) part = arena_.tensor(Type::array, part->dtype, part->shape, part->data);
-            module->set(layout.keys[n], source);
+            module->set(keys[n], source);
         }
         for (std::size_t first = 0; child.kind == Kind::known && first < n; ++first) {
-            if (layout.children[first]->saved_in != child.index || module->find(layout.keys[first])) continue;
-            module->set(layout.keys[first], module->find(layout.keys[n]));
+            if (layout.children[first]->object.saved_in != child.index || module->find(keys[first])) continue;
+            module->set(keys[first], module->find(keys[n]));
         }
     }
     const bool is_plain =
@@ -179,100 +157,49 @@ void Loader::complete(const Layout& layout, Value* module) {
     if (!is_plain) reject("the keys of a module must be strings");
     if (module->type == Type::dict && layout.written) {
         module->type = Type::module;
-        module->text = layout.text;
+        module->text = layout.object.text;
     }
 }
 
-// What is differentiated gets tables of its own, so that its other uses add nothing to its gradient.
-Block* Loader::table_of(const Layout& layout, Value* value, const std::string& path) {
-    const HeapClass& heap_class = plan_.classes[layout.index];
-    const bool differentiated = differentiated_ || layout.differentiated;
-    Block*& table = tables_[{value, layout.index, differentiated}];
-    if (!table) {
-        claim(value, path, heap_class.contents->written);
-        const long* row = heap_class.is_list() ? list_row : heap_class.row.data();
-        table = pinned(8 * row[0], row);
-        nodes.push_back({table, &heap_class, value, path, differentiated});
-    }
-    return table;
-}
-
-void Loader::fill(const Node& node) {
-    differentiated_ = node.differentiated;
-    const Layout& contents = *node.heap_class->contents;
-    if (!node.heap_class->is_list()) return load_container(contents, node.value, cells_of(node.table), node.path);
-    const long length = node.value->items.size(), width = node.heap_class->row[0];
-    Block* items = pinned(8 * width * length, node.heap_class->row.data());
-    write_as(cells_of(node.table), ListRow{length, length, items});
-    for (long n = 0; n < length; ++n) {
-        load(*contents.children[0], node.value->items[n], cells_of(items) + n * width,
-             path_to(node.path, std::to_string(n)));
+void Loader::require_distinct_containers() const {
+    std::unordered_map<const Value*, const Layout*> seen;
+    for (const Layout* layout : containers_) {
+        const Input& input = registers[layout->object.saved_in];
+        const Layout* first = seen.try_emplace(input.value, layout).first->second;
+        if (first != layout && (first->written || layout->written)) reject_sharing(registers[first->object.saved_in].path, input.path);
+        if (const auto* table = conflicting_table(input, layout->written)) reject_sharing(input.path, table->input.path);
     }
 }
 
-void Loader::claim(const Value* container, const std::string& path, bool written) {
-    const auto [first, is_new] = containers_.try_emplace(container, Use{container, path, written});
-    if (!is_new && (written || first->second.written)) reject_sharing(first->second.path, path);
-}
-
-void Loader::find_shared_memory() {
-    const auto start = [](const Use& use) { return reinterpret_cast<std::uintptr_t>(use.value->data); };
-    const auto end = [&](const Use& use) { return start(use) + use.value->bytes(); };
-    std::stable_sort(arrays_.begin(), arrays_.end(), [&](const Use& a, const Use& b) { return start(a) < start(b); });
-    for (std::size_t first = 0, next = 1; first < arrays_.size(); first = next++) {
-        std::uintptr_t reach = end(arrays_[first]);
-        for (; next < arrays_.size() && start(arrays_[next]) < reach; ++next)
-            reach = std::max(reach, end(arrays_[next]));
-        if (next == first + 1 ||
-            std::none_of(&arrays_[first], arrays_.data() + next, [](const Use& use) { return use.written; }))
-            continue;
-        if (!plan_.inputs_overlap) reject_sharing(arrays_[first].path, arrays_[first + 1].path);
-        // They then share one shadow.
-        Block* whole = pinned(0, nullptr);
-        whole->base = arrays_[first].value->data;
-        whole->bytes = reach - start(arrays_[first]);
-        for (std::size_t n = first; n < next; ++n) arrays_[n].block->origin = whole;
-    }
-}
-
-void Loader::mismatch(const Layout& layout, const Value* value, const std::string& path) const {
-    const bool shows_value = value && layout.kind == Kind::constant && layout.constant->is_tensor() &&
-                             value->is_tensor() && value->shape.empty() && value->dtype == layout.constant->dtype;
+void Loader::mismatch(const Layout& layout, const Input& input) const {
+    const Value *value = input.value, *constant = layout.kind == Kind::constant ? layout.object.constant : nullptr;
+    const bool shows_value = value && constant && constant->is_tensor() && value->is_tensor() && value->shape.empty() &&
+                             value->dtype == constant->dtype;
     const std::string found = !value ? "missing" : shows_value ? str_of(*value) : describe(*value);
-    reject(quoted(path) + " is " + found + ", but the program was exported for " + wanted(layout));
+    reject(quoted(input.path) + " is " + found + ", but the program was exported for " + wanted(layout));
 }
 
 std::string Loader::wanted(const Layout& layout) const {
-    const Layout& contents = layout.kind == Kind::reference ? *plan_.classes[layout.index].contents : layout;
+    const NodeSpec& spec = plan_.spec_of(layout);
     std::string options;
     switch (layout.kind) {
-        case Kind::missing:
-            return layout.text.empty() ? "nothing there" : layout.text;
         case Kind::constant:
-            if (!layout.constant->is_tensor()) return describe(*layout.constant);
-            return std::string("the ") + layout.constant->dtype->name + " " + str_of(*layout.constant);
+            if (!spec.constant) return spec.text.empty() ? "nothing there" : spec.text;
+            if (!spec.constant->is_tensor()) return describe(*spec.constant);
+            return std::string("the ") + spec.constant->dtype->name + " " + str_of(*spec.constant);
         case Kind::known:
-            return "the same object as " + quoted(register_paths_[layout.index]);
+            return "the same object as " + quoted(registers[layout.index].path);
         case Kind::number:
         case Kind::array:
-            return std::string(layout.dtype->name) + " of shape " + describe_shape(layout.sizes);
+            return std::string(spec.dtype->name) + " of shape " + describe_shape(layout.sizes);
         case Kind::choice:
-            for (const Layout* each : layout.children) options += (options.empty() ? "" : " or ") + wanted(*each);
+            for (const auto& each : layout.children) options += (options.empty() ? "" : " or ") + wanted(*each);
             return options;
         default:
-            const bool has_length =
-                layout.kind == Kind::container && (layout.type == Type::list || layout.type == Type::tuple);
-            return "a " + (contents.text.empty() ? type_names[static_cast<int>(contents.type)] : contents.text) +
+            const bool has_length = is_container(layout) && (spec.type == Type::list || spec.type == Type::tuple);
+            return "a " + (spec.text.empty() ? type_names[static_cast<int>(spec.type)] : spec.text) +
                    (has_length ? " of " + std::to_string(layout.children.size()) : "");
     }
-}
-
-// The arena holds the value, so the block must last until the call ends.
-Block* Loader::pinned(long bytes, const long* row) {
-    Block* block = pool_.allocate(bytes, true);
-    block->row = row;
-    block->references = 1L << 60;
-    return block;
 }
 
 }  // namespace lantern::host

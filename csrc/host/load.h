@@ -1,88 +1,62 @@
-// Checks a function's arguments against its plan, and lays them out as words.
+// A file's values as the loader's inputs, and the walk through the arguments that completes and finds them.
 #pragma once
 
-#include <tuple>
-#include <unordered_map>
+#include <optional>
 
-#include "../runtime/mirrors.h"
+#include "../boundary/loader.h"
 #include "plan.h"
 
 namespace lantern::host {
 
 using lt::Word;
 
-// A list is one row that refers to a table of its items.
-struct ListRow {
-    long length, capacity;
-    Block* items;
+boundary::Geometry geometry_of(const Value& tensor);
+
+// The object model of `boundary::Loader`. A number and an array of no axes may stand for each other.
+struct Inputs {
+    struct Input {
+        Value* value = nullptr;
+        std::string path;
+    };
+    using Layout = host::Layout;
+    using HeapClass = host::HeapClass;
+    using Table = boundary::Table<Inputs>;
+
+    static constexpr bool converts = true;
+
+    static Value* identity(const Input& input) { return input.value; }
+    static bool admits(const Layout& layout, const Input& input);
+    static bool is_instance(const NodeSpec& spec, const Input& input);
+    static bool read_number(const Layout& layout, const Input& input, bool exactly, Word* word);
+    static std::optional<boundary::Geometry> read_array(const Layout& layout, const Input& input, bool exactly, bool is_field);
+    static long length(const Input& list) { return list.value->items.size(); }
+    static Input item(const Input& sequence, long n);
+    static Input part(const Layout& layout, const Input& container, long n);
+    static Input field(const NodeSpec& spec, const Input& container, long n);
+    static bool may_load_twice(const Table& first, const Table& second);
+    void note_misfit(const Layout& layout, const Input& input) { misfit = {&layout, input}; }
+
+    std::pair<const Layout*, Input> misfit;
 };
 
-inline Word* cells_of(Block* table) { return reinterpret_cast<Word*>(table + 1); }
-
-class Loader {
+// It rejects arguments that do not fit, and says why.
+class Loader : public boundary::Loader<Inputs> {
   public:
-    // A list or record of the arguments that has become a table.
-    struct Node {
-        Block* table;
-        const HeapClass* heap_class;
-        Value* value;
-        std::string path;
-        bool differentiated;
-    };
-
     // With `supplies_sources`, a module that comes without the state of its random numbers gets the example's.
     Loader(Arena& arena, Pool& pool, const Plan& plan, Value* arguments, bool supplies_sources);
 
-    static Value* array_of(Block* argument) { return read_as<Value*>(cells_of(argument)); }
-    // From its elements to their copy on the device, if there is one.
-    static Word& shift_of(Block* argument) { return cells_of(argument)[1]; }
-
-    Device* device() const { return pool_.device; }
-    // Brings the arrays that were written up to date with the device.
-    void copy_back() const { mirrors_.copy_back(*pool_.device); }
-
-    std::vector<Word> words;
-    std::vector<Value*> registers;
-    std::deque<Node> nodes;
-
   private:
-    struct Use {
-        const Value* value;
-        std::string path;
-        bool written;
-        Block* block = nullptr;  // of an array
-    };
-
-    struct Placed {
-        Block* block;
-        Word* data;
-        bool written;
-    };
-
-    bool fits(const Layout& layout, const Value* value, bool strictly) const;
-    void load(const Layout& layout, Value* value, Word* row, const std::string& path);
-    void load_array(const Layout& layout, Value* value, Word* words, const std::string& path);
-    void load_container(const Layout& layout, Value* value, Word* row, const std::string& path);
-    void complete(const Layout& layout, Value* value);
-    Block* table_of(const Layout& layout, Value* value, const std::string& path);
-    void fill(const Node& node);
-    void claim(const Value* container, const std::string& path, bool written);
-    void find_shared_memory();
-    [[noreturn]] void mismatch(const Layout& layout, const Value* value, const std::string& path) const;
+    void follow(const Layout& layout, const Input& input);
+    void follow_parts(const Layout& layout, const Input& container);
+    void complete(const Layout& layout, Value* module);
+    void require_distinct_containers() const;
+    [[noreturn]] void mismatch(const Layout& layout, const Input& input) const;
     std::string wanted(const Layout& layout) const;
-    Block* pinned(long bytes, const long* row);
 
     Arena& arena_;
-    Pool& pool_;
     const Plan& plan_;
     const bool supplies_sources_;
-    bool differentiated_ = false;
-    std::vector<std::string> register_paths_;
-    std::map<std::tuple<const Value*, long, bool>, Block*> tables_;
-    std::unordered_map<const Value*, Use> containers_;
-    std::vector<Use> arrays_;
-    std::vector<Placed> to_mirror_;
-    Mirrors mirrors_;
+    std::vector<const Layout*> containers_;  // those that are kept in registers
 };
 
 }  // namespace lantern::host

@@ -5,10 +5,19 @@
 namespace lantern::host {
 namespace {
 
-const char* const kind_names[] = {"any",    "missing",   "constant", "known",    "number", "array",  "container",
-                                  "choice", "reference", "shared",   "gradient", "text",   "format", "decode"};
-const char* const action_names[] = {"nothing", "raise",   "print",     "store", "provide",
-                                    "seed",    "measure", "hand over", "fill"};
+const char* const function_names[] = {"join", "format", "decode"};
+const char* const verb_names[] = {"nothing", "raise", "print", "store", "provide", "seed", "measure", "hand over", "fill"};
+
+template <class Convert>
+auto each_of(const Json& items, Convert convert) {
+    std::vector<decltype(convert(items))> converted;
+    if (items.is<picojson::array>()) {
+        for (const Json& item : items.get<picojson::array>()) converted.push_back(convert(item));
+    }
+    return converted;
+}
+
+long whole(const Json& number) { return number.get<int64_t>(); }
 
 // The members of an object, of which those with their default values are left out.
 struct Fields {
@@ -27,62 +36,59 @@ struct Fields {
     Enum one_of(const char* name, const char* const (&names)[count]) const {
         return static_cast<Enum>((std::find(names, names + count, text(name)) - names) % count);
     }
-    template <class Convert>
-    auto each(const char* name, Convert convert) const {
-        std::vector<decltype(convert(object))> converted;
-        if (const auto* items = member<picojson::array>(object, name)) {
-            for (const Json& item : *items) converted.push_back(convert(item));
-        }
-        return converted;
-    }
 };
+
+NodeSpec read_spec(const Json& object, const Value& constants) {
+    const Fields given{object};
+    const long constant = given.number("constant", -1);
+    return {given.one_of<Type>("type", type_names),
+            each_of(object.get("keys"), key_of),
+            given.text("text"),
+            dtype_called(given.text("dtype")),
+            given.flag("is_python"),
+            given.one_of<Function>("function", function_names),
+            constant < 0 ? nullptr : constants.items.at(constant),
+            given.number("saved_in", -1),
+            given.flag("unread"),
+            given.flag("exact"),
+            given.flag("differentiated")};
+}
 
 }  // namespace
 
 Plan::Plan(std::string_view contents) {
     const File file = read_file(arena_, contents);
-    const Json parsed = parse_json(file.plan);
-    const Fields plan{parsed};
-    const auto whole = [](const Json& number) -> long { return number.get<int64_t>(); };
-    const auto layout = [&](const Json& position) -> const Layout* { return &layouts_.at(whole(position)); };
+    const Json plan = parse_json(file.plan);
+    Layout::List layouts;
+    const auto layout = [&](const Json& position) { return layouts.at(whole(position)); };
 
-    layouts_.resize(parsed.get("layouts").get<picojson::array>().size());
-    for (std::size_t n = 0; n < layouts_.size(); ++n) {
-        const Fields given{parsed.get("layouts").get(n)};
-        const long constant = given.number("constant", -1);
-        layouts_[n] = {given.one_of<Kind>("kind", kind_names),
-                       given.one_of<Type>("type", type_names),
-                       given.number("at"),
-                       given.number("index"),
-                       given.number("saved_in", -1),
-                       given.each("children", layout),
-                       given.each("keys", key_of),
-                       given.each("sizes", whole),
-                       dtype_called(given.text("dtype")),
-                       constant < 0 ? nullptr : file.root->items.at(constant),
-                       given.text("text"),
-                       given.flag("is_python"),
-                       given.flag("unread"),
-                       given.flag("exact"),
-                       given.flag("written"),
-                       given.flag("differentiated")};
+    // Each is a `layout_record` of lantern/compiler/boundary/encoding.py, and comes after its children.
+    for (const Json& record : plan.get("layouts").get<picojson::array>()) {
+        Layout made{static_cast<Kind>(whole(record.get(0))), read_spec(record.get(1), *file.root), whole(record.get(2)),
+                    whole(record.get(3)), each_of(record.get(4), layout), each_of(record.get(5), whole)};
+        const picojson::array& flags = record.get(6).get<picojson::array>();
+        made.written = std::count(flags.begin(), flags.end(), Json("written"));
+        made.is_float = made.object.dtype && made.object.dtype->kind == 'f';
+        layouts.push_back(std::make_shared<Layout>(std::move(made)));
     }
-    parameters = layout(parsed.get("parameters"));
-    result = layout(parsed.get("result"));
-    baked = plan.each("baked", layout);
-    changed = plan.each("changed", key_of);
-    classes = plan.each("classes", [&](const Json& each) {
-        return HeapClass{layout(each.get("contents")), Fields{each}.each("row", whole)};
+    parameters = layout(plan.get("parameters"));
+    result = layout(plan.get("result"));
+    baked = each_of(plan.get("baked"), layout);
+    changed = each_of(plan.get("changed"), key_of);
+    classes = each_of(plan.get("classes"), [&](const Json& each) {
+        const NodeSpec spec = read_spec(each.get("spec"), *file.root);
+        return HeapClass{spec, each_of(each.get("fields"), layout), each_of(each.get("row"), whole), spec.type == Type::list};
     });
-    sites = plan.each("sites", [&](const Json& each) {
+    handlers = each_of(plan.get("handlers"), [&](const Json& each) {
         const Fields given{each};
-        return Site{given.one_of<Action>("action", action_names), layout(each.get("layout")), given.number("slot", -1),
-                    given.number("index"), given.each("keys", key_of)};
+        const Action action{given.one_of<Verb>("verb", verb_names), given.number("index"), each_of(each.get("keys"), key_of)};
+        return Handler{layout(each.get("layout")), action, given.number("slot", -1)};
     });
-    words = plan.number("words");
-    registers = plan.number("registers");
-    inputs_overlap = plan.flag("inputs_overlap");
-    usage = plan.text("usage");
+    const Fields given{plan};
+    words = given.number("words");
+    registers = given.number("registers");
+    inputs_overlap = given.flag("inputs_overlap");
+    usage = given.text("usage");
 }
 
 }  // namespace lantern::host

@@ -1,80 +1,74 @@
-// How values correspond to the words of one compiled function. lantern/exporting writes these descriptions.
+// A plan whose layouts refer to the nodes of files. lantern/exporting writes it.
 #pragma once
 
+#include "../boundary/plan.h"
 #include "files.h"
 
 namespace lantern::host {
 
-enum class Kind {
-    any,        // matches anything and loads nothing
-    missing,    // an absent key or attribute; `text` may say why
-    constant,   // `constant`
-    known,      // what register `index` holds, or with a key, what that holds under it
-    number,     // in the word `at`
-    array,      // in the words from `at`
-    container,  // of `type`, and of the class `text`; a module's random source may default to `constant`
-    choice,     // one of the children, and the word `at` says which
-    reference,  // to a table of heap class `index`, in the word `at`
-    shared,     // its child, built once for each `index`
-    gradient,   // the shadows, at level `index` and the epoch in the word `at`, of the snapshot that is its child
-    text,       // `text`, and then the children, which are strings
-    format,     // the first child, converted as `text` says, in the format that is the second
-    decode,     // the string whose bytes are its child
+using boundary::Kind;
+
+// What a `call` layout can do. Each makes a string.
+enum class Function {
+    join,    // `text`, and then the children, which are strings
+    format,  // the first child, converted as `text` says, in the format that is the second
+    decode,  // the string whose bytes are its child
 };
 
-struct Layout {
-    Kind kind;
-    Type type;
-    long at, index;
-    long saved_in;  // the register that an input is kept in, or -1
-    std::vector<const Layout*> children;
-    std::vector<Key> keys;
-    std::vector<long> sizes;  // negative where any will do
+// What a layout or heap class has in place of a Python object.
+struct NodeSpec {
+    Type type;              // of a container
+    std::vector<Key> keys;  // of a container; for a `known` layout, the one to look up in the register, if any
+    std::string text;       // the class of a container, or why a constant is missing
     const Dtype* dtype;
-    Value* constant;
-    std::string text;
     bool is_python;
-    bool unread;          // the program never looks at it, so it only says what a file without metadata holds
-    bool exact;           // a container with other keys does not fit
-    bool written;         // the program may change it, or relies on its identity
-    bool differentiated;  // for a reference
+    Function function;
+    // Null for an absent key or attribute. It is also what a baked layout loads, and a random source's default.
+    Value* constant;
+    long saved_in;  // the register that an input is kept in, or -1
+    bool unread;    // the program never looks at it, so it only says what a file without metadata holds
+    bool exact;     // a container with other keys does not fit
+    bool differentiated;
 };
 
-// The records of one class, or lists with one kind of item.
-struct HeapClass {
-    const Layout* contents;  // a record, or a list with one child for all its items
-    std::vector<long> row;
+enum class Verb { nothing, raise, print, store, provide, seed, measure, hand_over, fill };
 
-    bool is_list() const { return contents->type == Type::list; }
-};
-
-enum class Action { nothing, raise, print, store, provide, seed, measure, hand_over, fill };
-
-// What to do with the operands of a check or a message.
-struct Site {
-    Action action;
-    const Layout* layout;
-    long slot;   // unless it is negative, only the last message of this slot counts, when the call ends
+struct Action {
+    Verb verb;
     long index;  // the stream to print on, the register to store in, or which of the computed arrays to fill with
     std::vector<Key> keys;  // the one to store under; none to replace a list's items
 };
+
+using Layout = boundary::Layout<NodeSpec>;
+using HeapClass = boundary::HeapClass<NodeSpec, NodeSpec>;
+using Handler = boundary::Handler<NodeSpec, Action>;
+
+inline bool is_container(const Layout& layout) { return layout.kind == Kind::sequence || layout.kind == Kind::dict; }
+inline bool is_absent(const Layout& layout) { return layout.kind == Kind::constant && !layout.object.constant; }
 
 struct Plan {
     // From a file with the plan in its metadata, whose root is the list of the constants.
     explicit Plan(std::string_view contents);
 
-    const Layout *parameters, *result;  // the first is a dict
-    std::vector<const Layout*> baked;   // each has one child, which loads its constant
-    std::vector<Key> changed;           // the parameters that are outputs too
+    // Of a container, or of the heap class that a reference refers to.
+    const NodeSpec& spec_of(const Layout& layout) const {
+        return layout.kind == Kind::reference ? classes[layout.index] : layout.object;
+    }
+    const Layout::List& parts_of(const Layout& layout) const {
+        return layout.kind == Kind::reference ? classes[layout.index].fields : layout.children;
+    }
+
+    std::shared_ptr<Layout> parameters, result;  // the first is a dict
+    Layout::List baked;                          // the inputs that are constants of the binary
+    std::vector<Key> changed;                    // the parameters that are outputs too
     std::vector<HeapClass> classes;
-    std::vector<Site> sites;
+    std::vector<Handler> handlers;
     long words, registers;
     bool inputs_overlap;  // whether it was compiled for written arrays that share memory
     std::string usage;
 
   private:
     Arena arena_;
-    std::vector<Layout> layouts_;
 };
 
 }  // namespace lantern::host

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "../boundary/message_queue.h"
 #include "../runtime/call.h"
 #include "../runtime/products.h"
 #include "../runtime/threads.h"
@@ -52,12 +53,11 @@ class Session final : Host {
         const long stack_limit = setting("LANTERN_STACK_LIMIT", 4L << 30);
         const Outcome outcome = call_.run(entry, loader_.words.data(), *this, stack_limit, false);
         std::fflush(stdout);
-        Builder builder(arena_, plan_, loader_);
         if (outcome == Outcome::threw) std::rethrow_exception(call_.thrown);
         if (outcome == Outcome::out_of_memory) throw std::bad_alloc();
         if (outcome == Outcome::failed) {
             throw Failure(LANTERN_RAISED,
-                          builder.build(*plan_.sites[call_.failed_site].layout, call_.words.data())->text);
+                          build_apart(arena_, call_.pool, plan_.handlers[call_.failed_site], call_.words.data())->text);
         }
         if (outcome == Outcome::too_deep) {
             throw Failure(
@@ -65,10 +65,14 @@ class Session final : Host {
                 "RecursionError: maximum recursion depth exceeded: the call needs more than LANTERN_STACK_LIMIT (" +
                     std::to_string(stack_limit) + " bytes of stack) or more memory than there is");
         }
-        if (loader_.device()) loader_.copy_back();
+        if (call_.pool.device) loader_.copy_back();
+        Results results(arena_, call_.pool.device, true);
+        Builder builder(results, call_.pool, loader_);
         builder.update_arguments();
-        for (const Change& change : changes_)
-            store(*change.site, builder.build(*change.site->layout, change.words.data()));
+        for (const auto& message : waiting_.messages()) {
+            const Handler& handler = plan_.handlers[message.handler];
+            store(handler.action, builder.build(*handler.layout, message.words.data()));
+        }
         Value* outputs = arena_.make(Type::dict);
         for (const Key& key : plan_.changed) outputs->set(key, arguments_->find(key));
         outputs->set({"result", ""}, builder.build(*plan_.result, call_.words.data()));
@@ -76,11 +80,6 @@ class Session final : Host {
     }
 
   private:
-    struct Change {
-        const Site* site;
-        std::vector<Word> words;
-        std::vector<Block*> held;
-    };
     // What a thread has had computed, and is about to fetch.
     struct Computed {
         std::vector<std::string> arrays;
@@ -89,32 +88,33 @@ class Session final : Host {
 
     void attend() override {}
 
-    void receive(long index, const Word* words, const bool* is_reference, long count, Pool&) override {
-        const Site& site = plan_.sites[index];
-        if (site.action == Action::nothing) return;
+    void receive(long index, const Word* words, const bool* is_reference, long count, Pool& pool) override {
+        const Handler& handler = plan_.handlers[index];
+        const Action& action = handler.action;
+        if (action.verb == Verb::nothing) return;
         const std::lock_guard lock(mutex_);
-        if (site.action == Action::store) return postpone(site, words, is_reference, count);
+        if (handler.slot >= 0) return waiting_.put(handler.slot, index, words, is_reference, count, call_.pool);
         Computed& computed = computed_[std::this_thread::get_id()];
-        if (site.action == Action::fill) {
-            const std::string& bytes = computed.arrays.at(site.index);
+        if (action.verb == Verb::fill) {
+            const std::string& bytes = computed.arrays.at(action.index);
             char* const target = read_as<char*>(words + 1);
-            if (loader_.device()) loader_.device()->upload(target, bytes.data(), bytes.size());
+            if (call_.pool.device) call_.pool.device->upload(target, bytes.data(), bytes.size());
             else std::copy(bytes.begin(), bytes.end(), target);
             return;
         }
         Arena scratch;
-        const Value& value = *Builder(scratch, plan_, loader_).build(*site.layout, words);
-        if (site.action == Action::raise) throw Failure(LANTERN_RAISED, value.text);
-        if (site.action == Action::print) {
-            std::FILE* stream = site.index == 2 ? stderr : stdout;
+        const Value& value = *build_apart(scratch, pool, handler, words);
+        if (action.verb == Verb::raise) throw Failure(LANTERN_RAISED, value.text);
+        if (action.verb == Verb::print) {
+            std::FILE* stream = action.index == 2 ? stderr : stdout;
             std::fwrite(value.text.data(), 1, value.text.size(), stream);
             std::fflush(stream);
-        } else if (site.action == Action::seed) {
+        } else if (action.verb == Verb::seed) {
             computed.arrays = seeded_generator(value);
-        } else if (site.action == Action::provide) {
+        } else if (action.verb == Verb::provide) {
             computed.arrays.clear();
             for (const Value* array : value.items) computed.arrays.emplace_back(array->data, array->bytes());
-        } else if (site.action == Action::measure) {
+        } else if (action.verb == Verb::measure) {
             computed = {{std::string(sizeof(long), 0)}, value.text};
             write_as<long>(computed.arrays[0].data(), value.text.size());
         } else {
@@ -122,21 +122,16 @@ class Session final : Host {
         }
     }
 
-    void postpone(const Site& site, const Word* words, const bool* is_reference, long count) {
-        Change change{&site, {words, words + count}, {}};
-        for (long n = 0; n < count; ++n) {
-            if (is_reference[n] && words[n]) lantern::count(change.held.emplace_back(read_as<Block*>(words + n)), 1);
-        }
-        const auto [position, is_new] = positions_.try_emplace(site.slot, changes_.size());
-        if (is_new) changes_.emplace_back();
-        std::swap(changes_[position->second], change);
-        for (Block* block : change.held) call_.pool.release(block);
+    // The operands of a message, while the arguments are left alone.
+    Value* build_apart(Arena& arena, Pool& pool, const Handler& handler, const Word* words) const {
+        Results results(arena, call_.pool.device, false);
+        return Builder(results, pool, loader_).build(*handler.layout, words);
     }
 
-    void store(const Site& site, Value* value) {
-        Value& target = *loader_.registers[site.index];
-        if (site.keys.empty()) target.items = value->items;
-        else target.set(site.keys[0], value);
+    void store(const Action& action, Value* value) {
+        Value& target = *loader_.registers[action.index].value;
+        if (action.keys.empty()) target.items = value->items;
+        else target.set(action.keys[0], value);
     }
 
     Arena& arena_;
@@ -145,8 +140,7 @@ class Session final : Host {
     Value* arguments_;
     Loader loader_;
     std::mutex mutex_;
-    std::vector<Change> changes_;
-    std::map<long, std::size_t> positions_;  // in `changes_`, by slot
+    boundary::MessageQueue waiting_;
     std::map<std::thread::id, Computed> computed_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "../boundary/message_queue.h"
 #include "build.h"
 
 namespace lantern {
@@ -42,18 +43,22 @@ class Session final : Host {
         const bool attentive = !version.is_brief && PyThread_get_thread_ident() == main_thread;
         const auto go = [&] { return call_.run(version.entry, loader.words.data(), *this, version.stack_limit, attentive); };
         std::optional<Visit> visit;
-        if (version.gpu) visit.emplace(*version.gpu, call_.pool).mirror(loader.arrays);
+        if (version.gpu) {
+            visit.emplace(*version.gpu, call_.pool);
+            loader.mirror_arrays();  // globals and the state of generators stay NumPy's
+        }
         const Outcome outcome = version.is_brief ? go() : without_gil(go);
-        if (visit) visit->copy_back();
+        if (visit) loader.copy_back();
 
-        Builder builder(call_.pool, loader, version.classes, true);
-        deliver_waiting(builder);
+        Results results(call_.pool, loader.model, true);
+        Builder builder(results, call_.pool, loader);
+        builder.update_arguments();
+        for (const auto& message : waiting_.messages()) deliver(message.handler, builder, message.words.data());
         switch (outcome) {
             case Outcome::finished:
                 return builder.build(*version.result, call_.words.data());
             case Outcome::failed: {
-                const Site& site = version.sites[call_.failed_site];
-                const py::object error = site.receive(builder.build(*site.layout, call_.words.data()));
+                const py::object error = deliver(call_.failed_site, builder, call_.words.data());
                 PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error.ptr())), error.ptr());
                 break;
             }
@@ -72,12 +77,6 @@ class Session final : Host {
     }
 
   private:
-    struct Waiting {
-        long slot, site;
-        std::vector<Word> words;
-        std::vector<Block*> held;
-    };
-
     static std::vector<Session*>& idle() {
         static auto* const sessions = new std::vector<Session*>;  // never destroyed: they hold Python objects
         return *sessions;
@@ -95,36 +94,24 @@ class Session final : Host {
     }
 
     void receive(long index, const Word* words, const bool* is_reference, long count, Pool& pool) override {
-        const Site& site = version_->sites[index];
-        if (site.slot < 0) {
-            const py::gil_scoped_acquire held;
-            Builder builder(pool, loader, version_->classes, false);
-            site.receive(builder.build(*site.layout, words));
-            builder.upload_filled();
-            return;
-        }
-        auto entry = std::find_if(waiting_.begin(), waiting_.end(), [&](const Waiting& x) { return x.slot == site.slot; });
-        Waiting& waiting = entry != waiting_.end() ? *entry : waiting_.emplace_back(Waiting{site.slot, index, {}, {}});
-        // The sender still holds what it sends, so releasing first cannot free any of it.
-        for (Block* block : waiting.held) call_.pool.release(block);
-        waiting.held.clear();
-        waiting.site = index;
-        waiting.words.assign(words, words + count);
-        for (long n = 0; n < count; ++n) {
-            if (is_reference[n] && words[n]) ++waiting.held.emplace_back(word_as<Block*>(words + n))->references;
-        }
+        const Handler& handler = version_->handlers[index];
+        if (handler.slot >= 0) return waiting_.put(handler.slot, index, words, is_reference, count, call_.pool);
+        const py::gil_scoped_acquire held;
+        Results results(pool, loader.model, false);
+        Builder builder(results, pool, loader);
+        builder.update_arguments();
+        deliver(index, builder, words);
+        results.upload_filled();
     }
 
-    void deliver_waiting(Builder& builder) {
-        for (const Waiting& waiting : waiting_) {
-            const Site& site = version_->sites[waiting.site];
-            site.receive(builder.build(*site.layout, waiting.words.data()));
-        }
+    py::object deliver(long index, Builder& builder, const Word* words) const {
+        const Handler& handler = version_->handlers[index];
+        return handler.action(builder.build(*handler.layout, words));
     }
 
     Call call_;
     const Version* version_ = nullptr;
-    std::vector<Waiting> waiting_;
+    boundary::MessageQueue waiting_;
 
   public:
     Loader loader{call_.pool};
@@ -167,7 +154,7 @@ py::object Dispatcher::with_fitting_version(py::handle given, py::handle recall,
     for (std::size_t n = table->versions.size(); n-- > 0;) {
         if (!candidates[n]) continue;
         Version& version = *table->versions[n];
-        if (session->loader.load(version.steps, version.classes, version.input_words, version.gpu.get(), given)) {
+        if (session->loader.fits(version.steps, version.classes, version.input_words, version.gpu.get(), given)) {
             if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) {
                 version.last_used = ++clock_;
                 return action(*session, version);
@@ -211,8 +198,8 @@ py::object Dispatcher::inspect(py::handle given) {
             const Step& step = version.steps[n];
             fetches.append(py::make_tuple(step.fetch, loader.registers[step.source], step.key, loader.registers[n], step.layout->kind));
         }
-        for (const Loader::Node& node : loader.nodes) objects.append(node.object);
-        for (const Loader::Argument& argument : loader.arrays) objects.append(argument.array);
+        for (const Inputs::Table& table : loader.tables) objects.append(table.input);
+        for (const Loader::Argument& argument : loader.arrays) objects.append(argument.input);
         return py::make_tuple(fetches, objects);
     });
 }

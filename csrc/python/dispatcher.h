@@ -8,20 +8,13 @@
 
 namespace lantern {
 
-// What Python does with the operands of a `check` or `send`.
-struct Site {
-    std::shared_ptr<Layout> layout;
-    py::object receive;
-    long slot;  // negative to be delivered at once
-};
-
 struct Version {
     Entry entry;
     std::vector<Step> steps;
     std::vector<HeapClass> classes;
     long input_words;
     std::shared_ptr<Layout> result;
-    std::vector<Site> sites;
+    std::vector<Handler> handlers;
     long stack_limit;
     bool inputs_overlap;
     bool is_brief;  // too short to be worth releasing the GIL for

@@ -26,6 +26,7 @@ std::optional<ArrayFacts> Gpu::facts_of(py::handle object) const {
     std::optional<ArrayFacts> facts(std::in_place);
     facts->data = reinterpret_cast<char*>(address);
     facts->dtype = object.attr(names.dtype);
+    facts->is_on_device = true;
     facts->rank = shape.size();
     facts->contiguous = object.attr(names.flags).attr(names.c_contiguous).cast<bool>();
     for (long axis = 0; axis < facts->rank; ++axis) {
@@ -36,14 +37,13 @@ std::optional<ArrayFacts> Gpu::facts_of(py::handle object) const {
     return facts;
 }
 
-py::object Gpu::view(const Layout& layout, const Word* words, const Block* block, py::handle owner) const {
-    const std::size_t rank = layout.sizes.size();
-    py::tuple shape(rank), strides(rank);
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-        shape[axis] = words[2 + axis];
-        strides[axis] = words[2 + rank + axis] * layout.index;
+py::object Gpu::view(const Layout& layout, const ArrayWords& array, const Block* block, py::handle owner) const {
+    py::tuple shape(array.rank), strides(array.rank);
+    for (long axis = 0; axis < array.rank; ++axis) {
+        shape[axis] = array.shape[axis];
+        strides[axis] = array.strides[axis] * array.itemsize;
     }
-    const long offset = word_as<char*>(words + 1) - block->base;
+    const long offset = array.data - block->base;
     return make_array(owner, reinterpret_cast<std::uintptr_t>(block->base), block->bytes, offset, layout.object, shape, strides);
 }
 
@@ -58,19 +58,12 @@ py::object Gpu::take_over(Pool& pool, Block* block) const {
 }
 
 // The lock's holder may need the GIL, so nothing waits for the lock with it.
-Visit::Visit(const Gpu& gpu, Pool& pool) : pool_(pool) {
+Visit::Visit(const Gpu& gpu, Pool& pool) {
     const auto stream = gpu.current_stream().cast<std::uintptr_t>();
     const py::gil_scoped_release released;
     lock_ = std::unique_lock(*gpu.device);
     gpu.device->follow(reinterpret_cast<void*>(stream));
     pool.device = gpu.device;
-}
-
-void Visit::mirror(std::vector<Loader::Argument>& arguments) {
-    for (Loader::Argument& argument : arguments) {
-        if (argument.block->is_on_device) continue;
-        Loader::shift_of(argument.block) = mirrors_.add(pool_, argument.block, argument.data, argument.written);
-    }
 }
 
 }  // namespace lantern

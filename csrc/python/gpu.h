@@ -1,8 +1,10 @@
-// A GPU as calls from Python see it: CuPy's arrays, and the copies that it gets of NumPy's.
+// A GPU as calls from Python see it: CuPy's arrays and streams.
 #pragma once
 
-#include "../runtime/mirrors.h"
-#include "load.h"
+#include <mutex>
+#include <optional>
+
+#include "layout.h"
 
 namespace lantern {
 
@@ -15,8 +17,8 @@ struct Gpu {
 
     // Nothing unless it is an aligned array on this device.
     std::optional<ArrayFacts> facts_of(py::handle object) const;
-    // The array in `words`, which lies in a block that `owner` keeps alive.
-    py::object view(const Layout& layout, const Word* words, const Block* block, py::handle owner) const;
+    // CuPy's view of an array that lies in a block that `owner` keeps alive.
+    py::object view(const Layout& layout, const ArrayWords& array, const Block* block, py::handle owner) const;
     // Takes a block's memory out of the call's pool. It lives as long as the result does.
     py::object take_over(Pool& pool, Block* block) const;
 };
@@ -26,14 +28,8 @@ class Visit {
   public:
     Visit(const Gpu& gpu, Pool& pool);
 
-    // Globals and the state of generators stay NumPy's, so the program works on copies of them.
-    void mirror(std::vector<Loader::Argument>& arguments);
-    void copy_back() const { mirrors_.copy_back(*pool_.device); }
-
   private:
-    Pool& pool_;
     std::unique_lock<Device> lock_;
-    Mirrors mirrors_;
 };
 
 }  // namespace lantern

@@ -1,9 +1,9 @@
-// From Python objects to words: tests that a call's arguments and globals are what a program was compiled for.
+// Python's objects as the loader's inputs, and the steps that fetch them from a call's arguments and globals.
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
+#include "../boundary/loader.h"
 #include "layout.h"
 
 namespace lantern {
@@ -24,60 +24,50 @@ struct Step {
 // For any step that has a source, which must be of the kind that the step expects.
 py::object fetch_part(const Step& step, PyObject* source);
 
-class Loader {
-  public:
-    struct Node {
-        Block* table;
-        const HeapClass* heap_class;
-        py::object object;
-    };
+// The object model of `boundary::Loader`.
+struct Inputs {
+    using Layout = lantern::Layout;
+    using HeapClass = lantern::HeapClass;
+    using Input = py::object;
+    using Table = boundary::Table<Inputs>;
 
-    struct Argument {
-        Block* block;
-        bool written;
-        py::object array;
-        Word* data;  // the word that points at its elements
-    };
+    static constexpr bool converts = false;
 
-    explicit Loader(Pool& pool) : pool_(pool) {}
+    static PyObject* identity(const Input& input) { return input.ptr(); }
+    static bool admits(const Layout& layout, const Input& input);
+    static bool is_instance(const HeapClass& heap_class, const Input& input);
+    static bool read_number(const Layout& layout, const Input& input, bool exactly, Word* word);
+    std::optional<ArrayFacts> read_array(const Layout& layout, const Input& input, bool exactly, bool is_field) const;
+    static long length(const Input& list) { return PyList_GET_SIZE(list.ptr()); }
+    static Input item(const Input& sequence, long n) { return py::reinterpret_borrow<Input>(PySequence_Fast_GET_ITEM(sequence.ptr(), n)); }
+    static Input part(const Layout&, const Input& sequence, long n) { return item(sequence, n); }
+    static Input field(const HeapClass& heap_class, const Input& record, long n);
+    static bool may_load_twice(const Table& first, const Table& second);
+    static void note_misfit(const Layout&, const Input&) {}
 
-    bool load(const std::vector<Step>& steps, const std::vector<HeapClass>& classes, long word_count, const Gpu* gpu, py::handle given);
-    // The same without the tests of what objects share. If a step fails, the last register holds what it met.
-    bool follow(const std::vector<Step>& steps, const std::vector<HeapClass>& classes, long word_count, const Gpu* gpu, py::handle given);
-    // Whether an array that may be written overlaps another. If so, those that overlap now share their shadows.
-    bool unite_overlapping_arrays();
-    void clear();
-
-    // The array that an argument's block stands for.
-    static py::handle array_of(Block* argument) { return word_as<PyObject*>(rows_of(argument)); }
-    // How far from NumPy's array its copy on the device lies, or zero.
-    static long& shift_of(Block* argument) { return rows_of(argument)[1]; }
     std::optional<ArrayFacts> facts_of(py::handle array, bool is_on_device) const;
 
-    py::handle recall;  // if set, it gets (how, from, key, found) for each fetch, and gives what to use instead
     const Gpu* gpu = nullptr;
-    std::vector<Word> words;
-    std::vector<py::object> registers;
-    std::vector<Node> nodes;
-    std::vector<Argument> arrays;
+};
+
+class Loader : public boundary::Loader<Inputs> {
+  public:
+    using boundary::Loader<Inputs>::Loader;
+
+    bool fits(const std::vector<Step>& steps, const std::vector<HeapClass>& classes, long word_count, const Gpu* gpu, py::handle given);
+    // The same without the tests of what objects share. If a step fails, the last register holds what it met.
+    bool follow(const std::vector<Step>& steps, const std::vector<HeapClass>& classes, long word_count, const Gpu* gpu, py::handle given);
+    void clear();
+
+    py::handle recall;  // if set, it gets (how, from, key, found) for each fetch, and gives what to use instead
 
   private:
     py::object fetch(const Step& step, py::handle given) const;
-    bool match(const Layout& layout, PyObject* object, Word* row);
-    bool match_array(const Layout& layout, PyObject* object, Word* row);
-    bool match_reference(const Layout& layout, PyObject* object, Word* row);
-    bool fill(Node node);
     bool written_containers_are_distinct(const std::vector<Step>& steps) const;
     bool arrays_lie_as_staged();
-    Block* pinned(long bytes, const long* row);
 
-    Pool& pool_;
     std::vector<PyObject*> unique_;
     std::vector<std::pair<const Block*, const Layout*>> placed_;
-    const std::vector<HeapClass>* classes_ = nullptr;
-    // What is differentiated is loaded apart from the rest, so that `f(tree, tree)` has the gradient of one argument.
-    std::unordered_map<PyObject*, long> node_index_[2];
-    bool differentiated_ = false;
 };
 
 }  // namespace lantern

@@ -8,7 +8,7 @@
 
 using namespace lantern;
 using namespace pybind11::literals;
-using Layouts = std::vector<std::shared_ptr<Layout>>;
+using Layouts = Layout::List;
 
 PYBIND11_MODULE(_runtime, module) {
     module.attr("MISSING") = missing();
@@ -67,25 +67,27 @@ PYBIND11_MODULE(_runtime, module) {
         .def_readwrite("placement", &Layout::placement)
         .def_readwrite("written", &Layout::written);
     py::class_<HeapClass>(module, "HeapClass")
-        .def(py::init<py::object, std::vector<py::object>, Layouts, std::vector<long>>())
+        .def(py::init([](py::object type, std::vector<py::object> names, Layouts fields, std::vector<long> row) {
+            return HeapClass{{type, names}, fields, row, type.ptr() == reinterpret_cast<PyObject*>(&PyList_Type)};
+        }))
         .def_readonly("type", &HeapClass::type)
         .def_readonly("names", &HeapClass::names)
         .def_readonly("fields", &HeapClass::fields)
         .def_readonly("row", &HeapClass::row);
     py::class_<Step>(module, "Step")
         .def(py::init<Fetch, long, py::object, std::shared_ptr<Layout>, bool>());
-    py::class_<Site>(module, "Site").def(py::init<std::shared_ptr<Layout>, py::object, long>());
+    py::class_<Handler>(module, "Handler").def(py::init<std::shared_ptr<Layout>, py::object, long>());
     py::class_<Gpu, std::shared_ptr<Gpu>>(module, "Gpu")
         .def(py::init([](py::capsule device, long ordinal, py::object array_type, py::object make_array, py::object current_stream) {
             return Gpu{device.get_pointer<Device>(), ordinal, array_type, make_array, current_stream};
         }));
     py::class_<Version, std::shared_ptr<Version>>(module, "Version")
         .def(py::init([](std::uintptr_t entry, std::vector<Step> steps, std::vector<HeapClass> classes, long input_words,
-                         std::shared_ptr<Layout> result, std::vector<Site> sites, long stack_limit, bool inputs_overlap,
+                         std::shared_ptr<Layout> result, std::vector<Handler> handlers, long stack_limit, bool inputs_overlap,
                          bool is_brief, std::shared_ptr<Gpu> gpu, py::object notes) {
-                 return Version{reinterpret_cast<Entry>(entry), steps, classes, input_words, result, sites, stack_limit, inputs_overlap, is_brief, gpu, notes};
+                 return Version{reinterpret_cast<Entry>(entry), steps, classes, input_words, result, handlers, stack_limit, inputs_overlap, is_brief, gpu, notes};
              }),
-             "entry"_a, "steps"_a, "classes"_a, "input_words"_a, "result"_a, "sites"_a, "stack_limit"_a, "inputs_overlap"_a,
+             "entry"_a, "steps"_a, "classes"_a, "input_words"_a, "result"_a, "handlers"_a, "stack_limit"_a, "inputs_overlap"_a,
              "is_brief"_a, "gpu"_a, "notes"_a);
     py::class_<Dispatcher>(module, "Dispatcher")
         .def(py::init<>())

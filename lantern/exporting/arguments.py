@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lantern import ties, trees
-from lantern._runtime import MISSING, Fetch, Kind
+from lantern._runtime import MISSING, Fetch, Kind, Layout
 from lantern.compiler.boundary import paths
 from lantern.compiler.stage.inputs import DEEPEST_NESTING
 from lantern.errors import CompileError
 from lantern.exporting.outputs import Outputs
-from lantern.exporting.specs import HostPlan, Spec, container, descendants, sequence, tensor
+from lantern.exporting.specs import CONTAINERS, HostPlan, NodeSpec, amended, container, descendants, spec_of
 from lantern.nn.states import computed_names
 from lantern.storage.describing import Description
 from lantern.storage.modules import state_of
@@ -26,7 +26,7 @@ from lantern.storage.objects import contents_of, is_optimizer, kind_of
 _LOADS_WORDS = (Kind.NUMBER, Kind.ARRAY, Kind.REFERENCE)
 _HAVE_IDENTITY = ("list", "dict", "record", "module", "generator", "stream")
 _LEAVES_ARGUMENTS = ("__globals__", "__closure__")
-_DEFAULT: Spec = {"kind": "missing", "text": "its default; leave it out, or export with an example of it"}
+_DEFAULT = Layout(Kind.CONSTANT, NodeSpec(text="its default; leave it out, or export with an example of it"))
 _POSITIONAL = 1  # the step that fetches the tuple of the arguments
 
 
@@ -45,8 +45,8 @@ class Arguments:
         self._modules: list[Any] = []
         self._loaded: set[int] = set()  # steps
         self._index_steps()
-        specs = [*map(self._parameter, parameters.values()), *[_DEFAULT] * len(defaulted)]
-        self.spec = container("dict", specs, [*parameters, *defaulted])
+        given = {name: self._parameter(each) for name, each in parameters.items()}
+        self.layout = container("dict", given | dict.fromkeys(defaulted, _DEFAULT))
         self._require_one_role()
         self._written = [plan.objects[number] for number in self._loaded if plan.steps[number].layout.written]
         self._require_views_unchanged()
@@ -70,76 +70,78 @@ class Arguments:
             if is_inside and (layout.is_unique or layout.kind in (Kind.SEQUENCE, Kind.DICT, Kind.INSTANCE)):
                 self._first.setdefault(id(self.plan.objects[number]), number)
 
-    def _parameter(self, parameter: Parameter) -> Spec:
+    def _parameter(self, parameter: Parameter) -> Layout:
         steps = [self._parts[_POSITIONAL][position] for position in parameter.positions]
-        specs = [self._spec(self.plan.objects[step], step, 0) for step in steps]
-        return sequence(tuple, specs) if parameter.is_variadic else specs[0]
+        layouts = [self._layout(self.plan.objects[step], step, 0) for step in steps]
+        return Layout(Kind.SEQUENCE, tuple, children=layouts) if parameter.is_variadic else layouts[0]
 
-    def _spec(self, x: Any, step: int | None, depth: int, in_module: bool = False) -> Spec:
+    def _layout(self, x: Any, step: int | None, depth: int, in_module: bool = False) -> Layout:
         """`step` fetches `x` at this place, unless the program never looks there."""
         kind = kind_of(x)
         if step is not None and self.plan.steps[step].layout.kind in _LOADS_WORDS and not in_module:
             return self._load(step)
         if x is MISSING:
-            return {"kind": "missing"}
+            return self.plan.constant(x)
         if kind is None or depth > 2 * DEEPEST_NESTING:
-            return {"kind": "any"}
+            return Layout(Kind.ANY)
         if in_module or (kind in _HAVE_IDENTITY and not isinstance(x, tuple)):
             if id(x) in self.saved:
-                return {"kind": "known", "index": self.saved[id(x)], "unread": step is None and not in_module}
+                return Layout(Kind.KNOWN, NodeSpec(unread=step is None and not in_module), index=self.saved[id(x)])
             self.saved[id(x)] = register = len(self.plan.registers)
-            self.plan.registers.append(spec := {"saved_in": register})
-            spec |= self._contents(x, self._first.get(id(x)), depth)
+            self.plan.registers.append(Layout(Kind.ANY))  # what it holds takes the next registers
+            made = amended(self._contents(x, self._first.get(id(x)), depth), saved_in=register)
             if in_module and kind != "array":  # the example's random state stands in for one that a file lacks
-                spec["constant"] = self.plan.constant(x)["constant"]
-            return spec
+                made = amended(made, constant=self.plan.constant(x).object.constant)
+            self.plan.registers[register] = made
+            return made
         return self._contents(x, step, depth)
 
-    def _contents(self, x: Any, step: int | None, depth: int) -> Spec:
+    def _contents(self, x: Any, step: int | None, depth: int) -> Layout:
         kind, parts = kind_of(x), self._parts[step] if step is not None else {}
         layout = None if step is None else self.plan.steps[step].layout
         if kind == "array":
             return self._array(parts.get("from_dlpack", step))
         if isinstance(x, list | tuple):
-            spec = sequence(type(x), (self._spec(item, parts.get(n), depth + 1) for n, item in enumerate(x)))
+            items = [self._layout(item, parts.get(n), depth + 1) for n, item in enumerate(x)]
+            made = Layout(Kind.SEQUENCE, type(x), children=items)
         elif kind in ("dict", "record"):
-            spec = self._keyed(x, parts, depth)
+            made = self._keyed(x, parts, depth)
         elif kind == "module":
             return self._module(x)
         elif kind == "generator":
             bits = self._parts[parts["bit_generator"]] if parts else {}
-            arrays = [self._array(bits.get(name)) for name in ("words_in", "spare_in")]
-            return container(kind, arrays, ("words", "spare"), unread=not bits)
+            arrays = {name: self._array(bits.get(f"{name}_in")) for name in ("words", "spare")}
+            return container(kind, arrays, unread=not bits)
         elif kind == "stream":
             state = self._array(self._first.get(id(x.state)))
-            return container(kind, [state], ["state"], unread=_is_unread(state))
+            return container(kind, {"state": state}, unread=_is_unread(state))
         else:
-            spec = self.plan.constant(x)
+            made = self.plan.constant(x)
         # What it holds may be read along another path.
-        unread = layout is None and all(map(_is_unread, spec.get("children", ())))
-        return spec | {"unread": unread, "written": layout is not None and layout.written}
+        unread = layout is None and all(map(_is_unread, made.children))
+        return amended(made, written=layout is not None and layout.written, unread=unread)
 
-    def _array(self, step: int | None) -> Spec:
+    def _array(self, step: int | None) -> Layout:
         is_loaded = step is not None and self.plan.steps[step].layout.kind == Kind.ARRAY
-        return self._load(step) if step is not None and is_loaded else {"kind": "any"}
+        return self._load(step) if step is not None and is_loaded else Layout(Kind.ANY)
 
-    def _keyed(self, x: Any, parts: dict[Any, int], depth: int) -> Spec:
+    def _keyed(self, x: Any, parts: dict[Any, int], depth: int) -> Layout:
         is_exact = type(x) is dict
         if not is_exact and "__dict__" in parts:
             own = parts["__dict__"]
             is_exact = self.plan.steps[own].layout.kind == Kind.DICT
             parts = {name: step for name, step in parts.items() if step != own} | self._parts[own]
         contents = contents_of(x) | {key: MISSING for key, step in parts.items() if self.plan.objects[step] is MISSING}
-        children = [
-            self.plan.constant(part, is_code=True) | {"unread": key not in parts}
+        children = {
+            key: amended(self.plan.constant(part, is_code=True), unread=key not in parts)
             if key == "schedule" and is_optimizer(type(x)) and part is not None
-            else self._spec(part, parts.get(key), depth + 1)
+            else self._layout(part, parts.get(key), depth + 1)
             for key, part in contents.items()
-        ]
-        type_name = "dict" if type(x) is dict else "record"
-        return container(type_name, children, self.plan.keys(contents), type(x), exact=is_exact)
+        }
+        self.plan.keys(contents)
+        return container("dict" if type(x) is dict else "record", children, type(x), exact=is_exact)
 
-    def _module(self, module: Any) -> Spec:
+    def _module(self, module: Any) -> Layout:
         if problem := trees.hidden_arrays(module):
             raise self.outputs.refused(type(module).__name__, problem)
         for part in trees.parts_in(module):
@@ -149,17 +151,15 @@ class Arguments:
         if computed := computed_names(module, state):
             reason = f"its `state_dict` gives {computed[0]!r} as a new array, so a file could not set it"
             raise self.outputs.refused(type(module).__name__, reason)
-        children = [self._spec(part, None, 0, in_module=True) for part in state.values()]
-        written = any(each.get("written") for child in children for each in descendants(child))
-        unread = all(map(_is_unread, children))
-        return container("module", children, state, type(module), exact=True, written=written, unread=unread)
+        children = {name: self._layout(part, None, 0, in_module=True) for name, part in state.items()}
+        made = container("module", children, type(module), exact=True, unread=all(map(_is_unread, children.values())))
+        made.written = any(each.written for each in descendants(made))
+        return made
 
-    def _load(self, number: int) -> Spec:
+    def _load(self, number: int) -> Layout:
         self._loaded.add(number)
         step = self.plan.steps[number]
-        if step.layout.kind == Kind.REFERENCE:
-            return self.outputs.spec(step.layout) | {"differentiated": step.differentiated}
-        return tensor(step.layout)
+        return amended(self.outputs.in_file(step.layout), differentiated=step.differentiated)
 
     def name_of(self, number: int, *further: Hashable) -> str:
         """As the user's code reaches what a step fetches, or a part of that."""
@@ -196,13 +196,13 @@ class Arguments:
                 )
                 raise self.outputs.refused(type(self._modules[view.path[0]]).__name__, reason)
 
-    def _bake(self, number: int) -> Spec:
-        x, spec = self.plan.objects[number], self._load(number)
-        if self._may_change(spec):
+    def _bake(self, number: int) -> Layout:
+        x, layout = self.plan.objects[number], self._load(number)
+        if self._may_change(layout):
             raise self.refuse_change(self.name_of(number))
-        baked = self.plan.constant(x) | {"children": [spec]}
+        baked = amended(layout, constant=self.plan.constant(x).object.constant)
         arrays = (
-            [] if spec["kind"] == "number" else [each for each in Description(x).values if type(each) is np.ndarray]
+            [] if layout.kind == Kind.NUMBER else [each for each in Description(x).values if type(each) is np.ndarray]
         )
         is_in_module = self._is_in_arguments[number] and any(id(each) in self.saved for each in arrays)
         if is_in_module or any(np.may_share_memory(a, b) for a in arrays for b in self._written):
@@ -212,30 +212,30 @@ class Arguments:
     def has_one_name(self, register: int, name: str) -> bool:
         """Whether nothing else in the arguments is this array of a module."""
         module = self.plan.registers[register]
-        own = module["children"][module["keys"].index(name)].get("saved_in")
-        return own is not None and not any(x["kind"] == "known" and x["index"] == own for x in descendants(self.spec))
+        own = spec_of(module.children[module.object.keys.index(name)]).saved_in
+        return own is not None and not any(x.kind == Kind.KNOWN and x.index == own for x in descendants(self.layout))
 
     def changed(self) -> list[str]:
-        return [
-            name for name, spec in zip(self.spec["keys"], self.spec["children"], strict=True) if self._may_change(spec)
-        ]
+        parameters = zip(self.layout.object.keys, self.layout.children, strict=True)
+        return [name for name, layout in parameters if self._may_change(layout)]
 
-    def _may_change(self, root: Spec) -> bool:
+    def _may_change(self, root: Layout) -> bool:
         pending, seen = [root], set()
-        for spec in pending:
-            for each in descendants(spec):
+        for layout in pending:
+            for each in descendants(layout):
                 # A container that staging took apart is also marked if only its identity matters.
-                if each.get("saved_in") in self.stored_in or (each["kind"] != "container" and each.get("written")):
+                if spec_of(each).saved_in in self.stored_in or (each.written and each.kind not in CONTAINERS):
                     return True
-                if each["kind"] in ("known", "reference") and (each["kind"], each["index"]) not in seen:
-                    seen.add((each["kind"], each["index"]))
-                    pending.append(
-                        (self.plan.registers if each["kind"] == "known" else self.plan.classes)[each["index"]]
-                    )
-                    if each["kind"] == "reference" and pending[-1]["written"]:
+                if each.kind in (Kind.KNOWN, Kind.REFERENCE) and (each.kind, each.index) not in seen:
+                    seen.add((each.kind, each.index))
+                    if each.kind == Kind.KNOWN:
+                        pending.append(self.plan.registers[each.index])
+                    elif any(field.written for field in self.plan.classes[each.index].fields):
                         return True
+                    else:
+                        pending += self.plan.classes[each.index].fields
         return False
 
 
-def _is_unread(spec: Spec) -> bool:
-    return spec["kind"] == "any" or spec.get("unread", False)
+def _is_unread(layout: Layout) -> bool:
+    return layout.kind == Kind.ANY or spec_of(layout).unread

@@ -22,7 +22,7 @@ from lantern.compiler.stage.programs import StagedProgram
 from lantern.errors import NOWHERE, CompileError, Location
 from lantern.exporting import free_inputs, usage
 from lantern.exporting.arguments import Arguments, Parameter
-from lantern.exporting.sites import site_of
+from lantern.exporting.handlers import handler_of
 from lantern.exporting.specs import HostPlan
 from lantern.nn.module import Module
 
@@ -57,11 +57,11 @@ def translate(
 
         plan = HostPlan(staged.plan, where)
         arguments = Arguments(plan, parameters, _left_to_defaults(f, parameters))
-        result = arguments.outputs.spec(staged.plan.result)
-        sites = [site_of(message, arguments) for message in messages]
+        result = arguments.outputs.in_file(staged.plan.result)
+        handlers = [handler_of(message, arguments) for message in messages]
         changed = arguments.changed()
-        text = usage.describe(arguments.spec, changed, result, plan)
-        contents = plan.serialise(arguments.spec, arguments.baked, changed, result, sites, text)
+        text = usage.describe(arguments.layout, changed, result, plan)
+        contents = plan.serialise(arguments.layout, arguments.baked, changed, result, handlers, text)
     return Translated(name, list(parameters), [*changed, "result"], source, contents, text, has_network_kernels)
 
 

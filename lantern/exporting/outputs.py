@@ -1,4 +1,4 @@
-"""Describes what a program hands over, and the lists and records that live at run time, in the terms of a file."""
+"""Replaces what a file cannot hold in a layout: objects from outside, and the calls that make records and modules."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from lantern import trees
-from lantern._runtime import Kind, Layout
+from lantern._runtime import HeapClass, Kind, Layout
 from lantern.errors import CompileError
-from lantern.exporting.specs import HostPlan, Spec, container, sequence, tensor
+from lantern.exporting.specs import HostPlan, NodeSpec, amended, container
 from lantern.exporting.texts import Texts, made_object, makes_text
 from lantern.nn.module import Module
 from lantern.nn.randomness import RandomStream
@@ -18,53 +18,48 @@ from lantern.storage.objects import contents_of, kind_of
 
 class Outputs:
     def __init__(self, plan: HostPlan, saved: dict[int, int], in_modules: dict[int, tuple[int, str]]) -> None:
-        self.plan, self.saved, self.in_modules, self.texts = plan, saved, in_modules, Texts(plan, self.spec)
+        self.plan, self.saved, self.in_modules, self.texts = plan, saved, in_modules, Texts(plan, self.in_file)
 
-    def spec(self, layout: Layout) -> Spec:
-        children = map(self.spec, layout.children)
+    def in_file(self, layout: Layout) -> Layout:
         match layout.kind:
-            case Kind.NUMBER | Kind.ARRAY:
-                return tensor(layout)
             case Kind.CONSTANT | Kind.EQUAL:
                 return self._outside(layout.object)
             case Kind.KNOWN:
                 return self._outside(self.plan.objects[layout.index])
-            case Kind.SEQUENCE:
-                return sequence(layout.object, children)
-            case Kind.DICT:
-                return container("dict", children, self.plan.keys(layout.object))
             case Kind.CALL:
                 return self._made(layout)
+            case Kind.DICT:
+                self.plan.keys(layout.object)
             case Kind.REFERENCE:
-                self._describe_class(layout.index)
-        return {"kind": layout.kind.name.lower(), "at": layout.at, "index": layout.index, "children": list(children)}
+                self._add_class(layout.index)
+        return amended(layout, map(self.in_file, layout.children)) if layout.children else layout
 
     def refused(self, what: str, reason: str) -> CompileError:
         problem = f"an exported program cannot hold this {what}: {reason}"
         return CompileError(problem, "use only what `lantern.save` can write", self.plan.calls)
 
-    def _describe_class(self, index: int) -> None:
+    def _add_class(self, index: int) -> None:
         if index in self.plan.classes:
             return
         heap_class = self.plan.heap_classes[index]
         if issubclass(heap_class.type, Module):
             raise self.refused(heap_class.type.__name__, "it is a module in a list or record that lives at run time")
-        is_list, written = heap_class.type is list, any(field.written for field in heap_class.fields)
-        keys = () if is_list else heap_class.names
-        self.plan.classes[index] = spec = container("list" if is_list else "record", [], keys, heap_class.type)
-        spec["written"] = written
-        spec["children"] = [self.spec(field) | {"written": field.written} for field in heap_class.fields]
+        self.plan.classes[index] = heap_class  # its fields may refer to it
+        fields = [amended(self.in_file(field), written=field.written) for field in heap_class.fields]
+        self.plan.classes[index] = HeapClass(heap_class.type, heap_class.names, fields, heap_class.row)
 
-    def _outside(self, x: Any, around: tuple[int, ...] = ()) -> Spec:
+    def _outside(self, x: Any, around: tuple[int, ...] = ()) -> Layout:
         """An object of the examples or the globals, which may hold parts of the arguments."""
         kind = kind_of(x)
         if id(x) in self.saved:
-            return {"kind": "known", "index": self.saved[id(x)]}
+            return Layout(Kind.KNOWN, index=self.saved[id(x)])
         if kind not in ("list", "tuple", "dict", "record", "module") or id(x) in around:
             return self.plan.constant(x)
         contents = state_of(x) if kind == "module" else contents_of(x)
         children = [self._part(x, key) or self._outside(part, (*around, id(x))) for key, part in contents.items()]
-        return container(kind, children, () if kind in ("list", "tuple") else self.plan.keys(contents), type(x))
+        if kind in ("list", "tuple"):
+            return Layout(Kind.SEQUENCE, type(x), children=children)
+        return container(kind, dict(zip(self.plan.keys(contents), children, strict=True)), type(x))
 
     def place_in_module(self, owner: Any, key: Any) -> tuple[int, str] | None:
         """The register of the module that holds a container, and the name in its state of what is under a key."""
@@ -72,25 +67,24 @@ class Outputs:
             return None
         register, path = self.in_modules[id(owner)]
         name = ".".join(filter(None, [path, str(key)]))
-        return (register, name) if name in self.plan.registers[register]["keys"] else None
+        return (register, name) if name in self.plan.registers[register].object.keys else None
 
-    def _part(self, owner: Any, key: Any) -> Spec | None:
+    def _part(self, owner: Any, key: Any) -> Layout | None:
         """Looked up when the call ends, since the program may have replaced it."""
         place = self.place_in_module(owner, key)
-        return None if place is None else {"kind": "known", "index": place[0], "keys": [place[1]]}
+        return None if place is None else Layout(Kind.KNOWN, NodeSpec(keys=[place[1]]), index=place[0])
 
-    def _made(self, layout: Layout) -> Spec:
+    def _made(self, layout: Layout) -> Layout:
         if makes_text(layout):
             return self.texts.strictly(self.texts.made, layout.object, layout.children)
         if (made := made_object(layout)) is None:
             raise self.refused("slice" if layout.object is slice else "exception", "only Python can make one")
         cls, attributes = made
         if issubclass(cls, Module):
-            state = dict(self._state(layout, ""))
-            return container("module", state.values(), state, cls)
-        return container("record", map(self.spec, attributes.values()), attributes, cls)
+            return container("module", dict(self._state(layout, "")), cls)
+        return container("record", {name: self.in_file(each) for name, each in attributes.items()}, cls)
 
-    def _state(self, layout: Layout, prefix: str) -> Iterator[tuple[str, Spec]]:
+    def _state(self, layout: Layout, prefix: str) -> Iterator[tuple[str, Layout]]:
         """Of a module that the program has made, such as a gradient."""
         children, made = layout.children, made_object(layout)
         parts: dict[Any, Layout] = {}
@@ -105,11 +99,11 @@ class Outputs:
                     )
         elif made and made[0] is RandomStream:
             if made[1]["state"].kind == Kind.ARRAY:
-                yield prefix[:-1], container("stream", [tensor(made[1]["state"])], ["state"])
+                yield prefix[:-1], container("stream", {"state": made[1]["state"]})
         elif layout.kind in (Kind.ARRAY, Kind.CHOICE, Kind.REFERENCE, Kind.GRADIENT):
             if not all(each.kind in (Kind.ARRAY, Kind.NUMBER, Kind.CONSTANT) for each in children or [layout]):
                 raise self.refused("module", "what it holds is decided at run time")
-            yield prefix[:-1], self.spec(layout)
+            yield prefix[:-1], self.in_file(layout)
         elif layout.kind == Kind.DICT:
             parts = dict(zip(layout.object, children, strict=True))
         elif layout.kind == Kind.SEQUENCE:

@@ -1,15 +1,16 @@
-"""The plan of an exported function. A spec is a `Layout` of csrc/host/plan.h, as a dict."""
+"""Stores a plan for csrc/host: its own layouts, each with a `NodeSpec` in place of its Python object."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
-from lantern._runtime import MISSING, Kind, Layout
+from lantern._runtime import MISSING, HeapClass, Kind, Layout
+from lantern.compiler.boundary.encoding import layout_record
 from lantern.compiler.boundary.plans import Plan
 from lantern.errors import CompileError, Location
 from lantern.storage.describing import Description
@@ -17,49 +18,91 @@ from lantern.storage.files import packed
 from lantern.storage.layout import VERSION, is_key
 from lantern.storage.objects import kind_of, name_of_code
 
-Spec = dict[str, Any]
+CONTAINERS = (Kind.SEQUENCE, Kind.DICT)
 
 
-def container(type: str, children: Iterable[Spec], keys: Iterable[Any] = (), cls: Any = None, **more: Any) -> Spec:
-    name = cls.__name__ if type in ("record", "module") else ""
-    return {"kind": "container", "type": type, "children": list(children), "keys": list(keys), "text": name, **more}
+class NodeSpec(NamedTuple):
+    """csrc/host/plan.h explains the fields."""
+
+    type: str = ""
+    keys: Sequence[Any] = ()
+    text: str = ""
+    dtype: str = ""
+    is_python: bool = False
+    function: str = ""
+    constant: int | None = None
+    saved_in: int | None = None
+    unread: bool = False
+    exact: bool = False
+    differentiated: bool = False
+
+    def without_defaults(self) -> dict[str, Any]:
+        return {name: x for name, x in self._asdict().items() if x or type(x) is int}
 
 
-def sequence(cls: type, children: Iterable[Spec]) -> Spec:
-    if hasattr(cls, "_fields"):
-        return container("record", children, cls._fields, cls)
-    return container("list" if cls is list else "tuple", children)
+def spec_of(layout: Layout) -> NodeSpec:
+    match layout.kind, layout.object:
+        case _, NodeSpec() as spec:
+            return spec
+        case Kind.NUMBER | Kind.ARRAY, target:
+            dtype = np.dtype(target)
+            code = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+            return NodeSpec(dtype=code, is_python=layout.kind == Kind.NUMBER and target in (bool, int, float))
+        case Kind.SEQUENCE, cls if hasattr(cls, "_fields"):
+            return NodeSpec("record", cls._fields, cls.__name__)
+        case Kind.SEQUENCE, cls:
+            return NodeSpec("list" if cls is list else "tuple")
+        case Kind.DICT, keys:
+            return NodeSpec("dict", keys)
+    return NodeSpec()
 
 
-def tensor(layout: Layout) -> Spec:
-    dtype, is_number = np.dtype(layout.object), layout.kind == Kind.NUMBER
-    spec = {"dtype": "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}", "at": layout.at}
-    if is_number:
-        return spec | {"kind": "number", "is_python": layout.object in (bool, int, float)}
-    return spec | {"kind": "array", "sizes": layout.sizes, "written": layout.written}
+def spec_of_class(heap_class: HeapClass) -> NodeSpec:
+    cls = heap_class.type
+    return NodeSpec("list") if cls is list else NodeSpec("record", heap_class.names, cls.__name__)
 
 
-def descendants(spec: Spec) -> Iterator[Spec]:
-    yield spec
-    for child in spec.get("children", ()):
+def is_absent(layout: Layout) -> bool:
+    return layout.kind == Kind.CONSTANT and layout.object.constant is None
+
+
+def amended(
+    layout: Layout, children: Iterable[Layout] | None = None, written: bool | None = None, **changes: Any
+) -> Layout:
+    """A copy. The changes are to its `NodeSpec`."""
+    children = layout.children if children is None else list(children)
+    made = Layout(layout.kind, spec_of(layout)._replace(**changes), layout.at, layout.index, children, layout.sizes)
+    made.written = layout.written if written is None else written
+    return made
+
+
+def container(type: str, parts: dict[Any, Layout], cls: type = dict, **more: Any) -> Layout:
+    """One that a file holds by keys."""
+    spec = NodeSpec(type, list(parts), cls.__name__ if type in ("record", "module") else "", **more)
+    return Layout(Kind.DICT, spec, children=list(parts.values()))
+
+
+def descendants(layout: Layout) -> Iterator[Layout]:
+    yield layout
+    for child in layout.children:
         yield from descendants(child)
 
 
 class HostPlan:
-    """Gathers the tables that specs refer to."""
+    """Gathers the tables that layouts refer to."""
 
     def __init__(self, plan: Plan, where: Location) -> None:
         self._plan, self.steps, self.heap_classes = plan, plan.steps, plan.classes
         self.calls: Sequence[Location] = [where]  # what a refusal is about
         self.objects = [step.example for step in plan.steps]
-        self.classes: dict[int, Spec] = {}  # those that cross into or out of the program
-        self.registers: list[Spec] = []
+        self.classes: dict[int, HeapClass] = {}  # those that cross into or out of the program
+        self.registers: list[Layout] = []
         self._constants: list[Any] = []
         self._positions: dict[object, int] = {}
 
-    def constant(self, x: Any, is_code: bool = False) -> Spec:
+    def constant(self, x: Any, is_code: bool = False) -> Layout:
         if x is MISSING:
-            return {"kind": "missing"}
+            return Layout(Kind.CONSTANT, NodeSpec())
         identity = (type(x), repr(x)) if kind_of(x) in ("none", "bool", "int", "str") else id(x)
         if identity not in self._positions:
             stored = _Code(name_of_code(x), x) if is_code else x
@@ -70,10 +113,10 @@ class HostPlan:
                 raise CompileError(problem, "use only what `lantern.save` can write", self.calls) from None
             self._positions[identity] = len(self._constants)
             self._constants.append(stored)
-        return {"kind": "constant", "constant": self._positions[identity]}
+        return Layout(Kind.CONSTANT, NodeSpec(constant=self._positions[identity]))
 
-    def value_of(self, constant: Spec) -> Any:
-        return self._constants[constant["constant"]]
+    def value_of(self, constant: Layout) -> Any:
+        return self._constants[constant.object.constant]
 
     def keys(self, keys: Iterable[Any]) -> list[Any]:
         for key in (keys := list(keys)):
@@ -83,15 +126,20 @@ class HostPlan:
         return keys
 
     def serialise(
-        self, parameters: Spec, baked: list[Spec], changed: list[str], result: Spec, sites: list[Spec], usage: str
+        self,
+        parameters: Layout,
+        baked: list[Layout],
+        changed: list[str],
+        result: Layout,
+        handlers: list[dict[str, Any]],
+        usage: str,
     ) -> bytes:
-        """A safetensors file of the constants, with the rest in its metadata. Equal specs are written once."""
+        """A safetensors file of the constants, with the rest in its metadata. Equal layouts are written once."""
         layouts: dict[str, int] = {}
 
-        def position(spec: Spec) -> int:
-            flat = spec | {"children": list(map(position, spec.get("children", ())))}
-            brief = {name: x for name, x in flat.items() if x or name in ("constant", "saved_in")}
-            return layouts.setdefault(json.dumps(brief), len(layouts))
+        def position(layout: Layout) -> int:
+            record = layout_record(layout, spec_of(layout).without_defaults(), list(map(position, layout.children)))
+            return layouts.setdefault(json.dumps(record), len(layouts))
 
         plan = {
             "parameters": position(parameters),
@@ -99,10 +147,14 @@ class HostPlan:
             "changed": changed,
             "result": position(result),
             "classes": [
-                {"contents": position(self.classes.get(index, {"kind": "any"})), "row": each.row}
+                {
+                    "spec": spec_of_class(each).without_defaults() if index in self.classes else {},
+                    "fields": list(map(position, self.classes[index].fields if index in self.classes else ())),
+                    "row": each.row,
+                }
                 for index, each in enumerate(self.heap_classes)
             ],
-            "sites": [site | {"layout": position(site["layout"])} for site in sites],
+            "handlers": [handler | {"layout": position(handler["layout"])} for handler in handlers],
             "words": self._plan.input_words,
             "registers": len(self.registers),
             "inputs_overlap": self._plan.inputs_overlap,

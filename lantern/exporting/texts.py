@@ -1,4 +1,4 @@
-"""Strings that Python would make at run time, as specs: literal pieces, and single values in a format."""
+"""Strings that Python would make at run time, as calls of the host's: literal pieces, and single values in a format."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary.actions import concatenate, decode, filled, formatted, make_object
 from lantern.errors import CompileError
-from lantern.exporting.specs import HostPlan, Spec
+from lantern.exporting.specs import HostPlan, NodeSpec, amended
 
 _MAKERS = (str, repr, format, operator.add, operator.mod, concatenate, formatted, filled, decode)
 # What csrc/host/formats.cpp implements.
@@ -31,12 +31,16 @@ class IsNotConstant(Exception):
     pass
 
 
-def joined(*pieces: Spec | str) -> Spec:
-    children = [{"kind": "text", "text": each} if isinstance(each, str) else each for each in pieces if each]
-    return children[0] if len(children) == 1 else {"kind": "text", "children": children}
+def _call(function: str, children: Sequence[Layout] = (), text: str = "") -> Layout:
+    return Layout(Kind.CALL, NodeSpec(function=function, text=text), children=children)
 
 
-def separated(pieces: Iterable[Spec], separator: Spec | str) -> Spec:
+def joined(*pieces: Layout | str) -> Layout:
+    children = [_call("join", text=each) if isinstance(each, str) else each for each in pieces if each]
+    return children[0] if len(children) == 1 else _call("join", children)
+
+
+def separated(pieces: Iterable[Layout], separator: Layout | str) -> Layout:
     return joined(*[each for piece in pieces for each in (separator, piece)][1:])
 
 
@@ -69,18 +73,18 @@ def _known(layout: Layout) -> Any:
 
 
 class Texts:
-    def __init__(self, plan: HostPlan, spec_of: Callable[[Layout], Spec]) -> None:
-        self.plan, self.spec_of = plan, spec_of
+    def __init__(self, plan: HostPlan, in_file: Callable[[Layout], Layout]) -> None:
+        self.plan, self.in_file = plan, in_file
         self.is_lenient = False
 
-    def strictly(self, make: Callable[..., Spec], *arguments: Any) -> Spec:
+    def strictly(self, make: Callable[..., Layout], *arguments: Any) -> Layout:
         try:
             return make(*arguments)
         except NeedsPython as missing:
             remedy = "show numbers, strings, arrays, and tuples or lists of numbers, in the usual formats"
             raise CompileError(f"an exported program cannot write {missing} as text", remedy, self.plan.calls) from None
 
-    def leniently(self, make: Callable[..., Spec], *arguments: Any) -> Spec:
+    def leniently(self, make: Callable[..., Layout], *arguments: Any) -> Layout:
         """For the message of an error, which is better with a gap than a reason to refuse the program."""
         self.is_lenient = True
         try:
@@ -90,11 +94,11 @@ class Texts:
         finally:
             self.is_lenient = False
 
-    def made(self, function: Callable[..., str], given: Sequence[Layout]) -> Spec:
+    def made(self, function: Callable[..., str], given: Sequence[Layout]) -> Layout:
         if function in (operator.add, concatenate):
             return joined(*map(self.shown, given))
         if function is decode:
-            return {"kind": "decode", "children": [self.spec_of(given[0])]}
+            return _call("decode", [self.in_file(given[0])])
         if function is formatted:
             conversion = _known(given[1])
             return self.shown(given[0], chr(conversion) if conversion > 0 else "", given[2])
@@ -103,20 +107,19 @@ class Texts:
         if function in (str, repr) and len(given) == 1:
             return self.shown(given[0], "s" if function is str else "r")
         if function in (filled, operator.mod) and given[0].kind == Kind.CHOICE:
-            return self._choice(
-                given[0], lambda each: self.made(function, [each, *given[1:]]) if each.object else joined()
-            )
+            made = (self.made(function, [each, *given[1:]]) if each.object else joined() for each in given[0].children)
+            return amended(given[0], made)
         if function is filled:
             return self.filled(_known(given[0]), given[2:], _known(given[1]))
         if function is operator.mod:
             return self._percent(_known(given[0]), given[1])
         raise NeedsPython(f"what `{function.__name__}` makes")
 
-    def filled(self, template: str, values: Sequence[Layout], names: Sequence[str] = ()) -> Spec:
+    def filled(self, template: str, values: Sequence[Layout], names: Sequence[str] = ()) -> Layout:
         """As `str.format`. The last values are those of the names."""
         count = len(values) - len(names)
         fields = dict(zip([*map(str, range(count)), *names], values, strict=True))
-        pieces: list[Spec | str] = []
+        pieces: list[Layout | str] = []
         try:
             parsed = list(string.Formatter().parse(template))
         except ValueError:
@@ -130,9 +133,9 @@ class Texts:
                 pieces.append(self.shown(fields[field], conversion or "", specification or ""))
         return joined(*pieces)
 
-    def _percent(self, template: str, operand: Layout) -> Spec:
+    def _percent(self, template: str, operand: Layout) -> Layout:
         is_tuple = operand.kind == Kind.SEQUENCE and operand.object is not list
-        values, pieces, end = list(operand.children if is_tuple else [operand]), list[Spec | str](), 0
+        values, pieces, end = list(operand.children if is_tuple else [operand]), list[Layout | str](), 0
         for match in _PERCENT.finditer(template):
             flags, width, precision, code = match.groups("")
             pieces.append(template[end : match.start()])
@@ -152,10 +155,7 @@ class Texts:
             raise NeedsPython(f"the template {template!r} with more values than it has places")
         return joined(*pieces, template[end:])
 
-    def _choice(self, layout: Layout, show: Callable[[Layout], Spec]) -> Spec:
-        return {"kind": "choice", "at": layout.at, "children": list(map(show, layout.children))}
-
-    def shown(self, layout: Layout, conversion: str = "", specification: Layout | str = "") -> Spec:
+    def shown(self, layout: Layout, conversion: str = "", specification: Layout | str = "") -> Layout:
         """As a field of an f-string. The conversion "d" is `int`."""
         if isinstance(specification, Layout) and specification.kind == Kind.CONSTANT:
             specification = specification.object
@@ -166,11 +166,11 @@ class Texts:
                 raise
             return self.shown(layout) if conversion or specification else joined("...")
 
-    def _shown(self, layout: Layout, conversion: str, specification: Layout | str) -> Spec:
+    def _shown(self, layout: Layout, conversion: str, specification: Layout | str) -> Layout:
         if layout.kind == Kind.SHARED:
             return self.shown(layout.children[0], conversion, specification)
         if layout.kind == Kind.CHOICE:
-            return self._choice(layout, lambda each: self.shown(each, conversion, specification))
+            return amended(layout, (self.shown(each, conversion, specification) for each in layout.children))
         if layout.kind == Kind.CONSTANT and isinstance(specification, str):
             convert: Any = {"": lambda x: x, "s": str, "r": repr, "a": ascii, "d": int}[conversion]
             try:
@@ -187,11 +187,11 @@ class Texts:
             value, conversion = self._container(layout), ""
         else:
             self._require_plain(layout, conversion == "r", set())
-            value = self.spec_of(layout)
+            value = self.in_file(layout)
         pattern = joined(specification) if isinstance(specification, str) else self.shown(specification)
-        return {"kind": "format", "text": conversion, "children": [value, pattern]}
+        return _call("format", [value, pattern], conversion)
 
-    def _container(self, layout: Layout) -> Spec:
+    def _container(self, layout: Layout) -> Layout:
         items = [self.shown(each, "r") for each in layout.children]
         cls, attributes = made_object(layout) or (layout.object, {})
         if layout.kind == Kind.DICT:

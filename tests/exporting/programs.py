@@ -41,6 +41,19 @@ class Pair(NamedTuple):
     second: np.ndarray
 
 
+@dataclass
+class Link:
+    pair: tuple[np.ndarray, float] | None
+    next: Link | None = None
+
+
+def add_pairs(link):
+    while link is not None:
+        if link.pair is not None:
+            link.pair[0][0] += link.pair[1]
+        link = link.next
+
+
 def tree_sum(tree):
     return 0.0 if tree is None else tree.value**2 + tree_sum(tree.left) + 2 * tree_sum(tree.right)
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 import lantern
 from lantern import nn, optim, settings
 from tests.exporting import programs
-from tests.exporting.programs import Bush, Colour, Tree, leaf
+from tests.exporting.programs import Bush, Colour, Link, Tree, leaf
 from tests.oracle import assert_same
 
 OK, BAD_INPUT, RAISED, OUT_OF_MEMORY, BAD_OUTPUT = range(5)
@@ -36,6 +36,7 @@ def built(tmp_path_factory):
         "chatter": (programs.chatter, (1.0, np.float32(1), 1, [np.ones(1)], [1.0])),
         "faulty": (programs.faulty, (np.ones(2), 0, np.eye(2))),
         "accumulate": (programs.accumulate, (np.ones((2, 3)).T,) * 2),
+        "add_pairs": (programs.add_pairs, (Link((np.ones(2), 1.0), Link(None)),)),
         "second_path": (programs.second_path, ({"unread": [PARAMS], "read": PARAMS},)),
         "count": (lambda model, x: model(x), (nn.Sequential(programs.Counter()), np.ones(2))),
         "spread": (programs.spread, (np.ones((1, 2, 2), np.float32),)),
@@ -159,6 +160,11 @@ def test_an_array_that_is_passed_twice_as_in_the_example(call):
     x = np.ones((2, 2))
     found = call("accumulate", total=x, x=x)
     assert (found["result"], found["total"].tolist()) == (programs.accumulate(x, x), x.tolist())
+
+
+def test_an_alternative_that_fits_only_after_a_conversion_is_loaded_once(call):
+    found = call("add_pairs", link=Link((np.ones(2), np.float64(2))))
+    assert found["link.pair.0"].tolist() == [3, 1]
 
 
 def test_an_object_that_is_read_along_its_second_path(call):

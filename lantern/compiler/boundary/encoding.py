@@ -52,9 +52,13 @@ class Encoder:
                 return layout.index
             written.add(layout.index)
         children = [self.layout(child, True, written) for child in layout.children]
-        flags = [name for name in ("contiguous", "writeable", *_FLAGS) if getattr(layout, name)]
-        target = self.encode(layout.object) if with_object else None
-        return [int(layout.kind), target, layout.at, layout.index, children, layout.sizes, flags, layout.placement]
+        return layout_record(layout, self.encode(layout.object) if with_object else None, children)
+
+
+def layout_record(layout: Layout, target: Data, children: list[Data]) -> Data:
+    """As the cache and exported programs store it, given what stands for its object and its children."""
+    flags = [name for name in ("contiguous", "writeable", *_FLAGS) if getattr(layout, name)]
+    return [int(layout.kind), target, layout.at, layout.index, children, layout.sizes, flags, layout.placement]
 
 
 def _is_frozen(cls: Any) -> bool:

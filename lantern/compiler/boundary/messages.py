@@ -21,10 +21,10 @@ class Handler(NamedTuple):
     traces: tuple[Trace, ...]
     trace_word: int | None  # the word of the operands that chooses among the traces
 
-    def for_runtime(self) -> _runtime.Site:
+    def for_runtime(self) -> _runtime.Handler:
         which = Layout(Kind.CONSTANT, 0) if self.trace_word is None else Layout(Kind.NUMBER, int, self.trace_word, 8)
         layout = Layout(Kind.SEQUENCE, tuple, children=[self.layout, which])
-        return _runtime.Site(layout, self._deliver, -1 if self.slot is None else self.slot)
+        return _runtime.Handler(layout, self._deliver, -1 if self.slot is None else self.slot)
 
     def _deliver(self, received: tuple[Any, int]) -> BaseException | None:
         operands, trace = received[0], self.traces[received[1]]

@@ -69,7 +69,7 @@ class Plan:
             classes=self.classes,
             input_words=self.input_words,
             result=self.result,
-            sites=[handler.for_runtime() for handler in self.handlers],
+            handlers=[handler.for_runtime() for handler in self.handlers],
             stack_limit=stack_limit,
             inputs_overlap=self.inputs_overlap,
             is_brief=self.is_brief,

@@ -5,62 +5,64 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 from types import CellType
+from typing import Any
 
 from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.ops.host import Message
 from lantern.errors import CompileError
 from lantern.exporting.arguments import Arguments
-from lantern.exporting.specs import HostPlan, Spec, sequence
+from lantern.exporting.specs import HostPlan, amended
 from lantern.exporting.texts import IsNotConstant, NeedsPython, Texts, constant_of, joined, makes_text, separated
 
 _STDOUT, _STDERR = 1, 2
-_NOTHING = {"kind": "any"}
 # NumPy computes these only where Lantern's own elimination has broken down.
 _BREAKDOWNS = {"cholesky": "Matrix is not positive definite, or is only just"} | dict.fromkeys(
     ("solve", "slogdet", "_inverse_or_nan", "_singular_frames"), "Singular matrix, or one that is nearly so"
 )
 
 
-def site_of(message: Message, arguments: Arguments) -> Spec:
+def handler_of(message: Message, arguments: Arguments) -> dict[str, Any]:
     plan, outputs, texts = arguments.plan, arguments.outputs, arguments.outputs.texts
     plan.calls, operands = message.traces[0], message.layout.children
     place = _place(message)
     if message.meaning is None and message.label in _BREAKDOWNS:
-        return {"action": "raise", "layout": joined(f"LinAlgError: {_BREAKDOWNS[message.label]}", place)}
+        return {"verb": "raise", "layout": joined(f"LinAlgError: {_BREAKDOWNS[message.label]}", place)}
     if message.meaning is None:
         problem = (
             f"`{message.label.lstrip('_')}` is computed by NumPy at run time, and an exported program has no Python"
         )
         raise CompileError(problem, "compute it outside, and pass the result in", plan.calls)
-    action, detail = message.meaning
-    site: Spec = {"action": action, "layout": _NOTHING}
-    match action:
+    verb, detail = message.meaning
+    handler: dict[str, Any] = {"verb": verb, "layout": Layout(Kind.ANY)}
+    match verb:
         case "raise":
-            site["layout"] = joined(_error(message, detail, texts), place)
+            handler["layout"] = joined(_error(message, detail, texts), place)
         case "print":
-            site["index"] = _stream(operands[2], plan)
-            site["layout"] = texts.strictly(_line, operands, texts)
+            handler["index"] = _stream(operands[2], plan)
+            handler["layout"] = texts.strictly(_line, operands, texts)
         case "store":
-            site |= _change(operands[0], operands[1], detail, arguments) | {"slot": message.slot}
+            handler |= _change(operands[0], operands[1], detail, arguments) | {"slot": message.slot}
         case "measure":
-            site["layout"] = texts.strictly(texts.made, detail, operands)
+            handler["layout"] = texts.strictly(texts.made, detail, operands)
         case "provide":
-            site["layout"] = sequence(tuple, map(plan.constant, detail))
+            handler["layout"] = Layout(Kind.SEQUENCE, tuple, children=list(map(plan.constant, detail)))
         case "seed" if operands:
-            site["layout"] = outputs.spec(operands[0])
+            handler["layout"] = outputs.in_file(operands[0])
         case "fill":
-            site["index"] = detail
-    return site
+            handler["index"] = detail
+    return handler
 
 
-def _place(message: Message) -> Spec:
+def _place(message: Message) -> Layout:
     lines = [trace[-1] for trace in message.traces]
     places = [joined(f" ({Path(each.filename).name}, line {each.line}, in {each.function})") for each in lines]
-    return places[0] if len(set(lines)) == 1 else {"kind": "choice", "at": message.caller_word, "children": places}
+    if message.caller_word is None or len(set(lines)) == 1:
+        return places[0]
+    return Layout(Kind.CHOICE, at=message.caller_word, children=places)
 
 
-def _error(message: Message, template: str | None, texts: Texts) -> Spec:
+def _error(message: Message, template: str | None, texts: Texts) -> Layout:
     try:
         error = message.receive(constant_of(message.layout))
     except IsNotConstant:
@@ -69,7 +71,7 @@ def _error(message: Message, template: str | None, texts: Texts) -> Spec:
     return joined(type(error).__name__, said and f": {said}")
 
 
-def _complaint(message: Message, template: str | None, texts: Texts) -> Spec:
+def _complaint(message: Message, template: str | None, texts: Texts) -> Layout:
     """An exception's own `__init__` and `__str__` are not run: it shows the arguments that it was given."""
     operands = message.layout.children
     if template is not None:
@@ -91,10 +93,10 @@ def _stream(file: Layout, plan: HostPlan) -> int:
     return _STDERR if target is sys.stderr else _STDOUT
 
 
-def _line(operands: list[Layout], texts: Texts) -> Spec:
-    def option(layout: Layout, default: str) -> Spec:
+def _line(operands: list[Layout], texts: Texts) -> Layout:
+    def option(layout: Layout, default: str) -> Layout:
         if layout.kind == Kind.CHOICE:
-            return {"kind": "choice", "at": layout.at, "children": [option(each, default) for each in layout.children]}
+            return amended(layout, (option(each, default) for each in layout.children))
         if layout.kind == Kind.CONSTANT and layout.object is None:
             return joined(default)
         if not (makes_text(layout) or isinstance(layout.object, str)):
@@ -105,11 +107,11 @@ def _line(operands: list[Layout], texts: Texts) -> Spec:
     return joined(separated(values, option(operands[0], " ")), option(operands[1], "\n"))
 
 
-def _change(target: Layout, value: Layout, key: object, arguments: Arguments) -> Spec:
+def _change(target: Layout, value: Layout, key: object, arguments: Arguments) -> dict[str, Any]:
     plan = arguments.plan
     changed = plan.objects[target.index]
     if type(changed) is dict and key == KEYS and id(changed) in arguments.saved:
-        return {"action": "nothing"}
+        return {"verb": "nothing"}
     name = key[0] if type(changed) is dict and isinstance(key, tuple) else key
     is_whole = type(changed) in (list, CellType) or (type(changed) is dict and key == KEYS)
     refusal = arguments.refuse_change(arguments.name_of(target.index, *([] if is_whole else [key])))
@@ -123,7 +125,7 @@ def _change(target: Layout, value: Layout, key: object, arguments: Arguments) ->
     else:
         raise refusal
     arguments.stored_in.add(register)
-    return {"index": register, "keys": keys, "layout": arguments.outputs.spec(value)}
+    return {"index": register, "keys": keys, "layout": arguments.outputs.in_file(value)}
 
 
 def _is_array(layout: Layout) -> bool:
