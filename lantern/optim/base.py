@@ -56,14 +56,7 @@ class Optimizer:
         for name, parameter, gradient, _ in trained:
             self._check(name, parameter, gradient)
         for name, parameter, gradient, table in trained:
-            state = self.state[name]
-            state["step"][...] += 1
-            if table is not None and (
-                table.sparse or (self._only_decays_without_gradient(state) and not prefers_whole_arrays())
-            ):
-                self._update_rows(parameter, gradient, state, lr, table.sparse)
-            else:
-                self._update_whole(parameter, gradient, state, lr)
+            self._update(parameter, gradient, self.state[name], lr, table)
         self.steps[...] += 1
 
     def _check(self, name: str, parameter: np.ndarray, gradient: np.ndarray) -> None:
@@ -76,8 +69,14 @@ class Optimizer:
             if key != "step" and array.shape != parameter.shape:
                 raise ValueError(f"{name!r} has the shape {parameter.shape}, but its {key} has {array.shape}")
 
-    def _update_whole(self, parameter: np.ndarray, gradient: np.ndarray, state: State, lr: float) -> None:
-        """As vectors, all the parameters of one dtype share the code of `_step`."""
+    def _update(self, parameter: np.ndarray, gradient: np.ndarray, state: State, lr: float, table: Any) -> None:
+        state["step"][...] += 1
+        if table is not None and (
+            table.sparse or (self._only_decays_without_gradient(state) and not prefers_whole_arrays())
+        ):
+            self._update_rows(parameter, gradient, state, lr, table.sparse)
+            return
+        # As vectors, all the parameters of one dtype share the code of `_step`.
         keys = [key for key in state if key != "step"]
         parameter, gradient, *slots = as_vectors(parameter, gradient, *[state[key] for key in keys])
         self._step(parameter, gradient, {"step": state["step"], **dict(zip(keys, slots, strict=True))}, lr)

@@ -50,7 +50,8 @@ def differentiate_innermost(program: Program) -> bool:
 def _refuse_overlaps(op: Op, activity: Activity, outside: Aliases, leaves: dict[Value, Value]) -> None:
     """A write would reach a leaf, or what overlaps it, without reaching its shadow."""
     roots = [root for group in activity.roots.values() for root in group]
-    for leaf, other in product([param for param in leaves if isinstance(param.type, Array)], roots):
+    written = {outside.of(root) for root in (*roots, *leaves) if activity.aliases.of(root) in activity.written}
+    for leaf, other in product([x for x in leaves if isinstance(x.type, Array) and outside.of(x) in written], roots):
         classes = {activity.aliases.of(leaf), activity.aliases.of(other)}
         if other is leaf or outside.of(leaf) != outside.of(other) or classes.isdisjoint(activity.written):
             continue

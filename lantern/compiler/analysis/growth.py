@@ -25,6 +25,7 @@ class Growths:
         self.aliases = Aliases(program)
         self.homes = {op: block for block in blocks_of(program.body) for op in block.ops}
         self._owners = {block: op for op in self.homes for block in op.blocks}
+        self._positions = {op: n for block in blocks_of(program.body) for n, op in enumerate(block.ops)}
         self._users: dict[Value, list[Op | Block]] = defaultdict(list)
         for block in blocks_of(program.body):
             for value in block.outputs:
@@ -36,8 +37,7 @@ class Growths:
     def of(self, made: Op) -> Growth:
         home, root = self.homes[made], made.result
         paths = {user: self._path(user, home) for user in self._users[root]}
-        positions = {op: position for position, op in enumerate(home.ops)}
-        starts = {user: positions[path[-1]] if path else len(home.ops) for user, path in paths.items()}
+        starts = {user: self._positions[path[-1]] if path else len(home.ops) for user, path in paths.items()}
         # Anything else may look at the array, now or through a reference that it keeps.
         others = [user for user in paths if not (isinstance(user, Op) and _is_term(user))]
         end = min([starts[user] for user in others], default=len(home.ops))

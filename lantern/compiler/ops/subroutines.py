@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lantern.compiler.ir.builder import append
-from lantern.compiler.ir.nodes import Block, Effect, Op, Primitive, Value, types_of
+from lantern.compiler.ir.nodes import Block, Effect, Op, Primitive, Value, types_of, walk
 from lantern.compiler.ir.types import is_tensor
 from lantern.compiler.ops.control import assert_fit, define, is_subroutine
-from lantern.compiler.ops.memory import new, read
+from lantern.compiler.ops.memory import new, read, touched_rows
+from lantern.compiler.ops.tuned import Tuned
 from lantern.compiler.ops.views import reshape, view
 from lantern.errors import Location
 
@@ -65,6 +66,23 @@ def weight_of(ops: Iterable[Op]) -> int:
         else:
             weight += LOOP_WEIGHT
     return weight
+
+
+def holds(ops: Iterable[Op], test: Callable[[Op], bool]) -> bool:
+    """Whether any operation passes the test, also in the subroutines that are invoked."""
+    pending, seen = [Block(ops=list(ops))], set()
+    for op in (op for block in pending for op in walk(block)):
+        if test(op):
+            return True
+        if op.primitive is invoke and (callee := invoke.attrs(op).subroutine) not in seen:
+            seen.add(callee)
+            pending.append(callee.body)
+    return False
+
+
+def must_be_inlined(ops: Iterable[Op]) -> bool:
+    """Only within a function do images keep their layout between tuned kernels, and are touched rows tracked."""
+    return holds(ops, lambda op: isinstance(op.primitive, Tuned) or op.primitive is touched_rows)
 
 
 def definition_called_by(call: Op) -> Op | None:

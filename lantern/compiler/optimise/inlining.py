@@ -14,16 +14,16 @@ import numpy as np
 
 from lantern.compiler.ir.builder import Builder, located, named
 from lantern.compiler.ir.nodes import Block, Op, Program, Value, constant, copy_block, substitute, types_of, walk
-from lantern.compiler.ir.types import INT, Tensor, known_size, words
+from lantern.compiler.ir.types import INT, Array, Tensor, known_size, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.control import FunctionAttrs, FunctionKind, call, define, if_, loop
 from lantern.compiler.ops.host import MessageAttrs, check, send
-from lantern.compiler.ops.memory import new, read
+from lantern.compiler.ops.memory import new, read, touched_rows
 from lantern.compiler.ops.products import matmul
-from lantern.compiler.ops.regions import gradient, tangent
-from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke
-from lantern.compiler.ops.tuned import Tuned
+from lantern.compiler.ops.regions import gradient, parallel, tangent
+from lantern.compiler.ops.subroutines import Subroutine, Trace, holds, invoke, must_be_inlined
+from lantern.compiler.ops.tables import get
 from lantern.compiler.optimise.by_value import Interfaces, retype_views_of_tensors
 from lantern.compiler.optimise.defer_products import THICKEST_FACTOR
 
@@ -58,7 +58,12 @@ class _Linker:
         self.may_keep, self.interfaces = may_keep, Interfaces(program.inputs_overlap)
         self.expansions: dict[Op, list[Op]] = {}
         self.replacements: dict[Value, Value] = {}
-        self.contents: dict[Subroutine, set[str]] = {}
+        # The arrays that meet in a parameter are taken to share memory, for which these programs could be refused
+        # or lose track of a table's rows.
+        ops = program.body.ops
+        self.needs_exact_aliases = holds(ops, lambda op: op.primitive in (parallel, touched_rows)) or (
+            holds(ops, lambda op: op.primitive in (gradient, tangent)) and holds(ops, _loads_float_array)
+        )
 
     def link_region(self, region: Block, callers: _Callers, is_differentiated: bool) -> None:
         """Callers are settled before their callees, whose uses are then all known."""
@@ -97,24 +102,12 @@ class _Linker:
         allowed = subroutines.REPEATS_IN_LOOPS if in_loops else subroutines.REPEATS_OUTSIDE_LOOPS
         if not self.may_keep or subroutine.weight < LIGHTEST_FUNCTION or (len(uses) - 1) * subroutine.weight < allowed:
             return False
-        # Images keep their layout from kernel to kernel, and thin products are gathered across iterations.
-        contents = self.contents_of(subroutine)
-        if "kernel" in contents or ("thin product" in contents and in_loops and is_differentiated):
+        ops, by_reference = subroutine.body.ops, self.interfaces.of(subroutine).dtypes_by_reference
+        if must_be_inlined(ops) or (by_reference and self.needs_exact_aliases):
             return False
-        # Only an adjoint that is local to a function is kept from drifting.
-        return not (is_differentiated and np.dtype(np.float32) in self.interfaces.of(subroutine).dtypes_by_reference)
-
-    def contents_of(self, subroutine: Subroutine) -> set[str]:
-        if subroutine not in self.contents:
-            found = self.contents[subroutine] = set()
-            for op in walk(subroutine.body):
-                if op.primitive is invoke:
-                    found |= self.contents_of(invoke.attrs(op).subroutine)
-                elif isinstance(op.primitive, Tuned):
-                    found.add("kernel")
-                elif op.primitive is matmul and _is_thin(op):
-                    found.add("thin product")
-        return self.contents[subroutine]
+        # Only an adjoint that is local to a function is kept from drifting, and has its thin products gathered.
+        is_hidden = np.dtype(np.float32) in by_reference or (in_loops and holds(ops, _is_thin_product))
+        return not (is_differentiated and is_hidden)
 
     def inline(self, use: _Use) -> Block:
         op, subroutine = use.op, invoke.attrs(use.op).subroutine
@@ -166,7 +159,13 @@ class _Linker:
         return {old: final(old) for old in self.replacements}
 
 
-def _is_thin(product: Op) -> bool:
+def _loads_float_array(op: Op) -> bool:
+    return op.primitive is get and isinstance(op.result.type, Array) and op.result.dtype.kind == "f"
+
+
+def _is_thin_product(product: Op) -> bool:
+    if product.primitive is not matmul:
+        return False
     sizes = [size for x in product.operands for size in x.shape]
     is_large = any((known_size(x.shape) or LARGE_MATRIX) >= LARGE_MATRIX for x in product.operands)
     return is_large and any(size is None or size <= THICKEST_FACTOR for size in sizes)

@@ -24,6 +24,7 @@ from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import OutputWriter
 from lantern.compiler.stage.positions import here
 from lantern.compiler.stage.representations import heap_classes
+from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.target import NeedsGpu, Placement, Target, current_target, placement
 from lantern.errors import Location
@@ -88,6 +89,7 @@ def _attempt(request: Request, device: str, target: Target) -> StagedProgram:
             result = writer.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
         except Unreachable:
             result = writer.layout(None)
+    current_sharing().start_again_if_worthwhile()
     top.block.outputs = writer.values
     program = Program(request.name, top.block, request.inputs_overlap, device, where.precision)
     aliases = finish(program)

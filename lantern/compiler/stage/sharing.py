@@ -38,6 +38,7 @@ class Sharing:
         self.shared, self.start = set(current_decisions().shared), tick()
         self.summaries: dict[Hashable, list[Summary]] = defaultdict(list)
         self.effort: Counter[Hashable] = Counter()  # the staged values that calls in place have made
+        self.late: dict[Hashable, int] = {}  # that effort, for the code that came to be shared in this attempt
         self.fruitless: Counter[Hashable] = Counter()  # summaries since one was last used again
         self.unshareable: set[Hashable] = set()
         self.floats: dict[Hashable, set[str]] = defaultdict(set)
@@ -62,8 +63,9 @@ class Sharing:
         kind = code, *(x.value.type if isinstance(x, NDArray) else python_type(x) for x in given)
         if code not in self.shared and repeats()[kind] >= subroutines.REPEATS_OUTSIDE_LOOPS:
             self.shared.add(code)
-            if self.effort[kind] * WORTH_STARTING_AGAIN >= tick() - self.start:
-                self.share_from_the_start(code)
+            self.late[code] = self.effort[kind]
+            if not current_decisions().shared:  # the first is often the only one, so it need not wait for the end
+                self.start_again_if_worthwhile()
         if code in self.shared and current_decisions().take_shortcut():
             has_caller = not all(call.is_library for call in call_stack())
             trace = call_chain()[: -1 if is_inside_caller or not has_caller else None]
@@ -76,16 +78,13 @@ class Sharing:
         result = body(given)
         if len(block.ops) > start:
             repeats()[kind] += subroutines.weight_of(block.ops[start:])
-            self.effort[kind] += tick() - began
+            self.effort[kind] += 0 if subroutines.must_be_inlined(block.ops[start:]) else tick() - began
         return result
 
-    def share_from_the_start(self, code: Hashable) -> None:
-        """The first such decision is often the only one, so it does not wait for the end of the attempt."""
-        decisions = current_decisions()
-        if not decisions.shared:
-            decide(decisions.shared, code)
-        decisions.shared.add(code)
-        decisions.have_changed = True
+    def start_again_if_worthwhile(self) -> None:
+        """So that the first calls of what is now shared are shared too."""
+        if sum(self.late.values()) * WORTH_STARTING_AGAIN >= tick() - self.start:
+            decide(current_decisions().shared, *(code for code, effort in self.late.items() if effort))
 
     def may_share(self, code: Hashable, site: DecisionKey) -> bool:
         """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""

@@ -258,6 +258,36 @@ def test_an_error_names_the_calls_that_led_to_it(backend):
         assert lines[1].startswith(inner[position % 2])
 
 
+def test_arrays_that_went_to_one_function_are_still_apart_in_a_parallel_loop():
+    def doubled(y):
+        y *= 2
+
+    def f(a, b):
+        doubled(a), doubled(b)
+        for i in lantern.prange(3):
+            a[i] = b[2 - i]
+
+    check_values(f, (X.copy(), X + 1))
+
+
+def test_a_leaf_is_still_apart_from_the_arrays_of_a_list():
+    def doubled(y):
+        y *= 2
+
+    def loss(x, rows, n):
+        rows[n][0] = 5.0
+        return (x * rows[n]).sum()
+
+    def f(x, rows, n):
+        rows.append(x + 1)
+        for _ in range(n):
+            rows.append(x * 3)
+        doubled(x), doubled(rows[n])
+        return lantern.grad(loss)(x, rows, n)
+
+    assert_close(lantern.diff(f)(X.copy(), [X.copy()], 2), [5, *6 * X[1:]])
+
+
 def test_a_refusal_names_its_own_call():
     def total(m, axis):
         return m.sum(axis=axis)
