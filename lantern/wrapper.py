@@ -8,10 +8,6 @@ from typing import Any
 class Wrapper:
     """A Python callable that compiled code can call as well, such as a decorated function."""
 
-    def staged(self, place: Any) -> Any:
-        """Its staged value, given where the program found it."""
-        raise NotImplementedError
-
     def fixed_parts(self) -> tuple[Any, ...]:
         """All that staging reads from it with no guard, because it never changes."""
         return ()

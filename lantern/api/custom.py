@@ -14,7 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _Customisable(Wrapper, Generic[P, R]):
+class Customisable(Wrapper, Generic[P, R]):
     _rule: tuple[Function | None, ...]
 
     def __init__(self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()) -> None:
@@ -30,13 +30,8 @@ class _Customisable(Wrapper, Generic[P, R]):
     def fixed_parts(self) -> tuple[Any, ...]:
         return self._nondiff_argnums
 
-    def staged(self, place: Any) -> Any:
-        from lantern.api.staged_calls import customised
 
-        return customised(place)
-
-
-class custom_jvp(_Customisable[P, R]):
+class custom_jvp(Customisable[P, R]):
     """A function with a forward-mode rule of its own, from which reverse mode and higher orders follow."""
 
     _rule: tuple[Function | None] = (None,)
@@ -47,7 +42,7 @@ class custom_jvp(_Customisable[P, R]):
         return jvp
 
 
-class custom_vjp(_Customisable[P, R]):
+class custom_vjp(Customisable[P, R]):
     """A function with a reverse-mode rule of its own. Forward mode through it is refused."""
 
     _rule: tuple[Function | None, Function | None] = (None, None)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from lantern import settings
-from lantern.api.compiled import Argnums, CacheInfo, Compiled, Derivative
-from lantern.compiler.stage.inputs import current_inputs
+from lantern.api.compiled import Compiled
+from lantern.api.versioned import Argnums, CacheInfo, Derivative
 from lantern.wrapper import Wrapper
 
 P = ParamSpec("P")
@@ -71,11 +71,6 @@ class BoundDifferentiable(Wrapper, Generic[P, R]):
 
     def cache_info(self) -> CacheInfo:
         return self.__func__.cache_info()
-
-    def staged(self, place: Any) -> Any:
-        pass
-
-        return current_inputs().bound_function(place)
 
 
 @overload

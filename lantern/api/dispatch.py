@@ -21,7 +21,7 @@ from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cpp.toolchain import BLAS_LIBRARY
 
 if TYPE_CHECKING:
-    from lantern.api.compiled import Compiled
+    from lantern.api.versioned import Versioned
     from lantern.compiler.stage.decisions import Decisions
 
 MOST_COMPILES_A_CALL = 100
@@ -72,7 +72,7 @@ class Notes(NamedTuple):
     guards: list[reasons.Guard]
 
 
-def add_version(function: Compiled, given: tuple[Any, Any], recall: Recall | None) -> None:
+def add_version(function: Versioned, given: tuple[Any, Any], recall: Recall | None) -> None:
     """`given` holds the positional and the keyword arguments."""
     with compiling():
         miss = function._dispatcher.find(recall, given)
@@ -88,7 +88,7 @@ def add_version(function: Compiled, given: tuple[Any, Any], recall: Recall | Non
 
 
 def _load_or_build(
-    function: Compiled, given: tuple[Any, Any], recall: Recall | None, inputs_overlap: bool, backend: str
+    function: Versioned, given: tuple[Any, Any], recall: Recall | None, inputs_overlap: bool, backend: str
 ) -> Built:
     plans, history = PlanCache(function, given, recall, inputs_overlap, backend), function._history
     if (built := plans.load()) is None:
@@ -101,7 +101,7 @@ def _load_or_build(
     return built
 
 
-def _why_none_fits(function: Compiled, given: tuple[Any, Any], recall: Recall | None) -> str:
+def _why_none_fits(function: Versioned, given: tuple[Any, Any], recall: Recall | None) -> str:
     """What sets a call apart from the version that comes nearest to taking it, or from the newest of those."""
     if not (misfits := function._dispatcher.misfits(recall, given)):
         return f"{function._description} was called for the first time"

@@ -25,7 +25,7 @@ from lantern.compiler.codegen import cache, choice
 from lantern.compiler.rewrite.meaning import meaning_of
 
 if TYPE_CHECKING:
-    from lantern.api.compiled import Compiled
+    from lantern.api.versioned import Versioned
     from lantern.compiler.stage.decisions import Decisions
 
 MOST_CANDIDATES = 32
@@ -43,7 +43,7 @@ class PlanCache:
     """The plans that may fit one call. The key only narrows the search, and each plan's guards decide."""
 
     def __init__(
-        self, function: Compiled, given: tuple[Any, Any], recall: Recall | None, inputs_overlap: bool, backend: str
+        self, function: Versioned, given: tuple[Any, Any], recall: Recall | None, inputs_overlap: bool, backend: str
     ) -> None:
         self._function, self._given, self._recall = function, given, recall
         self._backend, self._key = backend, None

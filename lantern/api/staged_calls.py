@@ -10,8 +10,8 @@ import numpy as np
 
 import lantern._runtime as _runtime
 from lantern import arrays
-from lantern.api import checking, decorators, torch_bridge, transformations, tree_rules
-from lantern.api.compiled import Compiled
+from lantern.api import checking, custom, decorators, torch_bridge, transformations, tree_rules
+from lantern.api.versioned import Versioned
 from lantern.compiler.library.transforms import batches, checkpoints, gradients, jacobians, pullbacks, threads
 from lantern.compiler.library.transforms.custom_rules import Customised
 from lantern.compiler.library.transforms.gradients import Gradient
@@ -33,8 +33,9 @@ class Decorated(Partial):
     has_aux: bool = False
 
 
-def staged_callee(function: Compiled, fetched: Fetched) -> Any:
-    inputs = current_inputs()
+@declare(instances=Versioned)
+def _compiled(fetched: Fetched) -> Any:
+    inputs, function = current_inputs(), fetched.object
     inputs.expect(fetched, _runtime.Layout(_runtime.Kind.CONSTANT, function))
     inner = inputs.bring(inputs.constant(function._function, *fetched.path, "function"))
     if function._derivative:
@@ -76,7 +77,11 @@ for _name, _with_value in ("grad", False), ("value_and_grad", True):
     declare(attribute=((Decorated, MethodType), _name))(_gradient_attribute(_with_value))
 
 
-def customised(fetched: Fetched) -> Customised:
+declare(instances=decorators.BoundDifferentiable)(lambda fetched: current_inputs().bound_function(fetched))
+
+
+@declare(instances=custom.Customisable)
+def _customised(fetched: Fetched) -> Customised:
     inputs = current_inputs()
     inputs.expect(fetched, _runtime.Layout(_runtime.Kind.CONSTANT, fetched.object))
     function, rule = (inputs.bring(inputs.attribute(fetched, name)) for name in ("_function", "_rule"))

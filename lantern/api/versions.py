@@ -6,20 +6,23 @@ import inspect
 from typing import Any
 
 from lantern._runtime import Miss
-from lantern.api.compiled import Compiled
 from lantern.api.plan_cache import Built
 from lantern.api.progress import Progress
-from lantern.api.staged_calls import staged_callee
+from lantern.api.versioned import Versioned
 from lantern.compiler import pipeline
 from lantern.compiler.boundary.plans import Recall
+from lantern.compiler.stage import rules
 from lantern.compiler.stage.decisions import Decisions
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.programs import Request, StagedProgram
 from lantern.errors import NOWHERE, Location
 
+# It declares what the API means in compiled code, and so lies above all of the API.
+rules.import_after("lantern.api.staged_calls", "lantern.api")
+
 
 def build(
-    function: Compiled, given: tuple[Any, Any], inputs_overlap: bool, recall: Recall | None, backend: str
+    function: Versioned, given: tuple[Any, Any], inputs_overlap: bool, recall: Recall | None, backend: str
 ) -> Built:
     decisions = function._history.decisions()
     with Progress(function._description) as progress:
@@ -28,7 +31,7 @@ def build(
     return Built(plan, binary, gpu, decisions.copy())
 
 
-def stage_as_called(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
+def stage_as_called(function: Versioned, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
     """The version that such a call would run now, or would compile. The function learns nothing from it."""
     found = function._dispatcher.find(None, (args, kwargs))
     if not isinstance(found, Miss):
@@ -43,19 +46,19 @@ def stage_as_called(function: Compiled, args: tuple[Any, ...], kwargs: dict[str,
     return stage_call(function, args, kwargs, decisions, inputs_overlap=True, runs_here=True)
 
 
-def stage_for_gpu(function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
+def stage_for_gpu(function: Versioned, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
     """NumPy's arrays stand for those of a GPU. The function learns nothing from it."""
     return stage_call(function, args, kwargs, function._history.decisions().copy(), device="cuda")
 
 
 def stage_call(
-    function: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], decisions: Decisions, **options: Any
+    function: Versioned, args: tuple[Any, ...], kwargs: dict[str, Any], decisions: Decisions, **options: Any
 ) -> StagedProgram:
     return pipeline.stage(request_for(function, args, kwargs, **options), decisions)
 
 
 def request_for(
-    function: Compiled,
+    function: Versioned,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     inputs_overlap: bool = False,
@@ -70,7 +73,7 @@ def request_for(
         return {names[n] if len(args) <= n < len(names) else n % len(args) if n < 0 < len(args) else n for n in numbers}
 
     def callee() -> Any:
-        return staged_callee(function, current_inputs().constant(function, "callee"))
+        return current_inputs().wrapper(current_inputs().constant(function, "callee"))
 
     origin = code or getattr(inspect.unwrap(function), "__code__", None)
     location = Location(origin.co_filename, origin.co_firstlineno, origin.co_name) if origin else NOWHERE

@@ -60,3 +60,8 @@ def test_transformed_functions_that_the_first_release_stored():
     np.testing.assert_allclose(stored["hessian"](x), curvature)
     np.testing.assert_allclose(stored["hvp"](x, np.ones(2)), curvature.sum(1))
     assert stored["export"] is lantern.export
+
+
+def test_a_gradient_still_finds_the_name_that_the_first_release_pickled():
+    stored = pickle.loads(b"clantern.api.compiled\nDerivative\n(I0\nI00\nI01\ntR.")
+    assert stored == lantern.value_and_grad(np.sin)._derivative

@@ -85,7 +85,7 @@ class Inputs(Steps):
             self.expect(fetched, Layout(Kind.INSTANCE, cls))
             return self.bring(self.computed(fetched, arrays.from_dlpack))
         if isinstance(x, Wrapper):
-            return x.staged(fetched)
+            return self.wrapper(fetched)
         if cls is MethodType or cls is functools.partial:
             return self.bound_function(fetched)
         if trees.compiles(cls):
@@ -220,6 +220,10 @@ class Inputs(Steps):
         return Object(
             cls=cls, sites=frozenset([cls]), outside=tied_to(fetched, fetch, actions.update_attribute), born=0
         )
+
+    def wrapper(self, fetched: Fetched) -> Any:
+        importers = map(rules.importer_of, type(fetched.object).__mro__)
+        return next(filter(None, importers))(fetched)
 
     def bound_function(self, fetched: Fetched) -> Any:
         self.expect(fetched, Layout(Kind.INSTANCE, type(fetched.object)))

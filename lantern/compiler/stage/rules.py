@@ -78,13 +78,12 @@ def declare(
 
 
 def import_after(module: str, optional_module: str) -> None:
-    """For the declarations about a package that the user may not have: they wait until the program imports it."""
+    """For declarations about a package that the compiler does not import: they wait until the program imports it."""
     _deferred[optional_module] = module
 
 
 def find(function: Any) -> Declaration | None:
-    for imported in [name for name in _deferred if name in sys.modules]:
-        importlib.import_module(_deferred.pop(imported))
+    _import_deferred()
     found = _declarations.get(id(function))
     if found is None and isinstance(function, FunctionType):
         return _declarations.get(("package", ".".join(str(function.__module__).split(".")[:2])))
@@ -100,7 +99,13 @@ def attribute_of(owner: type, name: str) -> Callable[..., Any] | None:
 
 
 def importer_of(cls: type) -> Callable[..., Any] | None:
+    _import_deferred()
     return _implementation(("instances", cls))
+
+
+def _import_deferred() -> None:
+    for imported in [name for name in _deferred if name in sys.modules]:
+        importlib.import_module(_deferred.pop(imported))
 
 
 def _implementation(*keys: Hashable) -> Callable[..., Any] | None:
