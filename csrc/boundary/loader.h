@@ -22,9 +22,9 @@ struct Table {
 };
 
 // A subclass finds the inputs and gives each to `load`. The model says what objects are, with the types `Layout`,
-// `HeapClass` and `Input`, and with:
+// `HeapClass`, `Input`, `Borrowed` (an input that something else holds) and `Array` (a `Geometry`), and with:
 //   converts                     whether an input may fit without being `exactly` of the layout's type
-//   identity                     the address of an input's object
+//   identity, keep               the address of an input's object; an `Input` from a `Borrowed`
 //   admits, is_instance          whether it is the constant, or the sort of container, that a layout or class asks for
 //   read_number, read_array      its value or its `Geometry`, if it has the layout's type
 //   length, item, part, field    what a list, a layout's container and a record hold
@@ -36,6 +36,7 @@ class Loader {
     using Layout = typename Model::Layout;
     using HeapClass = typename Model::HeapClass;
     using Input = typename Model::Input;
+    using Borrowed = typename Model::Borrowed;
 
     struct Argument {
         Block* block;
@@ -103,7 +104,7 @@ class Loader {
     }
 
     // Loads an input and all the tables that it reaches.
-    bool load(const Layout& layout, const Input& input, bool differentiated) {
+    bool load(const Layout& layout, Borrowed input, bool differentiated) {
         differentiated_ = differentiated;
         std::size_t filled = tables.size();
         if (!match(layout, input, words.data(), !Model::converts)) return false;
@@ -115,7 +116,7 @@ class Loader {
     }
 
     // For a container that staging took apart: a table of the same object, if either of the two may be written.
-    const Table<Model>* conflicting_table(const Input& container, bool written) const {
+    const Table<Model>* conflicting_table(Borrowed container, bool written) const {
         const auto entry = newest_table_.find(Model::identity(container));
         for (long n = entry == newest_table_.end() ? -1 : entry->second; n >= 0; n = tables[n].earlier) {
             if (written || tables[n].heap_class->is_written()) return &tables[n];
@@ -124,7 +125,7 @@ class Loader {
     }
 
   private:
-    bool match(const Layout& layout, const Input& input, Word* row, bool exactly) {
+    bool match(const Layout& layout, Borrowed input, Word* row, bool exactly) {
         bool fits = true;
         switch (layout.kind) {
             case Kind::any:
@@ -147,15 +148,21 @@ class Loader {
                 break;
             default:
                 fits = model.admits(layout, input);
-                for (std::size_t n = 0; fits && n < layout.children.size(); ++n) {
-                    if (!match(*layout.children[n], model.part(layout, input, n), row, exactly)) return false;
-                }
+                if (fits && !layout.children.empty()) return match_parts(layout, input, row, exactly);
         }
         if (!fits) model.note_misfit(layout, input);
         return fits;
     }
 
-    bool match_choice(const Layout& layout, const Input& input, Word* row, bool exactly) {
+    // These stay out of line, so that `match` has a small frame for the numbers of a long list.
+    [[gnu::noinline]] bool match_parts(const Layout& layout, Borrowed input, Word* row, bool exactly) {
+        for (std::size_t n = 0; n < layout.children.size(); ++n) {
+            if (!match(*layout.children[n], model.part(layout, input, n), row, exactly)) return false;
+        }
+        return true;
+    }
+
+    [[gnu::noinline]] bool match_choice(const Layout& layout, Borrowed input, Word* row, bool exactly) {
         const std::size_t array_count = arrays.size(), table_count = tables.size();
         for (std::size_t n = 0; n < layout.children.size(); ++n) {
             row[layout.at] = n;
@@ -169,30 +176,30 @@ class Loader {
         return false;
     }
 
-    bool match_array(const Layout& layout, const Input& input, Word* row, bool exactly) {
-        const auto array = model.read_array(layout, input, exactly, row != words.data());
+    [[gnu::noinline]] bool match_array(const Layout& layout, Borrowed input, Word* row, bool exactly) {
+        typename Model::Array array;
         const long rank = layout.sizes.size();
-        if (!array || array->rank != rank) return false;
+        if (!model.read_array(layout, input, exactly, row != words.data(), array) || array.rank != rank) return false;
         Word *data = row + layout.at + 1, *shape = data + 1, *strides = shape + rank;
         for (long axis = 0; axis < rank; ++axis) {
-            const long size = shape[axis] = array->shape[axis], wanted = layout.sizes[axis];
+            const long size = shape[axis] = array.shape[axis], wanted = layout.sizes[axis];
             if (wanted != Layout::free_size && size != (wanted >= 0 ? wanted : row[Layout::free_size - 1 - wanted])) return false;
-            strides[axis] = array->strides[axis] / layout.index;
+            strides[axis] = array.strides[axis] / layout.index;
         }
         Block* block = pinned(2 * sizeof(Word), nullptr);
         set_word(rows_of(block), Model::identity(input));
         set_word(row + layout.at, block);
-        set_word(data, array->data);
+        set_word(data, array.data);
         const ArrayWords::Span span = ArrayWords(layout, row).span();
         block->is_argument = true;
-        block->is_on_device = array->is_on_device;
-        block->base = array->data + span.start;
+        block->is_on_device = array.is_on_device;
+        block->base = array.data + span.start;
         block->bytes = span.bytes;
-        arrays.push_back({block, layout.written, input, data, arrays.size()});
+        arrays.push_back({block, layout.written, Model::keep(input), data, arrays.size()});
         return true;
     }
 
-    bool match_reference(const Layout& layout, const Input& input, Word* row) {
+    [[gnu::noinline]] bool match_reference(const Layout& layout, Borrowed input, Word* row) {
         const HeapClass& heap_class = class_of(layout);
         if (!model.is_instance(heap_class, input)) return false;
         long& newest = newest_table_.try_emplace(Model::identity(input), -1).first->second;
@@ -202,7 +209,7 @@ class Loader {
             return true;
         }
         const long* cells = heap_class.is_list ? ListHead::row : heap_class.row.data();
-        Table<Model> table{pinned(8 * cells[0], cells), &heap_class, input, differentiated_, newest};
+        Table<Model> table{pinned(8 * cells[0], cells), &heap_class, Model::keep(input), differentiated_, newest};
         for (long n = newest; n >= 0; n = tables[n].earlier) {
             if (!model.may_load_twice(tables[n], table)) return false;
         }

@@ -43,7 +43,8 @@ inline Word& shift_of(Block* argument) { return rows_of(argument)[1]; }
 
 constexpr std::size_t largest_rank = 64;
 
-// Where the elements of a caller's array are. Strides count bytes.
+// Where the elements of a caller's array are. Strides count bytes. Functions fill one in and return a bool, since
+// GCC zeroes the whole of an empty `std::optional`, which costs more than loading the array.
 struct Geometry {
     Geometry() {}  // the axes stay unset
 

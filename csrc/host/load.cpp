@@ -64,10 +64,11 @@ bool Inputs::read_number(const Layout& layout, const Input& input, bool exactly,
     return !exactly || (value->type == Type::number && value->is_python == layout.object.is_python);
 }
 
-std::optional<boundary::Geometry> Inputs::read_array(const Layout& layout, const Input& input, bool exactly, bool) {
+bool Inputs::read_array(const Layout& layout, const Input& input, bool exactly, bool, Array& array) {
     const Value* value = input.value;
-    if (!value || !(exactly ? value->type == Type::array : value->is_tensor()) || value->dtype != layout.object.dtype) return {};
-    return geometry_of(*value);
+    if (!value || !(exactly ? value->type == Type::array : value->is_tensor()) || value->dtype != layout.object.dtype) return false;
+    array = geometry_of(*value);
+    return true;
 }
 
 Inputs::Input Inputs::item(const Input& sequence, long n) {

@@ -1,8 +1,6 @@
 // A file's values as the loader's inputs, and the walk through the arguments that completes and finds them.
 #pragma once
 
-#include <optional>
-
 #include "../boundary/loader.h"
 #include "plan.h"
 
@@ -18,17 +16,20 @@ struct Inputs {
         Value* value = nullptr;
         std::string path;
     };
+    using Borrowed = const Input&;
     using Layout = host::Layout;
     using HeapClass = host::HeapClass;
+    using Array = boundary::Geometry;
     using Table = boundary::Table<Inputs>;
 
     static constexpr bool converts = true;
 
     static Value* identity(const Input& input) { return input.value; }
+    static Input keep(const Input& input) { return input; }
     static bool admits(const Layout& layout, const Input& input);
     static bool is_instance(const NodeSpec& spec, const Input& input);
     static bool read_number(const Layout& layout, const Input& input, bool exactly, Word* word);
-    static std::optional<boundary::Geometry> read_array(const Layout& layout, const Input& input, bool exactly, bool is_field);
+    static bool read_array(const Layout& layout, const Input& input, bool exactly, bool is_field, Array& array);
     static long length(const Input& list) { return list.value->items.size(); }
     static Input item(const Input& sequence, long n);
     static Input part(const Layout& layout, const Input& container, long n);

@@ -76,8 +76,8 @@ void Results::set_field(const HeapClass& heap_class, const Object& record, long 
 }
 
 bool Results::is_whole_of(py::handle base, bool is_on_device, const Layout& layout, const ArrayWords& array) const {
-    const std::optional<ArrayFacts> facts = inputs_.facts_of(base, is_on_device);
-    return facts && facts->writeable == layout.writeable && array.lies_as(*facts);
+    ArrayFacts facts;
+    return inputs_.read_facts(base, is_on_device, facts) && facts.writeable == layout.writeable && array.lies_as(facts);
 }
 
 py::object Results::array(const Layout& layout, ArrayWords array) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "../boundary/message_queue.h"
 #include "build.h"

@@ -13,28 +13,27 @@ struct Names {
 
 }  // namespace
 
-std::optional<ArrayFacts> Gpu::facts_of(py::handle object) const {
+bool Gpu::read_facts(py::handle object, ArrayFacts& facts) const {
     static const Names names;
-    if (!py::type::handle_of(object).is(array_type)) return {};
+    if (!py::type::handle_of(object).is(array_type)) return false;
     const py::object memory = object.attr(names.data);
     const py::tuple shape = object.attr(names.shape), strides = object.attr(names.strides);
     const long itemsize = object.attr(names.itemsize).cast<long>();
     const auto address = memory.attr(names.ptr).cast<std::uintptr_t>();
-    if (!itemsize || address % itemsize || shape.size() > largest_rank) return {};
-    if (address && memory.attr(names.device_id).cast<long>() != ordinal) return {};
+    if (!itemsize || address % itemsize || shape.size() > largest_rank) return false;
+    if (address && memory.attr(names.device_id).cast<long>() != ordinal) return false;
 
-    std::optional<ArrayFacts> facts(std::in_place);
-    facts->data = reinterpret_cast<char*>(address);
-    facts->dtype = object.attr(names.dtype);
-    facts->is_on_device = true;
-    facts->rank = shape.size();
-    facts->contiguous = object.attr(names.flags).attr(names.c_contiguous).cast<bool>();
-    for (long axis = 0; axis < facts->rank; ++axis) {
-        facts->shape[axis] = shape[axis].cast<long>();
-        if ((facts->strides[axis] = strides[axis].cast<long>()) % itemsize) return {};
+    facts.data = reinterpret_cast<char*>(address);
+    facts.dtype = object.attr(names.dtype);
+    facts.is_on_device = true;
+    facts.rank = shape.size();
+    facts.contiguous = object.attr(names.flags).attr(names.c_contiguous).cast<bool>();
+    for (long axis = 0; axis < facts.rank; ++axis) {
+        facts.shape[axis] = shape[axis].cast<long>();
+        if ((facts.strides[axis] = strides[axis].cast<long>()) % itemsize) return false;
     }
-    facts->writeable = !facts->may_overlap_itself(itemsize);
-    return facts;
+    facts.writeable = !facts.may_overlap_itself(itemsize);
+    return true;
 }
 
 py::object Gpu::view(const Layout& layout, const ArrayWords& array, const Block* block, py::handle owner) const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <mutex>
-#include <optional>
 
 #include "layout.h"
 
@@ -15,8 +14,8 @@ struct Gpu {
     py::object make_array;      // (owner, start, bytes, offset, dtype, shape, strides in bytes)
     py::object current_stream;  // gives the handle of the stream on which the caller's arrays become ready
 
-    // Nothing unless it is an aligned array on this device.
-    std::optional<ArrayFacts> facts_of(py::handle object) const;
+    // False unless it is an aligned array on this device.
+    bool read_facts(py::handle object, ArrayFacts& facts) const;
     // CuPy's view of an array that lies in a block that `owner` keeps alive.
     py::object view(const Layout& layout, const ArrayWords& array, const Block* block, py::handle owner) const;
     // Takes a block's memory out of the call's pool. It lives as long as the result does.

@@ -48,7 +48,7 @@ py::handle missing() {
     return sentinel;
 }
 
-bool Inputs::admits(const Layout& layout, const Input& input) {
+bool Inputs::admits(const Layout& layout, py::handle input) {
     PyObject* object = input.ptr();
     switch (layout.kind) {
         case Kind::constant:
@@ -66,9 +66,9 @@ bool Inputs::admits(const Layout& layout, const Input& input) {
     }
 }
 
-bool Inputs::is_instance(const HeapClass& heap_class, const Input& input) { return has_type(input.ptr(), heap_class.type); }
+bool Inputs::is_instance(const HeapClass& heap_class, py::handle input) { return has_type(input.ptr(), heap_class.type); }
 
-bool Inputs::read_number(const Layout& layout, const Input& input, bool, Word* word) {
+bool Inputs::read_number(const Layout& layout, py::handle input, bool, Word* word) {
     PyObject* object = input.ptr();
     if (!has_type(object, layout.object)) return false;
     if (PyBool_Check(object)) {
@@ -83,17 +83,14 @@ bool Inputs::read_number(const Layout& layout, const Input& input, bool, Word* w
     return true;
 }
 
-std::optional<ArrayFacts> Inputs::read_array(const Layout& layout, const Input& input, bool, bool is_field) const {
-    std::optional<ArrayFacts> array = facts_of(input, gpu && !layout.is_mirrored);
-    const bool fits = array && array->writeable == layout.writeable &&
-                      // A field of a table may have been widened to take any layout; an argument gets a version for each.
-                      (array->contiguous == layout.contiguous || (is_field && !layout.contiguous)) &&
-                      (array->dtype.is(layout.object) || py::detail::npy_api::get().PyArray_EquivTypes_(array->dtype.ptr(), layout.object.ptr()));
-    if (!fits) array.reset();
-    return array;
+bool Inputs::read_array(const Layout& layout, py::handle input, bool, bool is_field, ArrayFacts& array) const {
+    if (!read_facts(input, gpu && !layout.is_mirrored, array) || array.writeable != layout.writeable) return false;
+    // A field of a table may have been widened to take any layout; an argument gets a version for each.
+    if (array.contiguous != layout.contiguous && (layout.contiguous || !is_field)) return false;
+    return array.dtype.is(layout.object) || py::detail::npy_api::get().PyArray_EquivTypes_(array.dtype.ptr(), layout.object.ptr());
 }
 
-py::object Inputs::field(const HeapClass& heap_class, const Input& record, long n) { return attribute(record.ptr(), heap_class.names[n]); }
+py::object Inputs::field(const HeapClass& heap_class, py::handle record, long n) { return attribute(record.ptr(), heap_class.names[n]); }
 
 // Where one object has two heap classes, staging has yet to learn that they are one.
 bool Inputs::may_load_twice(const Table& first, const Table& second) {
@@ -102,20 +99,19 @@ bool Inputs::may_load_twice(const Table& first, const Table& second) {
     return true;
 }
 
-std::optional<ArrayFacts> Inputs::facts_of(py::handle object, bool is_on_device) const {
+bool Inputs::read_facts(py::handle object, bool is_on_device, ArrayFacts& facts) const {
     using api = py::detail::npy_api;
-    if (is_on_device) return gpu->facts_of(object);
-    std::optional<ArrayFacts> facts;
+    if (is_on_device) return gpu->read_facts(object, facts);
     const auto* array = py::detail::array_proxy(object.ptr());
-    if (Py_TYPE(object.ptr()) != api::get().PyArray_Type_ || !(array->flags & api::NPY_ARRAY_ALIGNED_)) return facts;
-    facts.emplace().data = array->data;
-    facts->dtype = py::reinterpret_borrow<py::object>(array->descr);
-    facts->rank = array->nd;
-    for (long axis = 0; axis < array->nd; ++axis) facts->shape[axis] = array->dimensions[axis], facts->strides[axis] = array->strides[axis];
-    facts->contiguous = array->flags & api::NPY_ARRAY_C_CONTIGUOUS_;
-    facts->writeable = array->flags & api::NPY_ARRAY_WRITEABLE_;
-    if (!facts->contiguous && facts->may_overlap_itself(py::reinterpret_borrow<py::array>(object).itemsize())) facts->writeable = false;
-    return facts;
+    if (Py_TYPE(object.ptr()) != api::get().PyArray_Type_ || !(array->flags & api::NPY_ARRAY_ALIGNED_)) return false;
+    facts.data = array->data;
+    facts.dtype = py::reinterpret_borrow<py::object>(array->descr);
+    facts.rank = array->nd;
+    for (long axis = 0; axis < array->nd; ++axis) facts.shape[axis] = array->dimensions[axis], facts.strides[axis] = array->strides[axis];
+    facts.contiguous = array->flags & api::NPY_ARRAY_C_CONTIGUOUS_;
+    facts.writeable = array->flags & api::NPY_ARRAY_WRITEABLE_;
+    if (!facts.contiguous && facts.may_overlap_itself(py::reinterpret_borrow<py::array>(object).itemsize())) facts.writeable = false;
+    return true;
 }
 
 void Loader::clear() {

@@ -1,8 +1,6 @@
 // Python's objects as the loader's inputs, and the steps that fetch them from a call's arguments and globals.
 #pragma once
 
-#include <optional>
-
 #include "../boundary/loader.h"
 #include "layout.h"
 
@@ -29,23 +27,26 @@ struct Inputs {
     using Layout = lantern::Layout;
     using HeapClass = lantern::HeapClass;
     using Input = py::object;
+    using Borrowed = py::handle;
+    using Array = ArrayFacts;
     using Table = boundary::Table<Inputs>;
 
     static constexpr bool converts = false;
 
-    static PyObject* identity(const Input& input) { return input.ptr(); }
-    static bool admits(const Layout& layout, const Input& input);
-    static bool is_instance(const HeapClass& heap_class, const Input& input);
-    static bool read_number(const Layout& layout, const Input& input, bool exactly, Word* word);
-    std::optional<ArrayFacts> read_array(const Layout& layout, const Input& input, bool exactly, bool is_field) const;
-    static long length(const Input& list) { return PyList_GET_SIZE(list.ptr()); }
-    static Input item(const Input& sequence, long n) { return py::reinterpret_borrow<Input>(PySequence_Fast_GET_ITEM(sequence.ptr(), n)); }
-    static Input part(const Layout&, const Input& sequence, long n) { return item(sequence, n); }
-    static Input field(const HeapClass& heap_class, const Input& record, long n);
+    static PyObject* identity(py::handle input) { return input.ptr(); }
+    static Input keep(py::handle input) { return py::reinterpret_borrow<Input>(input); }
+    static bool admits(const Layout& layout, py::handle input);
+    static bool is_instance(const HeapClass& heap_class, py::handle input);
+    static bool read_number(const Layout& layout, py::handle input, bool exactly, Word* word);
+    bool read_array(const Layout& layout, py::handle input, bool exactly, bool is_field, ArrayFacts& array) const;
+    static long length(py::handle list) { return PyList_GET_SIZE(list.ptr()); }
+    static py::handle item(py::handle sequence, long n) { return PySequence_Fast_GET_ITEM(sequence.ptr(), n); }
+    static py::handle part(const Layout&, py::handle sequence, long n) { return item(sequence, n); }
+    static Input field(const HeapClass& heap_class, py::handle record, long n);
     static bool may_load_twice(const Table& first, const Table& second);
-    static void note_misfit(const Layout&, const Input&) {}
+    static void note_misfit(const Layout&, py::handle) {}
 
-    std::optional<ArrayFacts> facts_of(py::handle array, bool is_on_device) const;
+    bool read_facts(py::handle array, bool is_on_device, ArrayFacts& facts) const;
 
     const Gpu* gpu = nullptr;
 };
