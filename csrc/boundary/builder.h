@@ -32,7 +32,7 @@ class Builder {
     }
 
     Object build(const Layout& layout, const Word* words) {
-        shared_.clear();
+        if (!shared_.empty()) shared_.clear();
         Object result = convert(layout, words, nullptr, {});
         fill_shells();
         return result;

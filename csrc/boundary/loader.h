@@ -125,7 +125,7 @@ class Loader {
     }
 
   private:
-    bool match(const Layout& layout, Borrowed input, Word* row, bool exactly) {
+    [[gnu::always_inline]] bool match(const Layout& layout, Borrowed input, Word* row, bool exactly) {
         bool fits = true;
         switch (layout.kind) {
             case Kind::any:
@@ -154,7 +154,7 @@ class Loader {
         return fits;
     }
 
-    // These stay out of line, so that `match` has a small frame for the numbers of a long list.
+    // These stay out of line, so that `match` is short enough to be inline in the loops over steps and items.
     [[gnu::noinline]] bool match_parts(const Layout& layout, Borrowed input, Word* row, bool exactly) {
         for (std::size_t n = 0; n < layout.children.size(); ++n) {
             if (!match(*layout.children[n], model.part(layout, input, n), row, exactly)) return false;

@@ -48,7 +48,7 @@ py::handle missing() {
     return sentinel;
 }
 
-bool Inputs::admits(const Layout& layout, py::handle input) {
+[[gnu::always_inline]] inline bool Inputs::admits(const Layout& layout, py::handle input) {
     PyObject* object = input.ptr();
     switch (layout.kind) {
         case Kind::constant:
@@ -68,7 +68,7 @@ bool Inputs::admits(const Layout& layout, py::handle input) {
 
 bool Inputs::is_instance(const HeapClass& heap_class, py::handle input) { return has_type(input.ptr(), heap_class.type); }
 
-bool Inputs::read_number(const Layout& layout, py::handle input, bool, Word* word) {
+[[gnu::always_inline]] inline bool Inputs::read_number(const Layout& layout, py::handle input, bool, Word* word) {
     PyObject* object = input.ptr();
     if (!has_type(object, layout.object)) return false;
     if (PyBool_Check(object)) {
