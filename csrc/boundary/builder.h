@@ -71,7 +71,7 @@ class Builder {
             case Kind::choice:
                 return child(row[layout.at]);
             case Kind::reference:
-                return convert_reference(loader_.class_of(layout), word_as<Block*>(row + layout.at), derivative);
+                return convert_reference(loader_.class_of(layout), read_as<Block*>(row + layout.at), derivative);
             case Kind::call: {
                 const auto arguments = model_.items(layout.children.size(), child);
                 fill_shells();  // the function may look into them
@@ -120,7 +120,7 @@ class Builder {
     }
 
     void fill_list(const Shell& shell) {
-        const ListHead head = word_as<ListHead>(rows_of(shell.table));
+        const ListHead head = read_as<ListHead>(rows_of(shell.table));
         const Word* shadows = head.length ? shadow_rows(head.items, shell.derivative) : nullptr;
         const auto item = [&](std::size_t n) {
             const long start = n * shell.heap_class->row[0];

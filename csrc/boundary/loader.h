@@ -187,9 +187,9 @@ class Loader {
             strides[axis] = array.strides[axis] / layout.index;
         }
         Block* block = pinned(2 * sizeof(Word), nullptr);
-        set_word(rows_of(block), Model::identity(input));
-        set_word(row + layout.at, block);
-        set_word(data, array.data);
+        write_as(rows_of(block), Model::identity(input));
+        write_as(row + layout.at, block);
+        write_as(data, array.data);
         const ArrayWords::Span span = ArrayWords(layout, row).span();
         block->is_argument = true;
         block->is_on_device = array.is_on_device;
@@ -205,7 +205,7 @@ class Loader {
         long& newest = newest_table_.try_emplace(Model::identity(input), -1).first->second;
         for (long n = newest; n >= 0; n = tables[n].earlier) {
             if (tables[n].heap_class != &heap_class || tables[n].differentiated != differentiated_) continue;
-            set_word(row + layout.at, tables[n].block);
+            write_as(row + layout.at, tables[n].block);
             return true;
         }
         const long* cells = heap_class.is_list ? ListHead::row : heap_class.row.data();
@@ -213,7 +213,7 @@ class Loader {
         for (long n = newest; n >= 0; n = tables[n].earlier) {
             if (!model.may_load_twice(tables[n], table)) return false;
         }
-        set_word(row + layout.at, table.block);
+        write_as(row + layout.at, table.block);
         newest = tables.size();
         tables.push_back(std::move(table));
         return true;
@@ -231,7 +231,7 @@ class Loader {
         }
         const long length = model.length(table.input), width = heap_class.row[0];
         Block* items = pinned(8 * width * length, heap_class.row.data());
-        set_word(rows_of(table.block), ListHead{length, length, items});
+        write_as(rows_of(table.block), ListHead{length, length, items});
         for (long n = 0; n < length; ++n) {
             if (!match(*heap_class.fields[0], model.item(table.input, n), rows_of(items) + n * width, !Model::converts)) return false;
         }

@@ -27,7 +27,7 @@ class MessageQueue {
         message.handler = handler;
         message.words.assign(words, words + word_count);
         for (long n = 0; n < word_count; ++n) {
-            if (is_reference[n] && words[n]) count(message.held.emplace_back(word_as<Block*>(words + n)), 1);
+            if (is_reference[n] && words[n]) count(message.held.emplace_back(read_as<Block*>(words + n)), 1);
         }
     }
 

@@ -11,15 +11,15 @@ using lt::Block;
 using lt::Word;
 
 template <class T>
-T word_as(const Word* word) {
+T read_as(const void* from) {
     T value;
-    std::memcpy(&value, word, sizeof value);
+    std::memcpy(&value, from, sizeof value);
     return value;
 }
 
 template <class T>
-void set_word(Word* word, T value) {
-    std::memcpy(word, &value, sizeof value);
+void write_as(void* to, T value) {
+    std::memcpy(to, &value, sizeof value);
 }
 
 inline Word* rows_of(Block* table) { return reinterpret_cast<Word*>(table + 1); }
@@ -35,7 +35,7 @@ struct ListHead {
 // The caller's array that an argument's block stands for.
 template <class T>
 T* array_behind(Block* argument) {
-    return word_as<T*>(rows_of(argument));
+    return read_as<T*>(rows_of(argument));
 }
 
 // How far from the caller's array its copy on the device lies, or zero.
@@ -57,8 +57,8 @@ struct Geometry {
 struct ArrayWords {
     template <class Layout>
     ArrayWords(const Layout& layout, const Word* row)
-        : block(word_as<Block*>(row + layout.at)),
-          data(word_as<char*>(row + layout.at + 1)),
+        : block(read_as<Block*>(row + layout.at)),
+          data(read_as<char*>(row + layout.at + 1)),
           rank(layout.sizes.size()),
           itemsize(layout.index),
           shape(row + layout.at + 2),

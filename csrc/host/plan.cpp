@@ -41,10 +41,11 @@ struct Fields {
 NodeSpec read_spec(const Json& object, const Value& constants) {
     const Fields given{object};
     const long constant = given.number("constant", -1);
+    const Dtype* dtype = std::find_if(dtypes, std::end(dtypes), [&](auto& x) { return x.name == given.text("dtype"); });
     return {given.one_of<Type>("type", type_names),
             each_of(object.get("keys"), key_of),
             given.text("text"),
-            dtype_called(given.text("dtype")),
+            dtype == std::end(dtypes) ? nullptr : dtype,
             given.flag("is_python"),
             given.one_of<Function>("function", function_names),
             constant < 0 ? nullptr : constants.items.at(constant),
@@ -76,8 +77,8 @@ Plan::Plan(std::string_view contents) {
     baked = each_of(plan.get("baked"), layout);
     changed = each_of(plan.get("changed"), key_of);
     classes = each_of(plan.get("classes"), [&](const Json& each) {
-        const NodeSpec spec = read_spec(each.get("spec"), *file.root);
-        return HeapClass{spec, each_of(each.get("fields"), layout), each_of(each.get("row"), whole), spec.type == Type::list};
+        const Layout& contents = *layout(each.get("contents"));
+        return HeapClass{contents.object, contents.children, each_of(each.get("row"), whole), contents.object.type == Type::list};
     });
     handlers = each_of(plan.get("handlers"), [&](const Json& each) {
         const Fields given{each};

@@ -10,9 +10,12 @@
 #include <string_view>
 #include <vector>
 
+#include "../boundary/words.h"
 #include "types.h"
 
 namespace lantern::host {
+
+using boundary::read_as, boundary::write_as;
 
 struct Failure : std::runtime_error {
     lantern_status status;
@@ -62,18 +65,6 @@ struct Value {
     Value* find(const Key& key) const;
     void set(const Key& key, Value* item);  // null removes the key
 };
-
-template <class T>
-T read_as(const void* from) {
-    T value;
-    std::memcpy(&value, from, sizeof value);
-    return value;
-}
-
-template <class T>
-void write_as(void* to, T value) {
-    std::memcpy(to, &value, sizeof value);
-}
 
 // Owns values, so that cycles and long chains are freed without recursion.
 class Arena {

@@ -34,9 +34,9 @@ py::object fresh_array(const Layout& layout, ArrayWords like) {
 
 py::object Results::number(const Layout& layout, const Word* word) {
     PyTypeObject* type = as_type(layout.object);
-    if (type == &PyFloat_Type) return checked(PyFloat_FromDouble(word_as<double>(word)));
+    if (type == &PyFloat_Type) return checked(PyFloat_FromDouble(read_as<double>(word)));
     if (type == &PyLong_Type) return checked(PyLong_FromLong(*word));
-    if (layout.is_bool) return layout.object(word_as<bool>(word));  // there are only two, and they are shared
+    if (layout.is_bool) return layout.object(read_as<bool>(word));  // there are only two, and they are shared
     py::object scalar = checked(type->tp_alloc(type, 0));
     std::memcpy(scalar_value(scalar.ptr()), word, layout.index);
     return scalar;

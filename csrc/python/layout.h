@@ -13,7 +13,7 @@
 namespace lantern {
 
 namespace py = pybind11;
-using boundary::ArrayWords, boundary::Kind, boundary::largest_rank, boundary::set_word, boundary::word_as;
+using boundary::ArrayWords, boundary::Kind, boundary::largest_rank, boundary::read_as, boundary::write_as;
 
 struct PythonClass {
     py::object type;

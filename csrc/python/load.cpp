@@ -72,7 +72,7 @@ bool Inputs::is_instance(const HeapClass& heap_class, py::handle input) { return
     PyObject* object = input.ptr();
     if (!has_type(object, layout.object)) return false;
     if (PyBool_Check(object)) {
-        set_word(word, object == Py_True);
+        write_as(word, object == Py_True);
     } else if (PyLong_CheckExact(object)) {
         int overflow;
         *word = PyLong_AsLongAndOverflow(object, &overflow);

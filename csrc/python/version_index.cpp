@@ -15,7 +15,7 @@ long address(py::handle object) { return reinterpret_cast<long>(object.ptr()); }
 
 // Equal for objects that an `equal` guard takes for one another. No code of the user's runs.
 long value_hash(PyObject* object) {
-    if (PyFloat_Check(object)) return word_as<long>(static_cast<Word*>(scalar_value(object)));
+    if (PyFloat_Check(object)) return read_as<long>(scalar_value(object));
     const bool may_run_python = PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) || PyTuple_Check(object);
     const long hash = may_run_python ? 0 : PyObject_Hash(object);
     if (hash == -1) PyErr_Clear();

@@ -230,10 +230,10 @@ class Arguments:
                     seen.add((each.kind, each.index))
                     if each.kind == Kind.KNOWN:
                         pending.append(self.plan.registers[each.index])
-                    elif any(field.written for field in self.plan.classes[each.index].fields):
+                    elif any(field.written for field in self.plan.classes[each.index].children):
                         return True
                     else:
-                        pending += self.plan.classes[each.index].fields
+                        pending += self.plan.classes[each.index].children
         return False
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lantern import trees
-from lantern._runtime import HeapClass, Kind, Layout
+from lantern._runtime import Kind, Layout
 from lantern.errors import CompileError
 from lantern.exporting.specs import HostPlan, NodeSpec, amended, container
 from lantern.exporting.texts import Texts, made_object, makes_text
@@ -42,11 +42,12 @@ class Outputs:
         if index in self.plan.classes:
             return
         heap_class = self.plan.heap_classes[index]
-        if issubclass(heap_class.type, Module):
-            raise self.refused(heap_class.type.__name__, "it is a module in a list or record that lives at run time")
-        self.plan.classes[index] = heap_class  # its fields may refer to it
+        if issubclass(cls := heap_class.type, Module):
+            raise self.refused(cls.__name__, "it is a module in a list or record that lives at run time")
+        self.plan.classes[index] = Layout(Kind.ANY)  # its fields may refer to it
         fields = [amended(self.in_file(field), written=field.written) for field in heap_class.fields]
-        self.plan.classes[index] = HeapClass(heap_class.type, heap_class.names, fields, heap_class.row)
+        spec = NodeSpec("list") if cls is list else NodeSpec("record", heap_class.names, cls.__name__)
+        self.plan.classes[index] = Layout(Kind.SEQUENCE, spec, children=fields)
 
     def _outside(self, x: Any, around: tuple[int, ...] = ()) -> Layout:
         """An object of the examples or the globals, which may hold parts of the arguments."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from lantern._runtime import MISSING, HeapClass, Kind, Layout
+from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary.encoding import layout_record
 from lantern.compiler.boundary.plans import Plan
 from lantern.errors import CompileError, Location
@@ -19,6 +19,7 @@ from lantern.storage.layout import VERSION, is_key
 from lantern.storage.objects import kind_of, name_of_code
 
 CONTAINERS = (Kind.SEQUENCE, Kind.DICT)
+Handlers = list[dict[str, Any]]  # each has a layout, a slot and the fields of an `Action` of csrc/host/plan.h
 
 
 class NodeSpec(NamedTuple):
@@ -45,9 +46,7 @@ def spec_of(layout: Layout) -> NodeSpec:
         case _, NodeSpec() as spec:
             return spec
         case Kind.NUMBER | Kind.ARRAY, target:
-            dtype = np.dtype(target)
-            code = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
-            return NodeSpec(dtype=code, is_python=layout.kind == Kind.NUMBER and target in (bool, int, float))
+            return NodeSpec(dtype=np.dtype(target).name, is_python=any(target is cls for cls in (bool, int, float)))
         case Kind.SEQUENCE, cls if hasattr(cls, "_fields"):
             return NodeSpec("record", cls._fields, cls.__name__)
         case Kind.SEQUENCE, cls:
@@ -55,15 +54,6 @@ def spec_of(layout: Layout) -> NodeSpec:
         case Kind.DICT, keys:
             return NodeSpec("dict", keys)
     return NodeSpec()
-
-
-def spec_of_class(heap_class: HeapClass) -> NodeSpec:
-    cls = heap_class.type
-    return NodeSpec("list") if cls is list else NodeSpec("record", heap_class.names, cls.__name__)
-
-
-def is_absent(layout: Layout) -> bool:
-    return layout.kind == Kind.CONSTANT and layout.object.constant is None
 
 
 def amended(
@@ -95,7 +85,7 @@ class HostPlan:
         self._plan, self.steps, self.heap_classes = plan, plan.steps, plan.classes
         self.calls: Sequence[Location] = [where]  # what a refusal is about
         self.objects = [step.example for step in plan.steps]
-        self.classes: dict[int, HeapClass] = {}  # those that cross into or out of the program
+        self.classes: dict[int, Layout] = {}  # those that cross into or out of the program, each as a container
         self.registers: list[Layout] = []
         self._constants: list[Any] = []
         self._positions: dict[object, int] = {}
@@ -126,13 +116,7 @@ class HostPlan:
         return keys
 
     def serialise(
-        self,
-        parameters: Layout,
-        baked: list[Layout],
-        changed: list[str],
-        result: Layout,
-        handlers: list[dict[str, Any]],
-        usage: str,
+        self, parameters: Layout, baked: list[Layout], changed: list[str], result: Layout, handlers: Handlers, text: str
     ) -> bytes:
         """A safetensors file of the constants, with the rest in its metadata. Equal layouts are written once."""
         layouts: dict[str, int] = {}
@@ -147,18 +131,14 @@ class HostPlan:
             "changed": changed,
             "result": position(result),
             "classes": [
-                {
-                    "spec": spec_of_class(each).without_defaults() if index in self.classes else {},
-                    "fields": list(map(position, self.classes[index].fields if index in self.classes else ())),
-                    "row": each.row,
-                }
+                {"contents": position(self.classes.get(index, Layout(Kind.ANY))), "row": each.row}
                 for index, each in enumerate(self.heap_classes)
             ],
             "handlers": [handler | {"layout": position(handler["layout"])} for handler in handlers],
             "words": self._plan.input_words,
             "registers": len(self.registers),
             "inputs_overlap": self._plan.inputs_overlap,
-            "usage": usage,
+            "usage": text,
         }
         constants = Description(self._constants)
         entries = {"plan": plan | {"layouts": list(map(json.loads, layouts))}, "nodes": constants.nodes}
