@@ -8,6 +8,7 @@ from itertools import product
 
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held, Memory
 from lantern.compiler.analysis.flows import Partition
+from lantern.compiler.analysis.reach import close
 from lantern.compiler.ir.nodes import Block, Constant, Effect, Op, Program, Value, blocks_of, defined_in, uses_in, walk
 from lantern.compiler.ir.types import Array, Function, Tensor, has_adjoint
 from lantern.compiler.ops.control import call, define, if_
@@ -29,7 +30,7 @@ class Activity:
             for field in range(len(table.fields)):
                 self.varied |= {Cells(table, field), self.aliases.of(Held(table, field))}
         seeds, dependencies = set(self.varied), [edge for op in self.ops for edge in self._dependencies(op)]
-        _close(self.varied, dependencies)
+        close(self.varied, dependencies)
         for op in self.ops:
             if op.primitive is custom_adjoint:
                 _refuse_if_bypassed(op, set(seeds), dependencies)
@@ -115,7 +116,7 @@ class Activity:
                 group = groups.find(find(op.operands[0] if op.primitive is call else op.result))
                 edges += [(op, group), (group, op)]
         working: set[Hashable] = {op for op in self.ops if self._works_itself(op)}
-        _close(working, edges)
+        close(working, edges)
         return working
 
     def _works_itself(self, op: Op) -> bool:
@@ -129,7 +130,7 @@ class Activity:
 def _refuse_if_bypassed(op: Op, reached: set[Hashable], dependencies: list[tuple[Hashable, Hashable]]) -> None:
     """A custom adjoint knows only of its inputs, so its values must not be active through anything else."""
     inputs = set(op.operands[: len(op.blocks[0].outputs)])
-    _close(reached, [(source, target) for source, target in dependencies if target not in inputs])
+    close(reached, [(source, target) for source, target in dependencies if target not in inputs])
     if not reached.isdisjoint(values_of(op)):
         raise refusal_of(op)
 
@@ -140,14 +141,3 @@ def _stored_floats(op: Op) -> Value | None:
 
 def _holds_floats(value: Value) -> bool:
     return isinstance(value.type, Tensor | Array) and value.dtype.kind == "f"
-
-
-def _close(reached: set[Hashable], edges: list[tuple[Hashable, Hashable]]) -> None:
-    targets = defaultdict(list)
-    for source, target in edges:
-        targets[source].append(target)
-    pending = list(reached)
-    while pending:
-        for target in targets.pop(pending.pop(), []):
-            reached.add(target)
-            pending.append(target)

@@ -1,4 +1,4 @@
-"""Finds the functions whose derivative needs no continuation, because the work that they save is bounded."""
+"""Finds the functions whose derivative needs no continuation: they hold no recursion and no `while` loop."""
 
 from __future__ import annotations
 

@@ -30,7 +30,8 @@ def name_of(path: Path, parameters: Sequence[str]) -> str:
         case (root,) if root == KEYWORDS:
             return "the keyword arguments"
         case _:
-            return "the function" if path[-1:] == ("function",) else f"`{_selectors(path[-1:]).lstrip('.')}`"
+            last = path[-2:] if path[-2:-1] == ("__dict__",) else path[-1:]
+            return "the function" if last == ("function",) else f"`{_selectors(last).lstrip('.')}`"
     return f"`{variable}{_selectors(rest)}`"
 
 

@@ -31,6 +31,7 @@ class Subroutine:
     body: Block
     trace: Trace  # of the call for which it was staged, and so the start of every trace in the body
     weight: int
+    optional: frozenset[Value]  # the parameters that are only a placeholder on some paths of the caller
     order: int = field(default_factory=itertools.count().__next__)  # later than all that it invokes
 
 

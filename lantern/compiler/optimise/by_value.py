@@ -38,10 +38,11 @@ class Interfaces:
 
     def of(self, subroutine: Subroutine) -> Interface:
         if subroutine not in self._known:
-            self._known[subroutine] = self._find(subroutine.body)
+            self._known[subroutine] = self._find(subroutine)
         return self._known[subroutine]
 
-    def _find(self, body: Block) -> Interface:
+    def _find(self, subroutine: Subroutine) -> Interface:
+        body = subroutine.body
         aliases = Aliases(Program("", body))
         ops, exposed, written = aliases.flows.ops, list(body.params), set[np.dtype]()
         for op in ops:
@@ -56,7 +57,8 @@ class Interfaces:
         for op in ops:
             if op.primitive.effect is Effect.WRITES and _is_array(op.operands[0]) and aliases.touched_by(op) in foreign:
                 written.update(DTYPES if self._inputs_overlap else [op.operands[0].dtype])
-        only_read = self._only_read(body)
+        # A placeholder has no room for the gaps between strided elements, so it cannot be read.
+        only_read = self._only_read(body) - {x for x in subroutine.optional if not x.layout.contiguous}
         params = {n for n, x in enumerate(body.params) if x in only_read and x.dtype not in written}
         counts = Counter(map(aliases.of, body.outputs))
         results = {
@@ -113,8 +115,8 @@ def _is_element(op: Op) -> bool:
 def _covers_its_root(x: Value) -> bool:
     """At least a fair part of it. A size that only the running program knows is taken to be the whole."""
     size, whole = known_size(x.shape), known_size(root_of(x).shape)
-    if size is not None and whole is not None:
-        return 4 * size >= whole
+    if size is not None:
+        return whole is not None and 4 * size >= whole
     while op := x.made_by(view, reshape):
         x = op.operands[0]
         if op.primitive is view:

@@ -12,8 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lantern.compiler.analysis.magnitudes import is_magnitude
+from lantern.compiler.analysis.reach import seem_to_depend_on
 from lantern.compiler.ir.builder import Builder, located, named
-from lantern.compiler.ir.nodes import Block, Op, Program, Value, constant, copy_block, substitute, types_of, walk
+from lantern.compiler.ir.nodes import (
+    Block,
+    Op,
+    Program,
+    Value,
+    constant,
+    copy_block,
+    free_values,
+    substitute,
+    types_of,
+    walk,
+)
 from lantern.compiler.ir.types import INT, Array, Tensor, known_size, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import subroutines
@@ -21,9 +34,10 @@ from lantern.compiler.ops.control import FunctionAttrs, FunctionKind, call, defi
 from lantern.compiler.ops.host import MessageAttrs, check, send
 from lantern.compiler.ops.memory import new, read, touched_rows
 from lantern.compiler.ops.products import matmul
-from lantern.compiler.ops.regions import gradient, parallel, tangent
+from lantern.compiler.ops.regions import custom_adjoint, gradient, parallel, tangent
 from lantern.compiler.ops.subroutines import Subroutine, Trace, holds, invoke, must_be_inlined
 from lantern.compiler.ops.tables import get
+from lantern.compiler.ops.views import root_of
 from lantern.compiler.optimise.by_value import Interfaces, retype_views_of_tensors
 from lantern.compiler.optimise.defer_products import THICKEST_FACTOR
 
@@ -43,12 +57,13 @@ class _Use(NamedTuple):
     op: Op
     callers: _Callers
     is_in_loop: bool
+    varied: list[int]  # the positions of the arguments that seem to depend on what is differentiated
 
 
 def inline_by_cost(program: Program, may_keep: bool) -> None:
     if any(op.primitive is invoke for op in walk(program.body)):
         linker = _Linker(program, may_keep)
-        linker.link_region(program.body, _Callers(), is_differentiated=False)
+        linker.link_region(program.body, _Callers(), is_differentiated=False, seeds=[])
         substitute(program.body, linker.finished_replacements())
         retype_views_of_tensors(program.body)
 
@@ -58,56 +73,88 @@ class _Linker:
         self.may_keep, self.interfaces = may_keep, Interfaces(program.inputs_overlap)
         self.expansions: dict[Op, list[Op]] = {}
         self.replacements: dict[Value, Value] = {}
+        self.local_params: set[Value] = set()  # whose every argument is known not to come from outside
         # The arrays that meet in a parameter are taken to share memory, for which these programs could be refused
         # or lose track of a table's rows.
         ops = program.body.ops
         self.needs_exact_aliases = holds(ops, lambda op: op.primitive in (parallel, touched_rows)) or (
-            holds(ops, lambda op: op.primitive in (gradient, tangent)) and holds(ops, _loads_float_array)
+            holds(ops, _is_derivative) and holds(ops, _loads_float_array)
         )
+        self.has_custom_adjoints = holds(ops, lambda op: op.primitive is custom_adjoint)
+        self.has_curvature = holds(ops, lambda op: _is_derivative(op) and holds(op.blocks[0].ops, _is_derivative))
 
-    def link_region(self, region: Block, callers: _Callers, is_differentiated: bool) -> None:
-        """Callers are settled before their callees, whose uses are then all known."""
-        uses: dict[Subroutine, list[_Use]] = defaultdict(list)
-        queue: list[tuple[int, Subroutine]] = []
+    def link_region(self, region: Block, callers: _Callers, is_differentiated: bool, seeds: list[Value]) -> None:
+        """Callers are settled before their callees, whose uses are then all known.
 
-        def collect(block: Block, callers: _Callers, is_in_loop: bool) -> None:
+        The calls that depend on no `seeds` get a function of their own, which then needs no derivative.
+        """
+        uses: dict[tuple[Subroutine, bool], list[_Use]] = defaultdict(list)
+        queue: list[tuple[int, bool, Subroutine]] = []
+
+        def collect(block: Block, callers: _Callers, is_in_loop: bool, varied: set[Value]) -> None:
             for op in block.ops:
                 if op.primitive is invoke:
-                    if (subroutine := invoke.attrs(op).subroutine) not in uses:
-                        heapq.heappush(queue, (-subroutine.order, subroutine))
-                    uses[subroutine].append(_Use(op, callers, is_in_loop))
+                    subroutine, positions = invoke.attrs(op).subroutine, _positions_in(varied, op.operands)
+                    if (subroutine, bool(positions)) not in uses:
+                        heapq.heappush(queue, (-subroutine.order, bool(positions), subroutine))
+                    uses[subroutine, bool(positions)].append(_Use(op, callers, is_in_loop, positions))
                 for inner in op.blocks:
                     if op.primitive in (if_, loop, define):
-                        collect(inner, callers, is_in_loop or op.primitive is not if_)
+                        collect(inner, callers, is_in_loop or op.primitive is not if_, varied)
                     else:
-                        self.link_region(inner, callers, is_differentiated or op.primitive in (gradient, tangent))
+                        leaves = inner.params if _is_derivative(op) else []
+                        outer = [x for x in free_values(inner) if x in varied] if varied else []
+                        self.link_region(inner, callers, is_differentiated or _is_derivative(op), leaves + outer)
 
-        collect(region, callers, False)
+        def collect_body(body: Block, callers: _Callers, own: list[_Use]) -> None:
+            seeds = [body.params[position] for use in own for position in use.varied]
+            collect(body, callers, any(use.is_in_loop for use in own), seem_to_depend_on(seeds, body))
+
+        collect(region, callers, False, seem_to_depend_on(seeds, region))
         functions: list[Op] = []
         while queue:
-            _, subroutine = heapq.heappop(queue)
-            own = uses[subroutine]
-            if self.is_worth_keeping(subroutine, own, is_differentiated):
+            _, is_varied, subroutine = heapq.heappop(queue)
+            own = uses[subroutine, is_varied]
+            if self.is_worth_keeping(subroutine, own) and not (is_differentiated and self.hinders_ad(subroutine, own)):
                 function, inner_callers = self.keep(subroutine, own)
                 functions.insert(0, function)
-                collect(function.blocks[0], inner_callers, any(use.is_in_loop for use in own))
+                if is_differentiated and self.interfaces.of(subroutine).written:
+                    self.local_params.update(function.blocks[0].params)
+                collect_body(function.blocks[0], inner_callers, own)
             else:
                 for use in own:
-                    collect(self.inline(use), use.callers, use.is_in_loop)
+                    collect_body(self.inline(use), use.callers, [use])
         region.ops[:0] = functions
         self.expand(region)
 
-    def is_worth_keeping(self, subroutine: Subroutine, uses: list[_Use], is_differentiated: bool) -> bool:
+    def is_worth_keeping(self, subroutine: Subroutine, uses: list[_Use]) -> bool:
         in_loops = any(use.is_in_loop for use in uses)
         allowed = subroutines.REPEATS_IN_LOOPS if in_loops else subroutines.REPEATS_OUTSIDE_LOOPS
         if not self.may_keep or subroutine.weight < LIGHTEST_FUNCTION or (len(uses) - 1) * subroutine.weight < allowed:
             return False
         ops, by_reference = subroutine.body.ops, self.interfaces.of(subroutine).dtypes_by_reference
-        if must_be_inlined(ops) or (by_reference and self.needs_exact_aliases):
-            return False
+        is_kinked = self.has_curvature and holds(ops, is_magnitude)  # `smooth_squares` must see which factors are equal
+        return not (must_be_inlined(ops) or is_kinked or (by_reference and self.needs_exact_aliases))
+
+    def hinders_ad(self, subroutine: Subroutine, uses: list[_Use]) -> bool:
+        """Whether a function would make its derivative worse than that of its copies, or have it refused."""
+        interface = self.interfaces.of(subroutine)
         # Only an adjoint that is local to a function is kept from drifting, and has its thin products gathered.
-        is_hidden = np.dtype(np.float32) in by_reference or (in_loops and holds(ops, _is_thin_product))
-        return not (is_differentiated and is_hidden)
+        if np.dtype(np.float32) in interface.dtypes_by_reference:
+            return True
+        if any(use.is_in_loop for use in uses) and holds(subroutine.body.ops, _is_thin_product):
+            return True
+        # What meets in a parameter is as active as any of it, and as written. So an input could seem to be overwritten,
+        # and the values of a custom rule could seem to bypass it.
+        by_reference = (x for use in uses for n, x in enumerate(use.op.operands) if n not in interface.params)
+        return self.has_custom_adjoints or (bool(interface.written) and any(map(self.comes_from_outside, by_reference)))
+
+    def comes_from_outside(self, x: Value) -> bool:
+        if not (isinstance(x.type, Array) and x.dtype.kind == "f"):
+            return False
+        while (x := root_of(x)) in self.replacements:
+            x = self.replacements[x]
+        return x.op is None and x not in self.local_params
 
     def inline(self, use: _Use) -> Block:
         op, subroutine = use.op, invoke.attrs(use.op).subroutine
@@ -157,6 +204,14 @@ class _Linker:
             return value
 
         return {old: final(old) for old in self.replacements}
+
+
+def _is_derivative(op: Op) -> bool:
+    return op.primitive in (gradient, tangent)
+
+
+def _positions_in(varied: set[Value], operands: list[Value]) -> list[int]:
+    return [position for position, x in enumerate(operands) if root_of(x) in varied]
 
 
 def _loads_float_array(op: Op) -> bool:

@@ -51,7 +51,8 @@ class Decisions:
     unrolled: set[DecisionKey] = field(default_factory=set)
     recursive: set[DecisionKey] = field(default_factory=set)
     strided_reshapes: set[DecisionKey] = field(default_factory=set)  # where a copy cannot stand in for the view
-    on_heap: set[DecisionKey] = field(default_factory=set)  # the sites of lists, and the types of records
+    # The sites of lists, and the types of records. A call at such a site is staged in place, so its lists are its own.
+    on_heap: set[DecisionKey] = field(default_factory=set)
     list_classes: Partition = field(default_factory=Partition)
     heap_fields: dict[DecisionKey, dict[str, Any]] = field(default_factory=dict)  # the representation of each
     free_inputs: FreeInputs | None = None

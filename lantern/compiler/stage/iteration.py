@@ -141,15 +141,16 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
 
 def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: DecisionKey) -> None:
     ops = current().block.ops
+    # Asked before the body has had a chance to change the sequence.
+    count = source.length() if site not in current_decisions().unrolled and _has_like_numbers(source) else 1
     start = len(ops)
     for index in range(MOST_STATIC_ITEMS):
         runs = ew.bitwise_and(_has_item(source, index), ew.invert(condition(stopped())))
         if runs is FALSE:
             return
-        if index == 1 and site not in current_decisions().unrolled and len(ops) > start:
-            if _has_like_numbers(source) and is_too_large_to_repeat(ops[start:], source.length()):
-                if current_decisions().take_shortcut():
-                    decide(current_decisions().rolled, site)
+        if index == 1 < count and is_too_large_to_repeat(ops[start:], count):
+            if current_decisions().take_shortcut():
+                decide(current_decisions().rolled, site)
         branch(runs, lambda index=index: _run_body(body, source.item(index), site), lambda: None)  # type: ignore[misc]
     refuse(
         f"this loop would be unrolled more than {MOST_STATIC_ITEMS} times",

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from lantern.compiler.ir.nodes import FALSE, TRUE, Op, Value, literal
 from lantern.compiler.ir.types import INT, Tensor
+from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.control import loop
 from lantern.compiler.stage.branches import changes_length, check_slots, flatten_all, rebuild_slots, staged_region
@@ -42,7 +43,7 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: D
         if site is not None:
             origins().update(dict.fromkeys(values, Origin(current_decisions().unrolled, site, count)))
 
-    repeated = repeats()
+    repeated, is_kept_for_size = repeats(), site in current_decisions().rolled
     for _ in range(MOST_PASSES):
         repeats.set(repeated.copy())  # only the last pass is kept
         params = [Value(Tensor(INT)), *(Value(type) for rep in reps.values() for type in rep.types())]
@@ -63,16 +64,30 @@ def staged_loop(limit: Value, go: Value, body: Callable[[Value], Value], site: D
             break
         if site is not None and count <= SHORT_LOOP and any(starmap(changes_length, wider.items())):
             if not (is_too_large_to_repeat(builder.block.ops, count) and current_decisions().take_shortcut()):
-                current_decisions().unrolled.add(site)
-                raise Unroll(site)
+                _unroll_instead(site)
+            is_kept_for_size = True
         check_slots(wider)
         unsettled, reps = [slot for slot in wider if wider[slot] != reps.get(slot)], wider
     else:
         refuse_unsettled(unsettled[0])
+    if site is not None and is_kept_for_size and subroutines.holds(builder.block.ops, _may_outgrow_64_bits):
+        _unroll_instead(site)
     memory.remember(reps)
     results = loop(limit, go, flatten_all(list(reps.values()), [slot.peek() for slot in reps]), builder.block)
     note_origins(results)
     rebuild_slots(reps, iter(results[1:]))
+
+
+def _unroll_instead(site: DecisionKey) -> NoReturn:
+    current_decisions().unrolled.add(site)
+    raise Unroll(site)
+
+
+def _may_outgrow_64_bits(op: Op) -> bool:
+    """An unrolled loop computes with constants, which are Python's own integers. Counting never gets that far."""
+    if op.primitive in (ew.add_overflows, ew.subtract_overflows):
+        return all(literal(x) is None for x in op.operands)
+    return op.primitive in (ew.multiply_overflows, ew.power_overflows, ew.left_shift)
 
 
 def try_staged_loop(count: int, body: Callable[[Value], Value], site: DecisionKey) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import ModuleType
+from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.errstate import only_raising
+from lantern.compiler.boundary.libraries import is_foreign
+from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.ir.builder import resolved
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value
 from lantern.compiler.ir.types import Array, words
@@ -213,11 +216,34 @@ def rethrow(error: BaseException) -> NoReturn:
     raise Unreachable
 
 
+def _may_run_user_code(x: Any) -> bool:
+    """Through a special method or a property. Of the user's objects, only enums and named tuples are constants."""
+    if isinstance(x, BuiltinMethodType):
+        return _may_run_user_code(x.__self__)
+    kinds = set(map(type, x)) if isinstance(x, tuple | list | frozenset) else ()  # most long lists end here, quickly
+    if any(issubclass(kind, enum.Enum | tuple | frozenset) for kind in kinds) and any(map(_may_run_user_code, x)):
+        return True
+    cls = x if isinstance(x, enum.EnumMeta) else type(x)
+    return issubclass(cls, enum.Enum | tuple) and any(
+        (name.endswith("_") or isinstance(member, property)) and _is_user_function(member)
+        for base in cls.__mro__
+        if base not in (tuple, object)
+        for name, member in vars(base).items()
+    )
+
+
+def _is_user_function(member: Any) -> bool:
+    function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return isinstance(function, FunctionType) and not is_generated(function) and not is_foreign(function)
+
+
 def natively(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Compute with constants now. If that raises, the program does when it gets here."""
     if function in _ASK_THE_PROCESS or any(isinstance(x, ModuleType) for x in arguments):
         arguments = (function, tuple(keywords), *arguments, *keywords.values())
         function, keywords = partial(current_steps().assume, actions.with_keywords), {}
+    if any(map(_may_run_user_code, (*arguments, *keywords.values()))):
+        current_steps().obstacle = "a method of a constant has run outside the compiler, which cannot see what it reads"
     met: list[str] = []
     try:
         with np.errstate(all="call", call=lambda error, _: met.append(error)):

@@ -26,7 +26,7 @@ from lantern.compiler.stage.signatures import Signature
 from lantern.compiler.stage.summaries import Recording, Summary
 from lantern.compiler.stage.values import NDArray, Number, python_type, tick
 
-MOST_UNLIKE_READS = 8  # summaries to try for one description of the arguments
+MOST_CANDIDATES = 8  # summaries to try for one description of the arguments, which differ in what they read
 MOST_FRUITLESS = 16  # summaries in a row, before the code is staged in place again
 WORTH_STARTING_AGAIN = 8  # a copy takes about so many times longer to compile than to stage
 MOST_CONSTANT_FLOATS = 2  # values of one argument, before it becomes a run-time value
@@ -38,7 +38,7 @@ class Sharing:
         self.shared, self.start = set(current_decisions().shared), tick()
         self.summaries: dict[Hashable, list[Summary]] = defaultdict(list)
         self.effort: Counter[Hashable] = Counter()  # the staged values that calls in place have made
-        self.late: dict[Hashable, int] = {}  # that effort, for the code that came to be shared in this attempt
+        self.wasted: dict[Hashable, int] = {}  # that effort, for the code that came to be shared in this attempt
         self.fruitless: Counter[Hashable] = Counter()  # summaries since one was last used again
         self.unshareable: set[Hashable] = set()
         self.floats: dict[Hashable, set[str]] = defaultdict(set)
@@ -63,7 +63,7 @@ class Sharing:
         kind = code, *(x.value.type if isinstance(x, NDArray) else python_type(x) for x in given)
         if code not in self.shared and repeats()[kind] >= subroutines.REPEATS_OUTSIDE_LOOPS:
             self.shared.add(code)
-            self.late[code] = self.effort[kind]
+            self.wasted[code] = self.effort[kind]
             if not current_decisions().shared:  # the first is often the only one, so it need not wait for the end
                 self.start_again_if_worthwhile()
         if code in self.shared and current_decisions().take_shortcut():
@@ -83,8 +83,8 @@ class Sharing:
 
     def start_again_if_worthwhile(self) -> None:
         """So that the first calls of what is now shared are shared too."""
-        if sum(self.late.values()) * WORTH_STARTING_AGAIN >= tick() - self.start:
-            decide(current_decisions().shared, *(code for code, effort in self.late.items() if effort))
+        if sum(self.wasted.values()) * WORTH_STARTING_AGAIN >= tick() - self.start:
+            decide(current_decisions().shared, *(code for code, effort in self.wasted.items() if effort))
 
     def may_share(self, code: Hashable, site: DecisionKey) -> bool:
         """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""
@@ -112,7 +112,7 @@ class Sharing:
         ):
             self.unshareable.add(code)
             raise Unshareable
-        candidates[:] = [made, *candidates[: MOST_UNLIKE_READS - 1]]
+        candidates[:] = [made, *candidates[: MOST_CANDIDATES - 1]]
         return made, signature
 
     def generalised(self, parameter: Hashable, x: Any) -> Any:

@@ -95,6 +95,7 @@ class Recording:
         self.originals: dict[Slot, Any] = {}
         self.twins: dict[Staged, Staged] = {}
         self.inner: dict[Value, Value] = {}  # for the caller's values
+        self.optional: set[Staged] = set()  # what it has found among the alternatives of a choice
 
     def overwrite(self, slot: Slot) -> None:
         """What is overwritten on every path has not been read. The write is still replayed on the right container."""
@@ -114,19 +115,24 @@ class Recording:
             self.outer.intercept(slot)
         if container not in self.signature.positions:
             self.signature.reached_directly.add(container)
-        self.originals[slot] = found = container.slots.get(key, UNBOUND)
+        found = container.slots.get(key, UNBOUND)
         with self.caller:
             description = self.signature.describe(found)
+        self.originals[slot] = found  # only now: a read that cannot be described must fail each time that it is made
         self.reads.append(Read(self.signature.positions.get(container, container), key, description))
         if found is not UNBOUND:
-            container.slots[key] = map_staged(found, self.twin)
+            container.slots[key] = map_staged(found, self.optional_twin if container in self.optional else self.twin)
 
     def twin(self, x: Staged) -> Staged:
         if not isinstance(x, _CARRIERS):
             return x
         if x not in self.twins:
-            self.twins[x] = with_values(x, self.parameter, self.twin)
+            self.twins[x] = with_values(x, self.parameter, self.optional_twin)
         return self.twins[x]
+
+    def optional_twin(self, x: Staged) -> Staged:
+        self.optional.add(x)
+        return self.twin(x)
 
     def parameter(self, value: Value) -> Value:
         if value in self.inner:
@@ -150,7 +156,7 @@ class Recording:
         return made
 
     def run(self, name: str, body: Callable[[Any], Any], given: Any, trace: Trace) -> Summary | None:
-        """`given` has been described. Leaves no trace, and gives None if the call has to be staged in place."""
+        """`given` has been described. Leaves the containers as they were. None means: stage it in place."""
         memory = current_inputs().memory
         custom_adjoints, questions = derivative_counts().custom_adjoints, memory.questions
         self.journal.recording = self
@@ -189,7 +195,8 @@ class Recording:
         body.params += added.values()
         outputs = list(body.outputs)
         delimit_regions(body)
-        subroutine = Subroutine(name, body, trace, weight_of(body.ops))
+        optional = frozenset(self.inner[x.value] for x in self.optional if isinstance(x, NDArray))
+        subroutine = Subroutine(name, body, trace, weight_of(body.ops), optional)
         renamed = dict(zip(outputs, body.outputs, strict=True))
         outcome = _copy(outcome, {x: x for x in positions}, self.mark.time, lambda x: renamed.get(x, x), None)
         could_be_static = [key for key, value in parts.items() if origins_of([value]) is not None]

@@ -106,6 +106,10 @@ EDITS = {
 UNSTORABLE = {
     "an enum with an operator": "class E(enum.Enum):\n    A = 1\n    def __str__(self): return '«a|b»'\n"
     "def f(x): return str(E.A)",
+    "a named tuple with an operator": "import typing\nclass V(typing.NamedTuple):\n    a: float\n"
+    "    def __abs__(self): return «1|2» * self.a\ndef f(x): return abs(V(3.0))",
+    "enums that sort themselves": "class E(enum.Enum):\n    A = 1\n    B = 2\n"
+    "    def __lt__(self, other): return self.value «<|>» other.value\ndef f(x): return sorted([E.A, E.B])[0].value",
     "a metaclass": "class M(type):\n    def __len__(cls): return «1|2»\nclass C(metaclass=M): pass\n"
     "def f(x): return len(C)",
     "a subscript of a class": "class C:\n    def __class_getitem__(cls, k): return «1|2»\ndef f(x): return C[0]",

@@ -324,3 +324,20 @@ def test_a_checkpoint_draws_the_same_numbers_again():
         return x
 
     assert_close(lantern.grad(f)(2.0, np.random.default_rng(0)), np.prod(np.random.default_rng(0).random(3)))
+
+
+def test_a_variable_that_no_summary_can_describe_is_still_read_by_each_call():
+    def f(x):
+        source = iter((1.0, 2.0))
+
+        def inner(y):
+            return y * 2 if source is not None else y
+
+        def outer(y):
+            return inner(y) + 1
+
+        first = outer(x)
+        source = None
+        return first + outer(x)
+
+    check_values(f, (X,))
