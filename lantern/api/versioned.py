@@ -34,6 +34,9 @@ class Derivative(NamedTuple):
 class Versioned(Wrapper):
     """`function`, or with a `derivative` its gradient."""
 
+    # Every call reads these, and Python finds a slot faster than an entry of a `__dict__` that has been looked at.
+    __slots__ = ("_dispatcher", "_is_disabled")
+
     def __init__(
         self,
         function: Callable[..., Any],
