@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -69,16 +69,18 @@ def weight_of(ops: Iterable[Op]) -> int:
     return weight
 
 
-def holds(ops: Iterable[Op], test: Callable[[Op], bool]) -> bool:
-    """Whether any operation passes the test, also in the subroutines that are invoked."""
+def all_within(ops: Iterable[Op]) -> Iterator[Op]:
+    """Also those of the subroutines that are invoked, each once."""
     pending, seen = [Block(ops=list(ops))], set()
     for op in (op for block in pending for op in walk(block)):
-        if test(op):
-            return True
+        yield op
         if op.primitive is invoke and (callee := invoke.attrs(op).subroutine) not in seen:
             seen.add(callee)
             pending.append(callee.body)
-    return False
+
+
+def holds(ops: Iterable[Op], test: Callable[[Op], bool]) -> bool:
+    return any(map(test, all_within(ops)))
 
 
 def must_be_inlined(ops: Iterable[Op]) -> bool:

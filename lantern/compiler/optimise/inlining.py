@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ from lantern.compiler.ops.host import MessageAttrs, check, send
 from lantern.compiler.ops.memory import new, read, touched_rows
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.regions import custom_adjoint, gradient, parallel, tangent
-from lantern.compiler.ops.subroutines import Subroutine, Trace, holds, invoke, must_be_inlined
+from lantern.compiler.ops.subroutines import Subroutine, Trace, all_within, holds, invoke, must_be_inlined
 from lantern.compiler.ops.tables import get
 from lantern.compiler.ops.views import root_of
 from lantern.compiler.optimise.by_value import Interfaces, retype_views_of_tensors
@@ -74,12 +75,12 @@ class _Linker:
         self.expansions: dict[Op, list[Op]] = {}
         self.replacements: dict[Value, Value] = {}
         self.local_params: set[Value] = set()  # whose every argument is known not to come from outside
-        # The arrays that meet in a parameter are taken to share memory, for which these programs could be refused
-        # or lose track of a table's rows.
+        # The arrays that meet in a parameter are taken to share memory, for which these programs could be refused.
         ops = program.body.ops
-        self.needs_exact_aliases = holds(ops, lambda op: op.primitive in (parallel, touched_rows)) or (
+        self.needs_exact_aliases = holds(ops, lambda op: op.primitive is parallel) or (
             holds(ops, _is_derivative) and holds(ops, _loads_float_array)
         )
+        self.table_shapes = {op.operands[0].shape for op in all_within(ops) if op.primitive is touched_rows}
         self.has_custom_adjoints = holds(ops, lambda op: op.primitive is custom_adjoint)
         self.has_curvature = holds(ops, lambda op: _is_derivative(op) and holds(op.blocks[0].ops, _is_derivative))
 
@@ -114,15 +115,15 @@ class _Linker:
         functions: list[Op] = []
         while queue:
             _, is_varied, subroutine = heapq.heappop(queue)
-            own = uses[subroutine, is_varied]
+            own = [use for use in uses[subroutine, is_varied] if not self.may_pass_a_table(use)]
             if self.is_worth_keeping(subroutine, own) and not (is_differentiated and self.hinders_ad(subroutine, own)):
                 function, inner_callers = self.keep(subroutine, own)
                 functions.insert(0, function)
                 if is_differentiated and self.interfaces.of(subroutine).written:
                     self.local_params.update(function.blocks[0].params)
                 collect_body(function.blocks[0], inner_callers, own)
-            else:
-                for use in own:
+            for use in uses[subroutine, is_varied]:
+                if use.op not in self.expansions:
                     collect_body(self.inline(use), use.callers, [use])
         region.ops[:0] = functions
         self.expand(region)
@@ -146,15 +147,21 @@ class _Linker:
             return True
         # What meets in a parameter is as active as any of it, and as written. So an input could seem to be overwritten,
         # and the values of a custom rule could seem to bypass it.
-        by_reference = (x for use in uses for n, x in enumerate(use.op.operands) if n not in interface.params)
-        return self.has_custom_adjoints or (bool(interface.written) and any(map(self.comes_from_outside, by_reference)))
+        floats = (x for use in uses for x in self.roots_by_reference(use) if x.dtype.kind == "f")
+        from_outside = (x.op is None and x not in self.local_params for x in floats)
+        return self.has_custom_adjoints or (bool(interface.written) and any(from_outside))
 
-    def comes_from_outside(self, x: Value) -> bool:
-        if not (isinstance(x.type, Array) and x.dtype.kind == "f"):
-            return False
-        while (x := root_of(x)) in self.replacements:
-            x = self.replacements[x]
-        return x.op is None and x not in self.local_params
+    def may_pass_a_table(self, use: _Use) -> bool:
+        """Or its gradient, whose touched rows are tracked only while every access to it is in sight."""
+        return bool(self.table_shapes) and any(x.shape in self.table_shapes for x in self.roots_by_reference(use))
+
+    def roots_by_reference(self, use: _Use) -> Iterator[Value]:
+        by_value = self.interfaces.of(invoke.attrs(use.op).subroutine).params
+        for position, x in enumerate(use.op.operands):
+            if isinstance(x.type, Array) and position not in by_value:
+                while (x := root_of(x)) in self.replacements:
+                    x = self.replacements[x]
+                yield x
 
     def inline(self, use: _Use) -> Block:
         op, subroutine = use.op, invoke.attrs(use.op).subroutine

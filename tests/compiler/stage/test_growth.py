@@ -76,6 +76,19 @@ def test_an_optimiser_has_one_update_for_all_shapes():
     assert len([op for op in find(program, "sqrt") if op.result.rank]) <= 5
 
 
+def test_a_table_does_not_keep_the_other_layers_from_sharing_their_update():
+    def step(model, optimizer, tokens):
+        gradients = lantern.grad(lambda model: model(tokens).sum())(model)
+        nn.utils.clip_grad_norm_(gradients, 1.0)
+        optimizer.update(model, gradients)
+
+    def roots(depth):
+        model = nn.Sequential(nn.Embedding(50, 4), *[nn.Linear(4, 4) for _ in range(depth)])
+        return len(find(optimised(step, model, optim.Adam(model), np.arange(3)), "sqrt"))
+
+    assert roots(32) == roots(16) < 16
+
+
 def test_like_loops_are_compiled_once(tmp_path):
     lines = "".join(f"    x = np.tanh(x * w[{n % 6}] + {n / 7}) - x.mean()\n" for n in range(60))
     f = written(tmp_path, f"def f(w):\n    x = w[0]\n{lines}    return x.sum()\n")
