@@ -36,6 +36,11 @@ def is_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) or is_on_gpu(x)
 
 
+def is_plain(x: Any) -> bool:
+    """Whether it is an array, and not of a subclass."""
+    return type(x) is np.ndarray or is_on_gpu(x)
+
+
 def library_of(array: Any) -> Any:
     return cupy() if is_on_gpu(array) else np
 

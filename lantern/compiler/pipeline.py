@@ -8,6 +8,7 @@ from lantern import _runtime
 from lantern.compiler import library
 from lantern.compiler.ad.expand import differentiate_innermost
 from lantern.compiler.ad.hints import dissolve_hints
+from lantern.compiler.boundary.devices import Device, OnOtherDevice
 from lantern.compiler.boundary.plans import Plan
 from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.fusion import fuse_kernels
@@ -153,7 +154,11 @@ def compile_call(
 
 def stage(request: Request, decisions: Decisions) -> StagedProgram:
     """Rewrites each function that the call reaches, runs it on staged values, and inlines by cost."""
-    return stage_program(request, decisions, TARGETS)
+    device = Device(request.device, takes_examples=True) if request.device else Device()
+    try:
+        return stage_program(request, decisions, device, TARGETS[device.name])
+    except OnOtherDevice as found:
+        return stage_program(request, decisions, Device(found.device), TARGETS[found.device])
 
 
 def optimise(program: Program) -> None:
@@ -188,7 +193,7 @@ def gpu_of(staged: StagedProgram) -> _runtime.Gpu | None:
         return None
     from lantern.compiler.codegen.cuda import nvidia
 
-    if others := staged.gpus - {nvidia.ordinal()}:
+    if others := staged.device.ordinals - {nvidia.ordinal()}:
         raise ValueError(
             f"an array of this call is on GPU {min(others)}, and this process uses GPU {nvidia.ordinal()}, which was"
             " current at its first call; move the array, or give each GPU a process of its own"

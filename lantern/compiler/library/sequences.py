@@ -14,7 +14,7 @@ from lantern.compiler.ops.routines import cut, precision_setting, total_size
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
 from lantern.compiler.stage.nesting import nesting
-from lantern.compiler.stage.target import current_target, placement
+from lantern.compiler.stage.target import current_precision, current_target
 from lantern.compiler.stage.values import NDArray
 
 
@@ -36,7 +36,7 @@ def recur(cell: str, x: NDArray, state: NDArray, weights: NDArray, lengths: NDAr
     """One layer's outputs and final state. The state has the axes: hidden or cell, direction, sequence, feature."""
     given = tensor(x), tensor(state), tensor(weights), absent(INT, 1) if lengths is None else tensor(lengths)
     (steps, batch, inputs), (_, directions, _, hidden) = map(shape_of, given[:2])
-    settings = constant(sequences.CELLS.index(cell)), precision_setting(placement().precision)
+    settings = constant(sequences.CELLS.index(cell)), precision_setting(current_precision())
     shapes = [steps, batch, ew.multiply(directions, hidden)], shape_of(given[1])
     size = total_size(*shapes)
     if nesting().levels:

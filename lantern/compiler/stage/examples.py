@@ -24,7 +24,7 @@ from lantern.compiler.stage.representations import (
     Representation,
     TupleRep,
 )
-from lantern.compiler.stage.target import NeedsGpu, placement
+from lantern.compiler.stage.target import current_device
 from lantern.compiler.stage.values import NUMBER_KINDS, UNBOUND
 from lantern.model import Model
 from lantern.trees import declared_fields, is_named_tuple_class, is_record_class
@@ -46,25 +46,7 @@ def is_supported_number(x: Any) -> bool:
 
 
 def is_supported_array(x: Any) -> bool:
-    return is_plain_array(x) and x.dtype in DTYPES and arrays.is_aligned(x)
-
-
-def is_plain_array(x: Any) -> bool:
-    return type(x) is np.ndarray or arrays.is_on_gpu(x)
-
-
-def note_device(x: Any, what: str, may_be_mirrored: bool) -> None:
-    """One array on a GPU puts the program there. NumPy's arrays are then copied over at each call, or refused."""
-    state = placement()
-    if arrays.is_on_gpu(x):
-        if state.device != "cuda":
-            raise NeedsGpu
-        state.gpus.update([x.device.id] if x.size else [])
-    elif state.device == "cuda" and not (may_be_mirrored or state.takes_examples):
-        raise ValueError(
-            f"the arrays of this call are on mixed devices: {what} is on the CPU, and others are on a GPU;"
-            ' move it with `lantern.to_device(..., "cuda")`'
-        )
+    return arrays.is_plain(x) and x.dtype in DTYPES and arrays.is_aligned(x)
 
 
 def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:
@@ -142,7 +124,7 @@ def survey(root: Any, site: DecisionKey, has_free_sizes: bool) -> None:
         if is_supported_number(x):
             return NumberRep(type(x))
         if is_supported_array(x):
-            note_device(x, "an array in a list or record", may_be_mirrored=False)
+            current_device().admit(x, "an array in a list or record", may_be_mirrored=False)
             return ArrayRep(array_type(x, (None,) * x.ndim if has_free_sizes else x.shape), arrays.is_writeable(x))
         if x is UNBOUND or type(x) is str or is_constant(x):
             return Fixed(x)

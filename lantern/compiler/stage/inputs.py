@@ -30,7 +30,7 @@ from lantern.compiler.stage.outputs import array_layout, number_layout, tied_to
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import class_at
 from lantern.compiler.stage.steps import Fetched, Steps
-from lantern.compiler.stage.target import placement
+from lantern.compiler.stage.target import current_device
 from lantern.compiler.stage.values import UNBOUND, NDArray, Number, Opaque, Poison, Reference, is_static, same
 from lantern.model import Model
 from lantern.wrapper import Wrapper
@@ -68,7 +68,7 @@ class Inputs(Steps):
             return self.number(fetched)
         if examples.is_supported_array(x):
             is_given = fetched.in_model or fetched.path[0] in (ARGUMENTS, KEYWORDS)
-            examples.note_device(x, self.name_of(fetched), may_be_mirrored=not is_given)
+            current_device().admit(x, self.name_of(fetched), may_be_mirrored=not is_given)
             return self.once(fetched, self.array) if fetched.in_model else self.array(fetched)
         if cls in examples.COMPARABLE or cls is int or isinstance(x, np.dtype) or (cls is slice and is_static(x)):
             self.expect(fetched, Layout(Kind.EQUAL, x))
@@ -90,7 +90,7 @@ class Inputs(Steps):
             return self.bound_function(fetched)
         if trees.compiles(cls):
             return self.record(fetched)
-        if examples.is_plain_array(x):
+        if arrays.is_plain(x):
             self.expect_unusable(fetched, examples.is_supported_array)
             return _unsupported_array(x)
         self.expect(fetched, Layout(Kind.INSTANCE, cls))
@@ -129,7 +129,7 @@ class Inputs(Steps):
             sizes.append(size if shape[axis] is not None else self.free_size(site, size, at + 2 + axis, value, axis))
             origins()[value, axis] = Origin(current_decisions().specialised, site, 1)
         self.arrays[value] = array_layout(value.layout, arrays.is_writeable(x), at, sizes)
-        self.arrays[value].is_mirrored = placement().device == "cuda" and not arrays.is_on_gpu(x)
+        self.arrays[value].is_mirrored = current_device().mirrors(x)
         self.arrays[value].is_unique = fetched.in_model
         self.expect(fetched, self.arrays[value])
         made = NDArray(value, arrays.is_writeable(x), born=0)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from lantern import settings
 from lantern._runtime import Fetch, Kind, Layout
+from lantern.compiler.boundary.devices import Device
 from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Plan, Recall
 from lantern.compiler.ir.builder import Builder, located
@@ -26,7 +27,7 @@ from lantern.compiler.stage.positions import here
 from lantern.compiler.stage.representations import heap_classes
 from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.steps import Fetched, current_steps
-from lantern.compiler.stage.target import NeedsGpu, Placement, Target, current_target, placement
+from lantern.compiler.stage.target import Target, current_device, current_precision, current_target
 from lantern.errors import Location
 
 
@@ -52,28 +53,22 @@ class Request:
 class StagedProgram:
     program: Program
     plan: Plan
-    gpus: set[int]
+    device: Device
 
 
-def stage_program(request: Request, decisions: Decisions, targets: Mapping[str, Target]) -> StagedProgram:
-    def attempts_on(device: str) -> StagedProgram:
-        return until_settled(lambda: _attempt(request, device, targets[device]), decisions, request.location)
-
-    try:
-        return attempts_on(request.device or "cpu")
-    except NeedsGpu:
-        return attempts_on("cuda")
+def stage_program(request: Request, decisions: Decisions, device: Device, target: Target) -> StagedProgram:
+    return until_settled(lambda: _attempt(request, device, target), decisions, request.location)
 
 
 def _path(argument: int | str) -> tuple[Hashable, ...]:
     return (ARGUMENTS, argument) if isinstance(argument, int) else (KEYWORDS, (argument,))
 
 
-def _attempt(request: Request, device: str, target: Target) -> StagedProgram:
+def _attempt(request: Request, device: Device, target: Target) -> StagedProgram:
     top, writer = Builder(Block()), OutputWriter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = current_inputs.set(Inputs(top, request.parameters, differentiated, static, request.recall))
-    where = placement.set(Placement(device, takes_examples=request.device is not None))
+    current_device.set(device)
     current_steps.set(inputs)
     current_target.set(target)
     follows_errstate.set(request.runs_here)
@@ -81,17 +76,14 @@ def _attempt(request: Request, device: str, target: Target) -> StagedProgram:
     with top, located(here):
         given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
-        if device == "cuda":
-            where.precision = inputs.bring(
-                inputs.entry(inputs.constant(inputs.assume(getattr, settings, "gpu"), "settings"), "precision")
-            )
+        precision = current_precision.set(_precision(inputs, target))
         try:
             result = writer.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
         except Unreachable:
             result = writer.layout(None)
     current_sharing().start_again_if_worthwhile()
     top.block.outputs = writer.values
-    program = Program(request.name, top.block, request.inputs_overlap, device, where.precision)
+    program = Program(request.name, top.block, request.inputs_overlap, device.name, precision)
     aliases = finish(program)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
@@ -101,7 +93,14 @@ def _attempt(request: Request, device: str, target: Target) -> StagedProgram:
         inputs.steps, list(inputs.assumptions.values()), classes, inputs.word_count, result, request.inputs_overlap
     )
     plan.obstacle = inputs.obstacle
-    return StagedProgram(program, plan, where.gpus)
+    return StagedProgram(program, plan, device)
+
+
+def _precision(inputs: Inputs, target: Target) -> str:
+    if not target.settings:
+        return "float32"
+    chosen = inputs.constant(inputs.assume(getattr, settings, target.settings), "settings")
+    return inputs.bring(inputs.entry(chosen, "precision"))
 
 
 def _arguments(inputs: Inputs, fetched: Fetched) -> tuple[Any, ...]:

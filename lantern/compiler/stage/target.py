@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from lantern.compiler.boundary.devices import Device
 from lantern.compiler.stage.local import AttemptLocal
 
 
@@ -15,23 +16,11 @@ class Target:
     prefers_whole_arrays: bool = False
     inlines_every_call: bool = False  # whether no subroutine is to stay a function
     multiplies_batches: bool = False  # whether it has `ops.batches`
+    settings: str = ""  # the dict in `lantern.settings` that gives its precision, if it has a choice
     most_recurrent_steps: int = 0  # for `ops.sequences.recur`, or zero if it lacks that
     most_aligned_labels: int = 0  # likewise for `ops.sequences.align`
     least_aligned_log: float = 0.0  # the smallest log-probability that `align` takes
 
 
-@dataclass
-class Placement:
-    """Where the program's arrays are."""
-
-    device: str
-    precision: str = "float32"  # of the products of float32 numbers
-    takes_examples: bool = False  # whether NumPy's arrays stand for those of the device
-    gpus: set[int] = field(default_factory=set)  # the numbers of those on which it has met arrays
-
-
-class NeedsGpu(Exception):
-    """An array is on a GPU, so the whole program will be."""
-
-
-current_target, placement = AttemptLocal[Target](), AttemptLocal[Placement]()
+current_target, current_device = AttemptLocal[Target](), AttemptLocal[Device]()
+current_precision = AttemptLocal[str]()  # of the products of float32 numbers

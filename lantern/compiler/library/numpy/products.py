@@ -30,7 +30,7 @@ from lantern.compiler.ops.views import Walk, Window, part_at, product, reshape, 
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.target import current_target, placement
+from lantern.compiler.stage.target import current_precision, current_target
 from lantern.compiler.stage.values import NDArray
 
 
@@ -78,7 +78,7 @@ def matrix_product(a: Value, b: Value) -> Value:
     if current_target().multiplies_batches and a.dtype.kind == "f":
         work = known_size((*a.shape[-2:], b.shape[-1]))
         if work is None or work > INLINE_MULTIPLICATIONS:
-            return multiply_batches(a, b, precision=placement().precision)
+            return multiply_batches(a, b, precision=current_precision())
     made = alloc(*shape_of(a)[:-1], shape_of(b)[-1], dtype=a.dtype, zeroed=False)
     for_each(batch, lambda at: write(part_at(made, at), matmul(part_at(a, at), part_at(b, at))), independent=False)
     return read(made)
