@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from lantern.api.callbacks import pure_callback
 from lantern.api.checking import check_grads
 from lantern.api.custom import custom_jvp, custom_vjp
 from lantern.api.decorators import diff, grad, value_and_grad
@@ -55,6 +56,7 @@ __all__ = [
     "load",
     "manual_seed",
     "prange",
+    "pure_callback",
     "save",
     "set_gpu_precision",
     "set_num_threads",

@@ -39,6 +39,10 @@ def test_random_programs_agree_on_llvm(monkeypatch):
     assert_programs_agree(range(30, 40))
 
 
+def test_exceptions_generators_and_run_time_dicts_agree():
+    assert_programs_agree(range(6), "--idioms")
+
+
 def test_three_orders_agree_in_both_modes_and_with_checkpoints():
     assert_programs_agree(range(7, 15), "--composed")
 

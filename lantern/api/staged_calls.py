@@ -10,9 +10,10 @@ import numpy as np
 
 import lantern._runtime as _runtime
 from lantern import arrays
-from lantern.api import checking, custom, decorators, torch_bridge, transformations, tree_rules
+from lantern.api import callbacks, checking, custom, decorators, torch_bridge, transformations, tree_rules
 from lantern.api.versioned import Versioned
 from lantern.compiler.library.transforms import batches, checkpoints, gradients, jacobians, pullbacks, threads
+from lantern.compiler.library.transforms.callbacks import call_python
 from lantern.compiler.library.transforms.custom_rules import Customised
 from lantern.compiler.library.transforms.gradients import Gradient
 from lantern.compiler.stage.constants import static
@@ -108,6 +109,7 @@ declare(arrays.library_of)(lambda x: np)
 declare(transformations.hvp)(lambda f: Partial(gradients.hvp, (f,), ()))
 declare(transformations.checkpoint)(lambda f: Partial(checkpoints.call_in_checkpoint, (f,), ()))
 declare(transformations.checkpointed)(checkpoints.checkpointed)
+declare(callbacks.pure_callback)(lambda f, like, /, *args: call_python(callbacks.leaves_from, f, like, *args))
 declare(transformations.jvp, split="none")(gradients.jvp)
 declare(transformations.vjp, split="none")(pullbacks.vjp)
 declare(transformations.prange, split="none")(threads.prange)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.iteration import items
-from lantern.compiler.stage.operators import entries
+from lantern.compiler.stage.operators import keywords
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, describe, is_number, python_type
@@ -26,7 +26,7 @@ def interpret(graph: Graph, inputs: tuple[Any, ...], weights: Any, untrained: An
     if len(inputs) != len(graph.inputs):
         names = ", ".join(repr(each.name) for each in graph.inputs)
         throw(TypeError, "the model takes {} input(s) ({}), but was given {}", len(graph.inputs), names, len(inputs))
-    values: dict[str, Any] = {"": None, **dict(entries(weights)), **dict(entries(untrained))}
+    values: dict[str, Any] = {"": None, **keywords(weights), **keywords(untrained)}
     values |= {each.name: Small.of(each.array()) for each in graph.literals}
     values |= {each.name: _checked(each, x) for each, x in zip(graph.inputs, inputs, strict=True)}
     mode = {"training": training, "stream": stream}

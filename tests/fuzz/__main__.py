@@ -25,6 +25,7 @@ def main():
         help="check orders 1 to 3, forward against reverse mode, and checkpointed against plain",
     )
     parser.add_argument("--shared", action="store_true", help="compile every call as a function of its own")
+    parser.add_argument("--idioms", action="store_true", help="add `try`, `with`, generators and run-time dicts")
     parser.add_argument("--show", action="store_true", help="print each program")
     parser.add_argument(
         "--shrink", type=int, default=0, metavar="ATTEMPTS", help="cut down the first failure or refusal of each kind"
@@ -38,7 +39,7 @@ def main():
     start = time.perf_counter()
     statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for seed in range(options.seed, options.seed + options.count):
-        source = generate(seed, options.composed)
+        source = generate(seed, options.composed, options.idioms)
         if options.show:
             print(source)
         verdict = check_source(source)

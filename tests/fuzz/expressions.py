@@ -29,6 +29,8 @@ class Scope:
     callees: list[Callee]
     result: tuple[str, ...]
     in_loop: bool = False
+    has_idioms: bool = False  # exceptions, managers, generators and collections that live at run time
+    in_generator: bool = False
     # Loop counters and recursion depths: nothing assigns them, so every program ends.
     read_only: frozenset[str] = frozenset()
     assigned: set[str] = dataclasses.field(default_factory=set)

@@ -14,7 +14,9 @@ from tests.fuzz.statements import block, call_statement, declare, declare_read_o
 PRELUDE = """\
 from __future__ import annotations
 
+import contextlib
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +33,27 @@ class Tree:
     value: float
     left: Tree | None
     right: Tree | None
+
+
+@contextlib.contextmanager
+def shifted(v):
+    v[0] += 0.3
+    try:
+        yield v
+    finally:
+        v[1] *= 0.9
+
+
+@dataclass
+class Forgiving:
+    v: np.ndarray
+
+    def __enter__(self):
+        return self.v
+
+    def __exit__(self, kind, error, traceback):
+        self.v[2] -= 0.1 if kind is None else 0.4
+        return kind is IndexError
 """
 # Every function has these, so that any expression can be written in it.
 BASIC_KINDS = ("number", "vector", "int")
@@ -41,7 +64,7 @@ LENGTHS = [(3, 3, 3), (18, 18), (4, 3, 5, 4), (9, 21, 18)]
 MODES = [each for each in itertools.product(("forward", "reverse"), repeat=3) if "forward" in each]
 
 
-def generate(seed, composed=False):
+def generate(seed, composed=False, idioms=False):
     rng = random.Random(seed)
     order = 3 if composed else rng.choices([0, 1, 2], [25, 57, 18])[0]
     kinds = [*BASIC_KINDS, "vector"] + ["matrix"] * (rng.random() < 0.45)
@@ -52,13 +75,13 @@ def generate(seed, composed=False):
     callees, definitions = [], []
     for number, write in enumerate(writers + [tree_helper] * ("tree" in kinds)):
         result = rng.choice(["number", "number", "vector"])
-        scope = Scope(rng, {}, list(callees), (result,))
+        scope = Scope(rng, {}, list(callees), (result,), has_idioms=idioms)
         extra = rng.choice([(), (), ("vector",), (rng.choice(CONTAINER_KINDS[:-1]),)])
         extra += ("matrix",) * ("matrix" in kinds and rng.random() < 0.7)
         callee, lines = write(scope, f"helper{number}", (*BASIC_KINDS, *extra))
         callees.append(callee)
         definitions.append(lines)
-    definitions.append(main_function(rng, kinds, callees, is_short=composed))
+    definitions.append(main_function(rng, kinds, callees, is_short=composed, has_idioms=idioms))
     (lengths,) = rng.choices(LENGTHS, [60, 28, 6, 6] if composed else [35, 20, 30, 15])
     calls = [arguments(rng, kinds, length, may_alias=order == 0) for length in lengths]
     if composed:
@@ -72,10 +95,10 @@ def header(scope, name, kinds):
     return f"def {name}({', '.join(names)}):"
 
 
-def main_function(rng, kinds, callees, is_short):
+def main_function(rng, kinds, callees, is_short, has_idioms):
     """A third derivative is some thirty times the size of its function, so that one is kept short."""
     others = rng.choices(["number", "number", "int", "vector", "numbers"], k=2)
-    scope = Scope(rng, {}, callees, ("loss", *others))
+    scope = Scope(rng, {}, callees, ("loss", *others), has_idioms=has_idioms)
     first_line = header(scope, "program", kinds)
     body = block(scope, rng.randint(1, 2) if is_short else rng.randint(2, 6))
     for callee in list(callees[-2:]):

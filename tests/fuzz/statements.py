@@ -48,6 +48,11 @@ ERRORS = [
 ]
 
 
+HANDLED = ["Exception", "Exception", "IndexError", "ValueError", "(ArithmeticError, AssertionError)"]
+MANAGERS = ["shifted({$vector})", "Forgiving({$vector})", "contextlib.suppress(ValueError, IndexError)"]
+KEYS = ["{int}", "{int}", "({int}, {$int} % 2)", "('low' if {condition} else 'high')"]
+
+
 def indented(lines):
     return [f"    {line}" for line in lines]
 
@@ -81,7 +86,11 @@ def block(scope, size):
     """About `size` simple statements, some of them nested."""
     lines = []
     while size > 0:
-        if scope.chance(KERNEL_RATE):
+        if scope.has_idioms and size >= 2 and scope.chance(0.45):
+            share = scope.random.randint(2, min(size, 5))
+            idioms = [try_statement, try_statement, generator_loop, tally] + [with_statement] * (not scope.in_generator)
+            lines += scope.random.choice(idioms)(scope, share - 1)
+        elif scope.chance(KERNEL_RATE):
             share = 2
             lines += kernel(scope, scope.random.choice(FAMILIES))
         elif size >= 2 and scope.chance(0.4):
@@ -195,6 +204,8 @@ def error(scope):
 
 def returning(scope, summarise=False):
     """With `summarise` the result depends on most variables, so that a wrong one shows."""
+    if scope.in_generator:
+        return "return"
     values = [summary(scope) if kind == "loss" and summarise else result_value(scope, kind) for kind in scope.result]
     if summarise and scope.result == ("number",):
         values = [summary(scope, limit=3)]
@@ -270,7 +281,7 @@ def loop_else(scope):
 
 def closure(scope, size):
     result = scope.random.choice(["number", "number", "vector"])
-    body = scope.inner(in_loop=False, result=(result,), assigned=set())
+    body = scope.inner(in_loop=False, result=(result,), assigned=set(), in_generator=False)
     kind = scope.random.choice(["number", "vector"])
     parameter = declare(body, kind)
     lines = [*block(body, size), returning(body)]
@@ -279,3 +290,49 @@ def closure(scope, size):
     callee = Callee(f"inner{scope.random.randrange(10**4)}", (kind,), result)
     scope.callees.append(callee)
     return [f"def {callee.name}({parameter}):", *indented(lines), *call_statement(scope, callee)]
+
+
+def risky(scope, size):
+    """A block that is likely to raise, perhaps in the middle of a loop."""
+    inner = scope.inner()
+    lines = [*block(inner, size // 2), *error(inner)]
+    if scope.chance(0.3):
+        lines += [fill(inner, ["for _ in range({int} % 3):"], 0), *indented([*write(inner), *error(inner.inner())])]
+    return [*lines, *block(inner, (size + 1) // 2)]
+
+
+def try_statement(scope, size):
+    lines = ["try:", *indented(risky(scope, size))]
+    has_finally = not scope.in_generator and scope.chance(0.3)
+    for classes in scope.random.sample(HANDLED, scope.random.randint(not has_finally, 2)):
+        lines += [f"except {classes}:", *indented(block(scope.inner(), 1)), *["    raise"] * scope.chance(0.1)]
+    if "except" in " ".join(line for line in lines if line[0] != " ") and scope.chance(0.3):
+        lines += ["else:", *indented(block(scope.inner(), 1))]
+    return lines + ["finally:", *indented(write(scope))] * has_finally
+
+
+def with_statement(scope, size):
+    return [f"with {fill(scope, MANAGERS, 0)}:", *indented(risky(scope, size))]
+
+
+def generator_loop(scope, size):
+    body = scope.inner(in_loop=False, assigned=set(), in_generator=True)
+    name, header = f"source{scope.random.randrange(10**4)}", fill(body, ["for _ in range({int} % 4):"], 0)
+    step = body.inner(in_loop=True)
+    lines = [header, *indented([*block(step, size // 2), f"yield {expression(step, 'number', 1)}"])]
+    lines.append(fill(body, ["yield {number}", "yield from {$vector}[:2]", "pass"], 0))
+    if captured := sorted(body.assigned & scope.kinds.keys()):
+        lines.insert(0, f"nonlocal {', '.join(captured)}")
+        scope.assigned.update(captured)
+    consumer = scope.inner(in_loop=True)
+    loop = f"for {declare(consumer, 'number')} in {name}():"
+    return [f"def {name}():", *indented(lines), loop, *indented(block(consumer, (size + 1) // 2)), *loop_else(scope)]
+
+
+def tally(scope, size):
+    name, key = declare_read_only(scope, "private"), scope.random.choice(KEYS)
+    header, step = fill(scope, ["for _ in range({int} % 5):"], 0), scope.inner(in_loop=True)
+    lines = [f"{name}[{fill(step, [key], 0)}] += {expression(step, 'number', 1)}", *block(step, size - 1)]
+    lines += [f"{name}.pop({fill(step, [key], 0)}, None)"] * scope.chance(0.4)
+    total = f"sum(math.sin(n + v) for n, v in enumerate({name}.values()))"
+    return [f"{name} = defaultdict(float)", header, *indented(lines), f"{declare(scope, 'number')} = {total}"]

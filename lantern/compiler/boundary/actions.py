@@ -59,12 +59,45 @@ def copy_of(error: BaseException) -> BaseException:
     return copy.copy(error)
 
 
-def unless_caught(make: Callable[..., BaseException], *values: Any) -> BaseException:
-    """For an exception inside a lookup that catches an `AttributeError`."""
-    if isinstance(made := make(*values), AttributeError):
-        problem = "`hasattr`, `getattr` or `__getattr__` would catch this `AttributeError`, which is not supported"
-        return CompileError(problem, "return None instead, and test for that")
-    return made
+def with_cause(error: BaseException, cause: Any) -> BaseException:
+    error.__cause__ = cause() if isinstance(cause, type) else cause
+    return error
+
+
+def out_of_reach(make: Callable[..., BaseException], *values: Any) -> CompileError:
+    problem = (
+        f"`try` or `with` cannot handle {make(*values)!r} outside the transformation or parallel loop that raises it"
+    )
+    return CompileError(problem, "move that statement inside, or out of the compiled function")
+
+
+def unless_caught(caught: tuple[type[BaseException], ...], receive: Function, *values: Any) -> None:
+    """For an exception that staging has not foreseen."""
+    try:
+        receive(*values)
+    except Exception as error:
+        if not isinstance(error, caught) or isinstance(error, CompileError):
+            raise
+        problem = f"`try` or `with` cannot handle {error!r}, which Python raised for compiled code"
+        raise CompileError(
+            problem, "test for the condition first, or catch it outside the compiled function"
+        ) from error
+
+
+def attempt(mailbox: Mailbox, foreseen: tuple[type[BaseException], ...], receive: Function, *values: Any) -> None:
+    """Leaves the exception's position among those foreseen, counted from one, for `fill`."""
+    try:
+        receive(*values)
+    except foreseen as error:
+        if type(error) not in foreseen:
+            raise
+        mailbox[threading.get_ident()] = [foreseen.index(type(error)) + 1, error.with_traceback(None)]
+    else:
+        mailbox[threading.get_ident()] = [0, mailbox.get(threading.get_ident(), [None])[-1]]
+
+
+def latest_failure(mailbox: Mailbox) -> BaseException:
+    return copy.copy(mailbox[threading.get_ident()][1])
 
 
 # Changes to objects from outside. Each takes the key, the object and the value.

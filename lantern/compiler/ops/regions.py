@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from lantern.compiler.ir.builder import append
 from lantern.compiler.ir.nodes import TRUE, A, Block, Effect, Op, Primitive, Value, types_of, undefined
-from lantern.compiler.ir.types import INT, Tensor
+from lantern.compiler.ir.types import INT, Tensor, Type
 from lantern.compiler.ops.control import assert_fit, if_
-from lantern.compiler.ops.rules import Operation
+from lantern.compiler.ops.rules import Operation, Push, Sweep
 from lantern.compiler.ops.shadows import Level
+from lantern.compiler.ops.sizes import dim
 from lantern.errors import CompileError, Location
 
 
@@ -105,6 +106,26 @@ class _CustomAdjoint(Primitive[CustomAdjointAttrs]):
         assert_fit(op.results, types_of(rule.params))
 
 
+class _NoDerivative(Operation[RefusalAttrs]):
+    """`no_derivative(x, *sources)` is `x`, which depends on the sources in a way that is not known."""
+
+    name = "no_derivative"
+
+    def infer(self, attrs: RefusalAttrs, x: Value, *sources: Value) -> Type:
+        return x.type
+
+    def size(self, op: Op, axis: int) -> Value:
+        return dim(op.operands[0], axis=axis)
+
+    def adjoint(self, op: Op, sweep: Sweep) -> None:
+        if sweep.take(op.result) is not None:
+            raise refusal_of(op)
+
+    def tangent(self, op: Op, push: Push) -> None:
+        if any(map(push.tangent, op.operands)):
+            raise refusal_of(op)
+
+
 class MomentAttrs(NamedTuple):
     pullback: Hashable
 
@@ -137,7 +158,7 @@ tangent = _Derivative("tangent")
 checkpoint = _Once("checkpoint", RefusalAttrs)
 # Runs with memory as it was at the `moment` of the same pullback, and leaves no trace.
 replay, moment = _Once("replay", ReplayAttrs), _Marker("moment", MomentAttrs)
-parallel, custom_adjoint = _Parallel(), _CustomAdjoint()
+parallel, custom_adjoint, no_derivative = _Parallel(), _CustomAdjoint(), _NoDerivative()
 # Staging brackets a region with these, and `ad.delimit` turns them into the operation that `begin` names.
 begin, end = _Marker("begin", BeginAttrs), _Marker("end", type(None))
 # What staging has assumed of the code that follows. It checks and removes them once the program is whole.

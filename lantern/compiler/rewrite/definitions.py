@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import Parameter, Signature
 from types import CodeType
 from typing import Any
 
+from lantern.compiler.rewrite.generators import is_generator, pushing_function
 from lantern.compiler.rewrite.jumps import RESULT, lower_jumps
 from lantern.compiler.rewrite.liveness import forget_temporaries
-from lantern.compiler.rewrite.operators import OperatorCalls, imported_name, variable
+from lantern.compiler.rewrite.operators import OperatorCalls, imported_name, lt, variable
 from lantern.compiler.rewrite.source import find_function
 from lantern.compiler.rewrite.sugar import Comprehension, Desugar
-from lantern.compiler.rewrite.syntax import FunctionNode, at, function, in_scope, parameters
+from lantern.compiler.rewrite.syntax import FunctionNode, at, function, in_scope, load, parameters
 
 MARK = "__rewritten_by_lantern__"  # in the globals of rewritten code, whose frames have the user's line numbers
 HAS_DEFAULT = object()
@@ -44,8 +45,23 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
     module = ast.Module([], [])
     definitions: dict[str, Definition] = {}
 
-    def hoist(node: FunctionNode) -> str:
+    def define(node: FunctionNode, local_names: Iterable[str], global_names: Iterable[str]) -> str:
         name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
+        label = f"{re.sub(r'[<>]', '', name)}_{len(definitions)}"
+        names = frozenset(local_names), frozenset(global_names)
+        definitions[label] = Definition(name, code.co_filename, node.lineno, _signature(node.args), *names, module)
+        return label
+
+    def hoist(node: FunctionNode) -> str:
+        given = list(_signature(node.args).parameters)
+        if isinstance(node, ast.FunctionDef) and is_generator(node):
+            label = define(node, given, ())
+            start = lt("start_generator", load(hoist_plain(pushing_function(node, given))), load("v"))
+            module.body.append(at(node, function(label, parameters("v"), [ast.Return(start)])))
+            return label
+        return hoist_plain(node)
+
+    def hoist_plain(node: FunctionNode) -> str:
         body: list[ast.stmt] = (
             node.body if isinstance(node, ast.FunctionDef) else [at(node.body, ast.Return(node.body))]
         )
@@ -54,13 +70,10 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
             kind: {n for x in in_scope(body) if isinstance(x, kind) for n in x.names}
             for kind in (ast.Global, ast.Nonlocal)
         }
-        signature = _signature(node.args)
-        local_names = frozenset([*signature.parameters, *_bound_names(body)]).difference(*declared.values())
-        forget_temporaries(body, local_names.difference(signature.parameters))  # `super()` reads one unseen
-        label = f"{re.sub(r'[<>]', '', name)}_{len(definitions)}"
-        definitions[label] = Definition(
-            name, code.co_filename, node.lineno, signature, local_names, frozenset(declared[ast.Global]), module
-        )
+        given = _signature(node.args).parameters
+        local_names = frozenset([*given, *_bound_names(body)]).difference(*declared.values())
+        forget_temporaries(body, local_names.difference(given))  # `super()` reads one unseen
+        label = define(node, local_names, declared[ast.Global])
         statements = [
             *OperatorCalls(hoist, class_name).block(body),
             at(body[-1], ast.Return(variable(RESULT, ast.Load()))),
@@ -113,7 +126,7 @@ def _bound_names(body: list[ast.stmt]) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) and node not in private:
             yield node.id
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef | ast.ExceptHandler) and node.name:
             yield node.name
         elif isinstance(node, ast.alias):
             yield imported_name(node)

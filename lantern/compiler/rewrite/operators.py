@@ -10,7 +10,17 @@ from typing import Any
 from lantern.compiler.rewrite.jumps import StoppableFor
 from lantern.compiler.rewrite.liveness import Forget
 from lantern.compiler.rewrite.sugar import Comprehension, comprehension_function
-from lantern.compiler.rewrite.syntax import INTRINSIC, FunctionNode, Unsupported, assign, at, function, load, parameters
+from lantern.compiler.rewrite.syntax import (
+    INTRINSIC,
+    FunctionNode,
+    Managed,
+    Unsupported,
+    assign,
+    at,
+    function,
+    load,
+    parameters,
+)
 
 Statements = list[ast.stmt]
 
@@ -21,14 +31,12 @@ _SYMBOLS |= {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: 
 _SYMBOLS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 _SYMBOLS |= {ast.USub: "-", ast.UAdd: "+", ast.Invert: "~", ast.Not: "not"}
 _REFUSED = {
-    ast.Try: ("`try`", "test for the condition with `if`, or catch the exception outside the compiled function"),
-    ast.With: ("`with`", "put the `with` statement around the call of the compiled function"),
-    ast.Yield: ("`yield`", "return a list"),
-    ast.YieldFrom: ("`yield from`", "return a list"),
+    ast.Yield: ("using the value of `yield`", "pass what the generator needs as an argument"),
+    ast.YieldFrom: ("using the value of `yield from`", "yield that value too"),
+    ast.Raise: ("`raise` with no exception, outside `except`,", "name the exception"),
+    ast.TryStar: ("`except*`", "use `except`"),
     ast.AsyncFunctionDef: ("`async def`", "use a plain function"),
     ast.ClassDef: ("defining a class", "define it outside the function"),
-    ast.Set: ("a set that does not directly follow `in`", "use a tuple or a list"),
-    ast.SetComp: ("a set comprehension", "use a list"),
 }
 
 
@@ -62,6 +70,7 @@ class OperatorCalls:
     def __init__(self, hoist: Callable[[FunctionNode], str], class_name: str) -> None:
         self.hoist, self.class_name = hoist, class_name
         self.numbers = itertools.count(1)
+        self.handled: list[str] = []  # the names of the exceptions of the enclosing handlers
 
     def block(self, body: Statements) -> Statements:
         return [at(node, each) for node in body for each in self.statement(node)]
@@ -98,7 +107,23 @@ class OperatorCalls:
                 stopped = [_later(variable(node.flag, ast.Load()))] if isinstance(node, StoppableFor) else []
                 return [body, ast.Expr(lt("for_", self.expression(node.iter), load(body.name), *stopped))]
             case ast.Raise(exc=ast.expr() as error):
-                return [ast.Expr(lt("raise_", self.expression(error)))]
+                return [ast.Expr(lt("raise_", *map(self.expression, filter(None, [error, node.cause]))))]
+            case ast.Raise() if self.handled:
+                return [ast.Expr(lt("raise_", load(self.handled[-1])))]
+            case Managed():
+                body, suppressed = (
+                    self.body("body", node.body, "entered"),
+                    self.body("suppressed", node.handlers[0].body),
+                )
+                if node.item.optional_vars:
+                    body.body[:0] = [at(node, each) for each in self.store(node.item.optional_vars, load("entered"))]
+                manager = self.expression(node.item.context_expr)
+                return [body, suppressed, ast.Expr(lt("with_", manager, load(body.name), load(suppressed.name)))]
+            case ast.Try(handlers=[]):
+                arms = [self.body("body", node.body), self.body("final", node.finalbody)]
+                return [*arms, ast.Expr(lt("finally_", *(load(arm.name) for arm in arms)))]
+            case ast.Try():
+                return self.try_except(node)
             case ast.FunctionDef():
                 value = self.closure(node)
                 for decorator in reversed(node.decorator_list):
@@ -121,6 +146,20 @@ class OperatorCalls:
 
     def body(self, purpose: str, statements: Statements, *names: str) -> ast.FunctionDef:
         return function(f"{purpose}{next(self.numbers)}", parameters(*names), self.block(statements))
+
+    def try_except(self, node: ast.Try) -> Statements:
+        arms = [self.body("body", node.body), self.body("otherwise", node.orelse)]
+        operands: list[ast.expr] = [load(arm.name) for arm in arms]
+        for clause in node.handlers:
+            self.handled.append(f"error{next(self.numbers)}")
+            arms.append(handler := self.body("handler", clause.body, self.handled[-1]))
+            error = load(self.handled.pop())
+            if clause.name:
+                handler.body.insert(0, ast.Assign([variable(clause.name, ast.Store())], error))
+                handler.body.append(ast.Expr(lt("forget", load("v"), clause.name)))
+            named = self.expression(clause.type) if clause.type else lt("builtin", "BaseException")
+            operands.append(_tuple([named, load(handler.name)]))
+        return [*arms, ast.Expr(lt("try_", *operands))]
 
     def hold(self, value: ast.expr, like: ast.AST) -> tuple[ast.stmt, ast.expr]:
         """Evaluate an expression now, to use it later."""
@@ -223,12 +262,11 @@ class OperatorCalls:
                 return _tuple([each(item) for item in node.elts])
             case ast.List():
                 return lt("list_", *map(each, node.elts))
+            case ast.Set():
+                return lt("call", lt("builtin", "set"), _tuple([each(item) for item in node.elts]))
             case ast.Dict():
                 pairs = zip(node.keys, node.values, strict=True)
-                entries = [
-                    _tuple([each(k), each(x)]) if k else ast.Starred(lt("entries", each(x)), ast.Load())
-                    for k, x in pairs
-                ]
+                entries = [_tuple([each(k), each(x)]) if k else lt("unpacked", each(x)) for k, x in pairs]
                 return lt("dict_", *entries)
             case ast.Call():
                 return self.call(node)
@@ -240,7 +278,7 @@ class OperatorCalls:
                 )
             case ast.Lambda():
                 return self.closure(node)
-            case ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self.comprehension(node)
         raise _unsupported(node)
 
@@ -248,7 +286,7 @@ class OperatorCalls:
         each, symbols = self.expression, [_SYMBOLS[type(op)] for op in node.ops]
         match symbols, node.comparators:
             case ["in" | "not in" as symbol], [ast.Set(members)]:  # nothing can change this set or see its type
-                return lt("compare", symbol, each(node.left), lt("set_", *map(each, members)))
+                return lt("compare", symbol, each(node.left), lt("members", *map(each, members)))
             case [symbol], [right]:
                 return lt("compare", symbol, each(node.left), each(right))
         pairs = zip(symbols, node.comparators, strict=True)

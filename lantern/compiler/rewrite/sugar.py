@@ -1,13 +1,25 @@
-"""Spells `match` and `assert` with simpler syntax, and comprehensions as functions."""
+"""Spells `match`, `assert`, `with` and `finally` with simpler syntax, and comprehensions as functions."""
 
 from __future__ import annotations
 
 import ast
 import itertools
 
-from lantern.compiler.rewrite.syntax import Unsupported, assign, at, function, intrinsic, load, negate, parameters
+from lantern.compiler.rewrite.generators import CONSUMER, hand_over
+from lantern.compiler.rewrite.syntax import (
+    Managed,
+    Unsupported,
+    assign,
+    at,
+    builtin,
+    function,
+    intrinsic,
+    load,
+    negate,
+    parameters,
+)
 
-Comprehension = ast.ListComp | ast.DictComp | ast.GeneratorExp
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 class Desugar(ast.NodeTransformer):
@@ -22,13 +34,29 @@ class Desugar(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
         return node
 
-    visit_Lambda = visit_ListComp = visit_DictComp = visit_GeneratorExp = visit_FunctionDef
+    visit_Lambda = visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_FunctionDef
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        error = intrinsic("assertion_error", *filter(None, [node.msg]))
+        error = ast.Call(builtin("AssertionError"), [node.msg] if node.msg else [], [])
         return self.visit(
             at(node, ast.If(negate(node.test), [ast.Raise(error, None)], []) if __debug__ else ast.Pass())
         )
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        """Each then has handlers or a `finally`, and not both."""
+        if node.handlers and node.finalbody:
+            node = at(
+                node, ast.Try([at(node, ast.Try(node.body, node.handlers, node.orelse, []))], [], [], node.finalbody)
+            )
+        return self.generic_visit(node)
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        body = node.body
+        for item in reversed(node.items):
+            managed = Managed(body, [ast.ExceptHandler(None, None, [])], [], [])
+            managed.item = item
+            body = [at(node, managed)]
+        return self.generic_visit(body[0])
 
     def visit_Match(self, node: ast.Match) -> list[ast.AST]:
         subject = self.temporary("subject")
@@ -96,16 +124,19 @@ def _all(tests: list[ast.expr]) -> ast.expr:
 
 
 def comprehension_function(node: Comprehension) -> ast.FunctionDef:
-    """A function of the first iterable. A generator's also takes a consumer, which returns true to stop it."""
+    """A function of the first iterable. A generator's also takes a consumer."""
     collected = load(".collected")
     innermost: ast.stmt
     start: ast.expr | None
     if isinstance(node, ast.GeneratorExp):
         name, start = "<genexpr>", None
-        innermost = ast.If(intrinsic("call", load(".consume"), node.elt), [ast.Return(None)], [])
+        innermost = hand_over("yield_", node.elt)
     elif isinstance(node, ast.ListComp):
         name, start = "<listcomp>", ast.List([], ast.Load())
         innermost = ast.Expr(ast.Call(ast.Attribute(collected, "append", ast.Load()), [node.elt], []))
+    elif isinstance(node, ast.SetComp):
+        name, start = "<setcomp>", ast.Call(builtin("set"), [], [])
+        innermost = ast.Expr(ast.Call(ast.Attribute(collected, "add", ast.Load()), [node.elt], []))
     else:
         name, start = "<dictcomp>", ast.Dict([], [])
         innermost = ast.Expr(intrinsic("set_item", collected, node.key, node.value))
@@ -115,10 +146,10 @@ def comprehension_function(node: Comprehension) -> ast.FunctionDef:
         innermost = ast.For(
             clause.target, load(".iterable") if clause is node.generators[0] else clause.iter, [innermost], []
         )
-    body: list[ast.stmt] = [innermost]
+    body: list[ast.stmt] = [innermost, ast.Return(ast.Constant(False))]
     if start is not None:
         body = [assign(".collected", start, node), innermost, ast.Return(collected)]
     if outer := [each.target.id for each in ast.walk(node) if isinstance(each, ast.NamedExpr)]:
         body.insert(0, ast.Nonlocal(outer))
-    arguments = parameters(".iterable", *[".consume"] * (start is None))
+    arguments = parameters(".iterable", *[CONSUMER] * (start is None))
     return at(node, function(name, arguments, [at(node, statement) for statement in body]))

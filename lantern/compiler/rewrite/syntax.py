@@ -16,6 +16,13 @@ class Unsupported(Exception):
         self.line, self.problem, self.remedy = line, problem, remedy
 
 
+class Managed(ast.Try):
+    """A `with` that has one manager. Its one handler runs if the manager swallows an exception."""
+
+    _fields = (*ast.Try._fields, "item")
+    item: ast.withitem
+
+
 def load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
@@ -28,6 +35,11 @@ def assign(name: str, value: ast.expr | bool | None, like: ast.AST) -> ast.stmt:
 def intrinsic(name: str, *arguments: ast.expr) -> ast.Call:
     """A direct call of one of staging's operators."""
     return ast.Call(load(INTRINSIC + name), list(arguments), [])
+
+
+def builtin(name: str) -> ast.Call:
+    """The real one, whatever the user's code has under that name."""
+    return intrinsic("builtin", ast.Constant(name))
 
 
 def negate(test: ast.expr) -> ast.expr:

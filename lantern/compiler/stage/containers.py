@@ -186,28 +186,39 @@ class List(Container):
         return List({ITEMS: tuple(contents.values())}, sites=self.sites)
 
 
-class Dict(Container):
-    """The entry for a key is in the slot `(key,)`."""
+class DictSite(NamedTuple):
+    site: DecisionKey
 
-    python_type = stands_for(dict)
+
+@dataclass(eq=False, repr=False)
+class Dict(Container):
+    """The entry for a key is in the slot `(key,)`. Only one that has a site can live at run time."""
+
+    cls: type = field(default=dict, kw_only=True)
+
+    @property
+    def python_type(self) -> type:
+        return self.cls
 
     @staticmethod
-    def of(entries: Mapping[Any, Any]) -> Dict:
-        return Dict({KEYS: tuple(entries), **{(key,): value for key, value in entries.items()}})
+    def of(entries: Mapping[Any, Any], sites: frozenset[DecisionKey] = frozenset(), cls: type = dict) -> Dict:
+        return Dict({KEYS: tuple(entries), **{(key,): value for key, value in entries.items()}}, sites=sites, cls=cls)
 
     @property
     def keys(self) -> tuple[Any, ...]:
         if isinstance(keys := self.peek(KEYS), Staged) or not all(type(key) is str or is_static(key) for key in keys):
-            refuse(
-                "the keys of this dict depend on the path that the program takes", "give it all its keys from the start"
-            )
+            self.move_to_heap("has keys that depend on the path that the program takes")
         return keys
 
     def contents(self) -> dict[Any, Any]:
         return {key: self.peek((key,)) for key in self.keys}
 
     def like(self, contents: Mapping[Any, Any]) -> Container:
-        return Dict.of(contents)
+        return Dict.of(contents, self.sites, self.cls)
+
+    def move_to_heap(self, because: str) -> NoReturn:
+        decide(current_decisions().on_heap, *self.sites)
+        refuse(f"a dict that compiled code has not made {because}", "work on a copy, made by `dict(...)`")
 
 
 @dataclass(eq=False, repr=False)

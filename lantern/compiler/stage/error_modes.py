@@ -11,6 +11,8 @@ from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import call_stack
 from lantern.compiler.stage.steps import current_steps
 
+ERRORS = "divide", "over", "under", "invalid"
+
 follows_errstate = AttemptLocal[bool]()  # not for an exported program, which has no NumPy around it
 _library_call = AttemptLocal[int | None](lambda: None)  # how many calls enclose the innermost function of NumPy's
 
@@ -24,7 +26,22 @@ def _guarded_errors() -> tuple[str, ...]:
     return place.object
 
 
-raised_errors = AttemptLocal(_guarded_errors)
+_callers_errors = AttemptLocal(_guarded_errors)
+own_modes = AttemptLocal(tuple[tuple[str, bool], ...])  # whether each error raises, where the program's `with` says so
+
+
+def raised_errors() -> tuple[str, ...]:
+    raises = dict.fromkeys(_callers_errors(), True) | dict(own_modes())
+    return tuple(error for error in ERRORS if raises.get(error))
+
+
+def raise_alike(modes: tuple[tuple[str, bool], ...]) -> bool:
+    """Whether the same errors would raise under these modes as do now."""
+    if modes == own_modes():
+        return True
+    now = raised_errors()
+    with own_modes.replaced(modes):
+        return raised_errors() == now
 
 
 def is_inside_library() -> bool:
@@ -44,4 +61,4 @@ def inside_library() -> AbstractContextManager[None]:
 
 def is_watched_for_errors() -> bool:
     """Whether the code of the library's function around this point will be searched for floating-point errors."""
-    return _library_call() is not None and is_inside_library() and raised_errors.is_set and bool(raised_errors())
+    return _library_call() is not None and is_inside_library() and _callers_errors.is_set and bool(raised_errors())

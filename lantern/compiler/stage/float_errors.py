@@ -78,7 +78,7 @@ def watched(
     repeat = functools.partial(errstate.repeat, original, tuple(keywords), errors)
 
     def ask_numpy() -> None:
-        send("floating-point errors", repeat, _materialised(to_send), is_pure=True)
+        send("floating-point errors", repeat, _materialised(to_send), is_pure=True, raises=(FloatingPointError,))
 
     branch(ew.bitwise_and(speculation().guard, suspect), ask_numpy, lambda: None)
     return result

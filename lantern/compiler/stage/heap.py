@@ -6,6 +6,7 @@ covers every value that the arguments hold there or that the program stores ther
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,15 +16,16 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.element_loops import element_loop
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.stage.branches import branch
-from lantern.compiler.stage.containers import List
-from lantern.compiler.stage.decisions import current_decisions
+from lantern.compiler.stage.containers import Dict, DictSite, List
+from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.joins import widen_field
 from lantern.compiler.stage.positions import current_site
 from lantern.compiler.stage.relocation import ITEM, stored_rep
 from lantern.compiler.stage.representations import Fixed, carried, class_at, fields_at
-from lantern.compiler.stage.values import UNBOUND, HeapClass, Reference, describe, usable
+from lantern.compiler.stage.values import UNBOUND, Collection, HeapClass, Reference, describe, usable
 
 LENGTH, CAPACITY, ROWS = range(3)
+BOOKKEEPING = "integers"  # the one site of the lists of integers inside collections, so that they can share code
 
 
 def _load(heap_class: HeapClass, rows: Value, row: Value, name: str) -> Any:
@@ -73,6 +75,10 @@ def new_list(items: Iterable[Any]) -> List | Reference:
     site = current_site()
     if site not in current_decisions().on_heap:
         return List.of(items, site)
+    return heap_list(site, items)
+
+
+def heap_list(site: DecisionKey, items: Iterable[Any] = ()) -> Reference:
     heap_class = class_at(site)
     made = Reference(new_table(ONE, of=heap_class.table), heap_class)
     put(made.value, ZERO, ZERO, field=LENGTH)
@@ -80,6 +86,21 @@ def new_list(items: Iterable[Any]) -> List | Reference:
     for item in items:
         append_item(made, item)
     return made
+
+
+def new_dict(cls: type = dict, factory: Any = None) -> Dict | Collection:
+    """An empty one. Like a list, it lives at run time once that is found to be needed."""
+    site = DictSite(current_site())
+    if cls in (dict, OrderedDict) and site not in current_decisions().on_heap:
+        return Dict.of({}, frozenset([site]), cls)
+    return new_hash_table(cls, factory)
+
+
+def new_hash_table(cls: type, factory: Any = None) -> Collection:
+    """`library.python.hash_tables` explains the fields."""
+    keys, values, gaps = (heap_list((current_site(), part)) for part in ("keys", "values", "gaps"))
+    counts, links, hashes, buckets = (heap_list(BOOKKEEPING, items) for items in ([0] * 3, [], [], [-1]))
+    return Collection(cls, (counts, factory, keys, values, links, hashes, buckets, gaps))
 
 
 def list_length(x: Reference) -> Value:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate
 
 import lantern._runtime as _runtime
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held
+from lantern.compiler.boundary.collections import make_collection
 from lantern.compiler.ir.types import is_reference, words
 from lantern.compiler.stage.heap import LENGTH
 from lantern.compiler.stage.outputs import array_layout, number_layout
@@ -15,6 +17,7 @@ from lantern.compiler.stage.relocation import ITEM
 from lantern.compiler.stage.representations import (
     ArrayRep,
     ChoiceRep,
+    CollectionRep,
     Fixed,
     NumberRep,
     PoisonRep,
@@ -64,6 +67,9 @@ def _layout(rep: Representation, offsets: Iterator[int]) -> Layout:
             return Layout(Kind.REFERENCE, at=next(offsets), index=class_at(rep.site).index)
         case TupleRep():
             return Layout(Kind.SEQUENCE, rep.cls, 0, len(rep.items), [_layout(item, offsets) for item in rep.items])
+        case CollectionRep():
+            fields = [_layout(item, offsets) for item in rep.fields.items]
+            return Layout(Kind.CALL, partial(make_collection, rep.cls), children=fields)
         case ChoiceRep():
             types, taken = rep.places()
             places = [next(offsets) for _ in types]

@@ -16,7 +16,6 @@ from lantern.compiler.ops.control import FOREVER, UNREACHED_LIMIT
 from lantern.compiler.rewrite.definitions import MARK
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch, dispatch
-from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import LONGEST_UNROLLED, try_to_make_static
 from lantern.compiler.stage.containers import Container, List
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
@@ -29,7 +28,7 @@ from lantern.compiler.stage.positions import call_stack, current_site, refuse
 from lantern.compiler.stage.protocols import call_special, condition
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.sharing import current_sharing
-from lantern.compiler.stage.values import Choice, Composite, Staged, describe, is_number, number, python_type
+from lantern.compiler.stage.values import Choice, Staged, describe, is_number, number, python_type, same
 
 MOST_STATIC_ITEMS = 10_000
 
@@ -47,30 +46,19 @@ class Sequence(Staged):
 
 @dataclass(eq=False)
 class Pushing(Staged):
-    """What `__iter__` gives for a generator: `run(consume)` hands over each item, until `consume` gives true."""
+    """What `__iter__` gives for a generator: `run(consume)` hands over each item, and gives whether it was stopped.
+
+    `consume` gives true to stop it.
+    """
 
     run: Callable[[Callable[[Any], Any]], Any]
 
 
 @dataclass(eq=False, repr=False)
 class Iterator(Container):
-    """A generator, or what `zip` and its like return. It is used up by one loop."""
+    """A generator, or what `zip` and its like return. One loop uses up all that `next` has not `taken`."""
 
     source: Sequence | Pushing = field(kw_only=True)
-
-
-@dataclass(eq=False)
-class Callback(Composite):
-    """Lets compiled code call back into staging."""
-
-    function: Callable[..., Any]
-
-    is_data = False
-
-
-@rules.declare(method=(Callback, "__call__"), split="none")
-def _call_back(callback: Callback, *arguments: Any) -> Any:
-    return callback.function(*arguments)
 
 
 @rules.declare(method=(Iterator, "__iter__"))
@@ -78,25 +66,51 @@ def _use_up(iterator: Iterator) -> Sequence | Pushing:
     if iterator.peek("used") is not False:
         refuse("an iterator or generator is used a second time", "keep its items in a list")
     iterator.store("used", True)
-    return iterator.source
+    source, taken = iterator.source, iterator.load("taken")
+    return source if isinstance(source, Pushing) or same(taken, 0) else after(source, scalar(taken))
+
+
+def after(source: Sequence, skipped: Value) -> Sequence:
+    return Sequence(
+        lambda: number(ew.maximum(ew.subtract(scalar(source.length()), skipped), 0), int),
+        lambda index: source.item(number(ew.add(skipped, scalar(index)), int)),
+        source.unlike and literal(skipped) is not None,
+        source.may_grow,
+    )
 
 
 def iterator(source: Sequence | Pushing) -> Iterator:
-    return Iterator({"used": False}, source=source)
-
-
-def generator(function: Any, iterable: Any) -> Iterator:
-    return iterator(Pushing(lambda consume: call(function, iterable, Callback(consume))))
+    return Iterator({"used": False, "taken": 0}, source=source)
 
 
 def source_of(x: Any) -> Sequence | Pushing:
-    """`x` must not be a choice."""
+    if isinstance(x, Choice):
+        return _source_among(x)
     if has_user_class(x) and hasattr(python_type(x), "__next__"):
         refuse(f"{describe(x)} is an iterator with its own `__next__`, which is not supported", "use a `while` loop")
     if isinstance(x, frozenset):
         current_inputs().assume(tuple, x)  # the order of strings differs from process to process
     found = x if isinstance(x, Sequence | Pushing) else call_special(x, "__iter__", "{!r} object is not iterable")
     return found if isinstance(found, Sequence | Pushing) else source_of(found)
+
+
+def _source_among(x: Choice) -> Sequence:
+    """Looking into a list, a tuple, a range or an array changes nothing, so each use can branch and do it again."""
+    grows: list[bool] = []
+
+    def inspect(case: Any) -> None:
+        source = source_of(case)
+        if not issubclass(python_type(case), list | tuple | range | str | np.ndarray) or isinstance(source, Pushing):
+            problem = f"which iterable this is depends on the path that the program takes, and one is {describe(case)}"
+            refuse(problem, "make each a list")
+        grows.append(source.may_grow)
+
+    dispatch(x, inspect)
+    return Sequence(
+        lambda: dispatch(x, lambda case: sequence_of(case).length()),
+        lambda index: dispatch(x, lambda case: sequence_of(case).item(index)),
+        may_grow=any(grows),
+    )
 
 
 def sequence_of(x: Any) -> Sequence:

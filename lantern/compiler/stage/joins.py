@@ -10,11 +10,12 @@ from functools import reduce
 from typing import Any
 
 from lantern.compiler.ir.types import Array, common
-from lantern.compiler.stage.containers import Container, List, Object
+from lantern.compiler.stage.containers import Container, Object
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.representations import (
     ArrayRep,
     ChoiceRep,
+    CollectionRep,
     CopyRep,
     Fixed,
     NumberRep,
@@ -28,6 +29,7 @@ from lantern.compiler.stage.representations import (
 from lantern.compiler.stage.values import (
     NUMBER_KINDS,
     Choice,
+    Collection,
     NDArray,
     Poison,
     Reference,
@@ -55,6 +57,8 @@ def _opened(x: Any, since: int, enclosing: tuple[Container, ...] = ()) -> Repres
         return ReferenceRep(x.heap_class.site)
     if isinstance(x, tuple):
         return TupleRep(type(x), tuple(rep_of(item, since, enclosing) for item in x))
+    if isinstance(x, Collection):
+        return CollectionRep(x.cls, TupleRep(tuple, tuple(rep_of(field, since) for field in x.fields)))
     if isinstance(x, Choice):
         return reduce(join, (rep_of(case, since, enclosing) for case in x.alternatives.values()))
     if isinstance(x, Poison):
@@ -116,6 +120,8 @@ def _merge(a: Representation, b: Representation) -> Representation | None:
         return ArrayRep(type, a.writeable, a.has_numpy_layout and b.has_numpy_layout)
     if isinstance(a, TupleRep) and isinstance(b, TupleRep):
         return TupleRep(a.cls, tuple(map(join, a.items, b.items)))
+    if isinstance(a, CollectionRep) and isinstance(b, CollectionRep):
+        return CollectionRep(a.cls, TupleRep(tuple, tuple(map(join, a.fields.items, b.fields.items))))
     if isinstance(a, CopyRep) and isinstance(b, CopyRep) and a.keys == b.keys:
         return replace(
             a, contents=TupleRep(tuple, tuple(map(join, a.contents.items, b.contents.items))), sites=a.sites | b.sites
@@ -132,7 +138,7 @@ def _merge(a: Representation, b: Representation) -> Representation | None:
 
 
 def _sites(rep: Representation) -> frozenset[DecisionKey]:
-    if isinstance(rep, Fixed) and isinstance(rep.value, List | Object):
+    if isinstance(rep, Fixed) and isinstance(rep.value, Container):
         return rep.value.sites
     return rep.sites if isinstance(rep, CopyRep | PoisonRep) else frozenset()
 

@@ -13,7 +13,15 @@ from lantern.compiler.stage.decisions import DecisionKey
 from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import call_stack
-from lantern.compiler.stage.representations import ChoiceRep, CopyRep, Fixed, PoisonRep, Representation, TupleRep
+from lantern.compiler.stage.representations import (
+    ChoiceRep,
+    CollectionRep,
+    CopyRep,
+    Fixed,
+    PoisonRep,
+    Representation,
+    TupleRep,
+)
 from lantern.compiler.stage.values import is_static
 
 
@@ -50,6 +58,8 @@ loop_memory = AttemptLocal[LoopMemory | None](lambda: None)  # of the innermost 
 
 
 def _outlives_its_pass(rep: Representation) -> bool:
+    if isinstance(rep, CollectionRep):
+        return _outlives_its_pass(rep.fields)
     if isinstance(rep, TupleRep | ChoiceRep):
         return all(map(_outlives_its_pass, rep.items if isinstance(rep, TupleRep) else rep.alternatives))
     return is_static(rep.value) if isinstance(rep, Fixed) else not isinstance(rep, CopyRep | PoisonRep)

@@ -23,7 +23,6 @@ class Nesting(NamedTuple):
     forward_levels: int = 0  # those of them that are in forward mode
     boundaries: int = 0  # regions that a recursive call cannot leave
     custom_rules: int = 0  # rules of `custom_jvp`
-    attribute_probes: int = 0  # lookups that would catch an `AttributeError`
     parallel_loops: int = 0
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import inspect
-from contextlib import nullcontext
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, NoneType, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -19,10 +19,10 @@ from lantern.compiler.stage import examples, heap, rules
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, call_by_type
 from lantern.compiler.stage.captures import namespace
+from lantern.compiler.stage.catching import catching
 from lantern.compiler.stage.containers import Object, observed
 from lantern.compiler.stage.functions import Method, Partial
 from lantern.compiler.stage.inputs import current_inputs
-from lantern.compiler.stage.nesting import nested
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import fields_at
@@ -61,6 +61,10 @@ def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = Non
         if isinstance(member, property):
             return call(function, receiver)
         return function if isinstance(member, staticmethod) else Method(function, subclass or cls)
+    if type(member) is functools.cached_property and isinstance(receiver, Object | Reference):
+        value = call(observed(inputs.bring(inputs.attribute(place, "func"))), receiver)
+        set_plain_attribute(receiver, name, value)
+        return value
     is_method = isinstance(member, FunctionType | Wrapper)
     if hasattr(type(member), "__get__") and not is_method:
         _refuse_descriptor(cls, name, member)
@@ -99,8 +103,7 @@ def get_attribute(x: Any, name: str, default: Any = UNBOUND) -> Any:
     if isinstance(x, Choice):
         return dispatch(x, lambda case: get_attribute(case, name, default))
     if default is not UNBOUND:
-        with nested(attribute_probes=1):
-            found = _find_attribute(x, name)
+        found = catching(lambda: _find_attribute(x, name), [((AttributeError,), lambda _: UNBOUND)])
         return dispatch(found, lambda case: default if case is UNBOUND else case)
     found = _find_attribute(x, name)
     if isinstance(x, ModuleType | type):
@@ -120,6 +123,8 @@ def _find_attribute(x: Any, name: str) -> Any:
         return namespace(inputs.bring, inputs.constant(vars(x))).load(name)
     if isinstance(x, type) and can_construct(x) and class_member(x, name) is not MISSING and name != "_fields":
         return bind_member(x, name, UNBOUND)
+    if isinstance(x, type) and (function := rules.class_attribute_of(x, name)):
+        return function
     if has_user_class(x) and not (isinstance(x, tuple) and _is_tuple_method(cls, name)):
         return _record_attribute(x, name)
     if not isinstance(x, Opaque):
@@ -129,7 +134,7 @@ def _find_attribute(x: Any, name: str) -> Any:
             return Method(implementation, x)
     if is_static(x):
         return _static_attribute(x, name)
-    if hasattr(cls, name) or isinstance(x, Opaque) or cls is FunctionType:
+    if hasattr(cls, name) or isinstance(x, Opaque) or issubclass(cls, FunctionType | BaseException):
         refuse(
             f"`.{name}` of {describe(x)} is not supported in compiled code",
             "compute it outside and pass it in, or see docs/numpy.md for what is supported",
@@ -189,8 +194,9 @@ def _record_attribute(x: Any, name: str) -> Any:
         return getattr(cls, name, UNBOUND)
     member = class_member(cls, name) if issubclass(cls, tuple) else _member_that_may_intercept(cls, name)
     if isinstance(member, property):
-        with nullcontext() if class_member(cls, "__getattr__") is MISSING else nested(attribute_probes=1):
+        if (fallback := special_method(x, "__getattr__")) is None:
             return bind_member(cls, name, x)
+        return catching(lambda: bind_member(cls, name, x), [((AttributeError,), lambda _: call(fallback, name))])
     if isinstance(x, Object):
         own = x.load(name)
     elif isinstance(x, Reference) and (name in fields_at(x.heap_class.site) or not callable(member)):

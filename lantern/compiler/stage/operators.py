@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
-from lantern.compiler.boundary.actions import concatenate, formatted, itself
-from lantern.compiler.ir.nodes import FALSE
+from lantern.compiler.boundary.actions import concatenate, formatted
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.rewrite.definitions import Definition
 from lantern.compiler.stage import construction, heap  # noqa: F401  (it adds the calling of classes)
@@ -15,11 +15,13 @@ from lantern.compiler.stage.branches import branch, dispatch, speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.containers import Dict, Summed
+from lantern.compiler.stage.exceptions import finally_, raise_, try_, with_
 from lantern.compiler.stage.functions import Closure
-from lantern.compiler.stage.iteration import Pushing, for_, generator, items, source_of, while_
+from lantern.compiler.stage.generators import generator, start_generator, yield_, yield_from
+from lantern.compiler.stage.iteration import Pushing, for_, items, source_of, while_
 from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import get_attribute, set_attribute
-from lantern.compiler.stage.outputs import natively, require, require_that, throw
+from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import (
     binary,
@@ -36,9 +38,10 @@ from lantern.compiler.stage.protocols import (
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.text import text
-from lantern.compiler.stage.values import UNBOUND, Choice, Deferred, describe, python_type
+from lantern.compiler.stage.values import UNBOUND, Choice, describe, python_type
 
-__all__ = ["binary", "delete_item", "for_", "generator", "get_item", "set_item", "truth", "unary", "while_"]
+__all__ = ["binary", "delete_item", "finally_", "for_", "generator", "get_item", "raise_", "set_item", "truth", "try_"]
+__all__ += ["start_generator", "unary", "while_", "with_", "yield_", "yield_from"]
 
 slice_ = slice
 
@@ -104,22 +107,41 @@ def list_(*members: Any) -> Any:
     return heap.new_list(members)
 
 
-def set_(*members: Any) -> frozenset[Any]:
-    return natively(frozenset, static(members, "a member of a set"))
+def members(*found: Any) -> frozenset[Any]:
+    return natively(frozenset, static(found, "a member of a set"))
 
 
-def dict_(*pairs: tuple[Any, Any]) -> Dict:
-    return Dict.of(natively(dict, [(static(key, "a dict's key"), value) for key, value in pairs]))
+def dict_(*entries: Any) -> Any:
+    """Each is a key with its value, or `Unpacked`."""
+    made = heap.new_dict()
+    for entry in entries:
+        if isinstance(entry, Unpacked):
+            call(get_attribute(made, "update"), entry.mapping)
+        else:
+            set_item(made, *entry)
+    return made
 
 
-def entries(x: Any) -> Iterable[tuple[Any, Any]]:
-    if not isinstance(x, Dict):
+@dataclass
+class Unpacked:
+    mapping: Any
+
+
+def unpacked(x: Any) -> Unpacked:
+    dispatch(x, _require_dict)
+    return Unpacked(x)
+
+
+def _require_dict(x: Any) -> None:
+    if not issubclass(python_type(x), dict):
         refuse(f"`**` needs a dict, not {describe(x)}", "pass the entries one by one")
-    return [(key, x.load((key,))) for key in x.keys]
 
 
 def keywords(x: Any) -> dict[Any, Any]:
-    return dict(entries(x))
+    _require_dict(x)
+    if not isinstance(x, Dict):
+        refuse("`**` in a call needs keys that are known at compile time", "pass the entries one by one")
+    return {key: x.load((key,)) for key in x.keys}
 
 
 def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
@@ -143,18 +165,8 @@ def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
     return (*found[:star], list_(*found[star:stop]), *found[stop:])
 
 
-def raise_(x: Any) -> None:
-    def on(error: Any) -> None:
-        error = call(error) if isinstance(error, type) else error
-        if not issubclass(python_type(error), BaseException):
-            throw(TypeError, "exceptions must derive from BaseException")
-        require(FALSE, itself, error, label=python_type(error).__name__)
-
-    dispatch(x, on)
-
-
-def assertion_error(*message: Any) -> Deferred:
-    return Deferred(AssertionError, AssertionError, message)
+def builtin(name: str) -> Any:
+    return getattr(builtins, name)
 
 
 def join(*parts: Any) -> Any:

@@ -7,30 +7,34 @@ import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import BuiltinMethodType, FunctionType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary import actions
+from lantern.compiler.boundary.collections import make_collection
 from lantern.compiler.boundary.errstate import only_raising
 from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.ir.builder import resolved
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value
-from lantern.compiler.ir.types import Array, words
+from lantern.compiler.ir.types import INT, Array, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
 from lantern.compiler.ops.host import Meaning
+from lantern.compiler.ops.memory import alloc, read
 from lantern.compiler.stage.containers import Container, Dict, List, Object, Outside, Slot, current_journal
 from lantern.compiler.stage.error_modes import is_inside_library, raised_errors
 from lantern.compiler.stage.local import AttemptLocal
-from lantern.compiler.stage.nesting import Unreachable, nesting, speculation
+from lantern.compiler.stage.nesting import Unreachable, speculation
 from lantern.compiler.stage.positions import call_chain, refuse
+from lantern.compiler.stage.raising import Classes, Raised, catcher_of, catchers, caught_classes
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,
+    Collection,
     Deferred,
     HeapGradient,
     NDArray,
@@ -93,6 +97,8 @@ class OutputWriter:
                 return Layout(Kind.CHOICE, at=self.place(x.tag), children=children)
             case Deferred():
                 return self.call(x.function, x.arguments)
+            case Collection():
+                return self.call(partial(make_collection, x.cls), x.fields)
             case HeapGradient():
                 return Layout(Kind.GRADIENT, None, self.place(x.epoch), x.level.number, [self.layout(x.snapshot)])
             case List() | Dict() | Object():
@@ -118,6 +124,7 @@ class OutputWriter:
                 built = Layout(Kind.CALL, partial(actions.make_object, x.cls, tuple(contents)), children=children)
             elif isinstance(x, Dict):
                 built = Layout(Kind.DICT, tuple(contents), children=children)
+                built = built if x.cls is dict else Layout(Kind.CALL, x.cls, children=[built])
             else:
                 built = Layout(Kind.SEQUENCE, list, children=children)
             self.containers[x] = Layout(Kind.SHARED, index=index, children=[built])
@@ -131,13 +138,23 @@ def send(
     slot: Slot | None = None,
     is_pure: bool = False,
     meaning: Meaning | None = None,
+    raises: Classes = (),
 ) -> None:
-    """Have Python call `receive`: at once, or with a slot, when the call ends."""
+    """Have Python call `receive`: at once, or with a slot, when the call ends. Only what it `raises` can be caught."""
     writer, slots = OutputWriter(slot), _slot_numbers()
     layout = Layout(Kind.SEQUENCE, tuple, children=list(map(writer.layout, arguments)))
     number = None if slot is None else slots.setdefault(slot, len(slots))
+    mailbox, caught = actions.Mailbox(), tuple(filter(catcher_of, raises))
+    if caught:
+        receive = partial(actions.attempt, mailbox, caught, receive)
+    if slot is None and catchers():
+        receive = partial(actions.unless_caught, caught_classes(), receive)
     message = host.Message(label, layout, partial(actions.spread, receive), call_chain(), number, is_pure, meaning)
     host.send(*writer.values, message=message)
+    if caught:
+        _fill(label, failure := alloc(dtype=INT, zeroed=False), mailbox, 0)
+        for position, kind in enumerate(caught, 1):
+            require(ew.not_equal(read(failure), position), partial(actions.latest_failure, mailbox), kind=kind)
 
 
 def fill_from_python(
@@ -146,16 +163,21 @@ def fill_from_python(
     inputs: Sequence[Any],
     outputs: Sequence[NDArray],
     meaning: Meaning | None = None,
+    raises: Classes = (),
 ) -> None:
     """At run time, copy the arrays that `function(*inputs)` returns into new arrays, which have no derivative."""
     mailbox = actions.Mailbox()
-    send(label, partial(actions.compute, mailbox, function), tuple(inputs), is_pure=True, meaning=meaning)
+    compute = partial(actions.compute, mailbox, function)
+    send(label, compute, tuple(inputs), is_pure=True, meaning=meaning, raises=raises)
     for position, output in enumerate(outputs):
-        layout = array_layout(output.value.layout, True, 0)
-        layout.is_filled = True
-        receive = partial(actions.fill, mailbox, position)
-        message = host.Message(label, layout, receive, call_chain(), meaning=Meaning("fill", position))
-        host.fill(output.value, message=message)
+        _fill(label, output.value, mailbox, position)
+
+
+def _fill(label: str, array: Value, mailbox: actions.Mailbox, position: int) -> None:
+    layout = array_layout(array.layout, True, 0)
+    layout.is_filled = True
+    receive = partial(actions.fill, mailbox, position)
+    host.fill(array, message=host.Message(label, layout, receive, call_chain(), meaning=Meaning("fill", position)))
 
 
 def tied_to(place: Fetched, fetch: Callable[[Any], Any], update: Callable[..., None]) -> Outside:
@@ -170,31 +192,48 @@ def tied_to(place: Fetched, fetch: Callable[[Any], Any], update: Callable[..., N
 
 
 def require(
-    condition: Value, error: Callable[..., BaseException], *arguments: Any, label: str = "", template: str | None = None
+    condition: Value,
+    make: Callable[..., BaseException],
+    *arguments: Any,
+    kind: type | None = None,
+    template: str | None = None,
 ) -> None:
-    """Unless the condition holds at run time, raise what `error` makes of the arguments, perhaps with a `template`."""
+    """Unless the condition holds at run time, raise what `make` gives, which is of that class or else of `kind`."""
+    if resolved(condition) is not TRUE:
+        raise_unless(condition, Raised(cast(type, kind or make), make, arguments, template, call_chain()))
+
+
+def raise_unless(condition: Value, error: Raised, can_be_caught: bool = True) -> None:
     if (condition := resolved(condition)) is TRUE:
         return
     checked = ew.bitwise_or(ew.invert(speculation().guard), condition)
-    writer, calls = OutputWriter(), call_chain()
-    layout = Layout(Kind.SEQUENCE, tuple, children=list(map(writer.layout, arguments)))
-    make = partial(actions.unless_caught, error) if nesting().attribute_probes else error
-    meaning = Meaning("raise", template)
-    message = host.Message(label or error.__name__, layout, partial(actions.spread, make), calls, meaning=meaning)
-    host.check(checked, *writer.values, message=message)
+    catcher = catcher_of(error.result_type) if can_be_caught and error.result_type is not CompileError else None
+    if catcher and catcher.is_in_reach:
+        catcher.exit_unless(checked, error)
+    else:
+        writer = OutputWriter()
+        layout = Layout(Kind.SEQUENCE, tuple, children=list(map(writer.layout, error.arguments)))
+        make = partial(actions.spread, partial(actions.out_of_reach, error.function) if catcher else error.function)
+        label, meaning = (CompileError if catcher else error.result_type).__name__, Meaning("raise", error.template)
+        host.check(checked, *writer.values, message=host.Message(label, layout, make, error.calls, meaning=meaning))
     if condition is FALSE:
         raise Unreachable
 
 
 def require_that(condition: Value, kind: type[BaseException], template: str, *arguments: Any) -> None:
-    require(
-        condition, partial(actions.formatted_error, kind, template), *arguments, label=kind.__name__, template=template
-    )
+    require(condition, partial(actions.formatted_error, kind, template), *arguments, kind=kind, template=template)
+
+
+def require_within_limits(condition: Value, complaint: str) -> None:
+    """An overflow that Python's own integers would not have. A handler that caught it would give another result."""
+    if resolved(condition) is not TRUE:
+        error = Raised(OverflowError, partial(OverflowError, complaint), (), complaint, call_chain())
+        raise_unless(condition, error, can_be_caught=False)
 
 
 def refuse_unless(condition: Value, problem: str, remedy: str) -> None:
     """A refusal that only the running program can decide on."""
-    require(condition, partial(CompileError, problem, remedy), label="CompileError")
+    require(condition, partial(CompileError, problem, remedy), kind=CompileError)
 
 
 def late_refusal(error: CompileError) -> Callable[[Value], None]:
@@ -212,7 +251,7 @@ def throw(kind: type[BaseException], template: str, *arguments: Any) -> NoReturn
 
 def rethrow(error: BaseException) -> NoReturn:
     error = error.with_traceback(None)
-    require(FALSE, partial(actions.copy_of, error), label=type(error).__name__)
+    require(FALSE, partial(actions.copy_of, error), kind=type(error))
     raise Unreachable
 
 

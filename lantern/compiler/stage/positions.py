@@ -49,9 +49,6 @@ def here() -> Location:
     if not calls:
         return entry_location()
     frame, call = _program_frame(), calls[-1]
-    # A generator runs the body of the loop that consumes it, which may be in another file.
-    while frame and not call.is_library and frame.f_code.co_filename != call.definition.filename:
-        frame = frame.f_back
     if call.is_library or frame is None:
         return call.caller
     return Location(call.definition.filename, frame.f_lineno, call.definition.name)

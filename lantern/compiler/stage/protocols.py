@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.ir.nodes import Value
+from lantern.compiler.ir.nodes import FALSE, Value
 from lantern.compiler.ir.types import BOOL
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.tables import identical
@@ -17,11 +17,12 @@ from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.containers import Container, current_journal
 from lantern.compiler.stage.objects import has_user_class, special_method
-from lantern.compiler.stage.outputs import natively, throw
+from lantern.compiler.stage.outputs import natively, require_within_limits, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.values import (
     Choice,
+    Collection,
     Deferred,
     HeapGradient,
     Opaque,
@@ -144,7 +145,7 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
         if not _plain(a, b):
             return either_side(symbol, f"__{name}__", f"__r{name}__", a, b)
         if symbol in ("**", "<<") and type(a) is type(b) is int and abs(a) > 1 and b > 1 << 16:
-            throw(OverflowError, "the integer is too large for compiled code")
+            require_within_limits(FALSE, "the integer is too large for compiled code")
         if isinstance(result := natively(getattr(operator, f"__{name}__"), a, b), complex | np.ndarray):
             refuse(
                 f"this gives {describe(result)} from constants, which is not supported",
@@ -215,11 +216,13 @@ def _is(a: Any, b: Any) -> Any:
         return a is b
     if isinstance(a, Reference) and isinstance(b, Reference):
         return a.heap_class is b.heap_class and number(identical(a.value, b.value), bool)
+    if isinstance(a, Collection) and isinstance(b, Collection):
+        return _is(a.fields[0], b.fields[0])
     if cls in (bool, np.bool_):
         return number(ew.equal(scalar(a), scalar(b)), bool)
     if is_static((a, b)) and not (is_number(a) or isinstance(a, str | tuple)):
         return False
-    if isinstance(a, Container | Reference) and isinstance(b, Container | Reference):
+    if isinstance(a, Container | Reference | Collection) and isinstance(b, Container | Reference | Collection):
         for x in a, b:
             if isinstance(x, Container) and not x.is_plain:
                 current_journal().require_local(x)
@@ -250,7 +253,8 @@ def truth(x: Any) -> Any:
         return truth(result)
     if (length := try_special(x, "__len__")) is not NotImplemented:
         return truth(length)
-    _refuse_if_python_could("__len__", x)
+    if not issubclass(cls := python_type(x), BaseException) or hasattr(cls, "__len__") or hasattr(cls, "__bool__"):
+        _refuse_if_python_could("__len__", x)
     return True
 
 

@@ -22,12 +22,14 @@ from lantern.compiler.stage.activations import Activation, activations
 from lantern.compiler.stage.branches import check_slots, flatten_all, rebuild_slots, staged_region
 from lantern.compiler.stage.containers import Slot, current_journal
 from lantern.compiler.stage.decisions import current_decisions
+from lantern.compiler.stage.error_modes import own_modes, raise_alike
 from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loop_memory import loop_memory
 from lantern.compiler.stage.loops import MOST_PASSES, repeats, widened
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.raising import catchers
 from lantern.compiler.stage.representations import Representation, carried, shared_places
 from lantern.compiler.stage.values import usable
 
@@ -46,7 +48,7 @@ class Recursion:
 
     def __init__(self, activation: Activation) -> None:
         self.activation, _recursions()[activation] = activation, self
-        self.mark = current_journal().mark()
+        self.mark, self.catchers, self.modes = current_journal().mark(), catchers(), own_modes()
         self.members = {activation.callee: _Member(activation, self.forms_of(activation))}
         self.slots: dict[Slot, Representation] = {}
         self.settled = False
@@ -149,6 +151,9 @@ class Recursion:
 
     def call(self, call: Activation) -> Any:
         """A call from inside the body."""
+        if catchers() != self.catchers or not raise_alike(self.modes):
+            problem = f"`{call.definition.name}` calls itself inside its own `try` or `with`"
+            refuse(problem, "put that statement around the outermost call, or beside the recursive one")
         self.note_copies()
         reps = self.forms_of(call)
         if call.callee not in self.members:

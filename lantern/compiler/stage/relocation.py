@@ -8,13 +8,21 @@ from functools import reduce
 from typing import Any
 
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.stage.containers import Container
+from lantern.compiler.stage.containers import Container, DictSite
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.joins import generalised, join, unite_lists, widen_field
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.representations import ArrayRep, Fixed, PoisonRep, Representation, TupleRep, class_at
-from lantern.compiler.stage.values import Choice, Reference, Staged, describe, usable
+from lantern.compiler.stage.representations import (
+    ArrayRep,
+    CollectionRep,
+    Fixed,
+    PoisonRep,
+    Representation,
+    TupleRep,
+    class_at,
+)
+from lantern.compiler.stage.values import Choice, Collection, Reference, Staged, describe, usable
 
 ITEM = "item"
 
@@ -24,7 +32,7 @@ _argument_lists = AttemptLocal(dict[int, DecisionKey])  # by identity
 def relocate(sites: frozenset[DecisionKey], items: Iterable[Any] = ()) -> Reference | None:
     """Decides that these sites make lists that live at run time. Gives one with which the attempt can go on."""
     decisions = current_decisions()
-    if not sites or any(isinstance(site, type) for site in sites):
+    if not sites or any(isinstance(site, type | DictSite) for site in sites):
         decide(decisions.on_heap, *sites)
         return None
     if not decisions.have_changed and sites <= decisions.on_heap:
@@ -43,6 +51,8 @@ def stored_rep(x: Any) -> Representation:
     """Heap representations outlive this attempt at staging, so they hold no staged values."""
     if isinstance(x, tuple):
         return TupleRep(type(x), tuple(map(stored_rep, x)))
+    if isinstance(x, Collection):
+        return CollectionRep(x.cls, TupleRep(tuple, tuple(map(stored_rep, x.fields))))
     if isinstance(x, Choice):
         return reduce(join, map(stored_rep, x.alternatives.values()))
     if isinstance(x, Container):
@@ -52,7 +62,9 @@ def stored_rep(x: Any) -> Representation:
         return replace(rep, type=replace(rep.type, strides=(None,) * len(rep.type.shape)))
     if rep is None or isinstance(rep, PoisonRep) or (isinstance(rep, Fixed) and isinstance(x, Staged)):
         problem = f"{describe(x)} cannot be stored in a list or record that lives at run time"
-        refuse(problem, "store numbers, arrays, strings, tuples, lists or dataclasses")
+        refuse(
+            problem, "store numbers, arrays, strings, tuples, lists, dataclasses, and dicts that compiled code has made"
+        )
     return rep
 
 

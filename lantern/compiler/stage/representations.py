@@ -19,6 +19,7 @@ from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
     Choice,
+    Collection,
     HeapClass,
     NDArray,
     Number,
@@ -119,6 +120,21 @@ class TupleRep(Representation):
 
     def rebuild(self, values: Iterator[Value]) -> Any:
         return tuple.__new__(self.cls, [item.rebuild(values) for item in self.items])
+
+
+@dataclass(frozen=True)
+class CollectionRep(Representation):
+    cls: type
+    fields: TupleRep
+
+    def types(self) -> list[Type]:
+        return self.fields.types()
+
+    def flatten(self, x: Any) -> list[Value]:
+        return self.fields.flatten(x.fields)
+
+    def rebuild(self, values: Iterator[Value]) -> Any:
+        return Collection(self.cls, self.fields.rebuild(values))
 
 
 @dataclass(frozen=True)
@@ -249,7 +265,7 @@ def family(rep: Representation) -> object:
             return rep.type.dtype, len(rep.type.shape), rep.writeable
         case TupleRep():
             return rep.cls, len(rep.items)
-        case CopyRep():
+        case CopyRep() | CollectionRep():
             return rep.cls
         case ReferenceRep():
             return rep.site if isinstance(rep.site, type) else list

@@ -34,6 +34,7 @@ def declare(
     *functions: Any,
     method: Member | None = None,
     attribute: Member | None = None,
+    class_attribute: Member | None = None,
     instances: type | None = None,
     package: str | None = None,
     compiled: bool = False,
@@ -42,7 +43,8 @@ def declare(
 ) -> Callable[[F], F]:
     """Decorates an implementation. Compiled code can then call it, by its own name or through what it stands for.
 
-    It stands for the `functions`, under whatever alias, and for a `method` or an `attribute` of classes. For
+    It stands for the `functions`, under whatever alias, and for a `method` or an `attribute` of classes. A
+    `class_attribute` is a function that is reached through that very class, such as `dict.fromkeys`. For
     `instances` of a class, it is given the `steps.Fetched` of one that the program reads, and returns the staged value.
     A `package` of Lantern's needs no implementation: each of its functions that has no declaration implements itself.
 
@@ -63,7 +65,7 @@ def declare(
     )
     keys: list[Hashable] = [id(function) for function in functions]
     keys += [(kind, x) for kind, x in (("instances", instances), ("package", package)) if x]
-    for kind, member in ("method", method), ("attribute", attribute):
+    for kind, member in ("method", method), ("attribute", attribute), ("class", class_attribute):
         if member:
             owners = member[0] if isinstance(member[0], tuple) else [member[0]]
             keys += [(kind, owner, name) for owner in owners for name in member[1:]]
@@ -96,6 +98,11 @@ def method_of(owner: type, name: str) -> Callable[..., Any] | None:
 
 def attribute_of(owner: type, name: str) -> Callable[..., Any] | None:
     return _implementation(*(("attribute", base, name) for base in owner.__mro__))
+
+
+def class_attribute_of(owner: type, name: str) -> Callable[..., Any] | None:
+    _import_deferred()
+    return _implementation(("class", owner, name))
 
 
 def importer_of(cls: type) -> Callable[..., Any] | None:

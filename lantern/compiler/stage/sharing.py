@@ -17,11 +17,12 @@ from lantern.compiler.ops import subroutines
 from lantern.compiler.ops.subroutines import Trace
 from lantern.compiler.stage.containers import Unshareable
 from lantern.compiler.stage.decisions import DecisionKey, TooMuchEffort, current_decisions, decide
-from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for_errors
+from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for_errors, own_modes
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loops import repeats
 from lantern.compiler.stage.nesting import nesting, speculation
 from lantern.compiler.stage.positions import call_chain, call_stack
+from lantern.compiler.stage.raising import catchers
 from lantern.compiler.stage.signatures import Signature
 from lantern.compiler.stage.summaries import Recording, Summary
 from lantern.compiler.stage.values import NDArray, Number, python_type, tick
@@ -87,8 +88,10 @@ class Sharing:
             decide(current_decisions().shared, *(code for code, effort in self.wasted.items() if effort))
 
     def may_share(self, code: Hashable, site: DecisionKey) -> bool:
-        """Parallel loops, speculation and `np.errstate` all have to look into the code of their calls."""
-        is_watched = nesting().parallel_loops or speculation().guard is not TRUE or is_watched_for_errors()
+        """Parallel loops, speculation, `try` and `np.errstate` all have to look into the code of their calls."""
+        is_watched = (
+            nesting().parallel_loops or speculation().guard is not TRUE or catchers() or is_watched_for_errors()
+        )
         is_needed_in_place = code in self.unshareable or site in current_decisions().on_heap
         return current_decisions().takes_shortcuts and not is_watched and not is_needed_in_place
 
@@ -96,7 +99,7 @@ class Sharing:
         self, code: Hashable, name: str, given: tuple[Any, ...], body: Callable[[Any], Any], trace: Trace
     ) -> tuple[Summary, Signature]:
         given = tuple(self.generalised((code, n), x) for n, x in enumerate(given))
-        context = nesting()._replace(regions=0, boundaries=0), is_inside_library()
+        context = nesting()._replace(regions=0, boundaries=0), is_inside_library(), own_modes()
         signature = Signature()
         candidates = self.summaries[code, context, signature.describe(given)]
         for summary in candidates:

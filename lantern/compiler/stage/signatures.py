@@ -23,7 +23,7 @@ from lantern.compiler.stage.values import (
     Poison,
     Reference,
     Staged,
-    same,
+    map_staged,
     tick,
 )
 
@@ -105,18 +105,6 @@ class Signature:
                 self.sizes.setdefault(size, (array, axis))
             found.append(self._place(size))
         return tuple(found)
-
-
-def map_staged(x: Any, change: Callable[[Staged], Any]) -> Any:
-    """Applies a function to the staged values in tuples, slices and composites."""
-    if isinstance(x, tuple):
-        return tuple.__new__(type(x), [map_staged(item, change) for item in x])
-    if isinstance(x, slice):
-        return slice(*map_staged((x.start, x.stop, x.step), change))
-    if not isinstance(x, Composite) or not x.is_data:
-        return change(x) if isinstance(x, Staged) else x
-    parts = map_staged(x.parts(), change)
-    return x if same(parts, x.parts()) else type(x)(*parts)
 
 
 def with_values(x: Staged, value_for: Callable[[Value], Value], change: Callable[[Staged], Any]) -> Staged:

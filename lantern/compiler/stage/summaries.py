@@ -18,14 +18,26 @@ from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.regions import moment
 from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
+from lantern.compiler.optimise.exits import structure_exits
 from lantern.compiler.stage.constants import Origin, first_arguments, origins, origins_of
 from lantern.compiler.stage.containers import Container, Dict, List, Object, Slot, Unshareable, current_journal
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.loop_memory import loop_memory
 from lantern.compiler.stage.nesting import Unreachable, derivative_counts, nesting
-from lantern.compiler.stage.signatures import Signature, map_staged, with_values
-from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Opaque, Poison, Reference, Staged, number
+from lantern.compiler.stage.signatures import Signature, with_values
+from lantern.compiler.stage.values import (
+    UNBOUND,
+    Choice,
+    NDArray,
+    Number,
+    Opaque,
+    Poison,
+    Reference,
+    Staged,
+    map_staged,
+    number,
+)
 from lantern.errors import CompileError
 
 _CARRIERS = (Number, NDArray, Reference, Choice)
@@ -194,6 +206,7 @@ class Recording:
         substitute(body, added)
         body.params += added.values()
         outputs = list(body.outputs)
+        structure_exits(body)
         delimit_regions(body)
         optional = frozenset(self.inner[x.value] for x in self.optional if isinstance(x, NDArray))
         subroutine = Subroutine(name, body, trace, weight_of(body.ops), optional)

@@ -14,7 +14,7 @@ from lantern.compiler.ops.host import Meaning
 from lantern.compiler.ops.memory import alloc, read
 from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.outputs import fill_from_python, natively
-from lantern.compiler.stage.values import Choice, Deferred, NDArray, Reference, is_static
+from lantern.compiler.stage.values import Choice, Collection, Deferred, NDArray, Reference, is_static
 
 
 def text(make: Callable[..., str], *arguments: Any) -> Any:
@@ -29,7 +29,11 @@ def _may_change(x: Any) -> bool:
         return any(map(_may_change, x.alternatives.values()))
     if isinstance(x, Deferred):
         return x.result_type is not str and _may_change(x.arguments)
-    return any(map(_may_change, x)) if isinstance(x, tuple) else isinstance(x, NDArray | Container | Reference)
+    return (
+        any(map(_may_change, x))
+        if isinstance(x, tuple)
+        else isinstance(x, NDArray | Container | Reference | Collection)
+    )
 
 
 def _made_at_once(make: Callable[..., str], arguments: tuple[Any, ...]) -> Deferred:

@@ -151,6 +151,18 @@ class Deferred(Composite):
         return self.result_type
 
 
+@dataclass(eq=False)
+class Collection(Composite):
+    """A dict, set or deque that lives at run time, in some lists. The first holds counts, and is its identity."""
+
+    cls: type
+    fields: tuple[Any, ...]
+
+    @property
+    def python_type(self) -> type:
+        return self.cls
+
+
 class _Unbound:
     def __repr__(self) -> str:
         return "unbound"
@@ -205,6 +217,18 @@ def same(a: Any, b: Any) -> bool:
     if type(a) in NUMBER_KINDS:
         return repr(a) == repr(b)
     return isinstance(a, str | bytes | range | frozenset | np.dtype) and bool(a == b)
+
+
+def map_staged(x: Any, change: Callable[[Staged], Any]) -> Any:
+    """Applies a function to the staged values in tuples, slices and composites."""
+    if isinstance(x, tuple):
+        return tuple.__new__(type(x), [map_staged(item, change) for item in x])
+    if isinstance(x, slice):
+        return slice(*map_staged((x.start, x.stop, x.step), change))
+    if not isinstance(x, Composite) or not x.is_data:
+        return change(x) if isinstance(x, Staged) else x
+    parts = map_staged(x.parts(), change)
+    return x if same(parts, x.parts()) else type(x)(*parts)
 
 
 def usable(x: Any, name: str = "this value") -> Any:

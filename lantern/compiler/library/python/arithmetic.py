@@ -17,7 +17,7 @@ from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.objects import has_user_class, special_method
-from lantern.compiler.stage.outputs import refuse_unless, require_that, throw
+from lantern.compiler.stage.outputs import refuse_unless, require_that, require_within_limits, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import binary, call_special, either_side, truth
 from lantern.compiler.stage.representations import scalar
@@ -59,7 +59,7 @@ def is_finite(x: Value) -> Value:
 
 
 def _require_fit(overflows: Value) -> None:
-    require_that(ew.invert(overflows), OverflowError, "the integer does not fit in the 64 bits that compiled code has")
+    require_within_limits(ew.invert(overflows), "the integer does not fit in the 64 bits that compiled code has")
 
 
 def whole(x: Value) -> Any:

@@ -1,122 +1,211 @@
-"""Dicts. Their keys are known at compile time."""
+"""Dicts. One whose keys are known at compile time is taken apart, and any other is a hash table."""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from lantern.compiler.boundary.actions import KEYS
-from lantern.compiler.ir.nodes import FALSE
+from lantern.compiler.library.python import hash_tables as tables
+from lantern.compiler.library.python.hash_tables import add_entry, find, part, remove_entry
+from lantern.compiler.library.python.hashing import are_one_key, require_hashable
+from lantern.compiler.library.python.sequences import matches
+from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static, try_to_make_static
 from lantern.compiler.stage.containers import Dict
-from lantern.compiler.stage.iteration import Sequence, items
-from lantern.compiler.stage.outputs import natively, require, throw
-from lantern.compiler.stage.protocols import compare, condition
+from lantern.compiler.stage.iteration import Sequence
+from lantern.compiler.stage.outputs import natively, throw
+from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.protocols import condition
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import UNBOUND, Composite, Number
+from lantern.compiler.stage.values import UNBOUND, Collection, Composite, Number, is_static, python_type
 
 
-def _find(x: Dict, key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]) -> Any:
-    """A number that is known only at run time is compared with each key."""
+def _find(x: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]) -> Any:
+    """`found` is given what `_value_of` takes. A key that is known only at run time is compared with each."""
+    if isinstance(x, Collection):
+        at = call(find, x, key)
+        return branch(ew.greater_equal(scalar(at), 0), lambda: found(at), absent)
 
     def among(keys: tuple[Any, ...], key: Any) -> Any:
         if not keys:
             return absent()
-        return branch(condition(compare("==", key, keys[0])), lambda: found(keys[0]), lambda: among(keys[1:], key))
+        return branch(condition(call(are_one_key, key, keys[0])), lambda: found(keys[0]), lambda: among(keys[1:], key))
 
     def on(key: Any) -> Any:
-        if isinstance(key, Number):
-            try_to_make_static(key, specialise=False)
-            return among(x.keys, key)
+        require_hashable(key)
+        if not is_static(key):
+            try_to_make_static(key, specialise=not isinstance(key, Number))
+            if isinstance(key, Number | tuple):
+                return among(x.keys, key)
         return found(key) if natively(dict.fromkeys(x.keys).__contains__, static(key, "a dict's key")) else absent()
 
     return dispatch(key, on)
 
 
-@declare(method=(dict, "__getitem__"))
-def _get_item(x: Dict, key: Any) -> Any:
-    return _find(x, key, lambda known: x.load((known,)), lambda: require(FALSE, KeyError, key))
+def _value_of(x: Any, known: Any) -> Any:
+    return tables.value_at(x, known) if isinstance(x, Collection) else x.load((known,))
+
+
+@declare(method=(dict, "__getitem__"), split="none")
+def _get_item(x: Any, key: Any) -> Any:
+    return _find(x, key, lambda known: _value_of(x, known), lambda: call(_missing, x, key))
+
+
+@declare(compiled=True)
+def _missing(x: Any, key: Any) -> Any:
+    if isinstance(x, Counter):
+        return 0
+    if not isinstance(x, defaultdict) or part(x, "factory") is None:
+        raise KeyError(key)
+    x[key] = value = part(x, "factory")()
+    return value
 
 
 @declare(method=(dict, "get"), split="none")
-def _get(x: Dict, key: Any, default: Any = None, /) -> Any:
-    return _find(x, key, lambda known: x.load((known,)), lambda: default)
+def _get(x: Any, key: Any, default: Any = None, /) -> Any:
+    return _find(x, key, lambda known: _value_of(x, known), lambda: default)
 
 
-@declare(method=(dict, "__contains__"))
-def _contains(x: Dict, key: Any) -> Any:
+@declare(method=(dict, "__contains__"), split="none")
+def _contains(x: Any, key: Any) -> Any:
     return _find(x, key, lambda known: True, lambda: False)
 
 
+def _fixed_key(x: Dict, key: Any) -> Any:
+    require_hashable(key)
+    if not is_static(key):
+        try_to_make_static(key)
+        x.move_to_heap("gets a key that is computed at run time")
+    return key
+
+
 @declare(method=(dict, "__setitem__"), split="none")
-def _set_item(x: Dict, key: Any, value: Any) -> None:
+def _set_item(x: Any, key: Any, value: Any) -> None:
     def on(key: Any) -> None:
-        if static(key, "a dict's key") not in x.keys:
+        if _fixed_key(x, key) not in x.keys:
             x.store(KEYS, (*x.keys, key))
         x.store((key,), value)
 
-    dispatch(key, on)
+    if isinstance(x, Collection):
+        call(_set_entry, x, key, value)
+    else:
+        dispatch(key, on)
+
+
+@declare(compiled=True)
+def _set_entry(table: Any, key: Any, value: Any) -> None:
+    if (at := find(table, key)) < 0:
+        add_entry(table, key, value)
+    else:
+        part(table, "values")[at] = value
 
 
 @declare(method=(dict, "__delitem__"))
-def _delete_item(x: Dict, key: Any) -> None:
-    _get_item(x, static(key, "a dict's key"))
+def _delete_item(x: Any, key: Any) -> None:
+    if isinstance(x, Collection):
+        call(_delete_entry, x, key)
+        return
+    _get_item(x, _fixed_key(x, key))
     x.store(KEYS, tuple(other for other in x.keys if other != key))
     x.store((key,), UNBOUND)
 
 
+@declare(compiled=True)
+def _delete_entry(table: Any, key: Any) -> None:
+    if (at := find(table, key)) >= 0:
+        remove_entry(table, at)
+    elif not isinstance(table, Counter):
+        raise KeyError(key)
+
+
+@declare(method=(dict, "clear"))
+def _clear(x: Any) -> None:
+    if isinstance(x, Collection):
+        call(tables.clear, x)
+    for key in x.keys if isinstance(x, Dict) else ():
+        _delete_item(x, key)
+
+
 @declare(method=(dict, "__len__"))
-def _length(x: Dict) -> int:
-    return len(x.keys)
+def _length(x: Any) -> Any:
+    return tables.size_of(x) if isinstance(x, Collection) else len(x.keys)
 
 
 @dataclass(eq=False)
 class View(Composite):
-    of: Dict
+    of: Any
     part: str
+
+    def item(self, key: Callable[[], Any], value: Callable[[], Any]) -> Any:
+        return key() if self.part == "keys" else value() if self.part == "values" else (key(), value())
 
 
 @declare(method=(View, "__iter__"))
 def _iterate_view(view: View) -> Sequence:
-    x, keys = view.of, view.of.keys
-
-    def item(index: int) -> Any:
-        return (
-            keys[index]
-            if view.part == "keys"
-            else x.load((keys[index],))
-            if view.part == "values"
-            else (keys[index], x.load((keys[index],)))
-        )
+    if isinstance(x := view.of, Collection):
+        return tables.entries_of(x, lambda at: view.item(lambda: tables.key_at(x, at), lambda: tables.value_at(x, at)))
+    keys = x.keys
 
     def length() -> int:
         if len(x.keys) != len(keys):
             throw(RuntimeError, "dictionary changed size during iteration")
         return len(keys)
 
+    def item(index: Any) -> Any:
+        key = keys[static(index, "a position in a dict")]
+        return view.item(lambda: key, lambda: x.load((key,)))
+
     return Sequence(length, item, unlike=True)
 
 
+@declare(method=(View, "__contains__"), split="none")
+def _view_contains(view: View, wanted: Any) -> Any:
+    return _contains(view.of, wanted) if view.part == "keys" else call(_is_among, view, wanted)
+
+
+@declare(compiled=True)
+def _is_among(items: Any, wanted: Any) -> Any:
+    return any(matches(item, wanted) for item in items)
+
+
 declare(method=(dict, "__iter__"))(lambda x: _iterate_view(View(x, "keys")))
-declare(method=(View, "__len__"))(lambda view: len(view.of.keys))
-declare(method=(View, "__contains__"))(lambda view, wanted: compare("in", wanted, tuple(items(view))))
+declare(method=(View, "__len__"))(lambda view: _length(view.of))
 declare(method=(dict, "keys"))(lambda x: View(x, "keys"))
 declare(method=(dict, "values"))(lambda x: View(x, "values"))
 declare(method=(dict, "items"))(lambda x: View(x, "items"))
 
 
-@declare(dict, method=(dict, "copy"), split="none")
-def _dict(source: Any = (), /, **entries: Any) -> Dict:
-    made = Dict.of({})
-    call(_update, made, source, **entries)
+@declare()
+def empty_like(x: Any) -> Any:
+    return heap.new_dict(python_type(x), part(x, "factory") if isinstance(x, Collection) else None)
+
+
+@declare(dict, split="none")
+def _dict(source: Any = (), /, **entries: Any) -> Any:
+    call(update, made := heap.new_dict(), source, **entries)
     return made
 
 
+@declare(method=(dict, "copy"), compiled=True)
+def _copy(x: Any) -> Any:
+    update(made := empty_like(x), x)
+    return made
+
+
+@declare(class_attribute=(dict, "fromkeys"), compiled=True)
+def _from_keys(keys: Any, value: Any = None, /) -> Any:
+    return {key: value for key in keys}
+
+
 @declare(method=(dict, "update"), compiled=True)
-def _update(x: Any, source: Any = (), /, **entries: Any) -> None:
+def update(x: Any, source: Any = (), /, **entries: Any) -> None:
     for key, value in source.items() if isinstance(source, dict) else source:
         x[key] = value
     for key, value in entries.items():
@@ -125,11 +214,21 @@ def _update(x: Any, source: Any = (), /, **entries: Any) -> None:
 
 @declare(method=(dict, "__or__"), compiled=True)
 def _union(a: Any, b: Any) -> Any:
-    return {**a, **b} if isinstance(b, dict) else NotImplemented
+    if not isinstance(b, dict):
+        return NotImplemented
+    _require_plain_union(a, b)
+    return {**a, **b}
+
+
+@declare()
+def _require_plain_union(a: Any, b: Any) -> None:
+    if not python_type(a) is python_type(b) is dict:
+        refuse("a union of dicts is not supported on a subclass of `dict`", "use `copy` and `update`")
 
 
 @declare(method=(dict, "__ior__"), compiled=True)
 def _update_in_place(x: Any, other: Any) -> Any:
+    _require_plain_union(x, {})
     x.update(other)
     return x
 
@@ -143,8 +242,23 @@ def _set_default(x: Any, key: Any, default: Any = None, /) -> Any:
 
 @declare(method=(dict, "pop"), compiled=True)
 def _pop(x: Any, key: Any, /, *default: Any) -> Any:
-    if default and key not in x:
-        return default[0]
+    if key not in x:
+        if default:
+            return default[0]
+        raise KeyError(key)
     value = x[key]
     del x[key]
     return value
+
+
+@declare(method=(dict, "popitem"), compiled=True)
+def pop_last(x: Any) -> Any:
+    if not x:
+        raise KeyError("popitem(): dictionary is empty")
+    key = _last_key(x)
+    return key, x.pop(key)
+
+
+@declare()
+def _last_key(x: Any) -> Any:
+    return tables.key_at(x, -1) if isinstance(x, Collection) else x.keys[-1]

@@ -5,9 +5,12 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
+from lantern.compiler.ir.nodes import TRUE
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import to_list
+from lantern.compiler.library.python.sets import in_any_order
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.containers import Container, List
@@ -15,6 +18,7 @@ from lantern.compiler.stage.iteration import Iterator, Pushing, Sequence, iterat
 from lantern.compiler.stage.objects import special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import binary, get_item
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static, number, python_type
@@ -22,13 +26,29 @@ from lantern.compiler.stage.values import is_static, number, python_type
 _ABSENT = object()
 
 
-@declare(iter)
+@declare(iter, split="none")
 def _iter(iterable: Any, /) -> Iterator:
     return iterable if isinstance(iterable, Iterator) else iterator(source_of(iterable))
 
 
-@declare(next, compiled=True)
+@declare(next)
 def _next(source: Any, default: Any = _ABSENT, /) -> Any:
+    if not isinstance(source, Iterator):
+        source_of(source)
+        throw(TypeError, "{!r} object is not an iterator", python_type(source).__name__)
+    if isinstance(sequence := source.source, Pushing) or source.peek("used") is not False:
+        return call(_first, source, default)
+    taken = source.load("taken")
+
+    def take() -> Any:
+        source.store("taken", binary("+", taken, 1))
+        return sequence.item(taken)
+
+    return branch(ew.less(as_int(taken), as_int(sequence.length())), take, lambda: call(_first, (), default))
+
+
+@declare(compiled=True)
+def _first(source: Any, default: Any) -> Any:
     for item in source:
         return item
     if default is _ABSENT:
@@ -36,7 +56,7 @@ def _next(source: Any, default: Any = _ABSENT, /) -> Any:
     return default
 
 
-@declare(enumerate)
+@declare(enumerate, split="none")
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
     source, first = source_of(iterable), as_int(start)
     if isinstance(source, Sequence):
@@ -49,21 +69,26 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
             )
         )
 
-    def run(consume: Any) -> None:
+    def run(consume: Any) -> Any:
         counter = Container({"count": number(first, int)})
 
         def numbered(item: Any) -> Any:
             counter.store("count", binary("+", index := counter.load("count"), 1))
             return consume((index, item))
 
-        source.run(numbered)
+        return source.run(numbered)
 
     return iterator(Pushing(run))
 
 
-@declare(zip)
+@declare(zip, split="none")
 def _zip(*iterables: Any, strict: Any = False) -> Iterator:
-    sources = list(map(sequence_of, iterables))
+    found = list(map(source_of, iterables))
+    if pushing := [n for n, source in enumerate(found) if isinstance(source, Pushing)]:
+        if len(pushing) > 1 or static(strict, "`strict`"):
+            refuse("`zip` takes at most one generator, and none with `strict=True`", "make a list of the others")
+        return call(_zip_round, tuple(found[: pushing[0]]), found[pushing[0]], tuple(found[pushing[0] + 1 :]))
+    sources = list(map(sequence_of, found))
 
     def length() -> Any:
         return number(reduce(ew.minimum, [as_int(source.length()) for source in sources] or [as_int(0)]), int)
@@ -76,6 +101,30 @@ def _zip(*iterables: Any, strict: Any = False) -> Iterator:
         )
     unlike, may_grow = any(source.unlike for source in sources), any(source.may_grow for source in sources)
     return iterator(Sequence(length, lambda index: tuple(source.item(index) for source in sources), unlike, may_grow))
+
+
+@declare(compiled=True)
+def _zip_round(before: Any, generator: Any, after: Any) -> Any:
+    """The generator is not asked for another item once a sequence before it has ended."""
+    index = 0
+    if _have_item(before, 0):
+        for item in generator:
+            if not _have_item(after, index):
+                return
+            yield (*_items_at(before, index), item, *_items_at(after, index))
+            index += 1
+            if not _have_item(before, index):
+                return
+
+
+@declare(split="none")
+def _have_item(sources: tuple[Sequence, ...], index: Any) -> Any:
+    return number(reduce(ew.bitwise_and, (ew.less(as_int(index), as_int(x.length())) for x in sources), TRUE), bool)
+
+
+@declare(split="none")
+def _items_at(sources: tuple[Sequence, ...], index: Any) -> tuple[Any, ...]:
+    return tuple(x.item(index) for x in sources)
 
 
 @declare(reversed)
@@ -110,7 +159,7 @@ def _filter(function: Any, iterable: Any, /) -> Any:
 @declare(sum, compiled=True)
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
     total = start
-    for item in iterable:
+    for item in in_any_order(iterable):
         total = total + item
     return total
 
@@ -134,7 +183,8 @@ def _all(iterable: Any, /) -> Any:
 @declare(compiled=True)
 def _extreme(arguments: Any, key: Any, default: Any, largest: bool) -> Any:
     found = False
-    for item in arguments[0] if len(arguments) == 1 else arguments:
+    items = arguments[0] if len(arguments) == 1 else arguments
+    for item in in_any_order(items) if key is None else items:
         score = item if key is None else key(item)
         if not found or (score > record if largest else score < record):  # type: ignore[has-type]  # noqa: F821
             found, best, record = True, item, score  # noqa: F841
@@ -170,7 +220,7 @@ def _reduce(function: Any, iterable: Any, initial: Any = _ABSENT, /) -> Any:
 
 @declare(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    found = to_list(iterable)
+    found = to_list(in_any_order(iterable) if key is None else iterable)
     keys = found if key is None else call(_keys_of, found, key)
     if isinstance(found, List) and isinstance(keys, List) and is_static((keys.items, reverse)):
         order = natively(sorted, range(len(keys.items)), key=keys.items.__getitem__, reverse=reverse)

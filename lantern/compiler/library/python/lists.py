@@ -36,7 +36,7 @@ def _stays_static(x: Any, key: Any) -> bool:
 
 
 @declare()
-def _shorten(x: Any, length: Any) -> None:
+def shorten(x: Any, length: Any) -> None:
     heap.shorten_list(x, as_int(length))
 
 
@@ -72,7 +72,7 @@ def _splice(x: Any, key: Any, replacement: Any) -> None:
     start, stop, step = key.indices(len(x))
     if step == 1:
         tail = x[max(start, stop) :]
-        _shorten(x, start)
+        shorten(x, start)
         x.extend(replacement)
         x.extend(tail)
         return
@@ -107,7 +107,7 @@ def _pop_at(x: Any, index: Any) -> Any:
     if index != -1:
         for hole in range(index + len(x) if index < 0 else index, last):
             x[hole] = x[hole + 1]
-    _shorten(x, last)
+    shorten(x, last)
     return item
 
 

@@ -174,7 +174,7 @@ def _is_same_though_unequal(a: Any, b: Any) -> Any:
 
 
 @declare(compiled=True)
-def _matches(a: Any, b: Any) -> Any:
+def matches(a: Any, b: Any) -> Any:
     """How Python's containers compare their items."""
     return _is_surely(a, b) or a == b or _is_same_though_unequal(a, b)
 
@@ -183,7 +183,7 @@ def _matches(a: Any, b: Any) -> Any:
 def _equal(a: Any, b: Any) -> Any:
     if not _are_comparable(a, b):
         return NotImplemented
-    return len(a) == len(b) and all(_matches(x, y) for x, y in zip(a, b, strict=False))
+    return len(a) == len(b) and all(matches(x, y) for x, y in zip(a, b, strict=False))
 
 
 @declare(method=(EITHER, "__ne__"), compiled=True)
@@ -197,7 +197,7 @@ def _define_order(name: str, holds: Any) -> None:
         if not _are_comparable(a, b):
             return NotImplemented
         for x, y in zip(a, b, strict=False):
-            if not _matches(x, y):
+            if not matches(x, y):
                 return bool(holds(x, y))
         return holds(len(a), len(b))
 
@@ -208,18 +208,18 @@ for _name in "__lt__", "__le__", "__gt__", "__ge__":
 
 @declare(method=((*EITHER, frozenset), "__contains__"), compiled=True)
 def _contains(x: Any, wanted: Any) -> Any:
-    return any(_matches(item, wanted) for item in x)
+    return any(matches(item, wanted) for item in x)
 
 
 @declare(method=(EITHER, "count"), compiled=True)
 def _count(x: Any, wanted: Any, /) -> Any:
-    return sum(1 for item in x if _matches(item, wanted))
+    return sum(1 for item in x if matches(item, wanted))
 
 
 @declare(method=(EITHER, "index"), compiled=True)
 def _index(x: Any, wanted: Any, /) -> Any:
     for index, item in enumerate(x):
-        if _matches(item, wanted):
+        if matches(item, wanted):
             return index
     raise ValueError(f"{wanted!r} is not in the sequence")
 

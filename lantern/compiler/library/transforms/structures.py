@@ -23,6 +23,7 @@ from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,
+    Collection,
     NDArray,
     Number,
     Reference,
@@ -47,7 +48,7 @@ def like(x: Any, value: Value) -> Any:
 
 def parts_of(x: Any) -> dict[Any, Any] | None:
     """What `lantern.trees.parts_of` gives for the object that this stands for."""
-    if isinstance(x, Reference):
+    if isinstance(x, Reference | Collection):
         try_to_make_static(x)
         problem = f"here a transformation cannot look into {describe(x)} that lives at run time"
         refuse(problem, "use `grad` or `vjp` from Python, or keep the values in arrays, tuples or dicts")

@@ -45,10 +45,11 @@ def from_numpy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: A
     """The float64 arrays of these shapes that a function returns at run time. They have no derivative."""
     configured = partial(function, **{name: static(value, f"`{name}`") for name, value in options.items()})
     outputs = tuple(zeros(shape, FLOAT) for shape in shapes)
+    failures = (np.linalg.LinAlgError,)
     if len(outputs) == 1:
-        fill_from_python(function.__name__, partial(only_result, configured), arrays, outputs)
+        fill_from_python(function.__name__, partial(only_result, configured), arrays, outputs, raises=failures)
         return outputs[0]
-    fill_from_python(function.__name__, configured, arrays, outputs)
+    fill_from_python(function.__name__, configured, arrays, outputs, raises=failures)
     return outputs
 
 

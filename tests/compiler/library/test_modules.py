@@ -1,0 +1,104 @@
+"""The standard library."""
+
+import bisect
+import copy
+import dataclasses
+import functools
+import heapq
+import itertools
+import logging
+import operator
+import time
+
+import numpy as np
+
+import lantern
+from tests.oracle import check_gradients, check_values
+
+X = np.array([0.3, -1.2, 0.8, 2.0])
+LOGGER = logging.getLogger("fit")
+
+
+def test_combinatorial_iterators():
+    def f(x):
+        return (
+            list(itertools.product(x, range(2))),
+            list(itertools.product((0, 1), repeat=2)),
+            list(itertools.combinations(x, 3)),
+            list(itertools.combinations_with_replacement(range(len(x)), 2)),
+            list(itertools.permutations(x, 2)),
+            list(itertools.permutations(range(3))),
+        )
+
+    check_values(f, (X,), (X[:2],))
+
+
+def test_other_iterators():
+    def f(x):
+        return (
+            list(itertools.chain(x, [1.0], itertools.chain.from_iterable([x, x[:1]]))),
+            list(itertools.accumulate(x, operator.mul, initial=2.0)),
+            list(itertools.pairwise(itertools.accumulate(x))),
+            list(itertools.islice(itertools.cycle(x), 1, 9, 2)),
+            list(itertools.islice(itertools.count(0.1, 0.1), 3)),
+            list(zip(itertools.count(5), x, itertools.repeat(2))),
+            list(itertools.takewhile(lambda v: v < 1, itertools.dropwhile(lambda v: v > 0, x))),
+            list(itertools.starmap(max, itertools.compress(zip(x, -x, strict=True), x > 0))),
+            list(itertools.filterfalse(lambda v: v > 0, x)),
+        )
+
+    check_values(f, (X,), (X[:0],))
+
+
+def test_heaps_and_bisection():
+    def f(numbers):
+        heap, ordered, taken = [int(n) for n in numbers[:9]], [], []
+        heapq.heapify(heap)
+        for number in numbers:
+            heapq.heappush(heap, n := int(number))
+            bisect.insort(ordered, n)
+            taken.append(heapq.heappushpop(heap, 9) if n % 3 else heapq.heappop(heap))
+            taken.append(bisect.bisect_left(ordered, 10) + bisect.bisect(numbers, n))
+        return heap, ordered, taken, heapq.nlargest(3, ordered)
+
+    check_values(f, (np.random.default_rng(0).integers(0, 20, 200),))
+
+
+@dataclasses.dataclass
+class Filter:
+    state: np.ndarray
+    notes: dict
+
+    @functools.cached_property
+    def energy(self):
+        return np.sum(self.state**2)
+
+
+def test_copies_share_what_python_has_them_share():
+    def f(x):
+        first = Filter(x, {"state": x, "history": [x[0]], "positive": list(x[x > 0])})
+        deep, shallow = copy.deepcopy(first), copy.copy(first)
+        before = first.energy
+        deep.state *= 3
+        shallow.state[0] = 5.0
+        deep.notes["history"].append(1.0)
+        deep.notes["positive"][0] = 1.0
+        lists = len(first.notes["history"]) + first.notes["positive"][0]
+        return deep.notes["state"].sum() + first.energy * before + shallow.energy + copy.copy(x)[0] + lists
+
+    check_gradients(f, (X,))
+
+
+def test_logging_and_clocks(caplog):
+    @lantern.diff
+    def f(x):
+        start = time.perf_counter()
+        for v in x[:2]:
+            LOGGER.warning("value %.1f", v)
+        logging.getLogger("other").error(f"{len(x)} values")
+        return start, time.perf_counter()
+
+    before, (start, end) = time.perf_counter(), f(X)
+    assert before < start < end < time.perf_counter()
+    found = [(record.name, record.getMessage()) for record in caplog.records]
+    assert found == [("fit", "value 0.3"), ("fit", "value -1.2"), ("other", "4 values")]

@@ -1,0 +1,127 @@
+"""Generators and iterators."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import lantern
+from tests.oracle import check_gradients, check_values, raising
+
+X = np.array([0.3, -1.2, 0.8, 2.0])
+
+
+def smoothed(samples, weight=0.4, *, limit=9.0):
+    level = 0.0
+    yield 1
+    for sample in samples:
+        level += weight * (sample - level)
+        if level > limit:
+            return
+        yield level
+
+
+def test_a_generator_runs_in_step_with_its_loop():
+    def f(x, limit):
+        total = 0.0
+        for n, level in enumerate(smoothed(x, limit=limit)):
+            x[-1] *= 1.5
+            if total > 1.3:
+                break
+            total += (n + 1) * level**2
+        return total + max(smoothed(x)) + sum(a * b for a in smoothed(x) for b in smoothed(x[:2]))
+
+    check_gradients(f, (X, 9.0), (X, 0.1), (X[:1], 9.0))
+
+
+@dataclasses.dataclass
+class Tree:
+    weight: float
+    children: list["Tree"]
+
+    def __iter__(self):
+        yield self.weight
+        for child in self.children:
+            yield from child
+
+
+def weights_last(tree):
+    for child in tree.children:
+        for weight in weights_last(child):  # noqa: UP028
+            yield weight
+    yield tree.weight
+
+
+def test_generators_recurse():
+    def f(tree, limit):
+        total = 0.0
+        for weight in tree:
+            if weight > limit:
+                break
+            total = np.sin(total) + weight
+        return total + sum(n * weight**2 for n, weight in enumerate(weights_last(tree)))
+
+    tree = Tree(1.0, [Tree(2.0, [Tree(4.0, [])]), Tree(3.0, [])])
+    check_gradients(f, (tree, 9.0), (tree, 3.5))
+
+
+def test_a_generator_does_not_catch_its_consumers_errors():
+    def guarded(x):
+        for i in range(6):
+            try:
+                yield x[i]
+            except IndexError:
+                yield -1.0
+
+    def f(x, i):
+        return sum(v * x[i] for v in guarded(x))
+
+    check_values(f, (X, 1), raising(IndexError, X, 7))
+
+
+def test_zip_asks_a_generator_for_no_more_than_python_does():
+    def counting(asked):
+        while True:
+            asked[0] += 1
+            yield asked[0]
+
+    def f(x):
+        before, after = np.zeros(1), np.zeros(1)
+        pairs = zip(x, counting(before), strict=False), zip(counting(after), x, (1, 2.0, 3), strict=False)
+        return [a * b for a, b in pairs[0]], [a * b * c for a, b, c in pairs[1]], before, after
+
+    check_values(f, (X,), (X[:0],), (X[:2],))
+
+
+def test_next_takes_some_items_and_a_loop_the_rest():
+    def f(x):
+        items, names = iter(x), iter(("a", None, "c"))
+        first, second = next(items), next(items, 5.0)
+        return first, second, sum(items), next(names), list(names)
+
+    def spent(x):
+        yield next(iter(x))
+
+    check_values(f, (X,), (X[:1],), raising(StopIteration, X[:0]))
+    check_values(lambda x: sum(spent(x)), (X,), raising(RuntimeError, X[:0]))
+
+
+def test_an_iterable_is_chosen_in_a_branch():
+    def f(x):
+        plan = None
+        if x[0] > 0:
+            plan = [1.0, -1.0] if x[1] > 0 else range(3)
+        return sum(n * sign * v for n, (sign, v) in enumerate(zip(plan, x, strict=False)))
+
+    check_values(f, (X,), (np.abs(X),), raising(TypeError, -X))
+
+
+def test_an_error_in_the_loop_has_the_loops_line():
+    @lantern.diff
+    def f(x):
+        for _ in smoothed(x):
+            x[7] = 1.0
+
+    with pytest.raises(IndexError) as caught:
+        f(X.copy())
+    assert "x[7] = 1.0" in caught.value.__notes__[0] and "smoothed" not in caught.value.__notes__[0]
