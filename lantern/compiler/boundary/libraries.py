@@ -16,6 +16,7 @@ from lantern.wrapper import Wrapper
 
 _FOREIGN_PACKAGES = frozenset(["numpy", "scipy", "torch", "jax", "pandas", *sys.stdlib_module_names])
 _IMPORTED_ON_DEMAND = ("lantern", "numpy")
+_NAME_THEIR_INSTANCES = (*_IMPORTED_ON_DEMAND, "scipy")  # such as `np.r_` and `scipy.stats.norm`
 # The ways from what a name stands for to the function that was defined under it.
 _UNDER_DECORATORS = ("", ".__wrapped__", ".fget", ".fset", ".__func__")
 
@@ -73,7 +74,7 @@ def _possible_names(x: Any) -> Iterator[tuple[Any, str]]:
             yield from ((module, path + suffix) for suffix in _UNDER_DECORATORS)
         if isinstance(x, type) and x.__module__ == "builtins":  # such as the type of None
             yield from _variables_that_hold(x, "types")
-        elif _package_of(home) in _IMPORTED_ON_DEMAND and not isinstance(x, np.ndarray | Wrapper):  # such as `np.r_`
+        elif _package_of(home) in _NAME_THEIR_INSTANCES and not isinstance(x, np.ndarray | Wrapper):
             yield from _variables_that_hold(x, home)
 
 

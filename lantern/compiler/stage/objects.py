@@ -166,7 +166,7 @@ def _library_constant(x: Any, name: str) -> Any:
         or examples.is_supported_number(x)
         or isinstance(x, str | np.dtype)
     )
-    return x if plain or rules.find(x) else observed(inputs.bring(inputs.constant(x, "constant", name)))
+    return x if rules.find(x) or plain else observed(inputs.bring(inputs.constant(x, "constant", name)))
 
 
 def _static_attribute(x: Any, name: str) -> Any:

@@ -27,7 +27,7 @@ class Declaration:
 
 
 _declarations: dict[Hashable, Declaration] = {}
-_deferred: dict[str, str] = {}
+_deferred: dict[str, list[str]] = {}
 
 
 def declare(
@@ -81,7 +81,7 @@ def declare(
 
 def import_after(module: str, optional_module: str) -> None:
     """For declarations about a package that the compiler does not import: they wait until the program imports it."""
-    _deferred[optional_module] = module
+    _deferred.setdefault(optional_module, []).append(module)
 
 
 def find(function: Any) -> Declaration | None:
@@ -112,7 +112,8 @@ def importer_of(cls: type) -> Callable[..., Any] | None:
 
 def _import_deferred() -> None:
     for imported in [name for name in _deferred if name in sys.modules]:
-        importlib.import_module(_deferred.pop(imported))
+        for module in _deferred.pop(imported):
+            importlib.import_module(module)
 
 
 def _implementation(*keys: Hashable) -> Callable[..., Any] | None:
