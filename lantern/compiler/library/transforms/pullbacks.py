@@ -20,7 +20,7 @@ from lantern.compiler.library.transforms.structures import map_floats
 from lantern.compiler.ops import regions
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.containers import Mark, current_journal
-from lantern.compiler.stage.nesting import derivative_counts
+from lantern.compiler.stage.nesting import derivative_counts, nested
 from lantern.compiler.stage.positions import refusal
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Staged
@@ -80,3 +80,12 @@ def pull_without_effects(f: Any, primals: tuple[Any, ...], cotangent: Any) -> tu
     pullback = Pullback(Application.of(f, primals), list(range(len(primals))), current_journal().mark())
     regions.moment(pullback=pullback)
     return _pull(pullback, cotangent)
+
+
+@declare(split="none")
+def call_without_effects(f: Any, *arguments: Any) -> Any:
+    """For a call that the program does not make, and that only a derivative needs."""
+    pullback = Pullback(Application.of(f, arguments), [], current_journal().mark())
+    regions.moment(pullback=pullback)
+    with pullback.replaying(), nested(boundaries=1):
+        return pullback.application.run({})
