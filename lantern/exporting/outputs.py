@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from lantern import trees
@@ -79,7 +80,7 @@ class Outputs:
         if makes_text(layout):
             return self.texts.strictly(self.texts.made, layout.object, layout.children)
         if (made := made_object(layout)) is None:
-            raise self.refused("slice" if layout.object is slice else "exception", "only Python can make one")
+            raise self.refused(_kind_made_by(layout.object), "only Python can make one")
         cls, attributes = made
         if issubclass(cls, Module):
             return container("module", dict(self._state(layout, "")), cls)
@@ -111,3 +112,8 @@ class Outputs:
             parts = dict(enumerate(children))
         for key, part_layout in (made[1] if made and made[0] is not RandomStream else parts).items():
             yield from self._state(part_layout, f"{prefix}{key}.")
+
+
+def _kind_made_by(function: Any) -> str:
+    cls = function.args[0] if isinstance(function, partial) else function
+    return cls.__name__ if isinstance(cls, type) and not issubclass(cls, BaseException) else "exception"
