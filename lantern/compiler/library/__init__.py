@@ -9,7 +9,8 @@ from lantern.compiler.stage import rules
 def register() -> None:
     """Each module declares its functions as it is imported. Some wait for the program to import their namesake."""
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
-        if (namesake := module.name.removeprefix(f"{__name__}.")).startswith(("scipy.", "modules.")):
-            rules.import_after(module.name, namesake.removeprefix("modules."))
+        path = module.name.removeprefix(f"{__name__}.")
+        if path.startswith(("scipy.", "modules.")):
+            rules.import_after(module.name, ".".join(path.split(".")[:2]).removeprefix("modules."))
         else:
             importlib.import_module(module.name)

@@ -10,7 +10,6 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 
 import numpy as np
-import scipy.special
 
 from lantern.compiler import library
 from lantern.compiler.rewrite.source import find_function
@@ -18,7 +17,7 @@ from lantern.compiler.stage import rules
 from tests.compiler.library.numpy_table import table
 
 MANUAL = Path(__file__).parents[3] / "docs" / "numpy.md"
-NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.random": np.random, "scipy.special": scipy.special}
+NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.random": np.random}
 OWNERS = {"ndarray": np.ndarray, "ufunc": np.ufunc, "Generator": np.random.Generator}
 
 _OPERATORS = {

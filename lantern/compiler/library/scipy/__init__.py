@@ -1,1 +1,1 @@
-"""SciPy, which is optional: each module here is imported once the program has imported its namesake."""
+"""SciPy, which is optional: each module or package here is imported once the program has imported its namesake."""

@@ -1,4 +1,4 @@
-"""`scipy.special`: sums of exponentials, and the declarations of its ufuncs."""
+"""Sums of exponentials."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lantern.compiler.library.numpy import ufuncs
 from lantern.compiler.library.numpy.operands import operand, result_dtype
-from lantern.compiler.library.scipy.elementwise import UFUNCS
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.rules import declare
 
@@ -66,9 +64,3 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
     shifted = x - _finite_or_zero(np.max(detached(x), axis, keepdims=True))
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
-
-
-for _name, _compute in UFUNCS.items():
-    # With SCIPY_ARRAY_API set, SciPy wraps its ufuncs in functions. Those stay unknown, and are refused.
-    if isinstance(_ufunc := getattr(special, _name), np.ufunc):
-        ufuncs.define(_ufunc, _compute)

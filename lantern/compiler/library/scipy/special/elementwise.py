@@ -1,12 +1,16 @@
-"""The ufuncs of `scipy.special`, on tensors."""
+"""The ufuncs of `scipy.special` that are formulas, on tensors."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
+import numpy as np
+from scipy import special
+
 from lantern.compiler.ir.nodes import Value, constant
 from lantern.compiler.ir.types import FLOAT
+from lantern.compiler.library.numpy import ufuncs
 from lantern.compiler.library.numpy.ufuncs import Compute
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.ops import elementwise as ew
@@ -92,11 +96,33 @@ def _ndtri(p: Value) -> Value:
     return ew.select(is_upper, ew.negative(x), x)
 
 
+def _erfcinv(y: Value) -> Value:
+    return ew.multiply(_ndtri(ew.multiply(y, 0.5)), -math.sqrt(0.5))
+
+
+def _erfinv(y: Value) -> Value:
+    """One of Newton's steps gives back the digits of a small `y` that `1 - y` loses."""
+    side = ew.select(ew.less(y, 0), constant(-1, y.dtype), 1)
+    x = ew.multiply(_erfcinv(ew.subtract(1, ew.multiply(y, side))), side)
+    step = ew.multiply(ew.multiply(ew.subtract(y, ew.erf(x)), ew.exp(ew.multiply(x, x))), math.sqrt(math.pi) / 2)
+    return ew.straight_through(ew.select(ew.less(ew.absolute(y), 0.5), ew.add(x, step), x), x)
+
+
+def _entr(x: Value) -> Value:
+    return ew.select(ew.less(x, 0), -math.inf, _times(ew.log)(ew.negative(x), x))
+
+
+def _rel_entr(x: Value, y: Value) -> Value:
+    product = ew.multiply(x, ew.log(ew.divide(x, y)))
+    is_outside = ew.less(ew.minimum(x, y), 0)
+    return ew.select(is_outside, math.inf, ew.select(ew.bitwise_and(ew.equal(x, 0), ew.equal(y, y)), 0, product))
+
+
 def _in_double(compute: Compute) -> Compute:
     return lambda x: compute(ew.cast(x, dtype=FLOAT))
 
 
-UFUNCS: dict[str, Compute] = {
+_UFUNCS: dict[str, Compute] = {
     "erf": ew.erf,
     "erfc": ew.erfc,
     "gamma": ew.gamma,
@@ -110,4 +136,14 @@ UFUNCS: dict[str, Compute] = {
     "ndtr": _in_double(_ndtr),
     "log_ndtr": _in_double(_log_ndtr),
     "ndtri": _in_double(_ndtri),
+    "erfinv": _in_double(_erfinv),
+    "erfcinv": _in_double(_erfcinv),
+    "log1p": ew.log1p,
+    "expm1": ew.expm1,
+    "entr": _entr,
+    "rel_entr": _rel_entr,
 }
+for _name, _compute in _UFUNCS.items():
+    # With SCIPY_ARRAY_API set, SciPy wraps its ufuncs in functions. Those stay unknown, and are refused.
+    if isinstance(_ufunc := getattr(special, _name), np.ufunc):
+        ufuncs.define(_ufunc, _compute)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import signal
+from scipy.spatial.distance import cdist, pdist, squareform
+
+import lantern
+from tests.compiler.library.scipy.checks import check, check_errors, in_depth
+from tests.oracle import check_values
+
+
+def operands(n):
+    r = np.random.default_rng(n)
+    return r.normal(size=(n, n - 1)), r.normal(size=(n - 2, n - 1))
+
+
+def distances(A, B):
+    named = cdist(A, A), cdist(A, B, "minkowski", p=3), pdist(A, "correlation"), squareform(pdist(A, "sqeuclidean"))
+    return *named, cdist(A, B, lambda u, v, shift: np.sin(u @ v + shift), shift=B[0, 0])
+
+
+def filters(A, B):
+    convolutions = signal.convolve(A[0], A[:, 0], "same"), signal.convolve(B, A[:, :2], "same")
+    return *convolutions, *signal.lfilter(B[0, :2], [2 + B[1, 0] / 4, B[1, 1], 0.2], A, 0, B[:2, :1])
+
+
+@in_depth
+@pytest.mark.parametrize("function", [distances, filters])
+def test_values_and_derivatives(function, deep):
+    check(function, operands(4), operands(5), deep)
+
+
+def test_options_and_dtypes():
+    def calls(A, B):
+        gaps, whole = np.where(A > 1, np.nan, A), (3 * A).astype(np.int32)
+        return (
+            [cdist(gaps, B, "cityblock"), cdist(gaps, B, "Chebyshev"), cdist(whole, B, "cosine")],
+            [cdist(A, B, "mahalanobis"), pdist(A, "mahalanobis", VI=A.T @ A), pdist(A, "minkowski", p=np.inf)],
+            [pdist(A[:1]), squareform(cdist(A, A)), squareform(A[0, :0])],
+            [signal.convolve(whole, whole[:2, :2], "valid"), signal.convolve(B[0], A[:, 0], "valid")],
+            [signal.convolve(whole, B, method="fft"), signal.convolve(2, 3)],
+            [signal.lfilter(B[0], 2, gaps.flatten()), signal.lfilter(1, np.float32([1, 0.5]), whole)],
+        )
+
+    check_values(calls, operands(5))
+
+
+def test_errors():
+    check_errors(
+        (
+            lambda A, B: cdist(A, B.T),
+            lambda A, B: pdist(A[0]),
+            lambda A, B: squareform(A[:, 0]),
+            lambda A, B: squareform(A[:3]),
+            lambda A, B: signal.convolve(A, B[0]),
+            lambda A, B: signal.convolve(A, A.T, "valid"),
+            lambda A, B: signal.lfilter(1, [0, 1], A),
+            lambda A, B: signal.lfilter(1, [1, 1], [1, 2]),
+            lambda A, B: signal.lfilter(1, [1, 1], A, zi=B),
+        ),
+        *operands(4),
+    )
+
+
+@pytest.mark.parametrize("options", [{"metric": "hamming"}, {"w": np.ones(3)}])
+def test_refusals(options):
+    with pytest.raises(lantern.CompileError, match="`scipy.spatial.distance.cdist` with"):
+        lantern.diff(lambda A, B: cdist(A, B, **options))(*operands(4))
