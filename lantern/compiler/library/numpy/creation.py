@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -174,6 +175,7 @@ def _from_sequence(x: Any, dtype: np.dtype | None) -> Any:
         return _arange(x.start, x.stop, x.step, dtype)
     if not operands.is_array_like(x):
         operand(x)
+    x = call(list, x) if python_type(x) is deque else x
     if is_on_heap(x):
         return call(_from_growing_list, x, dtype) if heap.holds_items(x) else zeros(0, dtype)
     return _stack_members(list(items(x)), dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ def supported(dtype: Any) -> np.dtype:
 
 
 def is_array_like(x: Any) -> bool:
-    return isinstance(x, NDArray) or is_number(x) or issubclass(python_type(x), list | tuple | range)
+    return isinstance(x, NDArray) or is_number(x) or issubclass(python_type(x), list | tuple | range | deque)
 
 
 def is_numpy_scalar(x: Any) -> bool:

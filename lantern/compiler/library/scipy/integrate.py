@@ -1,6 +1,7 @@
 """`solve_ivp` with an embedded Runge-Kutta pair, which controls its steps as Hairer, Nørsett and Wanner describe.
 
-It is differentiated as it stands, the choice of the steps included, so the derivative is that of what it returns.
+A derivative holds the sizes of the steps fixed, and so solves the equations of sensitivity on the same steps. The
+error's own slope, which the choice of steps would add, can be many times the solution's.
 """
 
 from __future__ import annotations
@@ -15,6 +16,9 @@ from scipy.integrate._ivp.ivp import MESSAGES, OdeResult
 from lantern.compiler.boundary.actions import with_keywords
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.limits import in_any_order, refuse_use
+from lantern.compiler.library.slopes import derivative_order, with_slope
+from lantern.compiler.library.transforms.gradients import stop_gradient
+from lantern.compiler.library.transforms.pullbacks import call_without_effects
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.rules import declare
@@ -22,6 +26,7 @@ from lantern.compiler.stage.values import Deferred
 
 _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.9, np.float64(0.2), np.float64(10)
 _LEAST_RTOL = 100 * float(np.finfo(np.float64).eps)
+_LOOSEST_RTOL, _LOOSEST_ATOL = 1e-6, 1e-9  # for a derivative, whose error can be hundreds of times the solution's
 _FINISHED, _STUCK = MESSAGES[0], integrate.OdeSolver.TOO_SMALL_STEP
 _FIELDS = "t", "y", "sol", "t_events", "y_events", "nfev", "njev", "nlu", "status", "message", "success"
 _PAIRS = {"RK45": integrate.RK45, "RK23": integrate.RK23}
@@ -86,6 +91,7 @@ def _march(rate_at: Any, method: Any, t: Any, end: Any, y: Any, rate: Any, step:
         shortest = 10 * abs(np.nextafter(t, direction * np.inf) - t)
         if not was_rejected:
             step = longest if step > longest else shortest if step < shortest else step
+        step = stop_gradient(step)
         if not step >= shortest:
             return count, False
         t_after = end if direction * (t + direction * step - end) > 0 else t + direction * step
@@ -213,5 +219,14 @@ def _solve_ivp(
     else:
         _check_times(t_eval := np.asarray(t_eval), start, end)
         times, states, (count, has_ended) = _at_given_times(solve, start, end, y0, t_eval)
+    if derivative_order() and has_ended and np.any(limits[1] > _LOOSEST_RTOL):
+        tighter = np.minimum(limits[0], _LOOSEST_ATOL), np.minimum(limits[1], _LOOSEST_RTOL), limits[2]
+
+        def solve_closely(keep: Any) -> Any:
+            return _solve(fun, () if args is None else args, method, start, end, y0, first_step, tighter, keep)
+
+        closer = call_without_effects(_at_given_times, solve_closely, start, end, y0, times)[1]
+        if len(closer) == len(states):
+            states = with_slope(states, closer)
     status, message = (0, _FINISHED) if has_ended else (-1, _STUCK)
     return _result(times, in_any_order(states.T.copy()), None, None, None, count, 0, 0, status, message, has_ended)

@@ -76,7 +76,7 @@ def predators(t, y, a, b):
 @in_depth
 def test_solutions_at_given_times(deep):
     def solve(y0, a, end, shares):
-        solution = solve_ivp(predators, (0, end), y0, t_eval=shares * end, args=(a, 1.0))
+        solution = solve_ivp(predators, (0, end), y0, t_eval=shares * end, args=(a, 1.0), rtol=1e-10, atol=1e-12)
         return solution.t, solution["y"], solution.nfev, solution.success
 
     check(solve, *((np.array([2.0, 1.0]), 1.5, 3.0, np.linspace(0.1, 0.9, n)) for n in (5, 7)), deep)
@@ -85,10 +85,31 @@ def test_solutions_at_given_times(deep):
 def test_solutions_at_the_steps():
     def loss(parameters):
         rate, start = parameters
-        solution = solve_ivp(lambda t, y: -rate * y * t, [start, -1], [1.0, rate], "RK23", rtol=1e-4)
-        return np.sum(solution.y[0] * solution.t) + solution.y[1, -1]
+        solution = solve_ivp(lambda t, y: -rate * y * t, [start, -1], [1.0, rate], "RK23", rtol=1e-9, atol=1e-12)
+        return solution.y[0, -1] * solution.t[0] + solution.y[1, -1]
 
     check_gradients(loss, ((0.7, 1.0),))
+
+
+def test_the_default_tolerance_gives_the_slope_of_the_exact_solution():
+    def end(mu, rtol=1e-3, atol=1e-6):
+        def van_der_pol(t, y):
+            return [y[1], mu * (1 - y[0] ** 2) * y[1] - y[0]]
+
+        return solve_ivp(van_der_pol, (0, 30), [2.0, 0.0], rtol=rtol, atol=atol).y[0, -1]
+
+    exact = (end(5.001, 1e-10, 1e-12) - end(4.999, 1e-10, 1e-12)) / 0.002
+    assert lantern.grad(end)(5.0) == pytest.approx(exact, rel=1e-3)
+
+
+def test_a_failed_search_can_be_caught():
+    def root(square):
+        try:
+            return brentq(lambda x: x * x - square, 0, 2)
+        except ValueError:
+            return square
+
+    check_gradients(root, (2.0,), (9.0,))
 
 
 def test_the_whole_result_is_scipys():
