@@ -72,6 +72,8 @@ def _possible_names(x: Any) -> Iterator[tuple[Any, str]]:
         if isinstance(path := getattr(x, "__qualname__", None), str):
             module = getattr(getattr(x, "__objclass__", x), "__module__", None)
             yield from ((module, path + suffix) for suffix in _UNDER_DECORATORS)
+            if inspect.ismethod(x):  # such as `np.random.rand`
+                yield module, x.__name__
         if isinstance(x, type) and x.__module__ == "builtins":  # such as the type of None
             yield from _variables_that_hold(x, "types")
         elif _package_of(home) in _NAME_THEIR_INSTANCES and not isinstance(x, np.ndarray | Wrapper):

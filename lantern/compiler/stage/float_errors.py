@@ -52,7 +52,8 @@ def watched(
         or is_inside_library()
     ):
         return stage()
-    original = _original(declared, function, arguments)
+    has_state = home.startswith("lantern.compiler.library.numpy.random.")  # so NumPy cannot repeat it
+    original = None if has_state else _original(declared, function, arguments)
     if original is None or not _is_data((arguments, *keywords.values())) or not (errors := raised_errors()):
         with inside_library():
             return stage()
@@ -85,7 +86,7 @@ def watched(
 
 
 def _original(declared: rules.Declaration, function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
-    """What CPython would have called, if that is NumPy's and has no state."""
+    """What CPython would have called, if that is NumPy's."""
     if function is not declared.implementation:
         return None if (getattr(function, "__module__", None) or "").startswith("lantern") else function
     name = declared.method_name
