@@ -22,9 +22,13 @@ BATCHES_FOR_EACH_QUICK_ONE = 12
 
 def batches(wanted):
     rows = [row for rows in table().values() for row in rows if row.expects in ("gradient", "value") and wanted(row)]
+    light, rows = [row for row in rows if row.is_light], [row for row in rows if not row.is_light]
     count = -(-len(rows) // ROWS_IN_A_BATCH)
     marks = [[pytest.mark.thorough] * bool(n % BATCHES_FOR_EACH_QUICK_ONE) for n in range(count)]
-    return pytest.mark.parametrize("rows", [pytest.param(rows[n::count], marks=marks[n]) for n in range(count)])
+    cases = [pytest.param(rows[n::count], marks=marks[n]) for n in range(count)]
+    for start in range(0, len(light), ROWS_IN_A_BATCH):
+        cases.append(pytest.param(light[start : start + ROWS_IN_A_BATCH], marks=pytest.mark.thorough))
+    return pytest.mark.parametrize("rows", cases)
 
 
 def call_on_gpu(anchor, arguments, functions):

@@ -66,6 +66,8 @@ def assert_close(got, want, rtol=None, atol=None, where="the result"):
                 np.testing.assert_allclose(got, want, relative, absolute, err_msg=where, strict=True)
         elif isinstance(want, np.random.Generator):
             assert got.bit_generator.state == want.bit_generator.state, where
+        elif isinstance(want, np.random.RandomState):
+            waiting.append((np.hstack(got.get_state()[1:]).tolist(), np.hstack(want.get_state()[1:]).tolist(), where))
         elif isinstance(want, Sealed):
             waiting.append((vars(got), vars(want), where))
         elif (parts := parts_of(want)) is None:

@@ -31,6 +31,10 @@ from lantern.compiler.stage.values import (
 )
 
 DEEPEST_INLINING = 120
+CALL_ANOTHER_WAY = (
+    "write it with the functions in docs/numpy.md and docs/scipy.md, or call it through `lantern.pure_callback`,"
+    " under a `custom_jvp` if a derivative passes through it"
+)
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -66,7 +70,7 @@ def call_by_type(function: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     """What is no function is called as its type says. The object model, which itself makes calls, adds those cases."""
     refuse(
         f"`{_name(function)}` is not supported in compiled code",
-        "call it outside and pass the result in, or write it with the functions in docs/numpy.md",
+        CALL_ANOTHER_WAY,
     )
 
 

@@ -246,4 +246,6 @@ def _has_supported_keys(x: dict[Any, Any]) -> bool:
 
 def _unsupported_array(x: np.ndarray) -> Poison:
     problem = f"is an array of {'' if arrays.is_aligned(x) else 'unaligned '}{x.dtype}, which Lantern does not support"
+    if x.dtype.kind == "c":
+        return Poison(problem, "pass its `.real` and `.imag` as two arrays", born=0)
     return Poison(problem, "convert it with `astype` to float32, float64, bool or an integer type", born=0)

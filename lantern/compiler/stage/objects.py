@@ -13,11 +13,12 @@ import numpy as np
 
 from lantern import trees
 from lantern._runtime import MISSING
+from lantern.compiler.boundary import paths
 from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import examples, heap, rules
 from lantern.compiler.stage.branches import dispatch
-from lantern.compiler.stage.calls import call, call_by_type
+from lantern.compiler.stage.calls import CALL_ANOTHER_WAY, call, call_by_type
 from lantern.compiler.stage.captures import namespace
 from lantern.compiler.stage.catching import catching
 from lantern.compiler.stage.containers import Object, observed
@@ -284,5 +285,6 @@ def _call_instance(function: Any, arguments: tuple[Any, ...], keywords: dict[str
     if (special := special_method(function, "__call__")) is not None:
         return call(special, *arguments, **keywords)
     if isinstance(function, Opaque):
-        refuse(f"{describe(function)} cannot be called in compiled code", "call it outside, and pass the result in")
+        name = paths.name_of(current_inputs().steps[function.register].path, current_inputs().parameters)
+        refuse(f"{name}, which is {describe(function)}, cannot be called in compiled code", CALL_ANOTHER_WAY)
     throw(TypeError, "{!r} object is not callable", python_type(function).__name__)

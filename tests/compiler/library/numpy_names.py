@@ -14,11 +14,15 @@ import numpy as np
 from lantern.compiler import library
 from lantern.compiler.rewrite.source import find_function
 from lantern.compiler.stage import rules
+from tests.compiler.library.numpy_gaps import REFUSED, USABLE
 from tests.compiler.library.numpy_table import table
 
 MANUAL = Path(__file__).parents[3] / "docs" / "numpy.md"
 NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.random": np.random}
-OWNERS = {"ndarray": np.ndarray, "ufunc": np.ufunc, "Generator": np.random.Generator}
+NAMESPACES |= {"np.testing": np.testing, "np.lib.stride_tricks": np.lib.stride_tricks}
+OWNERS = {"ndarray": np.ndarray, "ufunc": np.ufunc}
+OWNERS |= {"Generator": np.random.Generator, "RandomState": np.random.RandomState}
+SURVEYED = "np", "np.linalg", "np.random", "ndarray", "Generator", "RandomState"  # each of their names is on the page
 
 _OPERATORS = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -72,11 +76,20 @@ def _uses(function):
             yield f"__{_OPERATORS[type(node)]}__"
 
 
+def _is_known(x):
+    return rules.find(x) or (not callable(x) and rules.importer_of(type(x)))
+
+
+def _use_of(x):
+    """A method's row stands for the function of `np.random` that is bound to the global generator."""
+    return x.__name__ if isinstance(getattr(x, "__self__", None), np.random.RandomState) else id(x)
+
+
 def registered():
     """By namespace or class: each name that the compiler knows, with what `_uses` gives for it."""
     library.register()
     functions = {
-        prefix: {name: id(x) for name, x in vars(module).items() if name[0] != "_" and rules.find(x)}
+        prefix: {name: _use_of(x) for name, x in vars(module).items() if name[0] != "_" and _is_known(x)}
         for prefix, module in NAMESPACES.items()
     }
     # An operator's row stands for its reflection too.
@@ -96,7 +109,8 @@ def implementations():
     for prefix, names in registered().items():
         for name in names:
             theirs = getattr((NAMESPACES | OWNERS)[prefix], name, None)
-            ours = rules.method_of(OWNERS[prefix], name) if prefix in OWNERS else rules.find(theirs).implementation
+            declared = rules.find(theirs)
+            ours = rules.method_of(OWNERS[prefix], name) if prefix in OWNERS else declared and declared.implementation
             if theirs and ours:
                 yield f"{prefix}.{name}", theirs, ours
 
@@ -108,13 +122,32 @@ def covered():
     return {prefix: {name for name, use in names.items() if use in used} for prefix, names in registered().items()}
 
 
+def public_names(prefix):
+    names = dir(OWNERS[prefix]) if prefix in OWNERS else NAMESPACES[prefix].__all__
+    return [name for name in names if name[0] != "_"]
+
+
+def _listing(names):
+    return ", ".join(f"`{name}`" for name in sorted(names, key=lambda name: (name.lower(), name)))
+
+
+def _table_of(gaps, heading):
+    rows = [
+        f"| {'' if position else reason} | `{prefix}` | {_listing(names.split())} |".replace("|  |", "| |")
+        for reason, group in gaps.items()
+        for position, (prefix, names) in enumerate(group.items())
+    ]
+    return "\n".join([f"| {heading} | In | Names |", "| --- | --- | --- |", *rows, ""])
+
+
 def current_manual():
-    """docs/numpy.md, with the list of names as the table has it."""
+    """docs/numpy.md, with the lists of names as the table and `numpy_gaps` have them."""
     parts = []
     for prefix, names in covered().items():
-        if public := sorted((name for name in names if name[0] != "_"), key=lambda name: (name.lower(), name)):
-            listing = textwrap.fill(", ".join(f"`{name}`" for name in public), 120)
-            parts.append(f"### `{prefix}` ({len(public)})\n\n{listing}\n")
+        if public := [name for name in names if name[0] != "_"]:
+            parts.append(f"### `{prefix}` ({len(public)})\n\n{textwrap.fill(_listing(public), 120)}\n")
+    parts += ["### Names that are not called\n", _table_of(USABLE, "Kind")]
+    parts += ["## Names that are refused\n", _table_of(REFUSED, "Reason")]
     before, marker, _ = MANUAL.read_text().partition(" -->\n")
     return "\n".join([before + marker, *parts])
 

@@ -5,6 +5,7 @@ of its rows is compiled alone, to find the one to blame.
 """
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -17,6 +18,7 @@ import pytest
 
 import lantern
 from tests.compiler.library import numpy_names
+from tests.compiler.library.numpy_gaps import REFUSED, USABLE
 from tests.compiler.library.numpy_table import SIZES, table
 from tests.oracle import assert_same, children, float_leaves, nudged
 
@@ -75,7 +77,7 @@ def call_one(chosen, arguments, functions):
 def values(rows):
     """For each of the sizes and each row: the result, and the arguments afterwards."""
     compiled, functions = lantern.diff(call_all), tuple(row.function for row in rows)
-    for sizes in SIZES:
+    for sizes in rows[0].sizes:
         arguments = tuple(row.arguments(sizes) for row in rows)
         yield list(zip(compiled(arguments, functions), arguments, strict=True))
 
@@ -83,7 +85,7 @@ def values(rows):
 def gradients(rows):
     """For each of the sizes and each row: the result, the arguments afterwards, and the gradient."""
     compiled, functions = lantern.grad(project_all, has_aux=True), tuple(row.function for row in rows)
-    for sizes in SIZES:
+    for sizes in rows[0].sizes:
         arguments = tuple(row.arguments(sizes) for row in rows)
         slopes, results = compiled(arguments, functions, tuple(weights_for(row, sizes) for row in rows))
         yield list(zip(results, arguments, slopes, strict=True))
@@ -91,7 +93,7 @@ def gradients(rows):
 
 def exceptions(rows):
     compiled, functions = lantern.diff(call_one), tuple(row.function for row in rows)
-    for sizes in SIZES:
+    for sizes in rows[0].sizes:
         arguments = tuple(row.arguments(sizes) for row in rows)
         compiled(len(rows), arguments, functions)  # runs no row, so the compiler's own failures come out here
         yield [type_raised(compiled, (position, arguments, functions)) for position in range(len(rows))]
@@ -130,16 +132,25 @@ def outcomes(run, row, batch):
     found = run_together(run, batch)[batch.index(row)]
     if isinstance(found, Exception):
         raise found
-    return zip(SIZES, found, strict=True)
+    return zip(row.sizes, found, strict=True)
 
 
-def for_rows(wanted):
+def in_batches(label, rows, *marks):
+    for position, row in enumerate(rows):
+        batch = tuple(rows[position - position % ROWS_IN_A_BATCH :][:ROWS_IN_A_BATCH])
+        yield pytest.param(row, batch, id=f"{label}: {numpy_names.source_of(row.function)}", marks=marks)
+
+
+def for_rows(wanted, if_light=lambda row: True):
     cases = []
     for module, rows in table().items():
         rows = [row for row in rows if wanted(row)]
-        for position, row in enumerate(rows):
-            batch = tuple(rows[position - position % ROWS_IN_A_BATCH :][:ROWS_IN_A_BATCH])
-            cases.append(pytest.param(row, batch, id=f"{module}: {numpy_names.source_of(row.function)}"))
+        if any(row.is_light for row in rows):
+            light = [dataclasses.replace(row, sizes=SIZES[:1]) for row in rows if if_light(row)]
+            cases += in_batches(f"{module}, light", light, pytest.mark.optimised("-O0"))
+            cases += in_batches(module, rows, pytest.mark.thorough)
+        else:
+            cases += in_batches(module, rows)
     return pytest.mark.parametrize(("row", "batch"), cases)
 
 
@@ -179,7 +190,7 @@ def finite_differences(row, sizes, path, step):
     return slopes
 
 
-@for_rows(lambda row: row.expects in ("gradient", "value"))
+@for_rows(lambda row: row.expects in ("gradient", "value"), if_light=lambda row: not is_differentiated(row))
 def test_value(row, batch):
     for sizes, (result, changed) in outcomes(values, row, batch):
         assert_like_numpy(row, sizes, result, changed)
@@ -232,6 +243,13 @@ def test_every_known_name_has_a_row():
     assert [
         f"{prefix}.{name}" for prefix, names in known.items() for name in names if name not in covered[prefix]
     ] == []
+
+
+@pytest.mark.parametrize("prefix", numpy_names.SURVEYED)
+def test_every_public_name_is_known_or_has_one_reason(prefix):
+    gaps = [name for group in (USABLE | REFUSED).values() for name in group.get(prefix, "").split()]
+    known = numpy_names.registered()[prefix]
+    assert sorted(gaps) == sorted(set(numpy_names.public_names(prefix)) - set(known)), "update numpy_gaps.py"
 
 
 def test_parameters_have_numpys_names_and_places():

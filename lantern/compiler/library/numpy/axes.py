@@ -30,7 +30,7 @@ from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.assumptions import forbid_writes
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import is_numeric
-from lantern.compiler.stage.constants import try_to_make_static
+from lantern.compiler.stage.constants import static, try_to_make_static
 from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refusal
@@ -114,6 +114,13 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> NDArray:
         throw(ValueError, "`source` and `destination` arguments must have the same number of elements")
     others = (axis for axis in range(rank) if axis not in moved)
     return transpose(array, tuple(moved[places.index(n)] if n in places else next(others) for n in range(rank)))
+
+
+@declare(np.rollaxis)
+def _rollaxis(a: NDArray, axis: Any, start: Any = 0) -> NDArray:
+    rank = as_array(a).value.rank
+    moved, before = axis_of(axis, rank), rank if static(start, "an axis") == rank else axis_of(start, rank)
+    return _moveaxis(a, moved, before - (moved < before))
 
 
 @declare(np.matrix_transpose, np.linalg.matrix_transpose, attribute=(np.ndarray, "mT"))

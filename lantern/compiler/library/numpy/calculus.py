@@ -212,3 +212,23 @@ def _polyval(p: Any, x: Any) -> Any:
     for coefficient in p[1:]:
         found = found * x + coefficient
     return found
+
+
+@declare(np.ediff1d, compiled=True, split="arrays")
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    flat = flattened(ary)
+    before, after = flat[:0] if to_begin is None else to_begin, flat[:0] if to_end is None else to_end
+    return np.concatenate((flattened(before), flat[1:] - flat[:-1], flattened(after)), dtype=flat.dtype)
+
+
+@declare(np.unwrap, compiled=True, split="arrays")
+def _unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    p = np.asarray(p)
+    steps, half = np.diff(p, axis=axis), period / 2
+    made = np.array(p, common_dtype(p, period))
+    # A step of exactly half a period keeps its sign.
+    wrapped = (steps + half) % period - half
+    wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)
+    jumps = np.where(np.abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    np.moveaxis(made, axis, 0)[1:] = np.moveaxis(p, axis, 0)[1:] + np.moveaxis(np.cumsum(jumps, axis), axis, 0)
+    return made

@@ -20,6 +20,7 @@ from lantern.compiler.library.numpy.operands import (
     assigned,
     broadcast_into,
     dtype_of,
+    is_fortran,
     is_in_c_order,
     operand,
     result,
@@ -33,7 +34,7 @@ from lantern.compiler.library.python.sequences import is_on_heap
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, new, write
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.views import iota, part_at
+from lantern.compiler.ops.views import iota, part_at, transpose
 from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
@@ -58,25 +59,32 @@ def checked_sizes(shape: Any) -> list[Value]:
     return sizes
 
 
-def _in_c_order(order: Any, allowed: str = "C") -> None:
-    if static(order, "`order`") not in (None, *allowed):
-        refuse(f"`order={order!r}` is not supported here", "leave it out, or transpose an array in C order")
+def _reversed_axes(x: Value) -> Value:
+    return transpose(x, range(x.rank)[::-1])
+
+
+def _new_in_fortran_order(value: Value) -> NDArray:
+    return NDArray(_reversed_axes(new(_reversed_axes(value))))
 
 
 @declare(np.zeros, np.empty)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> NDArray:
-    _in_c_order(order)
+    if is_fortran(order):
+        return NDArray(_reversed_axes(alloc(*checked_sizes(shape)[::-1], dtype=supported(dtype), zeroed=True)))
     return NDArray(alloc(*checked_sizes(shape), dtype=supported(dtype), zeroed=True))
+
+
+declare(np.ndarray)(lambda shape, dtype=None, *, order="C": zeros(shape, dtype, order))
 
 
 @declare(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> NDArray:
-    _in_c_order(order)
     if dtype is not None and python_type(fill_value) is int:
         value = tensor(fill_value, supported(dtype))
     else:  # only an `int` has to fit
         value = tensor(fill_value) if dtype is None else ew.cast(tensor(fill_value), dtype=supported(dtype))
-    return NDArray(new(broadcast_into(value, checked_sizes(shape))))
+    value = broadcast_into(value, checked_sizes(shape))
+    return _new_in_fortran_order(value) if is_fortran(order) else NDArray(new(value))
 
 
 @declare(np.ones)
@@ -118,9 +126,19 @@ def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = 
     return result(ew.add(origin, ew.multiply(ew.cast(iota(count), dtype=wanted), ew.subtract(second, origin))))
 
 
+def _require_copy(copy: Any) -> None:
+    if static(copy, "`copy`") is False or copy is None:
+        refuse(
+            "whether this makes a copy is not known at compile time",
+            "use `np.array(x)` to copy, or `np.asarray(x)` not to",
+        )
+
+
 @declare(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0) -> Any:
-    _in_c_order(order, "CK")
+    if is_fortran(order, "CK"):
+        _require_copy(copy)
+        return dispatch(array(object, dtype, ndmin=ndmin), lambda x: _new_in_fortran_order(tensor(x)))
     wanted = None if dtype is None else supported(dtype)
     if not (isinstance(object, NDArray) or is_number(object)):
         if static(copy, "`copy`") is False:
@@ -133,12 +151,9 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
         and (wanted is None or wanted == object.value.dtype)
     ):
         made = object
-    elif static(copy, "`copy`") is False or (copy is None and order == "C"):
-        refuse(
-            "whether this makes a copy is not known at compile time",
-            "use `np.array(x)` to copy, or `np.asarray(x)` not to",
-        )
     else:
+        if static(copy, "`copy`") is False or order == "C":
+            _require_copy(copy)
         made = NDArray(new(tensor(object, wanted)), has_numpy_layout=order == "C" or is_in_c_order(object))
     least = static(ndmin, "`ndmin`")
     return dispatch(made, lambda x: get_item(x, (None,) * (least - x.value.rank)) if least > x.value.rank else x)

@@ -53,6 +53,13 @@ def supported(dtype: Any) -> np.dtype:
     return DTYPES[DTYPES.index(found)]
 
 
+def is_fortran(order: Any, others: str = "C") -> bool:
+    """The `others` are the orders that are allowed beside "F"."""
+    if static(order, "`order`") not in (None, "F", *others):
+        refuse(f"`order={order!r}` is not supported here", 'use "C" or "F"')
+    return order == "F"
+
+
 def is_array_like(x: Any) -> bool:
     return isinstance(x, NDArray) or is_number(x) or issubclass(python_type(x), list | tuple | range | deque)
 

@@ -172,3 +172,21 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         return as_array(result(found))
 
     return over_choices(choose, [*conditions, *choices, default])
+
+
+@declare(np.isposinf, compiled=True, split="arrays")
+def _isposinf(x: Any) -> Any:
+    return np.equal(x, np.inf)
+
+
+@declare(np.isneginf, compiled=True, split="arrays")
+def _isneginf(x: Any) -> Any:
+    return np.equal(x, -np.inf)
+
+
+@declare(np.asarray_chkfinite, compiled=True, split="arrays")
+def _asarray_chkfinite(a: Any, dtype: Any = None) -> Any:
+    a = np.asarray(a, dtype)
+    if not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a

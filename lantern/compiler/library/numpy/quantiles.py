@@ -72,6 +72,16 @@ def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return one_per_row(np.mean(middle[: 2 - count % 2], 0), a, axis, keepdims)
 
 
+@declare(np.nanmedian, compiled=True, split="arrays")
+def _nanmedian(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    rows = as_rows(a, axis)
+    found = np.empty(len(rows), a.dtype if a.dtype.kind == "f" else np.float64)
+    for index, row in enumerate(rows):
+        found[index] = np.median(row[row == row])
+    return one_per_row(found, a, axis, keepdims)
+
+
 @declare()
 def _require_linear(method: Any) -> None:
     if static(method, "`method`") != "linear":

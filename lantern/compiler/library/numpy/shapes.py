@@ -14,6 +14,7 @@ from lantern.compiler.library.numpy.operands import (
     axes_of,
     broadcast_into,
     dtype_of,
+    is_fortran,
     is_numpy_scalar,
     numbers,
     sizes_of,
@@ -25,6 +26,7 @@ from lantern.compiler.ops import views
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import product
+from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.rules import declare
@@ -46,6 +48,9 @@ declare(attribute=(ARRAYS, "real"))(lambda a: a)
 def _size(a: Any, axis: Any = None) -> Any:
     sizes = sizes_of(shape(a))
     return number(product([sizes[each] for each in axes_of(axis, len(sizes))]), int)
+
+
+declare(attribute=(ARRAYS, "nbytes"))(lambda a: number(ew.multiply(tensor(_size(a)), dtype_of(a).itemsize), int))
 
 
 @declare(method=(np.ndarray, "__len__"))
@@ -101,8 +106,10 @@ def _broadcast_to(array: Any, shape: Any) -> NDArray:
 
 
 @declare(np.reshape)
-def reshape(a: Any, /, shape: Any) -> NDArray:
+def reshape(a: Any, /, shape: Any, order: Any = "C") -> NDArray:
     array, sizes = as_array(a), sizes_of(shape)
+    if is_fortran(order):
+        return dispatch(reshape(transpose(array), numbers(sizes[::-1])), transpose)
     old = shape_of(array.value)
     unknown = [n for n, size in enumerate(sizes) if (literal(size) or 0) < 0]
     if len(unknown) > 1:
@@ -127,18 +134,25 @@ def reshape(a: Any, /, shape: Any) -> NDArray:
     return reshaped(array, sizes)
 
 
-declare(method=(ARRAYS, "reshape"))(lambda a, *sizes: reshape(a, sizes[0] if len(sizes) == 1 else sizes))
+@declare(method=(ARRAYS, "reshape"))
+def _reshape(a: Any, *sizes: Any, order: Any = "C") -> NDArray:
+    return reshape(a, sizes[0] if len(sizes) == 1 else sizes, order)
+
+
+def _in_order(a: Any, order: Any) -> NDArray:
+    """A view whose elements, in C order, are those of the array in this order."""
+    return transpose(as_array(a)) if is_fortran(order) else as_array(a)
 
 
 @declare(np.ravel, method=(ARRAYS, "ravel"))
-def ravel(a: Any) -> NDArray:
-    array = as_array(a)
+def ravel(a: Any, order: Any = "C") -> NDArray:
+    array = _in_order(a, order)
     return contiguous(array, [product(shape_of(array.value))], "ravel")
 
 
 @declare(method=(ARRAYS, "flatten"))
-def _flatten(a: Any) -> NDArray:
-    value = tensor(a)
+def _flatten(a: Any, order: Any = "C") -> NDArray:
+    value = tensor(_in_order(a, order) if is_fortran(order) else a)
     return NDArray(new(views.reshape(value, product(shape_of(value))) if value.rank else views.spread(value, [ONE])))
 
 
@@ -146,3 +160,9 @@ def _flatten(a: Any) -> NDArray:
 def _ascontiguousarray(a: Any, dtype: Any = None) -> NDArray:
     array = call(np.atleast_1d, as_array(call(np.asarray, a, dtype)))
     return contiguous(array, shape_of(array.value), "ascontiguousarray")
+
+
+@declare(np.asfortranarray)
+def _asfortranarray(a: Any, dtype: Any = None) -> NDArray:
+    array = transpose(call(np.atleast_1d, as_array(call(np.asarray, a, dtype))))
+    return dispatch(contiguous(array, shape_of(array.value), "asfortranarray"), transpose)

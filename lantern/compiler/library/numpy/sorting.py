@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.numpy.operands import ARRAYS, axis_of
+from lantern.compiler.library.numpy.operands import ARRAYS, axis_of, unsupported
 from lantern.compiler.library.numpy.rows import as_rows, flattened, from_rows
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
@@ -91,3 +91,18 @@ def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) ->
     a = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     axis = 0 if axis is None else axis_of(axis, a.ndim)
     return from_rows(order_of_rows(as_rows(a, axis)), a, axis)
+
+
+@declare(np.lexsort, compiled=True, split="arrays")
+def _lexsort(keys: Any) -> Any:
+    """Each sort keeps the order of the one before among equal elements, so the last key decides first."""
+    if len(keys) == 0:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if np.ndim(keys[0]) != 1:
+        unsupported("`lexsort` is supported only for keys with one axis", "sort each line in a loop")
+    order = np.arange(len(keys[0]))
+    for key in keys:
+        if np.shape(key) != order.shape:
+            raise ValueError("all keys need to be the same shape")
+        order = order[np.argsort(np.asarray(key)[order])]
+    return order

@@ -96,6 +96,53 @@ def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fal
     return total / np.sum(a == a, axis, keepdims=keepdims).astype(total.dtype)
 
 
+@declare(np.nanprod, compiled=True, split="arrays")
+def _nanprod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    return np.prod(_without_nan(a, 1.0), axis, dtype, keepdims=keepdims)
+
+
+@declare(np.nancumsum, compiled=True, split="arrays")
+def _nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return np.cumsum(_without_nan(a, 0.0), axis, dtype)
+
+
+@declare(np.nancumprod, compiled=True, split="arrays")
+def _nancumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return np.cumprod(_without_nan(a, 1.0), axis, dtype)
+
+
+@declare(np.nanvar, compiled=True, split="arrays")
+def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind != "f":
+        return np.var(a, axis, ddof=ddof, keepdims=keepdims)
+    squares = np.square(np.where(a == a, a - np.nanmean(a, axis, keepdims=True), 0))
+    freedom = (np.sum(a == a, axis, keepdims=keepdims) - ddof).astype(a.dtype)
+    return np.where(freedom > 0, np.sum(squares, axis, keepdims=keepdims) / freedom, np.nan)[()]
+
+
+@declare(np.nanstd, compiled=True, split="arrays")
+def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(np.nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@declare(compiled=True)
+def _place_of_extreme_number(find: Any, worst: float, a: Any, axis: Any, keepdims: Any) -> Any:
+    if np.size(a) and np.any(np.all(np.not_equal(a, a), axis)):
+        raise ValueError("All-NaN slice encountered")
+    return find(_without_nan(a, worst), axis, keepdims=keepdims)
+
+
+@declare(np.nanargmax, compiled=True, split="arrays")
+def _nanargmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _place_of_extreme_number(np.argmax, -np.inf, a, axis, keepdims)
+
+
+@declare(np.nanargmin, compiled=True, split="arrays")
+def _nanargmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _place_of_extreme_number(np.argmin, np.inf, a, axis, keepdims)
+
+
 @declare(compiled=True)
 def _extreme_number(extreme: Any, worst: float, a: Any, axis: Any, keepdims: Any) -> Any:
     a = np.asarray(a)

@@ -12,6 +12,9 @@ A row is a lambda, or a function where it needs statements. The names of its par
 
 The gradient is that of the floats in the result, which may be a flat tuple or list, with respect to every float in the
 arguments. A row covers the functions, methods, attributes and operators that it names or captures.
+
+A module that sets `IS_LIGHT` costs less, unless the tests are `--thorough`: each of its rows is compiled once, at the
+first of the sizes and without optimisation.
 """
 
 import dataclasses
@@ -79,6 +82,11 @@ INPUTS = {
 class Row:
     function: Callable
     expects: str = "gradient"
+    sizes: tuple[Sizes, ...] = SIZES
+
+    @property
+    def is_light(self):
+        return self.function.__globals__.get("IS_LIGHT", False)
 
     def arguments(self, sizes):
         """New ones at every call, always with the same contents and layout."""

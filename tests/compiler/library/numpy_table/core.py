@@ -277,7 +277,7 @@ CREATION = [
     raises(lambda x, v: np.array([x, v])),
     raises(lambda x, s: np.array([x, s])),
     raises(lambda n: np.arange(0, 1, n - n)),
-    refused(lambda n: np.zeros((n, n), order="F")),
+    refused(lambda A: np.array(A, order="A")),
     refused(lambda: np.array(["a"])),
 ]
 

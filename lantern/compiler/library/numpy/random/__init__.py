@@ -1,1 +1,1 @@
-"""`np.random.Generator` over PCG64, with the same streams of numbers as NumPy."""
+"""`np.random.Generator` over PCG64 and `RandomState` over MT19937, with the same streams of numbers as NumPy."""

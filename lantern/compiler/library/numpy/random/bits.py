@@ -1,4 +1,4 @@
-"""PCG64 (XSL RR 128/64), and the uniform numbers that NumPy makes of its bits. All arithmetic is on `np.uint64`."""
+"""PCG64 (XSL RR 128/64), and the uniform numbers that NumPy makes of its bits or of MT19937's, as `np.uint64`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.random.generator import state_of
+from lantern.compiler.library.numpy.random.random_state import is_legacy
+from lantern.compiler.library.numpy.random.twister import next_word
 from lantern.compiler.stage.rules import declare
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -25,6 +27,8 @@ def _high_product(a: Any, b: Any) -> Any:
 
 @declare(compiled=True)
 def next_64(generator: Any) -> Any:
+    if is_legacy(generator):
+        return next_32(generator) << 32 | next_32(generator)
     words = state_of(generator)[0]
     low = words[0] * _MULTIPLIER_LOW + words[2]
     high = _high_product(words[0], _MULTIPLIER_LOW) + words[0] * _MULTIPLIER_HIGH + words[1] * _MULTIPLIER_LOW
@@ -36,6 +40,8 @@ def next_64(generator: Any) -> Any:
 
 @declare(compiled=True)
 def next_32(generator: Any) -> Any:
+    if is_legacy(generator):
+        return next_word(state_of(generator)[0])
     spare = state_of(generator)[1]
     if spare[0]:
         spare[0] = 0
@@ -48,6 +54,8 @@ def next_32(generator: Any) -> Any:
 @declare(compiled=True)
 def fraction(generator: Any, kind: Any = np.float64) -> Any:
     """Uniform on [0, 1)."""
+    if is_legacy(generator):
+        return np.float64(next_32(generator) >> 5 << 26 | next_32(generator) >> 6) * 2.0**-53
     if kind is np.float32:
         return np.float32(next_32(generator) >> 8) * 2.0**-24
     return np.float64(next_64(generator) >> 11) * 2.0**-53
@@ -58,6 +66,8 @@ def up_to(generator: Any, largest: Any) -> Any:
     """Uniform on [0, largest], by Lemire's method of scaling the bits and rejecting the few that would bias it."""
     if largest == 0:
         return largest
+    if is_legacy(generator):
+        return _masked_up_to(generator, largest)
     if largest == ALL_BITS:
         return next_64(generator)
     count = largest + 1
@@ -73,12 +83,18 @@ def up_to(generator: Any, largest: Any) -> Any:
 
 
 @declare(compiled=True)
-def position_up_to(generator: Any, largest: int) -> int:
-    """Uniform on [0, largest] for shuffling, where NumPy masks the bits and does not scale them."""
-    mask = np.uint64(largest)
+def _masked_up_to(generator: Any, largest: Any) -> Any:
+    """Uniform on [0, largest], by rejecting masked bits that are too large."""
+    mask = largest
     for step in range(6):
         mask |= mask >> np.uint64(1 << step)
     while True:
-        position = int((next_32(generator) if mask <= LOW_HALF else next_64(generator)) & mask)
-        if position <= largest:
-            return position
+        found = (next_32(generator) if mask <= LOW_HALF else next_64(generator)) & mask
+        if found <= largest:
+            return found
+
+
+@declare(compiled=True)
+def position_up_to(generator: Any, largest: int) -> int:
+    """For shuffling, where NumPy always masks the bits."""
+    return int(_masked_up_to(generator, np.uint64(largest)))

@@ -29,6 +29,11 @@ from lantern.compiler.stage.values import (
     stands_for,
 )
 
+UNKNOWN_LAYOUT = (
+    "is a generator, whose state this build of NumPy keeps in a way that Lantern does not know",
+    "pass a seed, and call `np.random.default_rng` inside",
+)
+
 
 @dataclass(eq=False)
 class Generator(Composite):
@@ -42,8 +47,14 @@ class Generator(Composite):
 
 
 @declare()
-def state_of(generator: Generator) -> tuple[Any, Any]:
-    return generator.words, generator.spare
+def state_of(generator: Composite) -> tuple[Any, ...]:
+    """The arrays of a `Generator` or a `RandomState`."""
+    return tuple(part for part in generator.parts() if isinstance(part, NDArray))
+
+
+def require_seed(seed: Any) -> None:
+    if not (is_number(seed) or python_type(seed) in (np.ndarray, list, tuple)):
+        refuse(f"{describe(seed)} cannot seed a generator in compiled code", "pass an integer, or the generator")
 
 
 def _import_generator(fetched: Fetched) -> Any:
@@ -55,8 +66,7 @@ def _import_generator(fetched: Fetched) -> Any:
         problem = f"is a generator over {type(bits.object).__name__}, and only PCG64 is supported"
         return Poison(problem, "make it with `np.random.default_rng`", born=0)
     if not inputs.assume(layout_is_as_expected):
-        problem = "is a generator, whose state this build of NumPy keeps in a way that Lantern does not know"
-        return Poison(problem, "pass a seed, and call `np.random.default_rng` inside", born=0)
+        return Poison(*UNKNOWN_LAYOUT, born=0)
     words, spare = (inputs.array(inputs.computed(bits, part)) for part in (words_in, spare_in))
     return Generator(words, spare, fetched.register)
 
@@ -75,8 +85,7 @@ def _default_rng(seed: Any = None) -> Generator:
         meaning = Meaning("seed") if seed is None else Meaning("provide", state)
         fill_from_python("default_rng", partial(seeded, seed), [], [made.words, made.spare], meaning)
         return made
-    if not (is_number(seed) or python_type(seed) in (np.ndarray, list, tuple)):
-        refuse(f"{describe(seed)} cannot seed a generator in compiled code", "pass an integer, or the generator")
+    require_seed(seed)
     entropy = as_array(seed)
     if entropy.value.dtype.kind == "f" and python_type(seed) in (list, tuple):
         refuse("this seed does not convert to an array of integers", "make each of its items an `int`")

@@ -1,6 +1,7 @@
-"""Normal numbers by Marsaglia and Tsang's ziggurat. Its tables are measured from NumPy, so they agree to the bit.
+"""Marsaglia and Tsang's ziggurat. Its tables are measured from NumPy, so they agree to the bit.
 
-A draw's lowest eight bits choose a layer, the next one a sign, and those above a distance across the layer.
+For a normal number, the lowest eight bits choose a layer, the next one a sign, and those above a distance across the
+layer. An exponential one skips three bits, and has no sign.
 """
 
 from __future__ import annotations
@@ -22,17 +23,18 @@ _SEARCH_RADIUS = 64  # around the limit that the widths imply, which is only off
 
 
 @cache
-def _measured_tables(kind: type[np.floating]) -> tuple[np.ndarray, ...] | None:
+def _measured_tables(kind: type[np.floating], is_normal: bool) -> tuple[np.ndarray, ...] | None:
     """For each layer: the width of a unit of distance, the least distance that needs a test, and the density."""
-    generator, distances = np.random.Generator(np.random.PCG64(0)), 2 ** np.finfo(kind).nmant
+    generator, distances = np.random.Generator(np.random.PCG64(0)), 2 ** (np.finfo(kind).nmant + (not is_normal))
 
     def draw(layer: int, distance: int) -> tuple[Any, bool]:
         """NumPy's number if the bits are these, and whether it takes further bits to decide on it."""
-        bits = distance << 9 | layer  # a state below 2**64 is its own output
+        bits = distance << 9 | layer if is_normal else distance << 11 | layer << 3
+        # A state below 2**64 is its own output.
         before, is_single = (bits - 1) * _UNDO_MULTIPLIER % 2**128, kind is np.float32
         state = {"state": {"state": before, "inc": 1}, "has_uint32": int(is_single), "uinteger": bits * is_single}
         generator.bit_generator.state = {"bit_generator": "PCG64", **state}
-        drawn = generator.standard_normal(dtype=kind)
+        drawn = generator.standard_normal(dtype=kind) if is_normal else generator.standard_exponential()
         return drawn, generator.bit_generator.state["state"]["state"] != (before if is_single else bits)
 
     widths = np.array([draw(layer, 1)[0] for layer in range(LAYERS)])
@@ -45,18 +47,19 @@ def _measured_tables(kind: type[np.floating]) -> tuple[np.ndarray, ...] | None:
             return None
         limits.append(near[position])
     edges = widths * distances
-    densities = np.exp(-0.5 * edges * edges)
+    densities = np.exp(-0.5 * edges * edges if is_normal else -edges)
     densities[0] = 1
     return widths.astype(kind), np.array(limits, np.uint64), densities.astype(kind)
 
 
 @declare()
-def _tables(kind: Any) -> tuple[Any, ...]:
+def _tables(kind: Any, is_normal: bool = True) -> tuple[Any, ...]:
     inputs = current_inputs()
-    tables = inputs.assume(_measured_tables, kind)
+    tables = inputs.assume(_measured_tables, kind, is_normal)
     if tables is None:
-        refuse("this version of NumPy draws normal numbers in a way that Lantern does not know", "draw them outside")
-    places = (inputs.constant(table, "ziggurat", kind, position) for position, table in enumerate(tables))
+        problem = "this version of NumPy draws normal or exponential numbers in a way that Lantern does not know"
+        refuse(problem, "draw them outside")
+    places = (inputs.constant(table, "ziggurat", kind, is_normal, position) for position, table in enumerate(tables))
     return tuple(inputs.once(place, inputs.array) for place in places)
 
 
@@ -69,7 +72,7 @@ def _tail(generator: Any, start: Any, kind: Any) -> Any:
 
 
 @declare(compiled=True)
-def gaussian(generator: Any, kind: Any = np.float64) -> Any:
+def gaussian_by_layers(generator: Any, kind: Any = np.float64) -> Any:
     widths, limits, densities = _tables(kind)
     distances = 2**23 if kind is np.float32 else 2**52
     while True:
@@ -83,4 +86,19 @@ def gaussian(generator: Any, kind: Any = np.float64) -> Any:
             return -far if distance & 256 else far
         height = (densities[layer - 1] - densities[layer]) * fraction(generator, kind) + densities[layer]
         if height < np.exp(-0.5 * np.float64(x) * x):
+            return x
+
+
+@declare(compiled=True)
+def exponential_by_layers(generator: Any) -> Any:
+    widths, limits, densities = _tables(np.float64, False)
+    while True:
+        bits = next_64(generator)
+        layer, distance = int(bits >> 3 & 255), bits >> 11
+        x = np.float64(distance) * widths[layer]
+        if distance < limits[layer]:
+            return x
+        if layer == 0:
+            return widths[-1] * 2.0**53 - np.log1p(-fraction(generator))
+        if (densities[layer - 1] - densities[layer]) * fraction(generator) + densities[layer] < np.exp(-x):
             return x
