@@ -35,8 +35,7 @@ REFUSED = {
         " view",
     },
     "Settings of the process: change them around the call": {
-        "np": "get_printoptions getbufsize geterr geterrcall printoptions set_printoptions setbufsize seterr"
-        " seterrcall"
+        "np": "get_printoptions getbufsize geterr geterrcall printoptions set_printoptions setbufsize seterr seterrcall"
     },
     "Tools and tables of NumPy's own": {
         "np": "core dtypes einsum_path f2py get_include info mintypecode sctypeDict show_config show_runtime test"

@@ -59,7 +59,13 @@ def asserted(x, edges, n):
     np.testing.assert_equal((n, [np.nan, x]), [len(x), (np.nan, x)])
 
 
+def quietly_divided(x):
+    with np.errstate(divide="ignore"):
+        return 1 / x
+
+
 ROWS = [
+    quietly_divided,
     lambda x, s, n, f32, i8: (r_[0, x, s], np.r_[1:n, [s, 2]], np.r_[0:s:3j], np.r_[f32, 1.0], np.r_[i8, 1, True]),
     lambda x, y, A, v: (
         np.c_[x, y, A],
