@@ -56,9 +56,9 @@ def add_entry(table: Any, key: Any, value: Any) -> None:
 
 
 @declare()
-def _bookkeeping(table: Collection) -> tuple[Any, ...]:
+def _bookkeeping(table: Collection) -> tuple[Any, Any, Any, Any]:
     """These have the same types in every table, so a function that takes only them is compiled once."""
-    return tuple(part(table, name) for name in ("counts", "links", "hashes", "buckets"))
+    return part(table, "counts"), part(table, "links"), part(table, "hashes"), part(table, "buckets")
 
 
 @declare(compiled=True)
