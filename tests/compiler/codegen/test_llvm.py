@@ -12,7 +12,7 @@ import pytest
 
 import lantern
 from lantern import nn, optim
-from tests.oracle import assert_same, outcome
+from tests.oracle import assert_same, check_values, outcome
 
 EDGES = [0, -0.0, 1, -1, 2, 0.5, -2.5, 7, 63, 64, 127, -128, 1e-40, 88.9, -750, 2**31, 2**63, 1e300, np.inf, np.nan]
 
@@ -131,3 +131,15 @@ def test_source_keeps_the_users_text_in_comments():
     text = lantern.source(shout, 1.0, stage="llvm")
     assert "define void @lantern_main" in text
     assert all(line.lstrip().startswith(";") for line in text.splitlines() if "evil" in line)
+
+
+def test_a_recursive_call_passes_one_parameter_in_anothers_place():
+    def rotate(n, target, waiting, m):
+        if n > 0:
+            target[:] = np.sin(m @ target)
+            rotate(n - 1, waiting, m[1], m.copy())
+
+    def f(n, v, m):
+        rotate(n, m[0], v, m.T)
+
+    check_values(f, (3, np.ones(3), np.arange(9.0).reshape(3, 3) / 7))

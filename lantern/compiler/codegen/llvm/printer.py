@@ -232,6 +232,10 @@ class _Printer:
 
     def call_into(self, results: Sequence[Value], function: Parts, arguments: Parts) -> None:
         out, types, (code, environment) = self.out, passed_types(types_of(results)), function
+        if code.text == out.name:
+            # LLVM 22's propagation of constants does not visit a call again when that very call widens one of its
+            # operands. So a parameter that is passed on in another's place must reach it through an instruction.
+            arguments = [out.get(x.type, f"freeze {x}") for x in arguments]
         returned = out.call(_struct(types), code.text, CONTEXT, environment, *arguments, convention="fastcc ")
         out.receive(results, [out.get(type, f"extractvalue {returned}, {n}") for n, type in enumerate(types)])
         out.forget_loads()
