@@ -15,8 +15,8 @@ T = TypeVar("T")
 def pure_callback(f: Callable[..., Any], like: T, /, *args: Any) -> T:
     """Calls `f(*args)` as plain Python, also from compiled code.
 
-    The result must have the structure, dtypes and shapes of `like`. `f` must have no effects, since it may be called
-    again when a region is recomputed. A derivative through it needs `custom_jvp` or `custom_vjp`.
+    The result must have the structure, dtypes and shapes of `like`. `f` must have no effects, and depend only on its
+    arguments. A derivative through it needs `custom_jvp` or `custom_vjp`.
     """
     return _conformed(f(*args), like, "the result")
 

@@ -1,5 +1,7 @@
 """`pure_callback`."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.special
@@ -70,3 +72,29 @@ def test_without_a_rule_only_what_is_constant_may_pass():
 def test_export_refuses_it(tmp_path):
     with pytest.raises(lantern.CompileError, match="pure_callback"):
         lantern.export(reverse_airy, 0.5, path=tmp_path / "airy")
+
+
+@dataclasses.dataclass
+class Simulator:
+    rate: float
+
+    def __call__(self, t):
+        return self.rate * t
+
+
+def test_an_object_that_is_called_back_is_an_argument_too():
+    def f(simulator, rate):
+        simulator.rate = rate
+        return lantern.pure_callback(simulator, 0.0, 3.0)
+
+    check_values(f, (Simulator(2.0), 10.0))
+    with pytest.raises(lantern.CompileError, match="a derivative passes through"):
+        lantern.grad(f, 1)(Simulator(2.0), 10.0)
+
+
+def test_a_rule_cannot_call_back_on_a_tangent():
+    double = Simulator(2.0)
+    f = lantern.custom_jvp(lambda v: lantern.pure_callback(double, v, v))
+    f.defjvp(lambda primals, tangents: (f(*primals), lantern.pure_callback(double, primals[0], tangents[0])))
+    with pytest.raises(lantern.CompileError, match="a derivative passes through"):
+        lantern.grad(f)(1.5)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 
-from lantern.compiler.rewrite.syntax import at, builtin, function, in_scope, intrinsic, load, parameters
+from lantern.compiler.rewrite.syntax import at, function, in_scope, intrinsic, load, parameters
 
 CONSUMER = ".consumer"
 
@@ -25,10 +25,6 @@ def pushing_function(node: ast.FunctionDef, names: list[str]) -> ast.FunctionDef
     body = (
         _Yields({name for name in relays if mentions[name] == 2 * relays[name]}).visit(ast.Module(node.body, [])).body
     )
-    if mentions["next"] or mentions["StopIteration"]:
-        complaint = ast.Call(builtin("RuntimeError"), [ast.Constant("generator raised StopIteration")], [])
-        handler = ast.ExceptHandler(builtin("StopIteration"), None, [ast.Raise(complaint, None)])
-        body = [at(node, ast.Try(body, [handler], [], []))]
     return at(node, function(node.name, parameters(*names, CONSUMER), [*body, ast.Return(ast.Constant(False))]))
 
 

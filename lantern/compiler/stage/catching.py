@@ -30,9 +30,10 @@ def catching(
     clauses: Sequence[tuple[Classes, Handler]],
     otherwise: Callable[[Any], Any] = lambda result: result,
     cleans_up: bool = False,
+    is_probe: bool = False,
 ) -> Any:
     """What a handler gives, or what `otherwise` makes of the body's result."""
-    catcher = Catcher(tuple(classes for classes, _ in clauses), current_journal().mark(), cleans_up)
+    catcher = Catcher(tuple(classes for classes, _ in clauses), current_journal().mark(), cleans_up, is_probe)
     with staged_region() as builder, catchers.replaced((*catchers(), catcher)):
         try:
             result, ends = body(), True

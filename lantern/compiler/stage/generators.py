@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lantern.compiler.rewrite.definitions import Definition
@@ -14,7 +14,7 @@ from lantern.compiler.stage.functions import Closure
 from lantern.compiler.stage.iteration import Iterator, Pushing, for_, iterator, source_of
 from lantern.compiler.stage.positions import Frame, call_stack, refuse
 from lantern.compiler.stage.protocols import truth
-from lantern.compiler.stage.raising import Catcher, catchers
+from lantern.compiler.stage.raising import Catcher, RunningGenerator, catchers, running_generator
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.values import Composite
 
@@ -26,25 +26,27 @@ class Consumer(Composite):
     consume: Callable[[Any], Any]
     calls: tuple[Frame, ...]
     catchers: tuple[Catcher, ...] | None  # none for the body of a `with`, whose exceptions the generator does see
+    generator: RunningGenerator | None = field(default_factory=running_generator)
 
     is_data = False
 
     def __call__(self, item: Any) -> Any:
         own = catchers() if self.catchers is None else self.catchers
-        if any(each.cleans_up for each in catchers()[len(own) :]):
-            problem = "a generator yields inside `with`, or inside `try` with `finally`"
+        if any(each.cleans_up or each.clause_for(GeneratorExit) is not None for each in catchers()[len(own) :]):
+            problem = "a generator yields inside `with`, or inside a `try` that would handle its closing"
             refuse(problem, "put that statement around the loop that consumes the generator")
-        with call_stack.replaced(list(self.calls)), catchers.replaced(own):
+        with call_stack.replaced(list(self.calls)), catchers.replaced(own), running_generator.replaced(self.generator):
             return truth(self.consume(item))
 
 
-def generator(function: Any, *arguments: Any) -> Iterator:
+def generator(function: Closure, *arguments: Any) -> Iterator:
     """The function also takes a consumer, and gives whether that has stopped it."""
 
     def run(consume: Callable[[Any], Any]) -> Any:
         # A generator that yields from itself has the same consumer at every depth, so it is ordinary recursion.
-        is_handed_on = isinstance(consume, Consumer)
-        return call(function, *arguments, consume if is_handed_on else Consumer(consume, (*call_stack(),), catchers()))
+        consumer = consume if isinstance(consume, Consumer) else Consumer(consume, (*call_stack(),), catchers())
+        with running_generator.replaced(RunningGenerator(len(catchers()), function.environment.library is not None)):
+            return call(function, *arguments, consumer)
 
     return iterator(Pushing(run))
 

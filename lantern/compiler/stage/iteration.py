@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,8 @@ class Iterator(Container):
 
     source: Sequence | Pushing = field(kw_only=True)
 
+    real_type = property(lambda self: GeneratorType if isinstance(self.source, Pushing) else type(iter(())))
+
 
 @rules.declare(method=(Iterator, "__iter__"))
 def _use_up(iterator: Iterator) -> Sequence | Pushing:
@@ -94,8 +97,11 @@ def source_of(x: Any) -> Sequence | Pushing:
     return found if isinstance(found, Sequence | Pushing) else source_of(found)
 
 
-def _source_among(x: Choice) -> Sequence:
+def _source_among(x: Choice) -> Sequence | Pushing:
     """Looking into a list, a tuple, a range or an array changes nothing, so each use can branch and do it again."""
+    if len(others := [case for case in x.alternatives.values() if case is not None]) == 1:
+        dispatch(x, lambda case: source_of(case) if case is None else None)
+        return source_of(others[0])
     grows: list[bool] = []
 
     def inspect(case: Any) -> None:

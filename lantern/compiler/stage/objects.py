@@ -24,11 +24,22 @@ from lantern.compiler.stage.catching import catching
 from lantern.compiler.stage.containers import Object, observed
 from lantern.compiler.stage.functions import Method, Partial
 from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import fields_at
 from lantern.compiler.stage.scopes import bound
-from lantern.compiler.stage.values import UNBOUND, Choice, Opaque, Reference, Staged, describe, is_static, python_type
+from lantern.compiler.stage.values import (
+    UNBOUND,
+    Choice,
+    Opaque,
+    Reference,
+    Staged,
+    describe,
+    is_static,
+    python_type,
+    real_type,
+)
 from lantern.wrapper import Wrapper
 
 
@@ -63,6 +74,9 @@ def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = Non
             return call(function, receiver)
         return function if isinstance(member, staticmethod) else Method(function, subclass or cls)
     if type(member) is functools.cached_property and isinstance(receiver, Object | Reference):
+        if nesting().levels and (isinstance(receiver, Reference) or not receiver.is_plain):
+            problem = f"`{cls.__name__}.{name}` would keep its value, which the next derivative takes for a constant"
+            refuse(problem, "make it a `property`, or read it once before the call if it is a constant")
         value = call(observed(inputs.bring(inputs.attribute(place, "func"))), receiver)
         set_plain_attribute(receiver, name, value)
         return value
@@ -104,7 +118,7 @@ def get_attribute(x: Any, name: str, default: Any = UNBOUND) -> Any:
     if isinstance(x, Choice):
         return dispatch(x, lambda case: get_attribute(case, name, default))
     if default is not UNBOUND:
-        found = catching(lambda: _find_attribute(x, name), [((AttributeError,), lambda _: UNBOUND)])
+        found = catching(lambda: _find_attribute(x, name), [((AttributeError,), lambda _: UNBOUND)], is_probe=True)
         return dispatch(found, lambda case: default if case is UNBOUND else case)
     found = _find_attribute(x, name)
     if isinstance(x, ModuleType | type):
@@ -135,7 +149,7 @@ def _find_attribute(x: Any, name: str) -> Any:
             return Method(implementation, x)
     if is_static(x):
         return _static_attribute(x, name)
-    if hasattr(cls, name) or isinstance(x, Opaque) or issubclass(cls, FunctionType | BaseException):
+    if hasattr(real_type(x), name) or isinstance(x, Opaque) or issubclass(cls, FunctionType | BaseException):
         refuse(
             f"`.{name}` of {describe(x)} is not supported in compiled code",
             "compute it outside and pass it in, or see docs/numpy.md for what is supported",
@@ -197,7 +211,9 @@ def _record_attribute(x: Any, name: str) -> Any:
     if isinstance(member, property):
         if (fallback := special_method(x, "__getattr__")) is None:
             return bind_member(cls, name, x)
-        return catching(lambda: bind_member(cls, name, x), [((AttributeError,), lambda _: call(fallback, name))])
+        return catching(
+            lambda: bind_member(cls, name, x), [((AttributeError,), lambda _: call(fallback, name))], is_probe=True
+        )
     if isinstance(x, Object):
         own = x.load(name)
     elif isinstance(x, Reference) and (name in fields_at(x.heap_class.site) or not callable(member)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,7 @@ from lantern.compiler.stage.protocols import (
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.text import text
-from lantern.compiler.stage.values import UNBOUND, Choice, describe, python_type
+from lantern.compiler.stage.values import UNBOUND, Choice, describe, is_number, python_type, real_type
 
 __all__ = ["binary", "delete_item", "finally_", "for_", "generator", "get_item", "raise_", "set_item", "truth", "try_"]
 __all__ += ["start_generator", "unary", "while_", "with_", "yield_", "yield_from"]
@@ -129,7 +130,7 @@ class Unpacked:
 
 def unpacked(x: Any) -> Unpacked:
     dispatch(x, _require_dict)
-    return Unpacked(x)
+    return Unpacked(call(dict, x))  # a later entry may change it
 
 
 def _require_dict(x: Any) -> None:
@@ -174,6 +175,8 @@ def join(*parts: Any) -> Any:
 
 
 def format_(x: Any, conversion: int, specification: Any) -> Any:
+    if is_number(x) and isinstance(specification, str):  # the text is made later, but a wrong format raises now
+        natively(formatted, python_type(x)(1), conversion, specification)
     return text(formatted, x, conversion, specification)
 
 
@@ -184,14 +187,14 @@ def import_(package: str | None, name: str, is_renamed: bool) -> Any:
 
 
 def is_instance(x: Any, classes: Any) -> Any:
-    return speculate(x, lambda case: natively(issubclass, python_type(case), static(classes, "a class")))
+    return speculate(x, lambda case: natively(issubclass, real_type(case), static(classes, "a class")))
 
 
 def is_sequence(x: Any, count: int, or_more: bool) -> Any:
     return dispatch(
         x,
         lambda case: (
-            issubclass(python_type(case), list | tuple | range)
+            issubclass(python_type(case), list | tuple | range | deque)
             and compare(">=" if or_more else "==", length(case), count)
         ),
     )

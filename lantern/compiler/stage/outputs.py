@@ -29,7 +29,7 @@ from lantern.compiler.stage.error_modes import is_inside_library, raised_errors
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.nesting import Unreachable, speculation
 from lantern.compiler.stage.positions import call_chain, refuse
-from lantern.compiler.stage.raising import Classes, Raised, catcher_of, catchers, caught_classes
+from lantern.compiler.stage.raising import Classes, Raised, catcher_of, catchers, caught_classes, leaves_generator
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.values import (
     UNBOUND,
@@ -206,6 +206,12 @@ def require(
 def raise_unless(condition: Value, error: Raised, can_be_caught: bool = True) -> None:
     if (condition := resolved(condition)) is TRUE:
         return
+    if issubclass(error.result_type, StopIteration) and (generator := leaves_generator(error.result_type)):
+        if generator.is_library:
+            return refuse_unless(
+                condition, "a `StopIteration` passes through `map` or the like", "give `next` a default"
+            )
+        return require_that(condition, RuntimeError, "generator raised StopIteration")
     checked = ew.bitwise_or(ew.invert(speculation().guard), condition)
     catcher = catcher_of(error.result_type) if can_be_caught and error.result_type is not CompileError else None
     if catcher and catcher.is_in_reach:

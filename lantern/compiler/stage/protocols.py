@@ -35,6 +35,7 @@ from lantern.compiler.stage.values import (
     number,
     plain_number,
     python_type,
+    real_type,
     same,
 )
 
@@ -81,7 +82,7 @@ def _refuse_if_python_could(name: str, *operands: Any) -> None:
             refuse(
                 "the gradient of a tree or a long list can be returned, but not used in compiled code", "use it outside"
             )
-        cls = python_type(x)
+        cls = real_type(x)
         unknown = (
             x is not None
             and not has_user_class(x)

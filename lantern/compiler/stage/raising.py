@@ -35,6 +35,7 @@ class Catcher:
     clauses: tuple[Classes, ...]
     mark: Mark
     cleans_up: bool  # whether it is a `finally` or a `with`, which also runs when a generator is abandoned
+    is_probe: bool  # whether it is the lookup of an attribute, and no statement of the user's
     boundaries: int = field(default_factory=lambda: nesting().boundaries)
     exits: dict[Op, Exit] = field(default_factory=dict)  # also those of passes over a loop that were thrown away
 
@@ -70,6 +71,20 @@ class Catcher:
 
 
 catchers = AttemptLocal(tuple[Catcher, ...])  # the outermost first
+
+
+class RunningGenerator(NamedTuple):
+    outer_catchers: int
+    is_library: bool
+
+
+running_generator = AttemptLocal[RunningGenerator | None](lambda: None)  # the innermost, unless it is at a `yield`
+
+
+def leaves_generator(kind: type) -> RunningGenerator | None:
+    """The generator out of which such an exception would pass."""
+    inner = catchers()[generator.outer_catchers :] if (generator := running_generator()) else ()
+    return generator if all(each.clause_for(kind) is None for each in inner) else None
 
 
 def catcher_of(kind: type) -> Catcher | None:

@@ -29,7 +29,7 @@ from lantern.compiler.stage.loop_memory import loop_memory
 from lantern.compiler.stage.loops import MOST_PASSES, repeats, widened
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.raising import catchers
+from lantern.compiler.stage.raising import Catcher, catchers
 from lantern.compiler.stage.representations import Representation, carried, shared_places
 from lantern.compiler.stage.values import usable
 
@@ -48,7 +48,7 @@ class Recursion:
 
     def __init__(self, activation: Activation) -> None:
         self.activation, _recursions()[activation] = activation, self
-        self.mark, self.catchers, self.modes = current_journal().mark(), catchers(), own_modes()
+        self.mark, self.statements, self.modes = current_journal().mark(), _statements(), own_modes()
         self.members = {activation.callee: _Member(activation, self.forms_of(activation))}
         self.slots: dict[Slot, Representation] = {}
         self.settled = False
@@ -84,7 +84,9 @@ class Recursion:
         with staged_region(list(map(Value, params + state))) as builder, loop_memory.replaced(None):
             name = self.activation.definition.name
             self.function = control.define.declare(name, builder.block, results + state if returns else [])
-            self.stage_members(builder, 0)
+            # A deeper level's probe would have been the one to catch, so an outer one must not.
+            with catchers.replaced(tuple(replace(x, boundaries=-1) if x.is_probe else x for x in catchers())):
+                self.stage_members(builder, 0)
 
     def stage_members(self, builder: Builder, first: int) -> None:
         """Those from the first on, as a chain of branches. One that joins meanwhile is staged in this pass too."""
@@ -151,7 +153,7 @@ class Recursion:
 
     def call(self, call: Activation) -> Any:
         """A call from inside the body."""
-        if catchers() != self.catchers or not raise_alike(self.modes):
+        if _statements() != self.statements or not raise_alike(self.modes):
             problem = f"`{call.definition.name}` calls itself inside its own `try` or `with`"
             refuse(problem, "put that statement around the outermost call, or beside the recursive one")
         self.note_copies()
@@ -200,6 +202,10 @@ _recursions = AttemptLocal(dict[Activation, Recursion])
 
 def recursion_of(activation: Activation) -> Recursion | None:
     return _recursions().get(activation)
+
+
+def _statements() -> list[Catcher]:
+    return [each for each in catchers() if not each.is_probe]
 
 
 def _types(reps: Any) -> list[Type]:

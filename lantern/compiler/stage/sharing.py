@@ -22,7 +22,7 @@ from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loops import repeats
 from lantern.compiler.stage.nesting import nesting, speculation
 from lantern.compiler.stage.positions import call_chain, call_stack
-from lantern.compiler.stage.raising import catchers
+from lantern.compiler.stage.raising import catchers, running_generator
 from lantern.compiler.stage.signatures import Signature
 from lantern.compiler.stage.summaries import Recording, Summary
 from lantern.compiler.stage.values import NDArray, Number, python_type, tick
@@ -99,7 +99,7 @@ class Sharing:
         self, code: Hashable, name: str, given: tuple[Any, ...], body: Callable[[Any], Any], trace: Trace
     ) -> tuple[Summary, Signature]:
         given = tuple(self.generalised((code, n), x) for n, x in enumerate(given))
-        context = nesting()._replace(regions=0, boundaries=0), is_inside_library(), own_modes()
+        context = nesting()._replace(regions=0, boundaries=0), is_inside_library(), own_modes(), running_generator()
         signature = Signature()
         candidates = self.summaries[code, context, signature.describe(given)]
         for summary in candidates:

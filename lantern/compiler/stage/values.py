@@ -35,6 +35,11 @@ class Staged:
     def python_type(self) -> type:
         return type(self)
 
+    @property
+    def real_type(self) -> type:
+        """Python's own class, where methods are declared for a class of staging's that has only some of them."""
+        return self.python_type
+
 
 @dataclass(eq=False)
 class Number(Staged):
@@ -177,6 +182,10 @@ def number(value: Value, kind: type) -> Any:
 
 def python_type(x: Any) -> type:
     return x.python_type if isinstance(x, Staged) else type(x)
+
+
+def real_type(x: Any) -> type:
+    return x.real_type if isinstance(x, Staged) else type(x)
 
 
 def is_number(x: Any) -> bool:

@@ -161,3 +161,20 @@ def test_a_deque_follows_python_through_many_changes():
         return queue, queue.maxlen, total, np.array(queue)
 
     check_values(f, (SCRIPT, 5), (SCRIPT, 0), (SCRIPT, None))
+
+
+def test_a_display_takes_its_entries_in_order_and_by_their_hashes():
+    def f(x):
+        old = {"old": x, "kept": 1}
+        return {**old, "new": old.pop("old")}, len({np.dtype("f8"): 1, "float64": 2, (1, 2): 3, np.int64(1): 4})
+
+    check_values(f, (X,))
+
+
+def test_a_deque_is_a_sequence():
+    def f(x):
+        match queue := collections.deque([0, 2]):
+            case [first, _]:
+                return x[queue] + first
+
+    check_values(f, (X,))

@@ -11,6 +11,7 @@ import operator
 import time
 
 import numpy as np
+import pytest
 
 import lantern
 from tests.oracle import check_gradients, check_values
@@ -102,3 +103,8 @@ def test_logging_and_clocks(caplog):
     assert before < start < end < time.perf_counter()
     found = [(record.name, record.getMessage()) for record in caplog.records]
     assert found == [("fit", "value 0.3"), ("fit", "value -1.2"), ("other", "4 values")]
+
+
+def test_a_cached_property_is_not_left_on_what_is_differentiated():
+    with pytest.raises(lantern.CompileError, match="would keep its value"):
+        lantern.grad(lambda model: model.energy)(Filter(X, {}))

@@ -1,6 +1,7 @@
 """`try`, `raise` and `with`."""
 
 import contextlib
+import dataclasses
 import math
 import warnings
 
@@ -294,3 +295,31 @@ def test_a_function_with_try_is_shared_like_any_other():
         return x.sum()
 
     check_gradients(f, (X, 1), (X, 7))
+
+
+def test_a_property_recurses_through_getattr():
+    @dataclasses.dataclass
+    class Link:
+        value: float
+        rest: "Link | None"
+
+        @property
+        def total(self):
+            return self.value + getattr(self.rest, "total", 0.0)
+
+    check_gradients(lambda link: link.total**2, (Link(1.0, Link(2.0, Link(3.0, None))),))
+
+
+def test_work_that_comes_before_an_error_stays():
+    def f(x):
+        roots, total, text = [], 0.0, "none"
+        with contextlib.suppress(ValueError):
+            roots.extend(math.sqrt(v) for v in x)
+        with contextlib.suppress(ValueError):
+            for a, b in zip(x, x[1:], strict=True):
+                total += a * b
+        with contextlib.suppress(ValueError):
+            text = f"{x[0]:d}"
+        return roots, total, text
+
+    check_values(f, (X,))

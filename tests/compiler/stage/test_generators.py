@@ -1,6 +1,7 @@
 """Generators and iterators."""
 
 import dataclasses
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pytest
@@ -125,3 +126,40 @@ def test_an_error_in_the_loop_has_the_loops_line():
     with pytest.raises(IndexError) as caught:
         f(X.copy())
     assert "x[7] = 1.0" in caught.value.__notes__[0] and "smoothed" not in caught.value.__notes__[0]
+
+
+def test_zip_and_extend_keep_in_step_with_a_generator():
+    def bumping(x):
+        for i in range(len(x)):
+            x[i] += 1
+            yield 1.0
+
+    def f(x):
+        sums = [0.0]
+        sums.extend(sums[-1] + v for v in x)
+        return sums, [a * b for a, b in zip(x, bumping(x), strict=False)]
+
+    check_values(f, (X,))
+
+
+def test_an_exhausted_iterator_does_not_end_a_generator_expression():
+    check_values(lambda x: sum(next(iter(x[n:])) for n in range(3)), (X,), raising(RuntimeError, X[:2]))
+
+
+def test_an_optional_dict_is_enumerated():
+    def f(x):
+        weights = {"a": x[1], "b": 2.0} if x[0] > 0 else None
+        return 0.0 if weights is None else sum(n * weights[key] for n, key in enumerate(weights, 1))
+
+    check_values(f, (X,), (-X,))
+
+
+def test_iterators_and_views_have_pythons_types():
+    def f(x):
+        found = smoothed(x), zip(x, x, strict=True), {"a": x}.values()
+        return [(isinstance(each, Iterable), isinstance(each, Iterator), isinstance(each, list)) for each in found]
+
+    check_values(f, (X,))
+    for unsupported in lambda x: {"a": x}.keys() == {"a"}, lambda x: smoothed(x).close():
+        with pytest.raises(lantern.CompileError, match="not supported"):
+            lantern.diff(unsupported)(X)

@@ -60,12 +60,12 @@ def _counter(source: Any = None, /, **entries: Any) -> Any:
 def _count(x: Any, source: Any = None, /, **entries: Any) -> None:
     if isinstance(source, dict):
         for key, count in source.items():
-            x[key] += count
+            x[key] = count + x[key] if key in x else count
     elif source is not None:
         for key in source:
-            x[key] += 1
-    for key, count in entries.items():
-        x[key] += count
+            x[key] = x[key] + 1
+    if entries:
+        _count(x, entries)
 
 
 @declare(method=(Counter, "total"), compiled=True)

@@ -21,18 +21,21 @@ from lantern.compiler.stage.positions import call_stack, refuse
 from lantern.compiler.stage.protocols import condition
 from lantern.compiler.stage.raising import Classes
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import Composite
+from lantern.compiler.stage.values import Composite, stands_for
 
 Body = Callable[[Any], None]
+# The function that `contextmanager` returns is compiled like any other, and makes an instance of this class.
+_MANAGER = type(contextlib.contextmanager(lambda: iter(()))())
 
 
 @dataclass(eq=False)
 class GeneratorManager(Composite):
     generator: Any
 
+    real_type = stands_for(_MANAGER)
 
-# The function that `contextmanager` returns is compiled like any other, and makes an instance of this class.
-@declare(type(contextlib.contextmanager(lambda: iter(()))()), split="none")
+
+@declare(_MANAGER, split="none")
 def _manager(function: Any, arguments: tuple[Any, ...], keywords: Any) -> GeneratorManager:
     return GeneratorManager(call(function, *arguments, **keywords.contents()))
 
@@ -48,7 +51,7 @@ def _with_generator(manager: GeneratorManager, body: Body, suppressed: Thunk) ->
         problem = "the generator of a `contextmanager` yields twice"
         refuse_unless(ew.invert(condition(state.load("has begun"))), problem, "yield once")
         state.store("has begun", True)
-        body(entered)
+        catching(lambda: body(entered), [], cleans_up=True)  # so that no generator is abandoned in it
         state.store("has ended", True)
 
     source.run(Consumer(run, (*call_stack(),), None))
@@ -60,6 +63,8 @@ def _with_generator(manager: GeneratorManager, body: Body, suppressed: Thunk) ->
 class Suppress(Composite):
     classes: Classes
     entered: Any = None
+
+    real_type = property(lambda self: contextlib.suppress if self.classes else contextlib.nullcontext)
 
 
 declare(contextlib.suppress)(lambda *classes: Suppress(exception_classes(classes)))

@@ -73,7 +73,9 @@ def _deep_copy(x: Any) -> Any:
 def _copied(x: Any, copies: dict[Any, Any]) -> Any:
     """What is reached twice is copied once."""
     if isinstance(x, Choice):
-        return dispatch(x, lambda case: _copied(case, dict(copies)))
+        if x not in copies:
+            copies[x] = dispatch(x, lambda case: _copied(case, dict(copies)))
+        return copies[x]
     if _is_immutable(x):
         return x
     if isinstance(x, tuple):

@@ -18,7 +18,7 @@ from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.outputs import send
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import Composite, python_type
+from lantern.compiler.stage.values import Composite, python_type, stands_for
 
 _innermost = AttemptLocal[Container | None](lambda: None)  # holds the filters
 
@@ -53,6 +53,8 @@ declare(warnings.simplefilter)(lambda action, category=Warning: _filter(action, 
 class CatchWarnings(Composite):
     action: Any
     category: Any
+
+    real_type = stands_for(warnings.catch_warnings)
 
 
 declare(warnings.catch_warnings)(lambda *, action=None, category=Warning: CatchWarnings(action, category))

@@ -14,12 +14,14 @@ from lantern.compiler.stage.exceptions import WITH
 from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import Composite
+from lantern.compiler.stage.values import Composite, stands_for
 
 
 @dataclass(eq=False)
 class ErrorState(Composite):
     modes: tuple[tuple[str, bool], ...]
+
+    real_type = stands_for(np.errstate)
 
 
 @declare(np.errstate)

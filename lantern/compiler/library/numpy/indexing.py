@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -192,7 +193,7 @@ def _wrapped(index: Value, size: Value, axis: int) -> Value:
 
 def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
     entries = [
-        dispatch(call(np.asarray, entry), _list_as_index) if is_on_heap(entry) else entry
+        dispatch(call(np.asarray, entry), _list_as_index) if is_on_heap(entry) or python_type(entry) is deque else entry
         for entry in (key if isinstance(key, tuple) else [key])
     ]
     return over_choices(lambda *plain: action(plain), entries)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import condition
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import UNBOUND, Collection, Composite, Number, is_static, python_type
+from lantern.compiler.stage.values import UNBOUND, Collection, Composite, Number, is_static, python_type, same
 
 
 def _find(x: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]) -> Any:
@@ -89,7 +89,7 @@ def _fixed_key(x: Dict, key: Any) -> Any:
 @declare(method=(dict, "__setitem__"), split="none")
 def _set_item(x: Any, key: Any, value: Any) -> None:
     def on(key: Any) -> None:
-        if _fixed_key(x, key) not in x.keys:
+        if _fixed_key(x, key) not in set(x.keys):
             x.store(KEYS, (*x.keys, key))
         x.store((key,), value)
 
@@ -113,7 +113,7 @@ def _delete_item(x: Any, key: Any) -> None:
         call(_delete_entry, x, key)
         return
     _get_item(x, _fixed_key(x, key))
-    x.store(KEYS, tuple(other for other in x.keys if other != key))
+    x.store(KEYS, tuple(other for other in x.keys if other not in {key}))
     x.store((key,), UNBOUND)
 
 
@@ -143,6 +143,8 @@ class View(Composite):
     of: Any
     part: str
 
+    real_type = property(lambda self: type(getattr({}, self.part)()))
+
     def item(self, key: Callable[[], Any], value: Callable[[], Any]) -> Any:
         return key() if self.part == "keys" else value() if self.part == "values" else (key(), value())
 
@@ -156,6 +158,8 @@ def _iterate_view(view: View) -> Sequence:
     def length() -> int:
         if len(x.keys) != len(keys):
             throw(RuntimeError, "dictionary changed size during iteration")
+        if x.cls is OrderedDict and not same(x.keys, keys):
+            throw(RuntimeError, "OrderedDict mutated during iteration")
         return len(keys)
 
     def item(index: Any) -> Any:

@@ -18,8 +18,9 @@ from lantern.compiler.stage.iteration import Iterator, Pushing, Sequence, iterat
 from lantern.compiler.stage.objects import special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, require_that, throw
-from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.positions import call_stack, refuse
 from lantern.compiler.stage.protocols import binary, get_item
+from lantern.compiler.stage.raising import catcher_of
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static, number, python_type
 
@@ -93,12 +94,10 @@ def _zip(*iterables: Any, strict: Any = False) -> Iterator:
     def length() -> Any:
         return number(reduce(ew.minimum, [as_int(source.length()) for source in sources] or [as_int(0)]), int)
 
-    for source in sources[1:] if static(strict, "`strict`") else ():
-        require_that(
-            ew.equal(as_int(source.length()), as_int(sources[0].length())),
-            ValueError,
-            "zip() arguments differ in length",
-        )
+    if static(strict, "`strict`"):
+        if catcher_of(ValueError) and not call_stack()[-1].is_library:
+            return call(_zip_strictly, tuple(sources))
+        _require_one_length(tuple(sources))
     unlike, may_grow = any(source.unlike for source in sources), any(source.may_grow for source in sources)
     return iterator(Sequence(length, lambda index: tuple(source.item(index) for source in sources), unlike, may_grow))
 
@@ -108,13 +107,29 @@ def _zip_round(before: Any, generator: Any, after: Any) -> Any:
     """The generator is not asked for another item once a sequence before it has ended."""
     index = 0
     if _have_item(before, 0):
+        front = _items_at(before, 0)
         for item in generator:
             if not _have_item(after, index):
                 return
-            yield (*_items_at(before, index), item, *_items_at(after, index))
+            yield (*front, item, *_items_at(after, index))
             index += 1
             if not _have_item(before, index):
                 return
+            front = _items_at(before, index)
+
+
+@declare(compiled=True)
+def _zip_strictly(sources: Any) -> Any:
+    """For where a handler could see that the rows came before the error."""
+    yield from zip(*sources, strict=False)
+    _require_one_length(sources)
+
+
+@declare(split="none")
+def _require_one_length(sources: tuple[Sequence, ...]) -> None:
+    for source in sources[1:]:
+        same_length = ew.equal(as_int(source.length()), as_int(sources[0].length()))
+        require_that(same_length, ValueError, "zip() arguments differ in length")
 
 
 @declare(split="none")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import GeneratorType
 from typing import Any
 
 from lantern.compiler.boundary.actions import ITEMS
@@ -16,7 +17,7 @@ from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.containers import List
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import is_static
+from lantern.compiler.stage.values import is_static, real_type
 
 
 def _edit(x: List, change: Callable[..., Any], *arguments: Any) -> Any:
@@ -138,8 +139,14 @@ def _clear(x: Any) -> None:
 
 @declare(method=(list, "extend"), compiled=True)
 def _extend(x: Any, iterable: Any, /) -> None:
-    for item in list(iterable):
+    for item in iterable if _is_generator(iterable) else list(iterable):
         x.append(item)
+
+
+@declare()
+def _is_generator(x: Any) -> bool:
+    """It may look at the list as that grows, or raise half way."""
+    return real_type(x) is GeneratorType
 
 
 @declare(method=(list, "__iadd__"), compiled=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.library.numpy.operands import tensor
 from lantern.compiler.library.transforms.structures import like, map_without_branching, parts_of, rebuilt
@@ -14,7 +15,7 @@ from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.outputs import fill_from_python
 from lantern.compiler.stage.positions import refusal, refuse
-from lantern.compiler.stage.values import NDArray, describe, is_number
+from lantern.compiler.stage.values import NDArray, describe, is_number, python_type
 
 
 def call_python(leaves_from: Callable[..., Any], f: Any, example: Any, *arguments: Any) -> Any:
@@ -26,15 +27,16 @@ def call_python(leaves_from: Callable[..., Any], f: Any, example: Any, *argument
         return like(x, inputs[-1])
 
     given = map_without_branching(note, arguments, otherwise=lambda x: x)
+    f = f if is_foreign(python_type(f)) else map_without_branching(note, f, otherwise=lambda x: x)
     outputs: list[NDArray] = []
     _map_leaves(lambda x: outputs.append(NDArray(alloc(*shape_of(x), dtype=x.dtype, zeroed=False))), example)
     fill_from_python("pure_callback", leaves_from, [f, example, *given], outputs)
     error = refusal("a derivative passes through `pure_callback`", "give it a rule with `custom_jvp` or `custom_vjp`")
-    filled, has_rule = iter(outputs), nesting().levels <= nesting().custom_rules
+    filled = iter(outputs)
 
     def result(_: Value) -> Value:
         found = read(next(filled).value)
-        return found if has_rule or found.dtype.kind != "f" else no_derivative(found, *inputs, refusal=error)
+        return no_derivative(found, *inputs, refusal=error) if nesting().levels and found.dtype.kind == "f" else found
 
     return _map_leaves(result, example)
 

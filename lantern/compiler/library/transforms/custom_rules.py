@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,10 +106,12 @@ def _with_tangent_rule(result: Any, rule: Any, primals: tuple[Any, ...]) -> Any:
 
     d is zero, so only the derivatives of that integral count, and m points of Gauss's rule give the first 2m exactly.
     """
-    nodes, weights = np.polynomial.legendre.leggauss((nesting().levels - nesting().custom_rules + 1) // 2)
+    order = nesting().levels - nesting().custom_rules
+    nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
     step = map_without_branching(lambda x: like(x, ew.straight_through(zeros_like(tensor(x)), tensor(x))), primals)
     for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
-        point = _copies(primals, lambda x, node=node: ew.straight_through(x, ew.multiply(x, node)))
+        # In a first derivative, what comes through the point is multiplied by d.
+        point = _copies(primals, partial(_moving_by, node) if order > 1 else ew.stop_gradient)
         with nested(custom_rules=1, boundaries=1):
             _, tangent = _pair(rule(point, step), "(value, tangent)")
 
@@ -119,6 +122,10 @@ def _with_tangent_rule(result: Any, rule: Any, primals: tuple[Any, ...]) -> Any:
 
         result = map_floats(add, result, tangent, otherwise=lambda x: x)
     return result
+
+
+def _moving_by(share: float, x: Value) -> Value:
+    return ew.straight_through(x, ew.multiply(x, share))
 
 
 def _with_adjoint_rule(forward: Any, backward: Any, primals: tuple[Any, ...]) -> Any:
