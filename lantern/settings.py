@@ -14,7 +14,8 @@ from pathlib import Path
 BACKENDS = ("cpp", "llvm")
 GPU_PRECISIONS = ("float32", "tf32", "bfloat16")
 MOST_THREADS = 1024
-PACKAGE_FOLDER, IMPORTED_AT = os.path.dirname(__file__), time.time_ns()
+_FILE_CLOCK = 5  # Linux stamps files by CLOCK_REALTIME_COARSE, which lags the true time by up to a tick
+PACKAGE_FOLDER, IMPORTED_AT = os.path.dirname(__file__), time.clock_gettime_ns(_FILE_CLOCK)
 
 gpu = {"precision": "float32"}  # a program for a GPU tests this at every call
 _chosen: dict[str, int] = {}

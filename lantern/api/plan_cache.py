@@ -135,7 +135,7 @@ def _digest_of_sources() -> str:
 
 def _require_sources_unchanged() -> None:
     """Otherwise this process may be running other code than the files hold."""
-    if any(os.stat(path).st_ctime_ns > settings.IMPORTED_AT for path in _source_files()):
+    if any(os.stat(path).st_ctime_ns >= settings.IMPORTED_AT for path in _source_files()):
         raise NotStorable("Lantern has been changed since it was imported")
 
 

@@ -58,10 +58,10 @@ def test_an_exported_program_names_the_caller(monkeypatch, tmp_path):
     assert "(second.py, line 7, in second)" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
-def test_an_error_in_the_library_loop_that_consumes_a_generator_has_the_generators_line():
+def test_an_error_in_the_library_loop_that_consumes_a_generator_has_the_consumers_line():
     def total(numbers):
         return sum(each for each in numbers)
 
     with pytest.raises(OverflowError) as raised:
         lantern.diff(total)([2**62] * 40)
-    assert raised.value.__notes__[0].endswith("in <genexpr>\n    return sum(each for each in numbers)")
+    assert raised.value.__notes__[0].endswith("in total\n    return sum(each for each in numbers)")
