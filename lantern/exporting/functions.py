@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from lantern._runtime import Kind
+from lantern._runtime import Kind, Layout
 from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
 from lantern.compiler import pipeline
@@ -46,8 +46,13 @@ def translate(
         raise CompileError("an exported function cannot have a parameter named `result`", "rename it", [where])
     fixed = static_shapes if isinstance(static_shapes, Collection) else parameters if static_shapes else ()
     free = [position for key, each in parameters.items() if key not in fixed for position in each.positions]
+
+    def in_files(staged: StagedProgram) -> tuple[Arguments, Layout]:
+        arguments = Arguments(HostPlan(staged.plan, where), parameters, _left_to_defaults(f, parameters))
+        return arguments, arguments.outputs.in_file(staged.plan.result)
+
     with dispatch.compiling():
-        staged = _stage(compiled, examples, free_inputs.for_examples(examples, free), device)
+        staged = _stage(compiled, examples, free_inputs.for_examples(examples, free), device, in_files)
         if staged.program.device != device:
             raise ValueError(f'{name} reads an array that is on a GPU; move it to the CPU, or pass `device="cuda"`')
         pipeline.optimise(staged.program)
@@ -55,9 +60,8 @@ def translate(
         has_network_kernels = device == "cpu" and any(op.primitive is run_kernel for op in walk(staged.program.body))
         source, messages = choice.backend("cuda" if device == "cuda" else "cpp").print(staged.program)
 
-        plan = HostPlan(staged.plan, where)
-        arguments = Arguments(plan, parameters, _left_to_defaults(f, parameters))
-        result = arguments.outputs.in_file(staged.plan.result)
+        arguments, result = in_files(staged)
+        plan = arguments.plan
         handlers = [handler_of(message, arguments) for message in messages]
         changed = arguments.changed()
         text = usage.describe(arguments.layout, changed, result, plan)
@@ -65,7 +69,13 @@ def translate(
     return Translated(name, list(parameters), [*changed, "result"], source, contents, text, has_network_kernels)
 
 
-def _stage(function: Compiled, examples: tuple[Any, ...], wanted: FreeInputs, device: str) -> StagedProgram:
+def _stage(
+    function: Compiled,
+    examples: tuple[Any, ...],
+    wanted: FreeInputs,
+    device: str,
+    in_files: Callable[[StagedProgram], object],
+) -> StagedProgram:
     """Not all that compiles for a list of three compiles for a list of any length. Then only arrays' sizes are free."""
 
     def stage(chosen: FreeInputs) -> StagedProgram:
@@ -77,7 +87,8 @@ def _stage(function: Compiled, examples: tuple[Any, ...], wanted: FreeInputs, de
         return staged
 
     with contextlib.suppress(CompileError):
-        return stage(wanted)
+        in_files(staged := stage(wanted))  # a list of any length may hold dicts, which a file then cannot
+        return staged
     modest = dataclasses.replace(wanted, structure=False, variants={})
     try:
         return stage(modest)

@@ -92,12 +92,13 @@ def test_a_result_holds_its_memory_until_it_and_its_views_are_dropped():
 
 
 def test_pieces_that_are_freed_merge():
-    x = to_gpu(np.ones(4))
-    pieces = [compiled_fill(x, 1000) for _ in range(3)]
-    start = arrays.address(pieces[0])
+    x, count = to_gpu(np.ones(4)), 5 << 20  # too many for the gaps between the arrays that other tests still hold
+    start = arrays.address(compiled_fill(x, 3 * count))
+    pieces = [compiled_fill(x, count) for _ in range(3)]
+    assert arrays.address(pieces[0]) == start
     for n in 0, 2, 1:
         pieces[n] = None
-    assert arrays.address(compiled_fill(x, 3000)) == start
+    assert arrays.address(compiled_fill(x, 3 * count)) == start
 
 
 @twins.only_on_the_shim

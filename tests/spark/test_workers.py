@@ -257,7 +257,7 @@ def test_a_loss_that_is_not_finite_stops_every_worker():
 
 def test_a_refusal_keeps_its_line():
     def refused(model, features, labels):
-        return len({1, features[0, 0]})
+        return list({1, features[0, 0]})
 
     model = classifier()
     (error,) = pickle.loads(pickle.dumps(errors_of(new_job(model, momentum(model), refused))))

@@ -254,10 +254,8 @@ class Forwarding(Gauge):
         lambda level: Gauge(level).reading if level >= 0 else hasattr(Forwarding(level), "other"),
     ],
 )
-def test_an_attribute_error_that_python_would_catch_is_refused(probe):
-    check_values(probe, (2.0,), raising(ZeroDivisionError, 0.0))
-    with pytest.raises(lantern.CompileError, match="would catch this `AttributeError`"):
-        lantern.diff(probe)(-1.0)
+def test_a_lookup_catches_an_attribute_error_and_no_other(probe):
+    check_values(probe, (2.0,), (-1.0,), raising(ZeroDivisionError, 0.0))
 
 
 def test_an_attribute_error_that_nothing_catches_reaches_the_caller():

@@ -18,8 +18,9 @@ M = np.arange(6.0).reshape(2, 3)
 
 
 @pytest.fixture(params=["kept", pytest.param("inlined", marks=pytest.mark.thorough)], autouse=True)
-def every_call_is_shared(request, monkeypatch):
+def keeps_functions(request, monkeypatch):
     share_every_call(monkeypatch, keeps=request.param == "kept")
+    return request.param == "kept"
 
 
 @dataclasses.dataclass
@@ -36,7 +37,7 @@ class Layer:
         return x[i]
 
 
-def test_like_objects_share_a_function_and_unlike_ones_do_not():
+def test_like_objects_share_a_function_and_unlike_ones_do_not(keeps_functions):
     def f(x, layers):
         for layer in layers:
             x = layer(x)
@@ -44,7 +45,7 @@ def test_like_objects_share_a_function_and_unlike_ones_do_not():
 
     layers = Layer(X + 1), Layer(X + 2), Layer(X + 3, bends=False), Layer(X + 4)
     check_gradients(f, (X, layers))
-    assert len(find(optimised(f, X, layers), "tanh")) == 1
+    assert len(find(optimised(f, X, layers), "tanh")) == (1 if keeps_functions else 3)
 
 
 def test_a_global_that_changes_between_calls_is_read_again():
@@ -210,7 +211,7 @@ def test_sizes_that_vary_need_no_broadcasting_inside_or_after():
     assert "ValueError" not in lantern.source(compiled, X, X, stage="ir")
 
 
-def test_a_float_that_keeps_changing_becomes_a_parameter():
+def test_a_float_that_keeps_changing_becomes_a_parameter(keeps_functions):
     def wave(y, phase):
         return np.sin(y + phase)
 
@@ -218,7 +219,7 @@ def test_a_float_that_keeps_changing_becomes_a_parameter():
         return wave(wave(wave(wave(wave(wave(x, 0.1), 0.2), 0.3), 0.4), 0.5), 0.6).sum()
 
     check_gradients(f, (X,))
-    assert len(find(optimised(f, X), "sin")) == 3
+    assert len(find(optimised(f, X), "sin")) == (3 if keeps_functions else 6)
 
 
 def test_effects_keep_their_order(capsys):
