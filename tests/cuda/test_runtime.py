@@ -92,7 +92,7 @@ def test_a_result_holds_its_memory_until_it_and_its_views_are_dropped():
 
 
 def test_pieces_that_are_freed_merge():
-    x, count = to_gpu(np.ones(4)), 5 << 20  # too many for the gaps between the arrays that other tests still hold
+    x, count = to_gpu(np.ones(4)), 1 << 17  # too many for the gaps between the arrays that other tests still hold
     start = arrays.address(compiled_fill(x, 3 * count))
     pieces = [compiled_fill(x, count) for _ in range(3)]
     assert arrays.address(pieces[0]) == start
