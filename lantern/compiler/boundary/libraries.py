@@ -14,7 +14,7 @@ import numpy as np
 
 from lantern.wrapper import Wrapper
 
-_FOREIGN_PACKAGES = frozenset(["numpy", "scipy", "torch", "jax", "pandas", *sys.stdlib_module_names])
+_FOREIGN_PACKAGES = frozenset(["numpy", "scipy", "torch", "jax", "pandas", "numba", "tqdm", *sys.stdlib_module_names])
 _IMPORTED_ON_DEMAND = ("lantern", "numpy")
 _NAME_THEIR_INSTANCES = (*_IMPORTED_ON_DEMAND, "scipy")  # such as `np.r_` and `scipy.stats.norm`
 # The ways from what a name stands for to the function that was defined under it.

@@ -14,12 +14,12 @@ from lantern.compiler.rewrite.definitions import Definition
 from lantern.compiler.stage import construction, heap  # noqa: F401  (it adds the calling of classes)
 from lantern.compiler.stage.branches import branch, dispatch, speculate
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.constants import static, try_to_make_static
 from lantern.compiler.stage.containers import Dict, Summed
 from lantern.compiler.stage.exceptions import finally_, raise_, try_, with_
 from lantern.compiler.stage.functions import Closure
 from lantern.compiler.stage.generators import generator, start_generator, yield_, yield_from
-from lantern.compiler.stage.iteration import Pushing, for_, items, source_of, while_
+from lantern.compiler.stage.iteration import Pushing, Sequence, for_, items, sequence_of, source_of, while_
 from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import get_attribute, set_attribute
 from lantern.compiler.stage.outputs import natively, require_that, throw
@@ -161,9 +161,20 @@ def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
     if star is None:
         require_that(ew.less_equal(scalar(size), count), ValueError, "too many values to unpack (expected {})", count)
         return tuple(source.item(index) for index in range(count))  # type: ignore[union-attr]
+    if not isinstance(size, int):
+        try_to_make_static(size)
+        return _around_star(sequence_of(source), star, least - star)
     found = items(source)
     stop = len(found) - (least - star)
     return (*found[:star], list_(*found[star:stop]), *found[stop:])
+
+
+def _around_star(source: Sequence, before: int, after: int) -> tuple[Any, ...]:
+    """The length is known only at run time."""
+    size = source.length()
+    middle = Sequence(lambda: binary("-", size, before + after), lambda index: source.item(binary("+", index, before)))
+    last = [source.item(binary("-", size, after - n)) for n in range(after)]
+    return (*map(source.item, range(before)), call(list, middle), *last)
 
 
 def builtin(name: str) -> Any:

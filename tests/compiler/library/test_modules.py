@@ -10,8 +10,10 @@ import logging
 import operator
 import time
 
+import numba
 import numpy as np
 import pytest
+import tqdm
 
 import lantern
 from tests.oracle import check_gradients, check_values
@@ -45,6 +47,7 @@ def test_other_iterators():
             list(zip(itertools.count(5), x, itertools.repeat(2))),
             list(itertools.takewhile(lambda v: v < 1, itertools.dropwhile(lambda v: v > 0, x))),
             list(itertools.starmap(max, itertools.compress(zip(x, -x, strict=True), x > 0))),
+            list(itertools.zip_longest(x, (1, 2), fillvalue=0.5)),
             list(itertools.filterfalse(lambda v: v > 0, x)),
         )
 
@@ -108,3 +111,32 @@ def test_logging_and_clocks(caplog):
 def test_a_cached_property_is_not_left_on_what_is_differentiated():
     with pytest.raises(lantern.CompileError, match="would keep its value"):
         lantern.grad(lambda model: model.energy)(Filter(X, {}))
+
+
+def test_a_function_under_numba_is_its_source():
+    @numba.njit
+    def energy(x):
+        total = 0.0
+        for i in numba.prange(len(x)):
+            total += x[i] ** 2
+        return total
+
+    assert lantern.grad(lambda x: energy(x))(X) == pytest.approx(2 * X)
+    assert lantern.grad(energy)(X) == pytest.approx(2 * X)
+
+
+def test_progress_bars(capsys):
+    def f(x):
+        total = 0.0
+        for n, v in enumerate(bar := tqdm.tqdm(x, desc="fit")):
+            total += v * v
+            bar.set_postfix(step=n)
+        with tqdm.trange(5) as rounds:
+            for n in rounds:
+                if n == 3:
+                    break
+        return total
+
+    assert lantern.grad(f)(X) == pytest.approx(2 * X)
+    first, second = (line.rpartition("\r")[2] for line in capsys.readouterr().err.rstrip("\n").split("\n"))
+    assert first.startswith("fit: 100%") and "4/4" in first and "step=3" in first and "3/5" in second

@@ -163,3 +163,11 @@ def test_iterators_and_views_have_pythons_types():
     for unsupported in lambda x: {"a": x}.keys() == {"a"}, lambda x: smoothed(x).close():
         with pytest.raises(lantern.CompileError, match="not supported"):
             lantern.diff(unsupported)(X)
+
+
+def test_a_star_takes_a_length_that_comes_at_run_time():
+    def f(x):
+        first, *middle, last = x[x > 0]
+        return first * last + sum(middle) * len(middle)
+
+    check_gradients(f, (X,), (np.abs(X),), raising(ValueError, -X))

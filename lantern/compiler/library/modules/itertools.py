@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from functools import reduce
 from typing import Any
 
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.iteration import Iterator, Sequence, iterator
+from lantern.compiler.stage.iteration import Iterator, Sequence, iterator, sequence_of
 from lantern.compiler.stage.protocols import binary
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import number, python_type
@@ -169,6 +171,19 @@ def _cycle(iterable: Any, /) -> Any:
         yield item
     for index in range(_ENDLESS if seen else 0):
         yield seen[index % len(seen)]
+
+
+@declare(itertools.zip_longest, split="none")
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator:
+    sources = list(map(sequence_of, iterables))
+
+    def item(source: Sequence, index: Any) -> Any:
+        return branch(ew.less(as_int(index), as_int(source.length())), lambda: source.item(index), lambda: fillvalue)
+
+    def length() -> Any:
+        return number(reduce(ew.maximum, (as_int(source.length()) for source in sources), as_int(0)), int)
+
+    return iterator(Sequence(length, lambda index: tuple(item(source, index) for source in sources)))
 
 
 @declare(itertools.starmap, compiled=True)
