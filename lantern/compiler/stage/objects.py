@@ -245,7 +245,7 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
     if not is_record(x):
         refuse(
             f"setting `.{name}` of {describe(x)} is not supported in compiled code",
-            "keep the value in an instance of your own class",
+            "use `x = x.reshape(...)`" if name == "shape" else "keep the value in an instance of your own class",
         )
     if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
         throw(dataclasses.FrozenInstanceError, "cannot assign to field {!r}", name)

@@ -8,6 +8,7 @@ import heapq
 import itertools
 import logging
 import operator
+import sys
 import time
 
 import numba
@@ -140,3 +141,7 @@ def test_progress_bars(capsys):
     assert lantern.grad(f)(X) == pytest.approx(2 * X)
     first, second = (line.rpartition("\r")[2] for line in capsys.readouterr().err.rstrip("\n").split("\n"))
     assert first.startswith("fit: 100%") and "4/4" in first and "step=3" in first and "3/5" in second
+
+
+def test_the_limits_of_floats():
+    check_values(lambda v: (max(v, sys.float_info.min), sys.float_info.epsilon, sys.float_info.dig), (0.0,))

@@ -159,7 +159,11 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     return dispatch(made, lambda x: get_item(x, (None,) * (least - x.value.rank)) if least > x.value.rank else x)
 
 
-declare(np.asarray, np.asanyarray)(lambda a, dtype=None: array(a, dtype, copy=None))
+@declare(np.asarray, np.asanyarray)
+def _as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return array(a, dtype, copy=copy, order=static(order, "`order`") or "K")
+
+
 declare(np.copy)(lambda a, order="K": array(a, order=order))
 declare(method=(ARRAYS, "copy"))(lambda x, order="C": array(x, order=order) if isinstance(x, NDArray) else x)
 
@@ -186,6 +190,8 @@ for _dtype in DTYPES:
 
 def _from_sequence(x: Any, dtype: np.dtype | None) -> Any:
     """An array from nested lists, tuples and ranges; a choice of arrays, if their items' types decide at run time."""
+    if x is None and dtype is not None and dtype.kind == "f":
+        return array(np.nan, dtype)
     if python_type(x) is range:
         return _arange(x.start, x.stop, x.step, dtype)
     if not operands.is_array_like(x):

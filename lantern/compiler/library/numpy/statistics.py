@@ -151,13 +151,13 @@ def _extreme_number(extreme: Any, worst: float, a: Any, axis: Any, keepdims: Any
 
 
 @declare(np.nanmax, compiled=True, split="arrays")
-def _nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _extreme_number(np.max, -np.inf, a, axis, keepdims)
+def _nanmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return stored(_extreme_number(np.max, -np.inf, a, axis, keepdims), out)
 
 
 @declare(np.nanmin, compiled=True, split="arrays")
-def _nanmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _extreme_number(np.min, np.inf, a, axis, keepdims)
+def _nanmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return stored(_extreme_number(np.min, np.inf, a, axis, keepdims), out)
 
 
 @declare(compiled=True)

@@ -66,6 +66,8 @@ def quietly_divided(x):
 
 ROWS = [
     quietly_divided,
+    lambda A: (np.nanmin(A, 0, np.empty(A.shape[1])), np.nanmax(A, out=None), np.asarray(A, order=None, copy=True)),
+    value_only(lambda s: (np.asarray(None, float), np.array([s, None], np.float32))),
     lambda x, s, n, f32, i8: (r_[0, x, s], np.r_[1:n, [s, 2]], np.r_[0:s:3j], np.r_[f32, 1.0], np.r_[i8, 1, True]),
     lambda x, y, A, v: (
         np.c_[x, y, A],
