@@ -36,6 +36,7 @@ install(DIRECTORY csrc/include DESTINATION lantern)
 install(TARGETS lantern_support DESTINATION lantern/support)
 file(GLOB_RECURSE pybind11_licence ${pybind11_DIR}/../../../../pybind11-*.dist-info/LICENSE)
 install(FILES ${pybind11_licence} DESTINATION lantern/licences/pybind11)
+install(FILES csrc/vendor/pocketfft/LICENSE DESTINATION lantern/licences/pocketfft)
 install(DIRECTORY csrc/runtime csrc/boundary csrc/host csrc/cuda csrc/vendor DESTINATION lantern/support)
 
 # OpenBLAS is copied in at build time, because its makers advise against a run-time dependency on their wheel.

@@ -54,14 +54,14 @@ class Builder {
 
     // With a derivative, floats come from `shadow_row`, or are zero if it is null, and other leaves are None.
     Object convert(const Layout& layout, const Word* row, const Word* shadow_row, Derivative derivative) {
-        static const Word zero = 0;
+        static const Word zero[2] = {};
         const auto child = [&](std::size_t n) { return convert(*layout.children[n], row, shadow_row, derivative); };
         switch (layout.kind) {
             case Kind::known:
                 return model_.known(layout, loader_.registers[layout.index]);
             case Kind::number:
                 if (!derivative.level) return model_.number(layout, row + layout.at);
-                return layout.is_float ? model_.number(layout, shadow_row ? shadow_row + layout.at : &zero) : model_.none();
+                return layout.is_float ? model_.number(layout, shadow_row ? shadow_row + layout.at : zero) : model_.none();
             case Kind::array:
                 if (!derivative.level) return model_.array(layout, {layout, row});
                 return layout.is_float ? model_.copy(layout, shadow_of({layout, row}, derivative)) : model_.none();

@@ -36,6 +36,8 @@ struct Layout {
     // For an array: a size, or `free_size`, or `free_size - 1 - n` for one that must equal the word `n`.
     std::vector<long> sizes;
     bool is_float = false, is_bool = false, contiguous = false, writeable = false;
+    // The words hold floats, which `index` and `sizes` describe: two for a number, and a last axis of two for an array.
+    bool is_complex = false;
     bool written = false;      // whether the program may change it
     bool is_filled = false;    // in a message: whether the caller is to write the array, which is new
     bool is_mirrored = false;  // whether it is NumPy's array although the program runs on a GPU

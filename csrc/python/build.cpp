@@ -19,8 +19,9 @@ py::object new_array(const Layout& layout, const ArrayWords& array, py::handle b
         strides[axis] = array.strides[axis] * array.itemsize;
     }
     const int flags = array.data && writeable ? api::NPY_ARRAY_WRITEABLE_ : 0;
-    py::object made = checked(api::get().PyArray_NewFromDescr_(api::get().PyArray_Type_, layout.object.inc_ref().ptr(), array.rank,
-                                                               shape, array.data ? strides : nullptr, array.data, flags, nullptr));
+    py::object made = checked(api::get().PyArray_NewFromDescr_(api::get().PyArray_Type_, layout.object.inc_ref().ptr(),
+                                                               array.rank - layout.is_complex, shape, array.data ? strides : nullptr,
+                                                               array.data, flags, nullptr));
     if (base && api::get().PyArray_SetBaseObject_(made.ptr(), base.inc_ref().ptr())) throw py::error_already_set();
     return made;
 }
@@ -28,6 +29,11 @@ py::object new_array(const Layout& layout, const ArrayWords& array, py::handle b
 py::object fresh_array(const Layout& layout, ArrayWords like) {
     like.data = nullptr;
     return new_array(layout, like, {}, true);
+}
+
+py::array room_for(const Layout& layout, long bytes) {
+    const auto dtype = py::reinterpret_borrow<py::dtype>(layout.object);
+    return py::array(dtype, (bytes + dtype.itemsize() - 1) / dtype.itemsize());
 }
 
 }  // namespace
@@ -39,6 +45,7 @@ py::object Results::number(const Layout& layout, const Word* word) {
     if (layout.is_bool) return layout.object(read_as<bool>(word));  // there are only two, and they are shared
     py::object scalar = checked(type->tp_alloc(type, 0));
     std::memcpy(scalar_value(scalar.ptr()), word, layout.index);
+    if (layout.is_complex) std::memcpy(scalar_value(scalar.ptr()) + layout.index, word + 1, layout.index);
     return scalar;
 }
 
@@ -77,7 +84,8 @@ void Results::set_field(const HeapClass& heap_class, const Object& record, long 
 
 bool Results::is_whole_of(py::handle base, bool is_on_device, const Layout& layout, const ArrayWords& array) const {
     ArrayFacts facts;
-    return inputs_.read_facts(base, is_on_device, facts) && facts.writeable == layout.writeable && array.lies_as(facts);
+    return inputs_.read_facts(base, is_on_device, facts) && facts.writeable == layout.writeable && facts.take_as(layout) &&
+           array.lies_as(facts);
 }
 
 py::object Results::array(const Layout& layout, ArrayWords array) {
@@ -99,7 +107,7 @@ py::object Results::array(const Layout& layout, ArrayWords array) {
         py::object& copy = copies_[block];
         if (!copy) {
             if (layout.contiguous && array.span().bytes == block->bytes) copy = fresh_array(layout, array);
-            else copy = py::array(py::reinterpret_borrow<py::dtype>(layout.object), block->bytes / array.itemsize);
+            else copy = room_for(layout, block->bytes);
             std::memcpy(py::detail::array_proxy(copy.ptr())->data, block->base, block->bytes);
         }
         base = copy;
@@ -135,7 +143,7 @@ py::object Results::copy_from_device(const Layout& layout, ArrayWords array) {
     if (layout.is_filled) return filled_.emplace_back(array.data, fresh_array(layout, array)).second;
     const auto [start, bytes] = array.span();
     if (!bytes) return fresh_array(layout, array);
-    py::array copy(py::reinterpret_borrow<py::dtype>(layout.object), bytes / array.itemsize);
+    py::array copy = room_for(layout, bytes);
     pool_.device->download(copy.mutable_data(), array.data + start, bytes);
     array.data = static_cast<char*>(copy.mutable_data()) - start;
     return new_array(layout, array, copy, layout.writeable);

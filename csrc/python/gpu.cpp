@@ -37,8 +37,9 @@ bool Gpu::read_facts(py::handle object, ArrayFacts& facts) const {
 }
 
 py::object Gpu::view(const Layout& layout, const ArrayWords& array, const Block* block, py::handle owner) const {
-    py::tuple shape(array.rank), strides(array.rank);
-    for (long axis = 0; axis < array.rank; ++axis) {
+    const long rank = array.rank - layout.is_complex;
+    py::tuple shape(rank), strides(rank);
+    for (long axis = 0; axis < rank; ++axis) {
         shape[axis] = array.shape[axis];
         strides[axis] = array.strides[axis] * array.itemsize;
     }

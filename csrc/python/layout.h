@@ -33,6 +33,17 @@ struct ArrayFacts : boundary::Geometry {
     py::object dtype;
     bool contiguous, writeable;
 
+    // Whether it has the layout's dtype. A complex array then becomes the floats that the layout describes.
+    bool take_as(const Layout& layout) {
+        if (!dtype.is(layout.object) && !py::detail::npy_api::get().PyArray_EquivTypes_(dtype.ptr(), layout.object.ptr())) return false;
+        if (!layout.is_complex) return true;
+        const auto is_whole_elements = [&](long stride) { return stride % (2 * layout.index) == 0; };
+        if (rank == largest_rank || !std::all_of(strides, strides + rank, is_whole_elements)) return false;
+        shape[rank] = 2;
+        strides[rank++] = layout.index;
+        return true;
+    }
+
     // Not so if each axis steps over all that those with shorter strides reach. `lantern.arrays` has the same rule.
     bool may_overlap_itself(long itemsize) const {
         for (long axis = 0; axis < rank && !contiguous; ++axis) {
@@ -57,6 +68,6 @@ inline py::object checked(PyObject* fresh) {
 }
 
 // Where a NumPy scalar keeps its value, as `PyArrayScalar_VAL` documents.
-inline void* scalar_value(PyObject* scalar) { return scalar + 1; }
+inline char* scalar_value(PyObject* scalar) { return reinterpret_cast<char*>(scalar + 1); }
 
 }  // namespace lantern

@@ -72,7 +72,8 @@ void define_llvm_support(py::module_& module) {
 #define NUMBERED(name) py::arg(#name) = int(lt::Kernel::name)
     module.attr("KERNELS") = py::dict(NUMBERED(convolve), NUMBERED(convolve_to_input), NUMBERED(convolve_to_weight), NUMBERED(pool),
                                       NUMBERED(unpool), NUMBERED(moments), NUMBERED(normalize), NUMBERED(normalize_to_affine),
-                                      NUMBERED(normalize_to_input));
+                                      NUMBERED(normalize_to_input), NUMBERED(fourier), NUMBERED(fourier_of_reals),
+                                      NUMBERED(fourier_to_reals));
     module.attr("SCALAR_LIBRARY") = scalar_library<lt::i8, lt::i16, lt::i32, long, lt::u8, lt::u16, lt::u32, lt::u64>();
     module.def("lane_format", [](bool is_double) { return is_double ? lane_format<double>() : lane_format<float>(); });
 }

@@ -24,6 +24,7 @@ bool is_equal(PyObject* object, PyObject* wanted) {
     if (object == wanted) return true;
     if (Py_TYPE(object) != Py_TYPE(wanted)) return false;
     if (PyFloat_Check(object)) return !std::memcmp(scalar_value(object), scalar_value(wanted), sizeof(double));
+    if (PyComplex_Check(object)) return !std::memcmp(scalar_value(object), scalar_value(wanted), sizeof(Py_complex));
     return py::handle(object).equal(py::handle(wanted));
 }
 
@@ -79,6 +80,7 @@ bool Inputs::is_instance(const HeapClass& heap_class, py::handle input) { return
         return !overflow;
     } else {
         std::memcpy(word, scalar_value(object), layout.index);
+        if (layout.is_complex) std::memcpy(word + 1, scalar_value(object) + layout.index, layout.index);
     }
     return true;
 }
@@ -87,7 +89,7 @@ bool Inputs::read_array(const Layout& layout, py::handle input, bool, bool is_fi
     if (!read_facts(input, gpu && !layout.is_mirrored, array) || array.writeable != layout.writeable) return false;
     // A field of a table may have been widened to take any layout; an argument gets a version for each.
     if (array.contiguous != layout.contiguous && (layout.contiguous || !is_field)) return false;
-    return array.dtype.is(layout.object) || py::detail::npy_api::get().PyArray_EquivTypes_(array.dtype.ptr(), layout.object.ptr());
+    return array.take_as(layout);
 }
 
 py::object Inputs::field(const HeapClass& heap_class, py::handle record, long n) { return attribute(record.ptr(), heap_class.names[n]); }

@@ -49,7 +49,8 @@ PYBIND11_MODULE(_runtime, module) {
     py::class_<Layout, std::shared_ptr<Layout>>(module, "Layout")
         .def(py::init([](Kind kind, py::object object, long at, long index, Layouts children, std::vector<long> sizes,
                          char code, bool contiguous, bool writeable) {
-                 return Layout{kind, object, at, index, children, sizes, code == 'f', code == 'b', contiguous, writeable};
+                 const bool is_complex = code == 'c', is_float = is_complex || code == 'f';
+                 return Layout{kind, object, at, index, children, sizes, is_float, code == 'b', contiguous, writeable, is_complex};
              }),
              "kind"_a, "object"_a = py::none(), "at"_a = 0, "index"_a = 0, "children"_a = Layouts{},
              "sizes"_a = std::vector<long>{}, "code"_a = ' ', "contiguous"_a = false, "writeable"_a = false)
@@ -59,6 +60,7 @@ PYBIND11_MODULE(_runtime, module) {
         .def_readonly("index", &Layout::index)
         .def_readonly("sizes", &Layout::sizes)
         .def_readonly("children", &Layout::children)
+        .def_readonly("is_complex", &Layout::is_complex)
         .def_readonly("contiguous", &Layout::contiguous)
         .def_readonly("writeable", &Layout::writeable)
         .def_readwrite("is_filled", &Layout::is_filled)

@@ -16,6 +16,7 @@ long address(py::handle object) { return reinterpret_cast<long>(object.ptr()); }
 // Equal for objects that an `equal` guard takes for one another. No code of the user's runs.
 long value_hash(PyObject* object) {
     if (PyFloat_Check(object)) return read_as<long>(scalar_value(object));
+    if (PyComplex_Check(object)) return read_as<long>(scalar_value(object)) ^ read_as<long>(scalar_value(object) + sizeof(double));
     const bool may_run_python = PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) || PyTuple_Check(object);
     const long hash = may_run_python ? 0 : PyObject_Hash(object);
     if (hash == -1) PyErr_Clear();
@@ -69,11 +70,12 @@ std::vector<std::pair<long, long>> fixed_by(const Layout& layout, bool runs_on_g
         }
         case Kind::array: {
             if (runs_on_gpu) return {};
+            const long axes = layout.sizes.size() - layout.is_complex;
             std::vector<std::pair<long, long>> fixed = {{type, reinterpret_cast<long>(api::get().PyArray_Type_)},
                                                         {dtype, dtype_code(object)},
-                                                        {rank, layout.sizes.size()},
+                                                        {rank, axes},
                                                         {contiguous, layout.contiguous}};
-            for (std::size_t axis = 0; axis < layout.sizes.size(); ++axis) {
+            for (long axis = 0; axis < axes; ++axis) {
                 if (layout.sizes[axis] >= 0) fixed.emplace_back(size + axis, layout.sizes[axis]);
             }
             return fixed;

@@ -21,7 +21,7 @@ OWN_FUNCTIONS = ("error", "set_num_threads")  # of every library
 _TEMPLATES = Path(__file__).parent / "templates"
 _FOLDERS = ("bin", "generated", "include", "lib", "support")
 _MARK = "# Written by lantern.export"
-_NETWORK_KERNELS = ("convolution.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp")
+_NETWORK_KERNELS = ("convolution.cpp", "fourier.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp")
 _CHOSEN_BY_CMAKE = ("-std=", "-m", "-fPIC", "-shared", "-pipe")
 
 

@@ -30,7 +30,7 @@ struct Strided {
     long rows, columns, row_stride, column_stride;
 };
 
-// The runtime's network_kernels.h lists the operands of each.
+// The runtime's network_kernels.h and fourier.cpp list the operands of each.
 enum class Kernel {
     convolve,
     convolve_to_input,
@@ -41,6 +41,9 @@ enum class Kernel {
     normalize,
     normalize_to_affine,
     normalize_to_input,
+    fourier,
+    fourier_of_reals,
+    fourier_to_reals,
 };
 
 namespace device {
