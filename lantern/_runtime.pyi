@@ -47,6 +47,7 @@ class Layout:
     index: int
     sizes: list[int]
     children: list[Layout]
+    is_complex: bool
     contiguous: bool
     writeable: bool
     written: bool

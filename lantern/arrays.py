@@ -63,7 +63,8 @@ def may_overlap_itself(array: Any) -> bool:
 
 def is_aligned(array: Any) -> bool:
     if not is_on_gpu(array):
-        return array.flags.aligned
+        # NumPy lets complex numbers lie any number of floats apart.
+        return array.flags.aligned and not (array.dtype.kind == "c" and any(n % array.itemsize for n in array.strides))
     return not any(offset % array.itemsize for offset in (array.data.ptr, *array.strides))
 
 

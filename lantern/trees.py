@@ -260,7 +260,7 @@ class Part(NamedTuple):
 
     @property
     def is_parameter(self) -> bool:
-        return self.dtype is not None and self.dtype.kind == "f" and not self.is_buffer
+        return self.dtype is not None and self.dtype.kind in "fc" and not self.is_buffer
 
 
 def parts_in(tree: Any, reader: Reader = PYTHON, *, by_every_path: bool = False) -> Iterator[Part]:
@@ -392,7 +392,7 @@ def untrainable_arrays(tree: Any, is_exempt: Callable[[Any], bool] = lambda _: F
 
 def is_out_of_reach(x: Any, only_floats: bool) -> bool:
     """Whether it is or holds an array that compiled code would not find."""
-    if only_floats and _is_of_array_subclass(x) and x.dtype.kind == "f":
+    if only_floats and _is_of_array_subclass(x) and x.dtype.kind in "fc":
         return True
     if parts_of(x) is not None and not compiles(type(x)):
         if any(each.is_parameter if only_floats else each.is_array for each in parts_in(x)):

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import itertools
 import random
 import types
 
@@ -48,7 +49,7 @@ def children(x):
         return x
     if isinstance(x, list | tuple | collections.deque):
         return dict(enumerate(x))
-    return None if isinstance(x, np.ndarray | np.ufunc | float | int | str | set) else attributes(x)
+    return None if isinstance(x, np.ndarray | np.ufunc | float | complex | int | str | set) else attributes(x)
 
 
 def inner_state(x):
@@ -89,11 +90,11 @@ def assert_same(got, want, where="the result"):
 
 
 def assert_same_leaf(got, want, where):
-    if not isinstance(want, np.ndarray | np.generic | float):
+    if not isinstance(want, np.ndarray | np.generic | float | complex):
         assert got == want, f"{where} is {got!r}, not {want!r}"
         return
     assert np.shape(got) == np.shape(want), f"{where} has the shape {np.shape(got)}, not {np.shape(want)}"
-    if tolerance := {"f4": 2e-5, "f8": 1e-10}.get(np.asarray(want).dtype.str[1:]):
+    if tolerance := {"f4": 2e-5, "f8": 1e-10}.get(np.asarray(want).real.dtype.str[1:]):
         np.testing.assert_allclose(got, want, tolerance, tolerance, err_msg=where, strict=True)
     else:
         np.testing.assert_array_equal(got, want, err_msg=where, strict=True)
@@ -130,8 +131,20 @@ def check_values(function, *calls):
 def float_leaves(x, path=()):
     if (parts := children(x)) is not None:
         return [leaf for name, part in parts.items() for leaf in float_leaves(part, (*path, name))]
-    is_float = isinstance(x, float | np.floating) or (isinstance(x, np.ndarray) and x.dtype.kind == "f")
-    return [(path, x)] if is_float else []
+    return [(path, x)] if is_float(x) else []
+
+
+def is_float(x):
+    """Real or complex."""
+    return isinstance(x, float | complex | np.ndarray | np.inexact) and np.asarray(x).dtype.kind in "fc"
+
+
+def central_differences(value_at, leaf, step):
+    """`value_at(index, change)` is the function with one element of the leaf changed. Complex ones have two slopes."""
+    slopes = np.zeros(np.shape(leaf), np.result_type(leaf, np.float64))
+    for index, unit in itertools.product(np.ndindex(slopes.shape), (1, 1j) if np.iscomplexobj(leaf) else (1,)):
+        slopes[index] += unit * (value_at(index, unit * step) - value_at(index, -unit * step)) / (2 * step)
+    return slopes
 
 
 def nudged(x, path, index, step):
@@ -164,10 +177,11 @@ def check_gradients(function, *calls, step=1e-6, tolerance=1e-5):
         gradient = dict(float_leaves(got[1]))
         assert list(gradient) == [path for path, _ in float_leaves(first)]
         for path, leaf in float_leaves(first):
-            slopes = np.zeros(np.shape(leaf))
-            for index in np.ndindex(slopes.shape):
-                high, low = (outcome(function, (nudged(first, path, index, h), *rest))[0] for h in (step, -step))
-                slopes[index] = (high - low) / (2 * step)
+
+            def value_at(index, change, first=first, path=path, rest=rest):
+                return outcome(function, (nudged(first, path, index, change), *rest))[0]
+
+            slopes = central_differences(value_at, leaf, step)
             assert np.shape(gradient[path]) == slopes.shape
             assert np.asarray(gradient[path]).dtype == np.asarray(leaf).dtype
             np.testing.assert_allclose(gradient[path], slopes, tolerance, tolerance, False, f"the gradient at {path}")

@@ -34,12 +34,16 @@ def check_grads(
     args, rng = tuple(args), np.random.default_rng(0)
     on_cpu = to_device(args, "cpu")
     device = "cpu" if on_cpu is args else "cuda"
-    narrow = any(np.asarray(x).dtype == np.float32 for x in tree_leaves(on_cpu) if _is_float(x))
+    narrow = any(np.asarray(x).real.dtype == np.float32 for x in tree_leaves(on_cpu) if _is_float(x))
     eps = (1e-2 if narrow else 1e-5) if eps is None else eps
     rtol, atol = ((1e-2 if narrow else 1e-5) if given is None else given for given in (rtol, atol))
 
     def random_like(tree: Any) -> Any:
-        return tree_map(lambda x: rng.standard_normal(np.shape(x)) if _is_float(x) else None, tree)
+        def draw(x: Any) -> Any:
+            real = rng.standard_normal(np.shape(x))
+            return real + 1j * rng.standard_normal(np.shape(x)) if np.iscomplexobj(x) else real
+
+        return tree_map(lambda x: draw(x) if _is_float(x) else None, tree)
 
     for current in range(1, order + 1):
         run = compiled_for(f, "call", lambda: Compiled(apply))
@@ -60,7 +64,7 @@ def _pulled_back(f: Callable[..., Any], cotangent: Any, /, *arguments: Any) -> A
 
 
 def _is_float(x: Any) -> bool:
-    return isinstance(x, float | np.floating) or (isinstance(x, np.ndarray) and x.dtype.kind == "f")
+    return isinstance(x, float | complex | np.inexact) or (isinstance(x, np.ndarray) and x.dtype.kind in "fc")
 
 
 def _moved(args: tuple[Any, ...], direction: Any, step: float) -> Any:
@@ -80,11 +84,15 @@ def _weighted_sum(result: Any, cotangent: Any) -> float:
         {x.path: x.value for x in trees.parts_in(each, by_every_path=True)} for each in (result, cotangent)
     )
     return float(
-        sum(np.sum(weights[path] * x) for path, x in values.items() if _is_float(x) and _is_float(weights.get(path)))
+        sum(
+            np.vdot(weights[path], x).real
+            for path, x in values.items()
+            if _is_float(x) and _is_float(weights.get(path))
+        )
     )
 
 
 def _dot(tree: Any, weights: Any) -> float:
     terms: list[float] = []
-    tree_map(lambda weight, x: terms.append(np.sum(weight * x)), weights, tree)
+    tree_map(lambda weight, x: terms.append(float(np.vdot(weight, x).real)), weights, tree)
     return float(sum(terms))

@@ -103,7 +103,7 @@ def _can_be_copied(x: Any) -> bool:
 
 
 def _holds_numbers(x: Any) -> bool:
-    return (type(x) is np.ndarray or arrays.is_on_gpu(x)) and x.dtype.kind in "biuf" and arrays.is_aligned(x)
+    return (type(x) is np.ndarray or arrays.is_on_gpu(x)) and x.dtype.kind in "biufc" and arrays.is_aligned(x)
 
 
 def _elements_of(array: Any) -> _Elements:

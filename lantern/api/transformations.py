@@ -130,4 +130,4 @@ def set_num_threads(n: int) -> None:
 
 def stop_gradient(x: T) -> T:
     """A copy of `x` that every derivative takes for a constant."""
-    return tree_map(lambda leaf: leaf.copy() if hasattr(leaf, "flags") and leaf.dtype.kind == "f" else leaf, x)
+    return tree_map(lambda leaf: leaf.copy() if hasattr(leaf, "flags") and leaf.dtype.kind in "fc" else leaf, x)

@@ -122,6 +122,9 @@ class HostPlan:
         layouts: dict[str, int] = {}
 
         def position(layout: Layout) -> int:
+            if spec_of(layout).dtype.startswith("complex"):
+                problem = "an exported program cannot take, give or print complex numbers"
+                raise CompileError(problem, "pass their `.real` and `.imag`, and join those inside", self.calls)
             record = layout_record(layout, spec_of(layout).without_defaults(), list(map(position, layout.children)))
             return layouts.setdefault(json.dumps(record), len(layouts))
 

@@ -32,7 +32,7 @@ def parameters_in(tree: Any) -> list[Part]:
     for part in everything:
         if isinstance(part.value, Parameters):
             complain("parameters do not hold their gradients here; pass the model itself, or what `grad` gives")
-        if part.owner is None and issubclass(python_type(part.value), float | np.floating):
+        if part.owner is None and issubclass(python_type(part.value), float | complex | np.inexact):
             complain(f"{part.name or 'this'} is a number, which cannot be changed in place; hold it in `np.array(...)`")
     require_trainable(everything)
     for part in opaque_parts(everything):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
-from lantern.compiler.library.vectors import as_vectors
+from lantern.compiler.library.vectors import as_floats, as_vectors
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import gradient_arrays
 
@@ -22,7 +22,7 @@ def clip_grad_norm_(grads: Any, max_norm: float) -> float:
     for gradient, by_rows in gradient_arrays(grads):
         if by_rows:
             for row in touched_rows(gradient):
-                squares += _sum_of_squares(gradient[row])
+                squares += _sum_of_squares(as_floats(gradient[row]))
         else:
             squares += _sum_of_squares(*as_vectors(gradient))
     norm = math.sqrt(squares)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.arrays import library_of
 from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
-from lantern.compiler.library.vectors import as_vectors
+from lantern.compiler.library.vectors import as_floats, as_vectors
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import named_arrays, trained_arrays, view_names
 from lantern.nn.options import real
@@ -71,6 +71,8 @@ class Optimizer:
 
     def _update(self, parameter: np.ndarray, gradient: np.ndarray, state: State, lr: float, table: Any) -> None:
         state["step"][...] += 1
+        # As in PyTorch, the two parts of a complex parameter are two parameters.
+        parameter, gradient, state = as_floats(parameter), as_floats(gradient), {k: as_floats(state[k]) for k in state}
         if table is not None and (
             table.sparse or (self._only_decays_without_gradient(state) and not prefers_whole_arrays())
         ):

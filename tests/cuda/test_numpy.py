@@ -21,7 +21,8 @@ BATCHES_FOR_EACH_QUICK_ONE = 12
 
 
 def batches(wanted):
-    rows = [row for rows in table().values() for row in rows if row.expects in ("gradient", "value") and wanted(row)]
+    rows = [row for module, rows in table().items() if module != "fourier" for row in rows]
+    rows = [row for row in rows if row.expects in ("gradient", "value") and wanted(row)]
     light, rows = [row for row in rows if row.is_light], [row for row in rows if not row.is_light]
     count = -(-len(rows) // ROWS_IN_A_BATCH)
     marks = [[pytest.mark.thorough] * bool(n % BATCHES_FOR_EACH_QUICK_ONE) for n in range(count)]
@@ -54,6 +55,11 @@ def test_values(rows):
     for sizes in SIZES:
         arguments = to_gpu(tuple(row.arguments(sizes) for row in rows))
         assert_like_numpy(rows, sizes, compiled(to_gpu(np.zeros(1)), arguments, functions)[0], arguments)
+
+
+def test_fourier_transforms_are_refused():
+    with pytest.raises(lantern.CompileError, match="Fourier transforms are not supported on a GPU"):
+        lantern.diff(lambda x: np.fft.rfft(x))(to_gpu(np.ones(4)))
 
 
 @batches(is_differentiated)

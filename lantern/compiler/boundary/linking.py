@@ -172,6 +172,7 @@ def _may_pass(layout: Layout, found: Any, steps: list[Step]) -> bool:
         return type(found) is layout.object
     if layout.kind != Kind.ARRAY:
         return True
-    if not arrays.is_array(found) or found.dtype != layout.object or found.ndim != len(layout.sizes):
+    sizes = layout.sizes[: len(layout.sizes) - layout.is_complex]
+    if not arrays.is_array(found) or found.dtype != layout.object or found.ndim != len(sizes):
         return False
-    return all(wanted in (size, min(wanted, -1)) for size, wanted in zip(found.shape, layout.sizes, strict=True))
+    return all(wanted in (size, min(wanted, -1)) for size, wanted in zip(found.shape, sizes, strict=True))

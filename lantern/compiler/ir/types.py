@@ -16,6 +16,8 @@ BOOL = np.dtype(np.bool_)
 INT = np.dtype(np.int64)
 FLOAT = np.dtype(np.float64)
 DTYPES = tuple(np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split())
+COMPLEX = np.dtype(np.complex128)
+STAGED_DTYPES = (*DTYPES, np.dtype(np.complex64), COMPLEX)  # the passes know only the real ones
 
 
 def known_size(shape: Sizes) -> int | None:
@@ -118,7 +120,28 @@ def has_adjoint(type: Type) -> bool:
 
 def words(type: Type) -> int:
     """The 8-byte words that it takes in a table's row or a message to Python."""
-    return 2 + 2 * len(type.shape) if isinstance(type, Array) else 1
+    return 2 + 2 * (len(type.shape) + is_complex(type)) if isinstance(type, Array) else 1
+
+
+def is_complex(type: Type) -> bool:
+    return isinstance(type, Tensor | Array) and type.dtype.kind == "c"
+
+
+def part_dtype(dtype: np.dtype) -> np.dtype:
+    """Of the real and imaginary parts."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def in_pairs(type: Type) -> Type:
+    """With a last axis of two floats in place of each complex number."""
+    if isinstance(type, Function):
+        return Function(tuple(map(in_pairs, type.params)), tuple(map(in_pairs, type.results)))
+    if isinstance(type, Table) or not is_complex(type):
+        return type
+    if isinstance(type, Tensor):
+        return Tensor(part_dtype(type.dtype), (*type.shape, 2))
+    strides = (*(stride and 2 * stride for stride in type.strides), 1)
+    return Array(part_dtype(type.dtype), (*type.shape, 2), strides, type.contiguous)
 
 
 def reachable_tables(types: list[Type]) -> list[Table]:

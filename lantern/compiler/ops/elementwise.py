@@ -75,6 +75,8 @@ class Elementwise(Operation[CastAttrs | None]):
     def fold(self, attrs: CastAttrs | None, *operands: Value) -> Value | None:
         if self.evaluate and None not in map(literal, operands):
             return _evaluated(self, attrs, *operands)
+        if operands[-1].dtype.kind == "c" and self not in (select, cast):  # a product with one may change a zero's sign
+            return None
         simpler = self.simplify(*operands, *attrs or ()) if self.simplify else None
         return simpler if simpler is not None and simpler.rank == max(x.rank for x in operands) else None
 
@@ -309,7 +311,7 @@ rectify = Elementwise("rectify", lambda a: np.maximum(a, 0), lambda y, a: [not_e
 select: Elementwise = _Select("select", None, lambda y, c, a, b: (None, c, invert(c)), simplify=_simplify_select)
 cast: Elementwise = _Cast(
     "cast",
-    lambda a, dtype: a.astype(dtype),
+    lambda a, dtype: (a if dtype.kind in "bc" else a.real).astype(dtype),
     lambda y, a: [1],
     simplify=lambda a, dtype: a if a.dtype == dtype else None,
 )

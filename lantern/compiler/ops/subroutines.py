@@ -12,7 +12,7 @@ from lantern.compiler.ir.nodes import Block, Effect, Op, Primitive, Value, types
 from lantern.compiler.ir.types import is_tensor
 from lantern.compiler.ops.control import assert_fit, define, is_subroutine
 from lantern.compiler.ops.memory import new, read, touched_rows
-from lantern.compiler.ops.tuned import Tuned
+from lantern.compiler.ops.tuned import works_on_images
 from lantern.compiler.ops.views import reshape, view
 from lantern.errors import Location
 
@@ -85,7 +85,7 @@ def holds(ops: Iterable[Op], test: Callable[[Op], bool]) -> bool:
 
 def must_be_inlined(ops: Iterable[Op]) -> bool:
     """Only within a function do images keep their layout between tuned kernels, and are touched rows tracked."""
-    return holds(ops, lambda op: isinstance(op.primitive, Tuned) or op.primitive is touched_rows)
+    return holds(ops, lambda op: works_on_images(op) or op.primitive is touched_rows)
 
 
 def definition_called_by(call: Op) -> Op | None:

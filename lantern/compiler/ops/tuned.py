@@ -36,7 +36,7 @@ class Tuned(Operation[None]):
     They are in the order of the kernel's own, in csrc/runtime/network_kernels.h. Staging has checked that they agree.
     """
 
-    stores_operands = True
+    stores_operands = works_on_images = True
 
     def __init__(self, name: str, tensor_count: int, rank: int = 4) -> None:
         self.name, self.tensor_count, self.rank = name, tensor_count, rank
@@ -69,6 +69,10 @@ class Tuned(Operation[None]):
         loads = frozenset((array, False) for array in arrays if not isinstance(array, Constant))
         whole = Elements(op.result.dtype, tuple(sizes), only_whole, loads=loads, into=into)
         lowering.define(op.result, whole)
+
+
+def works_on_images(op: Op) -> bool:
+    return isinstance(op.primitive, Tuned) and op.primitive.works_on_images
 
 
 def absent(dtype: np.dtype, rank: int) -> Value:

@@ -55,14 +55,14 @@ class Window(NamedTuple):
         )
 
 
-def _window(base: Value, operands: Sequence[Value], pairs: Sequence[tuple[int, int]]) -> Window:
+def window_from(rank: int, operands: Sequence[Value], pairs: Sequence[tuple[int, int]]) -> Window:
     first_step = len(operands) - len(pairs)
     walks = [Walk(axis, along, step) for (axis, along), step in zip(pairs, operands[first_step:], strict=True)]
-    return Window(operands[: base.rank], operands[base.rank : first_step], walks)
+    return Window(operands[:rank], operands[rank:first_step], walks)
 
 
 def window_of(op: Op) -> Window:
-    return _window(op.operands[0], op.operands[1:], view.attrs(op).walks)
+    return window_from(op.operands[0].rank, op.operands[1:], view.attrs(op).walks)
 
 
 class ViewAttrs(NamedTuple):
@@ -78,7 +78,7 @@ class _View(Operation[ViewAttrs]):
     name, cheap, borrows = "view", True, True
 
     def infer(self, attrs: ViewAttrs, base: Value, *operands: Value) -> Type:
-        window = _window(base, operands, attrs.walks)
+        window = window_from(base.rank, operands, attrs.walks)
         assert all(x.type == Tensor(INT) for x in operands), "a window is made of integers"
         shape = tuple(map(literal, window.sizes))
         if not isinstance(base.type, Array):
@@ -93,13 +93,15 @@ class _View(Operation[ViewAttrs]):
         return Array(base.dtype, shape, tuple(strides), contiguous)
 
     def fold(self, attrs: ViewAttrs, base: Value, *operands: Value) -> Value | None:
-        window = _window(base, operands, attrs.walks)
+        window = window_from(base.rank, operands, attrs.walks)
         if sorted(attrs.walks) == [(axis, axis) for axis in range(base.rank)] and len(window.sizes) == base.rank:
             if window.only_rearranges(base):
                 return base
-        if inner := base.made_by(self):
-            return _compose(window_of(inner), window).of(inner.operands[0])
-        return None
+        op = base.op
+        return op.primitive.viewed(op, window) if op and isinstance(op.primitive, Operation) else None
+
+    def viewed(self, op: Op, window: Window) -> Value:
+        return _compose(window_of(op), window).of(op.operands[0])
 
     def size(self, op: Op, axis: int) -> Value:
         return window_of(op).sizes[axis]

@@ -17,7 +17,7 @@ from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.sizes import dim
-from lantern.compiler.ops.tuned import Tuned
+from lantern.compiler.ops.tuned import works_on_images
 from lantern.compiler.ops.views import root_of, transpose, view
 from lantern.compiler.optimise.simplify import simplify
 
@@ -25,7 +25,7 @@ CHANNELS, LEAST_RANK = 1, 3
 
 
 def keep_channels_last(program: Program) -> None:
-    if not any(isinstance(op.primitive, Tuned) for op in walk(program.body)):
+    if not any(map(works_on_images, walk(program.body))):
         return
     images, moved = _Images(program), dict[Value, Value]()
     chosen = set(filter(images.should_move, walk(program.body)))
@@ -91,7 +91,7 @@ def _keeps_channels(x: Value) -> bool:
 
 def _transposes_a_kernel(op: Op) -> bool:
     base = op.operands[0]
-    is_from_kernel = not isinstance(base.type, Array) and base.op is not None and isinstance(base.op.primitive, Tuned)
+    is_from_kernel = not isinstance(base.type, Array) and base.op is not None and works_on_images(base.op)
     return is_from_kernel and op.result.rank >= LEAST_RANK and (CHANNELS, base.rank - 1) in view.attrs(op).walks
 
 

@@ -10,6 +10,7 @@ from lantern.compiler.ad.delimit import delimit_regions
 from lantern.compiler.ad.replays import expand_replays
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.ir.nodes import Program
+from lantern.compiler.optimise.complex_pairs import split_complex_numbers
 from lantern.compiler.optimise.exits import structure_exits
 from lantern.compiler.optimise.inlining import inline_by_cost
 from lantern.compiler.stage.assumptions import check_assumptions
@@ -70,6 +71,7 @@ def finish(program: Program) -> Aliases:
         raise Restage
     structure_exits(program.body)
     delimit_regions(program.body)
+    split_complex_numbers(program)
     inline_by_cost(program, may_keep=not current_target().inlines_every_call)
     expand_replays(program)
     aliases = Aliases(program)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.boundary.libraries import is_foreign
-from lantern.compiler.stage import float_errors, rules
+from lantern.compiler.stage import float_errors, real_only, rules
 from lantern.compiler.stage.activations import Activation
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.captures import Imported
@@ -111,9 +111,12 @@ def _call_implementation(
         chosen = dict(zip(to_split, cases, strict=True))
         values = tuple(chosen.get(position, x) for position, x in enumerate(given))
         positional, named = values[:count], dict(zip(keywords, values[count:], strict=True))
-        if declared.compiled:
-            return _call_closure(library_closure(implementation), positional, named)
-        return implementation(*positional, **named)
+        with real_only.within(declared, lambda: declared.method_name or _name(function)):
+            for x in values:
+                real_only.check_real(x)
+            if declared.compiled:
+                return _call_closure(library_closure(implementation), positional, named)
+            return implementation(*positional, **named)
 
     needs_no_branch = declared.split == "speculate" and all(map(is_numeric, given))
     return over_choices(apply, [given[position] for position in to_split], speculate if needs_no_branch else dispatch)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lantern import arrays, trees
-from lantern.compiler.ir.types import DTYPES, Array
+from lantern.compiler.ir.types import STAGED_DTYPES, Array
 from lantern.compiler.stage.decisions import DecisionKey, Restage, current_decisions
 from lantern.compiler.stage.joins import widen_field
 from lantern.compiler.stage.relocation import ITEM, note_argument_list
@@ -46,11 +46,11 @@ def is_supported_number(x: Any) -> bool:
 
 
 def is_supported_array(x: Any) -> bool:
-    return arrays.is_plain(x) and x.dtype in DTYPES and arrays.is_aligned(x)
+    return arrays.is_plain(x) and x.dtype in STAGED_DTYPES and arrays.is_aligned(x)
 
 
 def array_type(x: np.ndarray, shape: tuple[int | None, ...]) -> Array:
-    dtype = DTYPES[DTYPES.index(x.dtype)]
+    dtype = STAGED_DTYPES[STAGED_DTYPES.index(x.dtype)]
     is_dense = x.flags.c_contiguous or current_decisions().free_inputs is not None  # as all are that come from files
     return Array.dense(dtype, shape) if is_dense else Array(dtype, shape, (None,) * x.ndim, False)
 

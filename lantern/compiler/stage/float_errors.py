@@ -17,7 +17,7 @@ import numpy as np
 from lantern.compiler.boundary import actions, errstate
 from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import FALSE, TRUE, Block, Effect, Op, Value, walk
-from lantern.compiler.ir.types import FLOAT, Array, Tensor
+from lantern.compiler.ir.types import FLOAT, Array, Tensor, is_complex
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.host import fill
 from lantern.compiler.ops.memory import new, read
@@ -34,6 +34,7 @@ from lantern.compiler.stage.outputs import send
 from lantern.compiler.stage.values import Choice, NDArray, Number, Reference, Staged, python_type
 
 _EXACT = (ew.select, ew.negative, ew.absolute, ew.sign, ew.copysign, ew.maximum, ew.minimum, ew.stop_gradient)
+_COMPUTING = (ew.Elementwise, type(reduce), type(matmul))
 _DIVISIONS = (ew.floor_divide, ew.remainder, ew.fmod)
 _MAY_WRAP = (ew.add, ew.subtract, ew.multiply, ew.negative, ew.absolute)
 
@@ -124,6 +125,8 @@ def _may_have_failed(ops: Sequence[Op], underflow_counts: bool, integers_count: 
     """A cheap test that is true whenever NumPy would report an error. Integers are mostly sizes and indices."""
     suspect, outermost = FALSE, set(ops)
     for op in walk(Block(ops=list(ops))):
+        if any(is_complex(x.type) for x in op.operands) and isinstance(op.primitive, _COMPUTING):
+            return TRUE
         if _rounds(op):
             if op not in outermost or not isinstance(op.primitive, ew.Elementwise):
                 return TRUE

@@ -60,7 +60,7 @@ def _layout(rep: Representation, offsets: Iterator[int]) -> Layout:
                 MISSING if rep.value is UNBOUND else rep.value,
             )
         case NumberRep():
-            return number_layout(rep.kind, next(offsets))
+            return number_layout(rep.kind, [next(offsets) for _ in rep.types()][0])
         case ArrayRep():
             return array_layout(rep.type, rep.writeable, next(offsets))
         case ReferenceRep():

@@ -16,7 +16,6 @@ from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Register
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.ir.types import Tensor
 from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.captures import import_function
@@ -28,7 +27,7 @@ from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.memory import Memory
 from lantern.compiler.stage.outputs import array_layout, number_layout, tied_to
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.representations import class_at
+from lantern.compiler.stage.representations import NumberRep, class_at
 from lantern.compiler.stage.steps import Fetched, Steps
 from lantern.compiler.stage.target import current_device
 from lantern.compiler.stage.values import UNBOUND, NDArray, Number, Opaque, Poison, Reference, is_static, same
@@ -111,10 +110,12 @@ class Inputs(Steps):
         if path[:2] in self.static or is_mode or not (is_data or self.has_varied(path, x, fetched.has_free_structure)):
             self.expect(fetched, Layout(Kind.EQUAL, x))
             return x
-        value, at = self.parameter(Tensor(np.dtype(type(x))), fetched)
-        origins()[value] = Origin(current_decisions().specialised, path, 1)
-        self.expect(fetched, number_layout(type(x), at))
-        return Number(value, type(x), born=0)
+        rep = NumberRep(type(x))
+        self.expect(fetched, number_layout(type(x), self.word_count))
+        values = [self.parameter(part, fetched)[0] for part in rep.types()]
+        origins().update(dict.fromkeys(values, Origin(current_decisions().specialised, path, 1)))
+        with self.top:
+            return Number(rep.rebuild(iter(values)).value, type(x), born=0)
 
     def array(self, fetched: Fetched) -> NDArray:
         x = fetched.object
@@ -246,6 +247,4 @@ def _has_supported_keys(x: dict[Any, Any]) -> bool:
 
 def _unsupported_array(x: np.ndarray) -> Poison:
     problem = f"is an array of {'' if arrays.is_aligned(x) else 'unaligned '}{x.dtype}, which Lantern does not support"
-    if x.dtype.kind == "c":
-        return Poison(problem, "pass its `.real` and `.imag` as two arrays", born=0)
-    return Poison(problem, "convert it with `astype` to float32, float64, bool or an integer type", born=0)
+    return Poison(problem, "convert it with `astype` to float32, float64, complex128, bool or an integer type", born=0)

@@ -42,5 +42,8 @@ class Memory:
             anchor, origin = self._layouts[group[0]].at, arrays.address(self._asked[group[0]])
             for array in group:
                 x = self._asked[array]
-                place = arrays.address(x) - origin, *x.shape, *(stride // x.itemsize for stride in x.strides)
+                shape, strides = x.shape, tuple(stride // x.itemsize for stride in x.strides)
+                if x.dtype.kind == "c":
+                    shape, strides = (*shape, 2), (*(2 * stride for stride in strides), 1)
+                place = arrays.address(x) - origin, *shape, *strides
                 self._layouts[array].placement = [anchor, *place] if len(group) > 1 else [anchor]

@@ -242,6 +242,8 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
         return namespace(current_inputs().bring, current_inputs().constant(vars(x))).store(name, value)
     if x is None or issubclass(cls, tuple):
         throw(AttributeError, "cannot set the attribute {!r} of {}", name, describe(x))
+    if not isinstance(x, Opaque) and (setter := rules.method_of(cls, f"__set_{name}__")) is not None:
+        return call(setter, x, value)
     if not is_record(x):
         refuse(
             f"setting `.{name}` of {describe(x)} is not supported in compiled code",

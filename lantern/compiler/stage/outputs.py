@@ -19,7 +19,7 @@ from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.ir.builder import resolved
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value
-from lantern.compiler.ir.types import INT, Array, words
+from lantern.compiler.ir.types import INT, Array, is_complex, part_dtype, words
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
 from lantern.compiler.ops.host import Meaning
@@ -30,6 +30,7 @@ from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.nesting import Unreachable, speculation
 from lantern.compiler.stage.positions import call_chain, refuse
 from lantern.compiler.stage.raising import Classes, Raised, catcher_of, catchers, caught_classes, leaves_generator
+from lantern.compiler.stage.representations import NumberRep
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.values import (
     UNBOUND,
@@ -55,13 +56,13 @@ _slot_numbers = AttemptLocal(dict[Slot, int])
 
 
 def number_layout(kind: type, at: int) -> Layout:
-    return Layout(Kind.NUMBER, kind, at, np.dtype(kind).itemsize, code=np.dtype(kind).kind)
+    return Layout(Kind.NUMBER, kind, at, part_dtype(np.dtype(kind)).itemsize, code=np.dtype(kind).kind)
 
 
 def array_layout(type: Array, writeable: bool, at: int, sizes: Sequence[int] | None = None) -> Layout:
     sizes = [-1 if size is None else size for size in type.shape] if sizes is None else sizes
-    dtype = type.dtype
-    return Layout(Kind.ARRAY, dtype, at, dtype.itemsize, [], list(sizes), dtype.kind, type.contiguous, writeable)
+    dtype, sizes = type.dtype, [*sizes, *[2] * is_complex(type)]
+    return Layout(Kind.ARRAY, dtype, at, part_dtype(dtype).itemsize, [], sizes, dtype.kind, type.contiguous, writeable)
 
 
 class OutputWriter:
@@ -83,7 +84,7 @@ class OutputWriter:
             return Layout(Kind.CONSTANT, MISSING if x is UNBOUND else x)
         match usable(x):
             case Number():
-                return number_layout(x.kind, self.place(x.value))
+                return number_layout(x.kind, [self.place(part) for part in NumberRep(x.kind).flatten(x)][0])
             case NDArray():
                 return array_layout(x.value.layout, x.writeable, self.place(x.value))
             case Reference():

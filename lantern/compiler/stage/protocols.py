@@ -147,11 +147,8 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
             return either_side(symbol, f"__{name}__", f"__r{name}__", a, b)
         if symbol in ("**", "<<") and type(a) is type(b) is int and abs(a) > 1 and b > 1 << 16:
             require_within_limits(FALSE, "the integer is too large for compiled code")
-        if isinstance(result := natively(getattr(operator, f"__{name}__"), a, b), complex | np.ndarray):
-            refuse(
-                f"this gives {describe(result)} from constants, which is not supported",
-                "make the operands arrays of real numbers",
-            )
+        if isinstance(result := natively(getattr(operator, f"__{name}__"), a, b), np.ndarray):
+            refuse("this gives an array from constants, which is not supported", "make the operands arrays")
         return result
 
     return _for_each_type(on, a, b)

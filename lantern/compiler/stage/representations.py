@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import Block, Value, constant, undefined
-from lantern.compiler.ir.types import INT, Array, Table, Tensor, Type, is_scalar
+from lantern.compiler.ir.types import INT, Array, Table, Tensor, Type, is_scalar, part_dtype
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
+from lantern.compiler.ops.pairs import compose, parts
 from lantern.compiler.stage.containers import Container, current_journal
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
@@ -25,6 +26,7 @@ from lantern.compiler.stage.values import (
     Number,
     Poison,
     Reference,
+    is_complex,
     number,
     python_type,
     same,
@@ -61,16 +63,20 @@ class Fixed(Representation):
 
 @dataclass(frozen=True)
 class NumberRep(Representation):
+    """A complex number is carried as its two parts."""
+
     kind: type
 
     def types(self) -> list[Type]:
-        return [Tensor(np.dtype(self.kind))]
+        dtype = np.dtype(self.kind)
+        return [Tensor(part_dtype(dtype))] * 2 if dtype.kind == "c" else [Tensor(dtype)]
 
     def flatten(self, x: Any) -> list[Value]:
-        return [scalar(x)]
+        return list(parts(scalar(x))) if is_complex(x) else [scalar(x)]
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return number(next(values), self.kind)
+        first = next(values)
+        return number(compose(first, next(values)) if np.dtype(self.kind).kind == "c" else first, self.kind)
 
 
 @dataclass(frozen=True)

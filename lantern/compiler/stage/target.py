@@ -16,6 +16,7 @@ class Target:
     prefers_whole_arrays: bool = False
     inlines_every_call: bool = False  # whether no subroutine is to stay a function
     multiplies_batches: bool = False  # whether it has `ops.batches`
+    transforms_signals: bool = True  # whether it has `ops.fourier`
     settings: str = ""  # the dict in `lantern.settings` that gives its precision, if it has a choice
     most_recurrent_steps: int = 0  # for `ops.sequences.recur`, or zero if it lacks that
     most_aligned_labels: int = 0  # likewise for `ops.sequences.align`

@@ -14,13 +14,13 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from lantern.compiler.ir.nodes import Constant, Value
-from lantern.compiler.ir.types import DTYPES, Table
+from lantern.compiler.ir.types import STAGED_DTYPES, Table
 from lantern.compiler.ops.shadows import Level
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.positions import refuse
 
 PYTHON_KINDS = (bool, int, float)
-NUMBER_KINDS = frozenset([*PYTHON_KINDS, np.longlong, np.ulonglong, *(dtype.type for dtype in DTYPES)])
+NUMBER_KINDS = frozenset([*PYTHON_KINDS, complex, np.longlong, np.ulonglong, *(each.type for each in STAGED_DTYPES)])
 
 tick = itertools.count(1).__next__
 
@@ -190,6 +190,13 @@ def real_type(x: Any) -> type:
 
 def is_number(x: Any) -> bool:
     return python_type(x) in NUMBER_KINDS
+
+
+def is_complex(x: Any) -> bool:
+    """Of a number, an array or a dtype."""
+    if isinstance(x, NDArray | np.dtype):
+        return (x.value.dtype if isinstance(x, NDArray) else x).kind == "c"
+    return python_type(x) in (complex, np.complex64, np.complex128)
 
 
 def is_special_number(x: Any) -> bool:

@@ -8,20 +8,20 @@ USABLE = {
         " unsignedinteger"
     },
     "Exceptions": {"np": "exceptions", "np.linalg": "LinAlgError"},
-    "Modules, as far as this page lists their names": {"np": "lib linalg random testing"},
+    "Modules, as far as this page lists their names": {"np": "fft lib linalg random testing"},
 }
 
 _DISTRIBUTIONS = "bytes f noncentral_chisquare noncentral_f power triangular vonmises wald"
 
 REFUSED = {
-    "Complex numbers": {
-        "np": "cdouble clongdouble complex128 complex256 complex64 csingle emath fft poly roots sort_complex",
+    "Roots, eigenvalues and the order of complex numbers": {
+        "np": "emath poly roots sort_complex",
         "np.linalg": "eig eigvals",
     },
     "Other dtypes: strings, dates, objects, records and floats of other widths": {
-        "np": "busday_count busday_offset busdaycalendar bytes_ char datetime64 datetime_as_string datetime_data"
-        " float128 float16 frompyfunc half is_busday isnat longdouble object_ rec recarray record str_ strings"
-        " timedelta64 void"
+        "np": "busday_count busday_offset busdaycalendar bytes_ char clongdouble complex256 datetime64"
+        " datetime_as_string datetime_data float128 float16 frompyfunc half is_busday isnat longdouble object_ rec"
+        " recarray record str_ strings timedelta64 void"
     },
     "Other kinds of array or polynomial": {"np": "asmatrix bmat ma matrix memmap poly1d polynomial"},
     "Files and text: use them outside": {

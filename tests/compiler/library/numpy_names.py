@@ -12,17 +12,19 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from lantern.compiler import library
+from lantern.compiler.library.numpy import complex_functions
 from lantern.compiler.rewrite.source import find_function
 from lantern.compiler.stage import rules
 from tests.compiler.library.numpy_gaps import REFUSED, USABLE
 from tests.compiler.library.numpy_table import table
 
 MANUAL = Path(__file__).parents[3] / "docs" / "numpy.md"
-NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.random": np.random}
+NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft, "np.random": np.random}
 NAMESPACES |= {"np.testing": np.testing, "np.lib.stride_tricks": np.lib.stride_tricks}
 OWNERS = {"ndarray": np.ndarray, "ufunc": np.ufunc}
 OWNERS |= {"Generator": np.random.Generator, "RandomState": np.random.RandomState}
-SURVEYED = "np", "np.linalg", "np.random", "ndarray", "Generator", "RandomState"  # each of their names is on the page
+# Each of their names is on the page.
+SURVEYED = "np", "np.linalg", "np.fft", "np.random", "ndarray", "Generator", "RandomState"
 
 _OPERATORS = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -55,7 +57,7 @@ def _resolve(node, scope):
     return scope.get(node.id) if isinstance(node, ast.Name) else None
 
 
-def _uses(function):
+def uses(function):
     """The identities of the objects that a function names, and the names of the members that it uses."""
     scope = function.__builtins__ | function.__globals__ | captured_by(function)
     for node in ast.walk(syntax_of(function)):
@@ -65,9 +67,9 @@ def _uses(function):
                 if getattr(each, "__module__", None) in ("builtins", operator.add.__module__):
                     yield f"__{each.__name__.strip('_')}__"
                 elif isinstance(each, FunctionType) and each.__module__ == function.__module__ and each is not function:
-                    yield from _uses(each)
+                    yield from uses(each)
         elif isinstance(node, ast.Attribute):
-            yield node.attr
+            yield node.attr if isinstance(node.ctx, ast.Load) else f"__set_{node.attr}__"
         elif isinstance(node, ast.AugAssign):
             yield f"__i{_OPERATORS[type(node.op)]}__"
         elif isinstance(node, ast.Subscript):
@@ -86,7 +88,7 @@ def _use_of(x):
 
 
 def registered():
-    """By namespace or class: each name that the compiler knows, with what `_uses` gives for it."""
+    """By namespace or class: each name that the compiler knows, with what `uses` gives for it."""
     library.register()
     functions = {
         prefix: {name: _use_of(x) for name, x in vars(module).items() if name[0] != "_" and _is_known(x)}
@@ -118,7 +120,7 @@ def implementations():
 def covered():
     """By namespace or class: the names that the compiler knows and that a row uses."""
     rows = [row for rows in table().values() for row in rows if row.expects in ("gradient", "value")]
-    used = {use for row in rows for use in _uses(row.function)}
+    used = {use for row in rows for use in uses(row.function)}
     return {prefix: {name for name, use in names.items() if use in used} for prefix, names in registered().items()}
 
 
@@ -146,6 +148,8 @@ def current_manual():
     for prefix, names in covered().items():
         if public := [name for name in names if name[0] != "_"]:
             parts.append(f"### `{prefix}` ({len(public)})\n\n{textwrap.fill(_listing(public), 120)}\n")
+    admitted = textwrap.fill(_listing(complex_functions.FUNCTIONS), 120)
+    parts += ["### Functions of `np` that take complex numbers\n", f"{admitted}\n"]
     parts += ["### Names that are not called\n", _table_of(USABLE, "Kind")]
     parts += ["## Names that are refused\n", _table_of(REFUSED, "Reason")]
     before, marker, _ = MANUAL.read_text().partition(" -->\n")

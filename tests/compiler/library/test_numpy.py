@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import operator
 import re
 import runpy
 import warnings
@@ -17,10 +18,11 @@ import numpy as np
 import pytest
 
 import lantern
+from lantern.compiler.library.numpy import complex_functions
 from tests.compiler.library import numpy_names
 from tests.compiler.library.numpy_gaps import REFUSED, USABLE
 from tests.compiler.library.numpy_table import SIZES, table
-from tests.oracle import assert_same, children, float_leaves, nudged
+from tests.oracle import assert_same, central_differences, children, float_leaves, is_float, nudged
 
 ROWS_IN_A_BATCH = 8  # each decision that staging revises starts the whole batch again, so large ones cost more
 
@@ -36,21 +38,22 @@ def parts_of(result):
     return result if isinstance(result, (tuple, list)) else (result,)
 
 
-def is_float(x):
-    return isinstance(x, float | np.ndarray | np.floating) and np.asarray(x).dtype.kind == "f"
-
-
 def weights_for(row, sizes):
     """A random direction in the space of the row's results, so that one gradient tests the whole Jacobian."""
     r, result = np.random.default_rng(0), natively(row.function, row.arguments(sizes))
-    return tuple(r.uniform(0.5, 1.5, np.shape(part)) if is_float(part) else None for part in parts_of(result))
+
+    def weight_of(part):
+        real = r.uniform(0.5, 1.5, np.shape(part))
+        return real + 1j * r.uniform(0.5, 1.5, np.shape(part)) if np.iscomplexobj(part) else real
+
+    return tuple(weight_of(part) if is_float(part) else None for part in parts_of(result))
 
 
 def project(result, weights):
     total = 0.0
     for position, weight in enumerate(weights):
         if weight is not None:
-            total += np.sum(parts_of(result)[position] * weight)
+            total += np.sum(parts_of(result)[position] * weight).real
     return total
 
 
@@ -183,11 +186,11 @@ def assert_like_numpy(row, sizes, result, changed):
 
 def finite_differences(row, sizes, path, step):
     weights = weights_for(row, sizes)
-    slopes = np.zeros(np.shape(dict(float_leaves(row.arguments(sizes)))[path]))
-    for index in np.ndindex(slopes.shape):
-        high, low = (natively(row.function, nudged(row.arguments(sizes), path, index, h)) for h in (step, -step))
-        slopes[index] = (project(high, weights) - project(low, weights)) / (2 * step)
-    return slopes
+
+    def value_at(index, change):
+        return project(natively(row.function, nudged(row.arguments(sizes), path, index, change)), weights)
+
+    return central_differences(value_at, dict(float_leaves(row.arguments(sizes)))[path], step)
 
 
 @for_rows(lambda row: row.expects in ("gradient", "value"), if_light=lambda row: not is_differentiated(row))
@@ -200,7 +203,7 @@ def test_value(row, batch):
 def test_gradient(row, batch):
     for sizes, (result, changed, gradient) in outcomes(gradients, row, batch):
         assert_like_numpy(row, sizes, result, changed)
-        is_single = any(np.asarray(x).dtype == np.float32 for _, x in float_leaves((changed, result)))
+        is_single = any(np.asarray(x).real.dtype == np.float32 for _, x in float_leaves((changed, result)))
         step, tolerance = (1e-3, 1e-2) if is_single else (1e-6, 1e-5)
         slopes = dict(float_leaves(gradient))
         for path, leaf in float_leaves(row.arguments(sizes)):
@@ -250,6 +253,13 @@ def test_every_public_name_is_known_or_has_one_reason(prefix):
     gaps = [name for group in (USABLE | REFUSED).values() for name in group.get(prefix, "").split()]
     known = numpy_names.registered()[prefix]
     assert sorted(gaps) == sorted(set(numpy_names.public_names(prefix)) - set(known)), "update numpy_gaps.py"
+
+
+def test_every_function_that_admits_complex_numbers_is_tried_on_them():
+    rows = [row for row in table()["complexes"] if row.expects in ("gradient", "value")]
+    used = {use for row in rows for use in numpy_names.uses(row.function)}
+    assert [name for name in complex_functions.FUNCTIONS if id(operator.attrgetter(name)(np)) not in used] == []
+    assert set(complex_functions.METHODS.split()) <= used
 
 
 def test_parameters_have_numpys_names_and_places():

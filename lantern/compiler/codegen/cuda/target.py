@@ -6,6 +6,7 @@ GPU = Target(
     prefers_whole_arrays=True,  # the host would have to wait for the answer to a test
     inlines_every_call=True,  # small operations join into one kernel only within a function
     multiplies_batches=True,
+    transforms_signals=False,
     settings="gpu",
     most_recurrent_steps=65_535,  # cuDNN refuses to describe a longer sequence
     most_aligned_labels=255,

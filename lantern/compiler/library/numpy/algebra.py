@@ -27,7 +27,7 @@ def _outer(a: Any, b: Any, out: Any = None) -> Any:
 
 @declare(np.vdot, compiled=True, split="arrays")
 def _vdot(a: Any, b: Any, /) -> Any:
-    return flattened(a) @ flattened(b)
+    return flattened(a).conj() @ flattened(b)
 
 
 @declare()
@@ -71,7 +71,7 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x1, x2 = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError("vecdot: the operands have a mismatch in their core dimension")
-    return np.sum(x1 * x2, -1, common_dtype(x1, x2))
+    return np.sum(x1.conj() * x2, -1, common_dtype(x1, x2))
 
 
 @declare(np.kron)

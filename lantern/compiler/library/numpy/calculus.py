@@ -192,7 +192,7 @@ def _longer_first(a: Any, v: Any) -> Any:
 @declare(np.correlate, compiled=True, split="arrays")
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
-    signal, taps = _longer_first(a, v)
+    signal, taps = _longer_first(a, v.conj())
     found = _slide(signal, taps, _mode_name(mode))
     return found[::-1].copy() if len(v) > len(a) else found
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import TRUE, Value, constant
-from lantern.compiler.ir.types import DTYPES, FLOAT, INT
+from lantern.compiler.ir.types import FLOAT, INT, STAGED_DTYPES
 from lantern.compiler.library.numpy import operands
 from lantern.compiler.library.numpy.indexing import get_item
 from lantern.compiler.library.numpy.operands import (
@@ -184,7 +184,7 @@ def _define_scalar_type(kind: type) -> None:
         return result(tensor(x, supported(kind)))
 
 
-for _dtype in DTYPES:
+for _dtype in STAGED_DTYPES:
     _define_scalar_type(_dtype.type)
 
 
@@ -217,7 +217,7 @@ def _stack_members(members: list[Any], dtype: np.dtype | None) -> NDArray:
     if not unsure and dtype is None:
         possible = list(map(_dtypes, members))
         # Numbers of several kinds need no branch if the others decide the dtype anyway.
-        floor = [min(each, key=DTYPES.index) for each in possible] or [FLOAT]
+        floor = [min(each, key=STAGED_DTYPES.index) for each in possible] or [FLOAT]
         dtype = supported(reduce(np.promote_types, floor))
         unsure = [n for n in choices if any(np.result_type(dtype, each) != dtype for each in possible[n])]
         dtype = None if unsure else dtype

@@ -103,7 +103,7 @@ def _fill_diagonal(a: Any, val: Any) -> None:
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     if not isinstance(dst, np.ndarray):
         raise TypeError("copyto() argument 1 must be a numpy.ndarray")
-    given = np.result_type(dst, src) if type(src) is int or type(src) is float else np.asarray(src).dtype
+    given = np.result_type(dst, src) if type(src) in (int, float, complex) else np.asarray(src).dtype
     if not np.can_cast(given, dst.dtype, setting(casting, "`casting`")):
         raise TypeError(f"Cannot cast array data from {given!r} to {dst.dtype!r} according to the rule {casting!r}")
     if isinstance(where, np.ndarray) and where.dtype != bool:

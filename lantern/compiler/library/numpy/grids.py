@@ -54,7 +54,9 @@ def _linspace(
     first, last = np.asarray(start, real), np.asarray(stop, real)
     gaps = count - 1 if endpoint else count
     step = (last - first) / max(gaps, 1)
-    samples = laid_out_like(np.arange(count, dtype=real)[(..., *(None,) * step.ndim)] * step + first, first, last)
+    samples = laid_out_like(
+        np.arange(count, dtype=first.real.dtype)[(..., *(None,) * step.ndim)] * step + first, first, last
+    )
     if endpoint and count > 1:
         samples[-1] = last
     if dtype is not None and np.issubdtype(dtype, np.integer):

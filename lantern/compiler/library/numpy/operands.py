@@ -10,7 +10,7 @@ import numpy as np
 
 from lantern.compiler.ir.builder import resolved
 from lantern.compiler.ir.nodes import ONE, TRUE, ZERO, Value, constant, literal
-from lantern.compiler.ir.types import DTYPES, INT
+from lantern.compiler.ir.types import INT, STAGED_DTYPES
 from lantern.compiler.library.python.arithmetic import as_int, whole
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read
@@ -20,8 +20,9 @@ from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.iteration import items
-from lantern.compiler.stage.outputs import natively, require_that
+from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.real_only import check_real
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Choice, NDArray, describe, is_number, number, python_type
@@ -48,9 +49,10 @@ def unsupported(problem: str, remedy: str) -> None:
 
 def supported(dtype: Any) -> np.dtype:
     found = natively(np.dtype, static(dtype, "a dtype"))
-    if found not in DTYPES:
-        refuse(f"the dtype {found} is not supported", "use float32, float64, bool or an integer type")
-    return DTYPES[DTYPES.index(found)]
+    if found not in STAGED_DTYPES:
+        refuse(f"the dtype {found} is not supported", "use float32, float64, complex128, bool or an integer type")
+    check_real(found)
+    return STAGED_DTYPES[STAGED_DTYPES.index(found)]
 
 
 def is_fortran(order: Any, others: str = "C") -> bool:
@@ -71,6 +73,7 @@ def is_numpy_scalar(x: Any) -> bool:
 def operand(x: Any) -> Any:
     """An array or a number: lists and tuples become arrays."""
     if isinstance(x, NDArray) or is_number(x):
+        check_real(x)
         return x
     if not is_array_like(x):
         refuse(f"NumPy is given {describe(x)} where it needs numbers", "pass an array, a number, or a list of them")
@@ -85,8 +88,8 @@ def dtype_of(x: Any) -> np.dtype:
 
 
 def promotion_type(x: Any) -> Any:
-    """A Python `int` or `float` adapts to the other operands (NEP 50), and stands for itself."""
-    return python_type(x) if python_type(x) in (int, float) else dtype_of(x)
+    """A Python `int`, `float` or `complex` adapts to the other operands (NEP 50), and stands for itself."""
+    return python_type(x) if python_type(x) in (int, float, complex) else dtype_of(x)
 
 
 def result_dtype(*operands: Any) -> np.dtype:
@@ -101,7 +104,9 @@ def tensor(x: Any, dtype: np.dtype | None = None) -> Value:
     if dtype is not None and issubclass(python_type(x), list | tuple):
         x = call(np.array, x, dtype)  # each item is converted on its own, with the checks below
     x = operand(x)
-    if dtype is not None and type(x) is int and (dtype.kind == "f" or dtype == np.uint64):
+    if dtype is not None and python_type(x) is complex and dtype.kind in "iuf":
+        throw(TypeError, "a complex number cannot be converted to {}", dtype.name)
+    if dtype is not None and type(x) is int and (dtype.kind in "fc" or dtype == np.uint64):
         return constant(natively(dtype.type, x), dtype)
     if dtype is not None and dtype.kind in "iu" and python_type(x) in (int, float):
         x = whole(ew.trunc(scalar(x))) if python_type(x) is float else x

@@ -21,6 +21,7 @@ from lantern.compiler.library.numpy.operands import (
 )
 from lantern.compiler.library.numpy.ufuncs import deliver, sole_output
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.pairs import compose, parts
 from lantern.compiler.stage.branches import over_choices
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
@@ -79,6 +80,8 @@ def _round(a: Any, decimals: Any = 0) -> Any:
     rounded = natively(np.round, sample, static(decimals, "the number of decimals"))
     if x.dtype == BOOL:
         refuse("rounding booleans is not supported", "convert them with `astype` first")
+    if x.dtype.kind == "c":
+        return result(compose(*(tensor(_round(result(part), decimals)) for part in parts(x))), a)
     if x.dtype.kind != "f" and decimals >= 0:
         return a if rounded is sample and isinstance(a, NDArray) else result(x, a)  # older NumPy does not copy
     scale = 1.0
@@ -90,11 +93,6 @@ def _round(a: Any, decimals: Any = 0) -> Any:
 
 
 declare(np.fix)(lambda x, out=None: call(np.trunc, x, out=out))
-
-
-@declare(np.real)
-def _real(val: Any) -> Any:
-    return call(int, val) if python_type(val) is bool else operand(val)
 
 
 @declare(np.divmod)
@@ -138,7 +136,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
 @declare(compiled=True)
 def _plain(x: Any) -> Any:
     """Python's numbers stay as they are, so that they adapt to the other operand's dtype."""
-    return x if isinstance(x, (int, float)) else np.asarray(x)
+    return x if isinstance(x, (int, float, complex)) else np.asarray(x)
 
 
 @declare(np.allclose, compiled=True, split="arrays", folds=True)

@@ -61,7 +61,7 @@ def stored(found: Any, out: Any) -> Any:
 
 def accumulator(dtype: np.dtype) -> np.dtype:
     """Narrow integers are summed in 64 bits."""
-    return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+    return dtype if dtype.kind in "fc" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
 
 
 @declare(np.sum, method=(ARRAYS, "sum"), folds=True)
@@ -74,9 +74,9 @@ def _sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
 @declare(np.mean, method=(ARRAYS, "mean"))
 def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     x = tensor(a := operand(a))
-    wanted = supported(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT
+    wanted = supported(dtype) if dtype is not None else x.dtype if x.dtype.kind in "fc" else FLOAT
     total = reduced(ew.cast(x, dtype=wanted), ew.add, axis, keepdims)
-    real = wanted if wanted.kind == "f" else FLOAT
+    real = wanted if wanted.kind in "fc" else FLOAT
     mean = ew.divide(ew.cast(total, dtype=real), ew.cast(count_along(x, axis), dtype=real))
     return _delivered(ew.cast(mean, dtype=wanted), out, a)
 

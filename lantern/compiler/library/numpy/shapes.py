@@ -41,7 +41,6 @@ def shape(a: Any) -> tuple[Any, ...]:
 declare(np.ndim, attribute=(ARRAYS, "ndim"))(lambda a: len(shape(a)))
 declare(attribute=(ARRAYS, "dtype"))(dtype_of)
 declare(attribute=(ARRAYS, "itemsize"))(lambda a: dtype_of(a).itemsize)
-declare(attribute=(ARRAYS, "real"))(lambda a: a)
 
 
 @declare(np.size, attribute=(ARRAYS, "size"))

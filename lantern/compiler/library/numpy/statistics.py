@@ -8,6 +8,7 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import ONE
 from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
+from lantern.compiler.library.numpy.parts import squared_magnitude
 from lantern.compiler.library.numpy.reductions import count_along, stored
 from lantern.compiler.library.slopes import with_slope
 from lantern.compiler.ops.sizes import shape_of
@@ -32,7 +33,7 @@ def _require_float(dtype: Any) -> None:
 def _var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
     _require_float(dtype)
     a = np.asarray(a)
-    squares = np.square(a - np.mean(a, axis, dtype, keepdims=True))
+    squares = squared_magnitude(a - np.mean(a, axis, dtype, keepdims=True))
     return stored(np.sum(squares, axis, dtype, keepdims=keepdims) / max(float(_count(a, axis) - ddof), 0.0), out)
 
 
@@ -68,7 +69,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
         if weights.shape != tuple([a.shape[each] for each in axes]):
             raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
         weights = _laid_along(weights, axes, a.ndim)
-    weights = np.asarray(weights, np.promote_types(a.dtype if a.dtype.kind == "f" else np.float64, weights.dtype))
+    weights = np.asarray(weights, np.promote_types(a.dtype if a.dtype.kind in "fc" else np.float64, weights.dtype))
     scale = np.sum(weights, axes, keepdims=keepdims)
     if np.any(scale == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")

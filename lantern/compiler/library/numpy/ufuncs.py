@@ -10,6 +10,7 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import Value, constant, literal
 from lantern.compiler.ir.types import BOOL, FLOAT, INT
+from lantern.compiler.library.numpy.complex_ufuncs import AS_FOR_REALS, COMPLEX_COMPUTE
 from lantern.compiler.library.numpy.operands import (
     ARRAYS,
     broadcast,
@@ -32,8 +33,9 @@ from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.real_only import admit_complex, refuse_complex
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import NDArray, describe, python_type
+from lantern.compiler.stage.values import NDArray, describe, is_complex, python_type
 
 Compute = Callable[..., Value]
 
@@ -44,6 +46,7 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 def define(ufunc: np.ufunc, compute: Compute) -> None:
     """`compute` takes tensors of one shape, or scalars, in the dtypes of the loop that NumPy would choose."""
     COMPUTE[ufunc] = compute
+    admit_complex(ufunc)  # `evaluate` decides
 
     @declare(ufunc, split="speculate", folds=True)
     def apply_ufunc(*arguments: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
@@ -65,6 +68,8 @@ def evaluate(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> Value:
     signature = (None,) * ufunc.nin + (None if dtype is None else supported(dtype),)
     *inputs, output = map(supported, natively(ufunc.resolve_dtypes, (*kinds, None), signature=signature))
     values = broadcast(*map(tensor, operands, inputs))
+    if inputs[0].kind == "c" and ufunc not in AS_FOR_REALS:
+        return COMPLEX_COMPUTE[ufunc](*values) if ufunc in COMPLEX_COMPUTE else refuse_complex(ufunc.__name__)
     if ufunc in _COMPARISONS and inputs[0] != inputs[1]:
         return _compare_across_signs(COMPUTE[ufunc], *values)
     return ew.cast(COMPUTE[ufunc](*values), dtype=output)
@@ -90,7 +95,7 @@ def sole_output(out: Any) -> Any:
 def _mask(where: Any, ufunc: np.ufunc, operands: list[Any], out: Any) -> Value:
     if out is None:
         refuse("`where` without `out` leaves part of the result undefined", "pass `out`, or use `np.where`")
-    if ufunc is np.power and result_dtype(*operands).kind != "f":  # the elements left out could raise
+    if ufunc is np.power and result_dtype(*operands).kind not in "fc":  # the elements left out could raise
         refuse("`where` is not supported for powers of integers", "select the operands with a mask first")
     if isinstance(where, NDArray) and where.value.dtype != BOOL:
         throw(TypeError, "`where` must be an array of booleans")
@@ -239,6 +244,8 @@ def _raised(a: NDArray, b: Any) -> Any:
     """NumPy turns `** 2` into `square`, which gives booleans another dtype than `power` does."""
     if a.value.dtype == BOOL and python_type(b) is int:
         return branch(ew.equal(tensor(b), 2), lambda: call(np.square, a), lambda: call(np.power, a, b))
+    if is_complex(a) and type(b) is float and b == 0.5:  # and `** 0.5` into `sqrt`, which keeps a zero part exact
+        return call(np.sqrt, a)
     return call(np.power, a, b) if _takes(a, b, "pow") else NotImplemented
 
 

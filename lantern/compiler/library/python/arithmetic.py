@@ -27,6 +27,7 @@ from lantern.compiler.stage.values import (
     Choice,
     NDArray,
     describe,
+    is_complex,
     is_number,
     number,
     plain_number,
@@ -35,6 +36,9 @@ from lantern.compiler.stage.values import (
 
 
 def as_float(x: Any) -> Value:
+    """NumPy's complex numbers lose their imaginary part."""
+    if python_type(x) is complex:
+        throw(TypeError, "must be real number, not complex")
     return ew.cast(scalar(float(x) if type(x) is int else x), dtype=FLOAT)
 
 
@@ -125,8 +129,8 @@ def _power(a: Value, b: Value) -> Any:
     is_complex = ew.bitwise_and(finite, ew.bitwise_and(ew.less(a, 0), ew.not_equal(ew.floor(b), b)))
     refuse_unless(
         ew.invert(is_complex),
-        "a negative number to a fractional power is complex, which is not supported",
-        "use `np.power` to get NaN",
+        "a negative float to a fractional power would change its type to complex",
+        "convert it with `complex` first, or use `np.power` to get NaN",
     )
     result = float_power(a, b)
     require_that(ew.bitwise_or(is_finite(result), ew.invert(finite)), OverflowError, "Numerical result out of range")
@@ -211,7 +215,7 @@ declare(method=(float, "is_integer"))(
 )
 
 
-@declare(method=(PYTHON_KINDS, "__pos__"), attribute=(PYTHON_KINDS, "real"))
+@declare(method=(PYTHON_KINDS, "__pos__", "conjugate"), attribute=(PYTHON_KINDS, "real"))
 def _positive(x: Any) -> Any:
     return x if python_type(x) is float else number(as_int(x), int)
 
@@ -244,7 +248,7 @@ def to_int(x: Any = 0, /) -> Any:
     value = scalar(x)
     return (
         whole(ew.trunc(as_float(x)))
-        if value.dtype.kind == "f"
+        if value.dtype.kind in "fc"
         else number(ew.cast(value, dtype=INT) if value.dtype == bool else as_int(x), int)
     )
 
@@ -261,7 +265,7 @@ def _index(x: Any, /) -> Any:
 
 @declare(round, split="speculate", folds=True)
 def _round(number_: Any, ndigits: Any = None) -> Any:
-    if not is_number(number_):
+    if not is_number(number_) or is_complex(number_):
         return call_special(
             number_, "__round__", "type {} doesn't define __round__ method", *[ndigits] * (ndigits is not None)
         )

@@ -164,7 +164,7 @@ def _is_surely(a: Any, b: Any) -> bool:
 def _is_same_though_unequal(a: Any, b: Any) -> Any:
     if is_record(a) and is_record(b):
         return compare("is", a, b)
-    if is_number(a) and python_type(a) is python_type(b) and scalar(a).dtype.kind == "f":
+    if is_number(a) and python_type(a) is python_type(b) and scalar(a).dtype.kind in "fc":
         refuse_unless(
             ew.bitwise_or(ew.equal(scalar(a), scalar(a)), ew.equal(scalar(b), scalar(b))),
             "a list or tuple compares two NaNs, and Python would ask whether they are the same object",

@@ -36,7 +36,7 @@ def call_python(leaves_from: Callable[..., Any], f: Any, example: Any, *argument
 
     def result(_: Value) -> Value:
         found = read(next(filled).value)
-        return no_derivative(found, *inputs, refusal=error) if nesting().levels and found.dtype.kind == "f" else found
+        return no_derivative(found, *inputs, refusal=error) if nesting().levels and found.dtype.kind in "fc" else found
 
     return _map_leaves(result, example)
 

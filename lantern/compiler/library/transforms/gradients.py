@@ -19,6 +19,7 @@ from lantern.compiler.library.transforms.structures import (
 )
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
+from lantern.compiler.ops.pairs import as_pairs
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call, is_numeric
@@ -29,7 +30,7 @@ from lantern.compiler.stage.iteration import items
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import Composite, NDArray, Number, describe, python_type
+from lantern.compiler.stage.values import Composite, NDArray, Number, describe, is_complex, python_type
 
 ArgumentKey = int | str  # a position, or a keyword
 
@@ -124,6 +125,8 @@ def _first_of_pair(result: Any) -> Any:
 
 
 def _as_objective(value: Any) -> Number:
+    if is_complex(value):
+        throw(TypeError, "a gradient needs a function that returns a real number, not a complex one")
     if not (is_numeric(value) or (isinstance(value, NDArray) and value.value.rank == 0)):
         throw(TypeError, "a gradient needs a function that returns a scalar, not {}", describe(value))
     return Number(tensor(value, FLOAT), float)
@@ -135,7 +138,8 @@ def weighted_sum(result: Any, cotangent: Any) -> Any:
 
     def add(x: Any, weight: Any) -> None:
         value = tensor(x)
-        term = ew.cast(total(ew.multiply(value, derivative_for(value, weight, "cotangent"))), dtype=FLOAT)
+        factors = value, derivative_for(value, weight, "cotangent")
+        term = ew.cast(total(ew.multiply(*(map(as_pairs, factors) if is_complex(x) else factors))), dtype=FLOAT)
         running.store("sum", Number(ew.add(scalar(running.load("sum")), term), float))
 
     map_floats(add, result, cotangent)

@@ -13,7 +13,9 @@ from lantern.compiler.library.transforms.pullbacks import linearise, push
 from lantern.compiler.library.transforms.structures import map_floats, with_sums_as_floats
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.functions import Partial
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
+from lantern.compiler.stage.values import is_complex
 
 
 @declare(split="none")
@@ -24,11 +26,19 @@ def jacobian(f: Any, argnums: Any, /, *arguments: Any, **keywords: Any) -> Any:
     inputs = map_floats(lambda x: x, tuple(application.arguments[key] for key in keys))
     result, pullback = linearise(application, keys)
     outputs = with_sums_as_floats(result)
+    map_floats(_require_real, (inputs, outputs))
     # A parameter in several places takes its tangent from only one, but has its gradient in all.
     parts = list(trees.parts_in(inputs, SURFACE))
     has_ties = sum(part.is_parameter for part in parts) > sum(part.is_parameter for part in distinct(parts))
     may_go_forward = not (pullback.has_custom_adjoints or has_ties)
     return call(_assemble, pullback, outputs, inputs, isinstance(argnums, tuple), may_go_forward)
+
+
+def _require_real(x: Any) -> None:
+    if is_complex(x):
+        refuse(
+            "a Jacobian of or with respect to complex numbers is not supported", "pass and return `.real` and `.imag`"
+        )
 
 
 @declare(split="none")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import TRUE, Value
-from lantern.compiler.library.numpy.operands import numbers, tensor
+from lantern.compiler.library.numpy.operands import dtype_of, numbers, tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new
 from lantern.compiler.ops.sizes import shape_of
@@ -36,9 +36,8 @@ from lantern.model import Sealed
 
 
 def is_float(x: Any) -> bool:
-    return (
-        x.value.dtype.kind == "f" if isinstance(x, NDArray) else is_number(x) and np.dtype(python_type(x)).kind == "f"
-    )
+    """Whether it has a derivative: it is made of floats, which may be the parts of complex numbers."""
+    return (isinstance(x, NDArray) or is_number(x)) and dtype_of(x).kind in "fc"
 
 
 def like(x: Any, value: Value) -> Any:
@@ -113,11 +112,16 @@ def with_sums_as_floats(x: Any) -> Any:
     """A number that is a float on only some paths, like a sum that starts at `0`, becomes one on all of them."""
     if isinstance(x, Choice) and is_numeric(x):
         kinds = [python_type(case) for case in x.alternatives.values() if is_float(case)]
-        kind = max(kinds, key=lambda kind: (kind is not float, np.dtype(kind).itemsize), default=None)
-        return x if kind is None or len(kinds) == len(x.alternatives) else Number(tensor(x, np.dtype(kind)), kind)
+        kind = max(kinds, key=_precedence, default=None)
+        is_mixed = len(kinds) < len(x.alternatives) or len({np.dtype(each).kind for each in kinds}) > 1
+        return Number(tensor(x, np.dtype(kind)), kind) if kind and is_mixed else x
     if isinstance(x, Choice) or (parts := parts_of(x)) is None:
         return x
     return rebuilt(x, {key: with_sums_as_floats(part) for key, part in parts.items()})
+
+
+def _precedence(kind: type) -> tuple[bool, bool, int]:
+    return np.dtype(kind).kind == "c", kind not in (float, complex), np.dtype(kind).itemsize
 
 
 def derivative_for(value: Value, given: Any, what: str) -> Value:

@@ -253,7 +253,7 @@ PROMOTION = [
     raises(lambda u8: u8 * -1),
     raises(lambda n: np.int8(100 * n)),
     raises(lambda n: np.array([1, -n], np.uint8)),
-    refused(lambda x: x.astype(complex)),
+    refused(lambda x: x.astype(np.clongdouble)),
     refused(lambda x: x.astype(np.float16)),
 ]
 

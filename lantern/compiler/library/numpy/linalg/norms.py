@@ -8,13 +8,14 @@ import numpy as np
 
 from lantern.compiler.library.numpy.linalg.spectra import nuclear_norm, svdvals
 from lantern.compiler.library.numpy.operands import axis_of, setting
+from lantern.compiler.library.numpy.parts import squared_magnitude
 from lantern.compiler.stage.rules import declare
 
 
 @declare(compiled=True)
 def _floats(x: Any) -> Any:
     x = np.asarray(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
 
 @declare(np.linalg.vector_norm, compiled=True, split="arrays")
@@ -23,13 +24,13 @@ def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
     if ord is None or ord == 2:
-        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+        return np.sqrt(np.sum(squared_magnitude(x), axis, keepdims=keepdims))
     if ord == np.inf:
         return np.max(np.abs(x), axis, keepdims=keepdims, initial=0)
     if ord == -np.inf:
         return np.min(np.abs(x), axis, keepdims=keepdims)
     if ord == 0:
-        return np.sum(x != 0, axis, x.dtype, keepdims=keepdims)
+        return np.sum(x != 0, axis, x.real.dtype, keepdims=keepdims)
     if ord == 1:
         return np.sum(np.abs(x), axis, keepdims=keepdims)
     return np.sum(np.abs(x) ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
@@ -43,7 +44,7 @@ def _extreme(sizes: Any, ord: Any) -> Any:
 @declare(compiled=True)
 def _norm_of_last_axes(x: Any, ord: Any) -> Any:
     if ord in (None, "fro", "f"):
-        return np.sqrt(np.sum(x * x, (-2, -1)))
+        return np.sqrt(np.sum(squared_magnitude(x), (-2, -1)))
     if ord == "nuc":
         return nuclear_norm(x)
     if ord in (2, -2):
