@@ -57,8 +57,8 @@ def assert_close(got, want, rtol=None, atol=None, where="the result"):
             assert arrays.is_on_gpu(got), f"{where} is a {type(got)}, not an array on the GPU"
             got = arrays.on_cpu(got)
         assert type(got) is type(want), f"{where} is {got!r}, not {want!r}"
-        if isinstance(want, np.ndarray | np.generic | float):
-            if (usual := TOLERANCES.get(np.asarray(want).dtype)) is None:
+        if isinstance(want, np.ndarray | np.generic | float | complex):
+            if (usual := TOLERANCES.get(np.asarray(want).real.dtype)) is None:
                 np.testing.assert_array_equal(got, want, err_msg=where, strict=True)
             else:
                 relative = usual if rtol is None else rtol

@@ -100,12 +100,16 @@ class Elementwise(Operation[CastAttrs | None]):
         inputs = [lowering.elements(x) for x in op.operands]
 
         def at(index: Index) -> Value:
-            return self.emit([x.at(index) for x in inputs], self.attrs(op))
+            return self.element([x.at(index) for x in inputs], self.attrs(op))
 
         shape = max((x.shape for x in inputs), key=lambda sizes: (len(sizes), sum(map(_is_constant, sizes))))
         loads = frozenset().union(*(x.loads for x in inputs))
         cost = self.cost + sum(x.cost for x in inputs)
         lowering.define(op.result, Elements(op.result.dtype, shape, at, loads=loads, cost=cost))
+
+    def element(self, operands: Sequence[Value], attrs: CastAttrs | None) -> Value:
+        """What the loop over a tensor computes."""
+        return self.emit(operands, attrs)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -122,6 +126,18 @@ class _Select(Elementwise):
 
 class _Cast(Elementwise):
     attrs_type = CastAttrs
+
+
+class _Hypot(Elementwise):
+    def element(self, operands: Sequence[Value], attrs: CastAttrs | None) -> Value:
+        """Unlike the C library's, this runs in vector lanes. A power of two keeps the squares in range."""
+        a, b = map(absolute, operands)
+        exponents, larger = np.finfo(a.dtype).maxexp, maximum(a, b)
+        limit, shift = 2.0 ** (exponents * 3 // 8), 2.0 ** (exponents * 11 // 16)
+        is_large, is_small, one = greater(larger, limit), less(larger, 1 / limit), constant(1, a.dtype)
+        there, back = (select(is_large, x, select(is_small, 1 / x, one)) for x in (1 / shift, shift))
+        root = multiply(sqrt(add(_square(multiply(a, there)), _square(multiply(b, there)))), back)
+        return select(bitwise_or(equal(a, math.inf), equal(b, math.inf)), math.inf, root)
 
 
 def _is_constant(value: Value) -> bool:
@@ -355,7 +371,7 @@ gamma = _smooth("gamma", lambda y, x: multiply(y, polygamma(0, x)))
 lgamma = _smooth("lgamma", lambda y, x: polygamma(0, x))
 polygamma: Elementwise = Elementwise("polygamma", None, lambda y, n, x: (None, polygamma(add(n, 1), x)), cost=COSTLY)
 arctan2 = Elementwise("arctan2", None, _atan2_partials, cost=COSTLY)
-hypot: Elementwise = Elementwise(
+hypot: Elementwise = _Hypot(
     "hypot", None, lambda y, a, b: (chain(a, divide(1, y)), chain(b, divide(1, y))), cost=COSTLY
 )
 

@@ -26,19 +26,19 @@ from lantern.compiler.ir.nodes import (
     literal,
     undefined,
 )
-from lantern.compiler.ir.types import BOOL, Array, in_pairs, is_complex, reachable_tables
+from lantern.compiler.ir.types import BOOL, Array, in_pairs, is_complex, known_size, reachable_tables
 from lantern.compiler.ops import complex_arithmetic as cx
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host, regions
 from lantern.compiler.ops.memory import alloc, new, overlap, read, rereads, touched_rows, write
 from lantern.compiler.ops.pairs import TWO, Parts, as_complex, as_pairs, pair, paired, parts, sides
-from lantern.compiler.ops.products import matmul
+from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
 from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.rules import Operation, emit_like
-from lantern.compiler.ops.sizes import dim, stride
+from lantern.compiler.ops.sizes import dim, shape_of, stride
 from lantern.compiler.ops.subroutines import all_within, invoke
 from lantern.compiler.ops.tables import get, put
-from lantern.compiler.ops.views import Walk, Window, reshape, view, window_from
+from lantern.compiler.ops.views import Walk, Window, reshape, transpose, view, window_from
 from lantern.errors import CompileError
 
 # These do the same with an array whatever its elements are.
@@ -145,6 +145,22 @@ def _write(op: Op, array: Value, x: Value, *index: Value) -> None:
         emit_like(op, array, part, *index, side)
 
 
+def _product(op: Op, a: Value, b: Value) -> Value | Parts:
+    """A large one is one real product, in which the larger matrix takes part as it lies."""
+    work = known_size((*a.shape[:2], b.shape[1]))
+    if work is not None and work <= INLINE_MULTIPLICATIONS:
+        return cx.multiply(sides(a), sides(b), partial(emit_like, op))
+    (rows, inner, _), columns = shape_of(a), dim(b, axis=1)
+    if a.shape[0] == 1:
+        found = emit_like(op, reshape(transpose(a, (0, 2, 1)), TWO, inner), reshape(b, inner, ew.multiply(columns, 2)))
+        by_real, by_imag = map(sides, sides(transpose(reshape(found, ONE, TWO, columns, TWO), (0, 2, 3, 1))))
+        return Parts(ew.subtract(by_real.real, by_imag.imag), ew.add(by_real.imag, by_imag.real))
+    real, imag = sides(b)
+    blocks, width = transpose(pair(b, pair(ew.negative(imag), real)), (0, 3, 1, 2)), ew.multiply(inner, 2)
+    found = emit_like(op, reshape(a, rows, width), reshape(blocks, width, ew.multiply(columns, 2)))
+    return reshape(found, rows, columns, TWO)
+
+
 def _reduce(op: Op, x: Value) -> Parts:
     if reduce.attrs(op).combine is not ew.add:
         raise _refusal(op)
@@ -167,7 +183,7 @@ _RULES: dict[Primitive, Callable[..., Value | Parts | None]] = {
     alloc: lambda op, *sizes: alloc.emit([*sizes, TWO], alloc.attrs(op)._replace(dtype=op.result.dtype)),
     stride: lambda op, x: ew.floor_divide(emit_like(op, x), 2),
     rereads: lambda op, a, b: rereads(sides(a).real, sides(b).real),
-    matmul: lambda op, a, b: cx.multiply(sides(a), sides(b), partial(emit_like, op)),
+    matmul: _product,
     view: _view,
     reshape: _reshape,
     read: _read,

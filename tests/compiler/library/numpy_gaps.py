@@ -14,8 +14,8 @@ USABLE = {
 _DISTRIBUTIONS = "bytes f noncentral_chisquare noncentral_f power triangular vonmises wald"
 
 REFUSED = {
-    "Roots, eigenvalues and the order of complex numbers": {
-        "np": "emath poly roots sort_complex",
+    "Roots and eigenvalues": {
+        "np": "emath poly roots",
         "np.linalg": "eig eigvals",
     },
     "Other dtypes: strings, dates, objects, records and floats of other widths": {

@@ -9,10 +9,11 @@ import numpy as np
 from lantern.compiler.ir.nodes import ONE, ZERO, constant
 from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.numpy.axes import along
-from lantern.compiler.library.numpy.operands import array_rule, axis_of, result, setting, tensor
+from lantern.compiler.library.numpy.operands import array_rule, axis_of, laid_out_like, setting, tensor
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.fourier import fourier, fourier_of_reals, fourier_to_reals
+from lantern.compiler.ops.memory import new
 from lantern.compiler.ops.pairs import TWO, as_complex, as_pairs
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import product, reshape
@@ -47,7 +48,8 @@ def _transformed(a: NDArray, n: Any, axis: int, is_inverse: bool, gives_reals: b
     given = reshape(as_pairs(x) if is_complex(a) else x, before, shape[axis], after, TWO if is_complex(a) else ONE)
     found = kernel(given, before, length, after, ONE if gives_reals else TWO, ONE if is_inverse else ZERO, scale)
     shape[axis] = length
-    return result(reshape(found, *shape) if gives_reals else as_complex(reshape(found, *shape, TWO)), a)
+    made = reshape(new(found), *shape) if gives_reals else as_complex(reshape(new(found), *shape, TWO))
+    return laid_out_like(NDArray(made), a)
 
 
 @declare(compiled=True)

@@ -19,7 +19,17 @@ _INSERTED_RUN = 8
 @declare(compiled=True)
 def precedes(a: Any, b: Any) -> Any:
     """NumPy's order, in which NaN comes last."""
+    if np.iscomplexobj(a):
+        return _precedes_by_parts(a, b)
     return (a < b) | ((b != b) & (a == a))
+
+
+@declare(compiled=True)
+def _precedes_by_parts(a: Any, b: Any) -> Any:
+    """Those with a NaN come last, by which of the parts it is in."""
+    first, second = 2 * np.isnan(a.real) + np.isnan(a.imag), 2 * np.isnan(b.real) + np.isnan(b.imag)
+    is_tie = (a.real == b.real) | (first >= 2)
+    return (first < second) | ((first == second) & ((a.real < b.real) | (is_tie & (a.imag < b.imag))))
 
 
 @declare(compiled=True)
@@ -78,6 +88,12 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> An
     a = flattened(a) if axis is None else np.asarray(a)
     axis = 0 if axis is None else axis_of(axis, a.ndim)
     return from_rows(sorted_rows(as_rows(a, axis)), a, axis)
+
+
+@declare(np.sort_complex, compiled=True, split="arrays")
+def _sort_complex(a: Any) -> Any:
+    found = np.sort(a)
+    return np.asarray(found, None if np.iscomplexobj(found) else np.complex64 if found.itemsize < 4 else complex)
 
 
 @declare(method=(np.ndarray, "sort"), compiled=True, split="arrays")

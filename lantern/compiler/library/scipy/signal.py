@@ -9,7 +9,10 @@ from scipy import signal
 
 from lantern.compiler.library.numpy.operands import axis_of, setting
 from lantern.compiler.library.scipy.limits import in_any_order
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
+
+admit_complex(signal.convolve, signal.lfilter)
 
 
 @declare(compiled=True)
@@ -80,7 +83,7 @@ def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     if b.ndim != 1 or a.ndim != 1 or b.size == 0 or a.size == 0 or x.ndim == 0:
         raise ValueError("`b` and `a` must be vectors that are not empty, and `x` must have an axis")
     dtype = np.result_type(b, a, x) if zi is None else np.result_type(b, a, x, np.asarray(zi))
-    if dtype.kind != "f":
+    if dtype.kind not in "fc":
         raise NotImplementedError(f"`lfilter` does not compute in {dtype}")
     if len(a) > 1 and a[0] == 0:
         raise ValueError("`a[0]` must not be zero")

@@ -66,6 +66,13 @@ def filling(Q, z, c):
     return made
 
 
+def sorting(z, x):
+    found = np.sort(z), np.sort_complex(z), np.sort_complex(x)
+    z.sort()
+    z.put(0, 1j)
+    return found
+
+
 def into_reals(x, z):
     x += z
 
@@ -97,7 +104,9 @@ ROWS = [
     value_only(lambda cuts: (np.arcsin(cuts), np.arccos(cuts), np.arctan(cuts), np.arcsinh(cuts))),
     value_only(lambda cuts: (np.arccosh(cuts), np.arctanh(cuts), np.log(np.exp(cuts)), np.sqrt(1 / cuts))),
     value_only(lambda zeros, z: (np.sqrt(zeros), np.log(zeros), z / zeros, zeros / zeros, np.sign(zeros), zeros**0)),
-    value_only(lambda zeros, z: (zeros**-1.5, zeros**2.5, zeros**z, (z * 1e200) / (z * 1e200), abs(z * 1e200))),
+    value_only(lambda zeros, z: (zeros**-1.5, zeros**2.5, zeros**z, (z * 1e200) / (z * 1e200))),
+    value_only(lambda z: (abs(z * 1e300), abs(z * 1e-300) * 1e300, abs(z * 1e-120) * 1e120, abs(z * 1e150))),
+    value_only(lambda narrow: (abs(narrow * 1e37), abs(narrow * 1e-36) * 1e36, abs(narrow * 1e15))),
     value_only(lambda specials: (np.isnan(specials), np.isinf(specials), np.isfinite(specials), abs(specials))),
     value_only(lambda z, u, specials: (z == u, z != z, z < u, z >= u, specials > 1, specials <= 1, z.astype(bool))),
     value_only(
@@ -148,13 +157,17 @@ ROWS = [
     lambda z, mask: (np.compress(mask, z), np.select([mask], [z], 1j), np.take_along_axis(z, np.array([1, 0]), 0)),
     lambda Z: (np.apply_along_axis(np.cumsum, 0, Z), np.lib.stride_tricks.sliding_window_view(Z, 2, 0)),
     lambda Z: (sum(z * at[0] for at, z in np.ndenumerate(Z)), Z.swapaxes(0, 1), Z[None].squeeze(), Z.transpose()),
+    lambda cube, z: (*np.dsplit(cube, [1]), np.resize(z, 7), np.rollaxis(cube, 2), *np.unstack(cube), np.gradient(z)),
+    sorting,
+    value_only(lambda specials: np.argsort(np.append(specials, [complex(np.nan, -1), complex(0, np.nan), 1 - 1j]))),
+    lambda Z, z: (np.tile(Z, (9, 9)).T @ np.tile(Z, (9, 1)), np.tile(z, 9) @ np.tile(Z, (9, 9))),
     raises(into_reals),
     raises(storing_in_reals),
     raises(lambda z: np.floor(z)),
     raises(lambda z: z % 2),
     raises(lambda c: np.array([c], float)),
     raises(lambda z, x: x[z]),
-    refused(lambda z: np.sort(z)),
+    refused(lambda z: np.median(z)),
     refused(lambda z: z.max()),
     refused(lambda z: np.maximum(z, 0)),
     refused(lambda z: np.cov([z, z])),

@@ -44,6 +44,10 @@ def test_options_and_dtypes():
     check_values(calls, operands(5))
 
 
+def test_complex_signals():
+    check_values(lambda A, B: filters(A * (1 + 2j), B + 0.5j), operands(4))
+
+
 def test_errors():
     check_errors(
         (
