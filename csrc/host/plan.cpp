@@ -6,7 +6,7 @@ namespace lantern::host {
 namespace {
 
 const char* const function_names[] = {"join", "format", "decode"};
-const char* const verb_names[] = {"nothing", "raise", "print", "store", "provide", "seed", "measure", "hand over", "fill"};
+const char* const verb_names[] = {"nothing", "raise", "print", "store", "provide", "seed", "lapack", "measure", "hand over", "fill"};
 
 template <class Convert>
 auto each_of(const Json& items, Convert convert) {

@@ -31,7 +31,7 @@ struct NodeSpec {
     bool differentiated;
 };
 
-enum class Verb { nothing, raise, print, store, provide, seed, measure, hand_over, fill };
+enum class Verb { nothing, raise, print, store, provide, seed, lapack, measure, hand_over, fill };
 
 struct Action {
     Verb verb;

@@ -10,6 +10,7 @@
 
 #include "../boundary/message_queue.h"
 #include "../runtime/call.h"
+#include "../runtime/lapack.h"
 #include "../runtime/products.h"
 #include "../runtime/threads.h"
 #include "arguments.h"
@@ -38,6 +39,16 @@ void choose_default_threads() {
         sched_getaffinity(0, sizeof allowed, &allowed) ? std::thread::hardware_concurrency() : CPU_COUNT(&allowed);
     set_thread_count(std::clamp(setting("LANTERN_NUM_THREADS", processors), 1L, most_threads));
     threads_are_chosen = true;
+}
+
+// For a program on a GPU. The operands are three arrays, the kernel, the length of its result and its settings.
+std::string factorised(const std::vector<Value*>& operands) {
+    const auto number = [&](int n) { return read_as<long>(operands.at(n)->data); };
+    const long width = operands[0]->dtype->bytes, length = number(4);
+    std::string results(length * width, 0);
+    lapack::run(lt::Kernel(number(3)), width == 8, results.data(), length, operands[0]->data, operands[1]->data, operands[2]->data,
+                {number(5), number(6), number(7), number(8), number(9), number(10), number(11), number(12)});
+    return results;
 }
 
 class Session final : Host {
@@ -111,6 +122,8 @@ class Session final : Host {
             std::fflush(stream);
         } else if (action.verb == Verb::seed) {
             computed.arrays = seeded_generator(value);
+        } else if (action.verb == Verb::lapack) {
+            computed.arrays = {factorised(value.items)};
         } else if (action.verb == Verb::provide) {
             computed.arrays.clear();
             for (const Value* array : value.items) computed.arrays.emplace_back(array->data, array->bytes());

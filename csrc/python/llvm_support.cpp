@@ -66,14 +66,17 @@ void define_llvm_support(py::module_& module) {
     module.attr("CONTEXT_OFFSETS") =
         py::dict(FIELD(stack_mark), FIELD(attention), FIELD(epoch), FIELD(pass_stack_mark), FIELD(attend), FIELD(allocate),
                  FIELD(destroy), FIELD(shadow), FIELD(fork), FIELD(snapshot), FIELD(finish), FIELD(fail), FIELD(send),
-                 FIELD(parallel), FIELD(split), FIELD(multiply_floats), FIELD(multiply_doubles), FIELD(network_kernel));
+                 FIELD(parallel), FIELD(split), FIELD(multiply_floats), FIELD(multiply_doubles), FIELD(tuned_kernel));
     module.attr("BLOCK_OFFSETS") =
         py::dict("references"_a = offsetof(lt::Block, references), "row"_a = offsetof(lt::Block, row), "contents"_a = sizeof(lt::Block));
 #define NUMBERED(name) py::arg(#name) = int(lt::Kernel::name)
     module.attr("KERNELS") = py::dict(NUMBERED(convolve), NUMBERED(convolve_to_input), NUMBERED(convolve_to_weight), NUMBERED(pool),
                                       NUMBERED(unpool), NUMBERED(moments), NUMBERED(normalize), NUMBERED(normalize_to_affine),
                                       NUMBERED(normalize_to_input), NUMBERED(fourier), NUMBERED(fourier_of_reals),
-                                      NUMBERED(fourier_to_reals));
+                                      NUMBERED(fourier_to_reals), NUMBERED(gesv), NUMBERED(getrf), NUMBERED(getrs), NUMBERED(trtrs),
+                                      NUMBERED(potrf), NUMBERED(geqrf), NUMBERED(gesdd), NUMBERED(gelsd), NUMBERED(gees), NUMBERED(geev),
+                                      NUMBERED(syev), NUMBERED(syevd), NUMBERED(syevr), NUMBERED(syevx), NUMBERED(sygv),
+                                      NUMBERED(sygvd), NUMBERED(sygvx));
     module.attr("SCALAR_LIBRARY") = scalar_library<lt::i8, lt::i16, lt::i32, long, lt::u8, lt::u16, lt::u32, lt::u64>();
     module.def("lane_format", [](bool is_double) { return is_double ? lane_format<double>() : lane_format<float>(); });
 }

@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 
+#include "../runtime/lapack.h"
 #include "../runtime/products.h"
 #include "../runtime/threads.h"
 #include "../runtime/vectors.h"
@@ -14,6 +15,15 @@ PYBIND11_MODULE(_runtime, module) {
     module.attr("MISSING") = missing();
     module.attr("MOST_VERSIONS") = most_versions;
     module.def("configure_blas", &configure_blas);
+    module.def("kernel_family", [](int kernel) { return std::array{"network", "fourier", "lapack"}[int(family_of(lt::Kernel(kernel)))]; });
+    // For programs on a GPU, whose matrices come here through Python. The arrays are contiguous.
+    module.def("run_lapack", [](int kernel, py::buffer out, py::buffer a, py::buffer b, py::buffer c, std::array<long, 8> settings) {
+        const py::buffer_info results = out.request(true), first = a.request(), second = b.request(), third = c.request();
+        const auto [count, rows, columns, sides, is_complex, flags, low, high] = settings;
+        const py::gil_scoped_release released;
+        lapack::run(lt::Kernel(kernel), results.itemsize == 8, results.ptr, results.size, first.ptr, second.ptr, third.ptr,
+                    {count, rows, columns, sides, is_complex, flags, low, high});
+    });
     module.def("set_thread_count", &set_thread_count);
     // For tests, to reach the narrower kernels. Returns the width that is then in use.
     module.def("limit_vector_bytes", [](int most) { return vector_bytes = std::min(most, widest_vector_bytes()); });

@@ -53,6 +53,12 @@ public:
         return routines_;
     }
 
+    void* handle() {
+        std::lock_guard lock(mutex_);
+        if (!loaded_) load();
+        return handle_;
+    }
+
 private:
     void load() {
         // Never closed: the library's worker threads run until the process ends.
@@ -61,12 +67,15 @@ private:
         routines_ = {find_routine<Gemm<float>>(handle, "scipy_cblas_sgemm"),
                      find_routine<Gemm<double>>(handle, "scipy_cblas_dgemm")};
         find_routine<void (*)(int)>(handle, "scipy_openblas_set_num_threads")(1);
+        find_routine<void (*)(int)>(handle, "scipy_LAPACKE_set_nancheck")(0);  // NumPy lets LAPACK see a NaN
+        handle_ = handle;
         loaded_ = true;
     }
 
     std::mutex mutex_;
     std::string path_;
     bool loaded_ = false;
+    void* handle_ = nullptr;
     Routines routines_{};
 };
 
@@ -111,6 +120,8 @@ template <class T> struct Operand {
 void configure_blas(const char* library_path) { library().configure(library_path); }
 
 bool has_blas() { return library().is_configured(); }
+
+void* blas_symbol(const char* name) { return find_routine<void*>(library().handle(), name); }
 
 template <class T> void blas_gemm(T* out, Matrix<T> a, Matrix<T> b, bool add, long side) {
     Gemm<T> routine;

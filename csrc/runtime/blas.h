@@ -1,4 +1,4 @@
-// Large matrix products, through an OpenBLAS that is loaded on first use.
+// An OpenBLAS that is loaded on first use, and large matrix products through it.
 #pragma once
 
 #include <climits>
@@ -9,6 +9,9 @@ namespace lantern {
 
 // Whether a library has been configured. An exported program has none unless it is built with one.
 bool has_blas();
+
+// The address of one of its functions.
+void* blas_symbol(const char* name);
 
 // The library takes its sizes as 32-bit integers.
 template <class T> bool fits_blas(Matrix<T> a) { return a.rows <= INT_MAX && a.columns <= INT_MAX; }

@@ -6,8 +6,7 @@
 #include <thread>
 
 #include "chain_rule.h"
-#include "fourier.h"
-#include "network_kernels.h"
+#include "kernels.h"
 #include "products.h"
 #include "shadows.h"
 #include "threads.h"
@@ -138,8 +137,7 @@ Call::Call() : lt::Context{} {
         const auto run = [=](long first, long length) { run_part(part, first, length, captures); };
         serve(context, [&](Call& call) { call.run_watched([&] { share_range(count, count < 1024 ? 1 : 64, run); }); });
     };
-    network_kernel = [](lt::Context* context, lt::Kernel kernel, bool is_double, const Word* operands) {
-        const auto run_kernel = is_fourier(kernel) ? run_fourier_kernel : run_network_kernel;
+    tuned_kernel = [](lt::Context* context, lt::Kernel kernel, bool is_double, const Word* operands) {
         serve(context, [=](Call& call) { call.run_watched([=] { run_kernel(kernel, is_double, operands); }); });
     };
     multiply_floats = multiply<float>;

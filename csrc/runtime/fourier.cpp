@@ -1,10 +1,10 @@
-#include "fourier.h"
-
+// Discrete Fourier transforms along one axis, for float and double, by pocketfft.
 #include <lantern/memory.h>
 
 #include <atomic>
 #include <cstring>
 
+#include "kernels.h"
 #include "threads.h"
 #include "watch.h"
 

@@ -110,6 +110,4 @@ template <class T> void run(const NormalizeToInput<T>&);
     template void run(const Operands<float>&); \
     template void run(const Operands<double>&)
 
-void run_network_kernel(lt::Kernel kernel, bool is_double, const lt::Word* operands);
-
 }  // namespace lantern

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from lantern._runtime import Kind, Layout
+from lantern._runtime import KERNELS, Kind, Layout, kernel_family
 from lantern.api import dispatch, versions
 from lantern.api.compiled import Compiled
 from lantern.compiler import pipeline
@@ -34,7 +34,7 @@ class Translated(NamedTuple):
     source: str
     plan: bytes
     usage: str
-    has_network_kernels: bool
+    families: frozenset[str]  # of the runtime's kernels that it calls
 
 
 def translate(
@@ -57,7 +57,8 @@ def translate(
             raise ValueError(f'{name} reads an array that is on a GPU; move it to the CPU, or pass `device="cuda"`')
         pipeline.optimise(staged.program)
         pipeline.lower_to_loops(staged.program)
-        has_network_kernels = device == "cpu" and any(op.primitive is run_kernel for op in walk(staged.program.body))
+        ops = walk(staged.program.body) if device == "cpu" else ()
+        kernels = [run_kernel.attrs(op).kernel for op in ops if op.primitive is run_kernel]
         source, messages = choice.backend("cuda" if device == "cuda" else "cpp").print(staged.program)
 
         arguments, result = in_files(staged)
@@ -66,7 +67,9 @@ def translate(
         changed = arguments.changed()
         text = usage.describe(arguments.layout, changed, result, plan)
         contents = plan.serialise(arguments.layout, arguments.baked, changed, result, handlers, text)
-    return Translated(name, list(parameters), [*changed, "result"], source, contents, text, has_network_kernels)
+    kernels += [message.label for message in messages if message.meaning and message.meaning.action == "lapack"]
+    families = frozenset(kernel_family(KERNELS[kernel]) for kernel in kernels)
+    return Translated(name, list(parameters), [*changed, "result"], source, contents, text, families)
 
 
 def _stage(

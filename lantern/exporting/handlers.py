@@ -16,18 +16,12 @@ from lantern.exporting.specs import HostPlan, amended
 from lantern.exporting.texts import IsNotConstant, NeedsPython, Texts, constant_of, joined, makes_text, separated
 
 _STDOUT, _STDERR = 1, 2
-# NumPy computes these only where Lantern's own elimination has broken down.
-_BREAKDOWNS = {"cholesky": "Matrix is not positive definite, or is only just"} | dict.fromkeys(
-    ("solve", "slogdet", "_inverse_or_nan", "_singular_frames"), "Singular matrix, or one that is nearly so"
-)
 
 
 def handler_of(message: Message, arguments: Arguments) -> dict[str, Any]:
     plan, outputs, texts = arguments.plan, arguments.outputs, arguments.outputs.texts
     plan.calls, operands = message.traces[0], message.layout.children
     place = _place(message)
-    if message.meaning is None and message.label in _BREAKDOWNS:
-        return {"verb": "raise", "layout": joined(f"LinAlgError: {_BREAKDOWNS[message.label]}", place)}
     if message.meaning is None:
         problem = (
             f"`{message.label.lstrip('_')}` is computed by NumPy at run time, and an exported program has no Python"
@@ -49,6 +43,8 @@ def handler_of(message: Message, arguments: Arguments) -> dict[str, Any]:
             handler["layout"] = Layout(Kind.SEQUENCE, tuple, children=list(map(plan.constant, detail)))
         case "seed" if operands:
             handler["layout"] = outputs.in_file(operands[0])
+        case "lapack":
+            handler["layout"] = outputs.in_file(message.layout)
         case "fill":
             handler["index"] = detail
     return handler

@@ -21,7 +21,13 @@ OWN_FUNCTIONS = ("error", "set_num_threads")  # of every library
 _TEMPLATES = Path(__file__).parent / "templates"
 _FOLDERS = ("bin", "generated", "include", "lib", "support")
 _MARK = "# Written by lantern.export"
-_NETWORK_KERNELS = ("convolution.cpp", "fourier.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp")
+# What in the support code is for only one family of kernels.
+_FAMILIES = {
+    "network": ("convolution.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp"),
+    "fourier": ("fourier.cpp", "pocketfft"),
+    "lapack": ("lapack.cpp", "lapack_*.h"),
+}
+_OPENBLAS = "lib/openblas"
 _CHOSEN_BY_CMAKE = ("-std=", "-m", "-fPIC", "-shared", "-pipe")
 
 
@@ -52,18 +58,19 @@ class Project:
         flags = [flag for flag in toolchain.FLAGS if not flag.startswith(_CHOSEN_BY_CMAKE)]
         names = " ".join(each.name for each in self.functions)
         kind = "library" if self.is_library else "program"
-        script = self._filled("CMakeLists.txt", KIND=kind, DEVICE=self.device, FUNCTIONS=names, FLAGS=" ".join(flags))
-        self._put("CMakeLists.txt", script)
-        on_gpu = self.device == "cuda"
+        used = [family for family in _FAMILIES if any(family in each.families for each in self.functions)]
+        left_out, on_gpu = [family for family in _FAMILIES if family not in used], self.device == "cuda"
+        choices = {"KIND": kind, "DEVICE": self.device, "FUNCTIONS": names, "FAMILIES": " ".join(used)}
+        self._put("CMakeLists.txt", self._filled("CMakeLists.txt", **choices, FLAGS=" ".join(flags)))
         self.product.unlink(missing_ok=True)
-        for name in "generated", "support":
+        for name in "generated", "support", _OPENBLAS:
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        has_kernels = any(each.has_network_kernels for each in self.functions)
-        unused = shutil.ignore_patterns("*.a", "module.cpp" if on_gpu else "cuda")
+        spare = (name for family in left_out for name in _FAMILIES[family])
+        unused = shutil.ignore_patterns("*.a", "module.cpp" if on_gpu else "cuda", *spare)
         for source, target in (SUPPORT, "support"), (toolchain.PACKAGE_DATA / "include", "support/include"):
             shutil.copytree(source, self.folder / target, ignore=unused, copy_function=shutil.copyfile)
-        for name in () if has_kernels else _NETWORK_KERNELS:
-            (self.folder / "support" / "runtime" / name).unlink()
+        if "lapack" in used:
+            shutil.copytree(toolchain.BLAS_LIBRARY.parent, self.folder / _OPENBLAS, copy_function=shutil.copyfile)
         if on_gpu:
             self._put("support/cuda.cmake", self._cuda_script())
         for function in self.functions:
@@ -71,13 +78,15 @@ class Project:
             (self.folder / "generated" / f"{function.name}.plan").write_bytes(function.plan)
         gpu, functions = self._filled("gpu.cpp") if on_gpu else "", self._each("entry.cpp")
         entries = self._filled("entries.cpp", GPU=gpu, FUNCTIONS=functions, INTERFACE=self._interface())
-        self._put("generated/entry-points.cpp", entries + ("" if has_kernels else self._filled("no_kernels.cpp")))
+        stand_ins = "".join(self._filled("no_kernels.cpp", FAMILY=family) for family in left_out)
+        self._put("generated/entry-points.cpp", entries + stand_ins)
         if self.is_library:
             types = (SUPPORT / "host" / "types.h").read_text()
             header = self._filled("library.h", TYPES=types, FUNCTIONS=self._each("function.h"))
             self._put(f"include/{self.name}.h", header)
         use, needs = self._filled(f"{kind}.md"), self._filled("gpu.md") if on_gpu else ""
-        self._put("README.md", self._filled("README.md", GPU=needs, USE=use, FUNCTIONS=self._each("function.md")))
+        readme = self._filled("README.md", GPU=needs, USE=use, FUNCTIONS=self._each("function.md"))
+        self._put("README.md", readme + "".join(self._filled(f"{each}.md") for each in used if each != "network"))
 
     def _cuda_script(self) -> str:
         from lantern.compiler.codegen.cuda.toolchain import KERNEL_FLAGS

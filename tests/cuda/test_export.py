@@ -35,15 +35,15 @@ def inputs(rows=3, position=1):
     return {"params": params, "x": rng.standard_normal((rows, 4)), "tree": tree, "rng": rng, "position": position}
 
 
-def on_the_shim(folder):
+def on_the_shim(folder, name="descend"):
     """In place of CMake's build, for which nvcc makes kernels that only a GPU can run."""
-    renamed = "-Dlantern_main=lantern_entry_descend", "-Dlt=lantern_inline_descend"
-    parts = [build.program((folder / "generated" / "descend.cu").read_text(), *renamed), build.binding_objects()[1]]
+    renamed = f"-Dlantern_main=lantern_entry_{name}", f"-Dlt=lantern_inline_{name}"
+    parts = [build.program((folder / "generated" / f"{name}.cu").read_text(), *renamed), build.binding_objects()[1]]
     parts += [build.libraries_object(), SUPPORT / "liblantern_support.a", build.runtime_library()]
     options = [
         f"-I{folder / 'support' / 'include'}",
         *wheels.include_options(),
-        '-DLANTERN_BLAS=""',
+        f'-DLANTERN_BLAS="{next(folder.rglob("libscipy_openblas.so"), "")}"',
         "-pthread",
         "-ldl",
     ]
@@ -113,3 +113,18 @@ def test_a_global_on_the_gpu_needs_that_device(tmp_path, monkeypatch):
         lantern.export(shifted, 1.0, path=tmp_path, build=False)
     with pytest.raises(ValueError, match="`device` must be 'cpu' or 'cuda', not 'tpu'"):
         lantern.export(shifted, 1.0, path=tmp_path, device="tpu")
+
+
+def factors(a):
+    return np.linalg.solve(a, a[0] ** 2), np.linalg.qr(a)[0]
+
+
+@pytest.mark.thorough
+def test_lapack_runs_on_the_host(tmp_path):
+    made = lantern.export(factors, np.eye(3), path=tmp_path / "project", device="cuda", build=twins.IS_REAL)
+    program = made if twins.IS_REAL else on_the_shim(made, "factors")
+    a = np.random.default_rng(0).normal(size=(40, 40))
+    lantern.save(tmp_path / "in", {"a": a})
+    subprocess.run([program, tmp_path / "in", tmp_path / "out"], check=True)
+    for got, want in zip(lantern.load(tmp_path / "out").values(), factors(a), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-10)

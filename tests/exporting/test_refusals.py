@@ -13,8 +13,8 @@ X = np.ones(3)
 calls = 0
 
 
-def decomposes(x):
-    return np.linalg.svd(np.outer(x, x))[1]
+def partitions(x):
+    return np.partition(x, 1)
 
 
 def logs(x):
@@ -69,7 +69,7 @@ def named(result):
 @pytest.mark.parametrize(
     ("f", "examples", "message", "line"),
     [
-        (decomposes, [X], "`svd` is computed by NumPy at run time", 1),
+        (partitions, [X], "`partition` is computed by NumPy at run time", 1),
         (logs, [X], "this may change `HISTORY`", 0),
         (counts, [X], "this may change `calls`", 2),
         (reads_both, [PARAMS], "`PARAMS` would be both a constant", 0),

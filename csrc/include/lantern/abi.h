@@ -30,7 +30,7 @@ struct Strided {
     long rows, columns, row_stride, column_stride;
 };
 
-// The runtime's network_kernels.h and fourier.cpp list the operands of each.
+// By family, as the runtime's kernels.h expects. Its network_kernels.h, fourier.cpp and lapack.h list their operands.
 enum class Kernel {
     convolve,
     convolve_to_input,
@@ -44,6 +44,23 @@ enum class Kernel {
     fourier,
     fourier_of_reals,
     fourier_to_reals,
+    gesv,
+    getrf,
+    getrs,
+    trtrs,
+    potrf,
+    geqrf,
+    gesdd,
+    gelsd,
+    gees,
+    geev,
+    syev,
+    syevd,
+    syevr,
+    syevx,
+    sygv,
+    sygvd,
+    sygvx,
 };
 
 namespace device {
@@ -94,7 +111,7 @@ struct Context {
     void (*split)(Context*, long count, Part, const void* captures);
     void (*multiply_floats)(Context*, float* out, const Strided<float>&, const Strided<float>&, bool add, bool chained);
     void (*multiply_doubles)(Context*, double* out, const Strided<double>&, const Strided<double>&, bool add, bool chained);
-    void (*network_kernel)(Context*, Kernel, bool is_double, const Word* operands);
+    void (*tuned_kernel)(Context*, Kernel, bool is_double, const Word* operands);
 
     // For programs that run on a GPU.
     Block* (*allocate_on_device)(Context*, long bytes);

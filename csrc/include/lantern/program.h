@@ -146,7 +146,7 @@ template <class T, int Rank, class... Values>
 [[gnu::noinline]] void run(Context* cx, Kernel kernel, const Array<T, Rank>& out, const Values&... values) {
     poll(cx);
     const Packed<Array<T, Rank>, Values...> packed(canonical(out), canonical(values)...);
-    cx->network_kernel(cx, kernel, sizeof(T) == sizeof(double), packed.words);
+    cx->tuned_kernel(cx, kernel, sizeof(T) == sizeof(double), packed.words);
 }
 
 [[maybe_unused]] constexpr bool store_in = false, add_to = true, plainly = false, chained = true;

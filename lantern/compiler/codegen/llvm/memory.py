@@ -216,7 +216,7 @@ class Memory:
             operands += out.dense(parts[0], parts[1], self.sizes(x)) if isinstance(x.type, Array) else parts
         kernel = number("i32", KERNELS[tuned.run_kernel.attrs(op).kernel])
         is_double = number("i1", op.operands[0].dtype.itemsize == 8)
-        out.service("network_kernel", kernel, is_double, out.words(operands))
+        out.service("tuned_kernel", kernel, is_double, out.words(operands))
 
 
 def _unit(array: Value) -> str:

@@ -4,7 +4,7 @@ from scipy import linalg
 
 import lantern
 from tests.compiler.library.scipy.checks import check, check_errors, in_depth, natively
-from tests.oracle import assert_same, check_values
+from tests.oracle import assert_same, check_gradients, check_values
 
 
 def operands(n, m):
@@ -119,6 +119,22 @@ def test_dtypes(dtype):
     check_values(calls, (np.array([[4, 1], [1, 3]], dtype),))
 
 
+def test_drivers_of_eigh():
+    def calls(S, P, B):
+        plain = [linalg.eigh(S, driver=each) for each in ("ev", "evd", "evr", "evx")]
+        pairs = [linalg.eigh(S, P, driver=each) for each in ("gv", "gvd", "gvx")]
+        return plain, pairs, linalg.eigh(S, subset_by_index=(1, len(S) - 2)), linalg.eigh(S[:0, :0]), linalg.lu(B.T)
+
+    check_values(calls, operands(5, 2), operands(40, 35))
+
+
+@pytest.mark.filterwarnings("ignore:Diagonal number")
+def test_lu_has_a_gradient_where_only_its_last_pivot_is_zero():
+    a = np.triu(operands(6, 2)[1])
+    a[-1, -1] = 0
+    check_gradients(lambda a: np.sum(np.sin(linalg.lu_factor(a)[0])), (a[3:, 3:],), (a,))
+
+
 def test_hard_exponentials():
     compiled = lantern.diff(lambda a: linalg.expm(a))
     for a in (
@@ -151,6 +167,9 @@ def test_errors():
             lambda S, P, B: linalg.solve_banded((1, 1), S, B),
             lambda S, P, B: linalg.solve_banded((1, 1), S[:3] * 0, B),
             lambda S, P, B: linalg.eigh(P, -P),
+            lambda S, P, B: linalg.eigh(P, B),
+            lambda S, P, B: linalg.eigh(P, driver="gv"),
+            lambda S, P, B: linalg.eigh(P, subset_by_index=[1, 5]),
             lambda S, P, B: linalg.expm(B),
             lambda S, P, B: linalg.sqrtm(B),
             lambda S, P, B: linalg.solve_discrete_are(S, B, S, np.eye(2)),

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from lantern.compiler.library.numpy.linalg.matrices import from_numpy, matrices, result_dtype
-from lantern.compiler.library.numpy.linalg.spectra import svdvals
-from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
+from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
+from lantern.compiler.library.numpy.linalg.matrices import matrices, result_dtype
+from lantern.compiler.library.numpy.linalg.spectra import plain_svd, refined_singular_values
+from lantern.compiler.library.slopes import derivative_order, start_from, variation, with_slope
 from lantern.compiler.stage.rules import declare
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -25,25 +26,19 @@ def _refined_pseudoinverse(a: Any, found: Any) -> Any:
     return with_slope(found, rows @ (inverse @ found.mT) @ a.mT)
 
 
+@declare(compiled=True)
+def _truncated_inverse(u: Any, s: Any, vh: Any, is_kept: Any) -> Any:
+    return vh.mT @ (np.where(is_kept, 1 / s, 0)[..., None] * u.mT)
+
+
 @declare(np.linalg.pinv, compiled=True, split="arrays")
 def _pinv(a: Any, rcond: Any = None) -> Any:
     given, wide = np.asarray(a), matrices(a)
-    cutoff = np.asarray(1e-15 if rcond is None else rcond)
-    found = from_numpy(np.linalg.pinv, (detached(given), cutoff), wide.mT.shape)
+    cutoff, (u, s, vh) = np.asarray(1e-15 if rcond is None else rcond), plain_svd(wide, False)
+    found = _truncated_inverse(u, s, vh, s > cutoff[..., None] * np.max(s, -1, keepdims=True, initial=0.0))
     inverse = _refined_pseudoinverse(wide, found) if derivative_order() else found
     # NumPy keeps the dtype of an empty array, even an integer one.
     return np.asarray(inverse, given.dtype if given.dtype.kind != "f" and not given.size else result_dtype(a))
-
-
-def _fit(a: np.ndarray, b: np.ndarray, cutoff: np.ndarray) -> tuple[Any, ...]:
-    x, residuals, rank, _ = np.linalg.lstsq(a, b, float(cutoff))
-    return x, residuals if residuals.size else 0, rank
-
-
-def _truncated_inverse(a: np.ndarray, rank: np.ndarray) -> np.ndarray:
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
-    kept = int(rank)
-    return vh[:kept].T / s[:kept] @ u[:, :kept].T
 
 
 @declare(np.linalg.lstsq, compiled=True, split="arrays")
@@ -52,12 +47,17 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     columns = b[:, None] if b.ndim == 1 else b
     if a.ndim != 2 or columns.ndim != 2:
         raise LinAlgError("Array must be two-dimensional")
-    (m, n), count, fixed = a.shape, columns.shape[1], detached(a)
-    cutoff = np.asarray(EPSILON * max(m, n) if rcond is None else rcond)
-    x, residuals, rank = from_numpy(_fit, (fixed, detached(columns), cutoff), (n, count), count, ())
+    (m, n), count = a.shape, columns.shape[1]
+    if len(columns) != m:
+        raise LinAlgError("Incompatible dimensions")
+    cutoff = np.full(1, EPSILON * max(m, n) if rcond is None else rcond, np.float64)
+    x, residuals, rank, values, info = lapack("gelsd", a, columns, cutoff)
+    require_success(info, "SVD did not converge in Linear Least Squares")
     if derivative_order():
-        x = with_slope(x, _refined_pseudoinverse(a, from_numpy(_truncated_inverse, (fixed, rank), (n, m))) @ columns)
+        u, s, vh = plain_svd(a, False)
+        x = with_slope(x, _refined_pseudoinverse(a, _truncated_inverse(u, s, vh, np.arange(len(s)) < rank)) @ columns)
+        values = with_slope(values, refined_singular_values(a, u, s, vh))
         residuals = with_slope(residuals, np.sum((columns - a @ x) ** 2, 0))
     residuals = residuals[: count if rank == n and m > n else 0]
     x = x[:, 0] if b.ndim == 1 else x
-    return np.array(x, dtype), np.array(residuals, dtype), np.int32(rank), np.asarray(svdvals(a), dtype)
+    return np.array(x, dtype), np.array(residuals, dtype), np.int32(rank), np.asarray(values, dtype)

@@ -1,25 +1,18 @@
-"""What the functions of `np.linalg` share: checking operands, going through stacks, and handing work to LAPACK."""
+"""What the functions of `np.linalg` share: checking operands, and going through stacks."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from lantern.compiler.boundary.actions import only_result
 from lantern.compiler.ir.types import FLOAT
-from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import dtype_of, operand
-from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.decisions import current_decisions
-from lantern.compiler.stage.outputs import fill_from_python
 from lantern.compiler.stage.rules import declare
 
-LARGEST_COMPILED = 32  # rows: beyond this LAPACK's blocked code repays the call through Python
+LARGEST_COMPILED = 32  # rows: beyond this LAPACK's blocked code is faster
 # A pivot this small beside the matrix may be exactly zero in LAPACK's order of operations, so LAPACK has to decide.
 DOUBTFUL_PIVOT = 1e-9
 
@@ -32,25 +25,6 @@ def result_dtype(*operands: Any) -> np.dtype:
 @declare()
 def named(cls: type, *fields: Any) -> Any:
     return tuple.__new__(cls, fields)
-
-
-@declare()
-def largest_compiled() -> int:
-    """An exported program has no LAPACK to turn to."""
-    return LARGEST_COMPILED if current_decisions().free_inputs is None else sys.maxsize
-
-
-@declare()
-def from_numpy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: Any, **options: Any) -> Any:
-    """The float64 arrays of these shapes that a function returns at run time. They have no derivative."""
-    configured = partial(function, **{name: static(value, f"`{name}`") for name, value in options.items()})
-    outputs = tuple(zeros(shape, FLOAT) for shape in shapes)
-    failures = (np.linalg.LinAlgError,)
-    if len(outputs) == 1:
-        fill_from_python(function.__name__, partial(only_result, configured), arrays, outputs, raises=failures)
-        return outputs[0]
-    fill_from_python(function.__name__, configured, arrays, outputs, raises=failures)
-    return outputs
 
 
 @declare(compiled=True)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
 from lantern.compiler.library.numpy.linalg.matrices import (
     diagonal,
-    from_numpy,
     heights,
     matrices,
     named,
@@ -22,7 +22,7 @@ from lantern.compiler.library.numpy.linalg.matrices import (
 )
 from lantern.compiler.library.numpy.linalg.triangular import completed
 from lantern.compiler.library.numpy.operands import setting
-from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
+from lantern.compiler.library.slopes import derivative_order, start_from, variation, with_slope
 from lantern.compiler.stage.rules import declare
 
 EighResult = type(np.linalg.eigh(np.eye(1)))
@@ -50,35 +50,51 @@ def _coupling(values: Any, sign: float) -> Any:
 
 
 @declare(compiled=True)
-def _stretch(found: Any, vectors: Any) -> Any:
+def _stretch(found: Any, vectors: Any, weighted: Any) -> Any:
     """The part of the columns' change that takes them away from unit length."""
-    return found * variation(np.sum(vectors * vectors, -2, keepdims=True)) / 2
+    return found * variation(np.sum(vectors * weighted, -2, keepdims=True)) / 2
 
 
 @declare(compiled=True)
-def _eigenpairs(a: Any, triangle: Any) -> Any:
-    found_w, found_v = from_numpy(np.linalg.eigh, (detached(a),), a.shape[:-1], a.shape, UPLO=triangle)
-    whole = symmetric(a if triangle in ("L", "l") else a.mT)
+def refined_eigenpairs(a: Any, b: Any, found_w: Any, found_v: Any) -> Any:
+    """The equation is `a @ v = b @ v * w`, for whole symmetric matrices. `b` may be None."""
     w, v = start_from(found_w), start_from(found_v)
     for _ in range(derivative_order()):
-        residual = found_v.mT @ variation(whole @ v - v * w[..., None, :])
+        weighted = v if b is None else b @ v
+        residual = found_v.mT @ variation(a @ v - weighted * w[..., None, :])
         w = with_slope(found_w, w + diagonal(residual))
-        v = with_slope(found_v, v + found_v @ (residual * _coupling(found_w, -1.0)) - _stretch(found_v, v))
+        v = with_slope(found_v, v + found_v @ (residual * _coupling(found_w, -1.0)) - _stretch(found_v, v, weighted))
     return w, v
+
+
+@declare(compiled=True)
+def _is_upper(UPLO: Any) -> bool:
+    if setting(UPLO, "`UPLO`").upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    return UPLO.upper() == "U"
+
+
+@declare(compiled=True)
+def _eigenpairs(a: Any, upper: bool) -> Any:
+    w, v, info = lapack("syevd", a, vectors=True, upper=upper)
+    require_success(info, "Eigenvalues did not converge")
+    return refined_eigenpairs(symmetric(a.mT if upper else a), None, w, v)
 
 
 @declare(np.linalg.eigh, compiled=True, split="arrays")
 def _eigh(a: Any, UPLO: Any = "L") -> Any:
-    dtype, (w, v) = result_dtype(a), _eigenpairs(square_matrices(a), UPLO)
+    upper, dtype = _is_upper(UPLO), result_dtype(a)
+    w, v = _eigenpairs(square_matrices(a), upper)
     return named(EighResult, np.asarray(w, dtype), np.asarray(v, dtype))
 
 
 @declare(np.linalg.eigvalsh, compiled=True, split="arrays")
 def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
-    dtype, a = result_dtype(a), square_matrices(a)
-    w = from_numpy(np.linalg.eigvalsh, (detached(a),), a.shape[:-1], UPLO=UPLO)
-    if derivative_order() and np.all(np.isfinite(w)):
-        w = with_slope(w, _eigenpairs(a, UPLO)[0])
+    upper, dtype, a = _is_upper(UPLO), result_dtype(a), square_matrices(a)
+    if derivative_order() and np.all(np.isfinite(symmetric(a.mT if upper else a))):
+        return np.asarray(_eigenpairs(a, upper)[0], dtype)
+    w, info = lapack("syevd", a, upper=upper)
+    require_success(info, "Eigenvalues did not converge")
     return np.asarray(w, dtype)
 
 
@@ -94,29 +110,32 @@ def _refined_svd(a: Any, found_u: Any, found_s: Any, found_v: Any) -> Any:
         left, right = variation(a @ v - u * s[..., None, :]), variation(a.mT @ u - v * s[..., None, :])
         p, q = found_u.mT @ left, found_v.mT @ right
         together, apart = (p + q) * _coupling(found_s, -1.0) / 2, (p - q) * _coupling(found_s, 1.0) / 2
-        step_u = found_u @ (together + apart) + (left - found_u @ p) * outward_u - _stretch(found_u, u)
-        step_v = found_v @ (together - apart) + (right - found_v @ q) * outward_v - _stretch(found_v, v)
+        step_u = found_u @ (together + apart) + (left - found_u @ p) * outward_u - _stretch(found_u, u, u)
+        step_v = found_v @ (together - apart) + (right - found_v @ q) * outward_v - _stretch(found_v, v, v)
         u, v = with_slope(found_u, u + step_u), with_slope(found_v, v + step_v)
         s = with_slope(found_s, s + diagonal(p + q) / 2)
     return u, s, v
 
 
 @declare(compiled=True)
-def _plain_svd(a: Any, is_full: bool) -> Any:
-    stack, (m, n) = a.shape[:-2], a.shape[-2:]
-    k = min(m, n)
-    shapes = (*stack, m, m if is_full else k), (*stack, k), (*stack, n if is_full else k, n)
-    return from_numpy(np.linalg.svd, (detached(a),), *shapes, full_matrices=is_full)
+def plain_svd(a: Any, is_full: bool) -> Any:
+    s, u, vh, info = lapack("gesdd", a, vectors=True, full=is_full)
+    require_success(info, "SVD did not converge")
+    return u, s, vh
+
+
+@declare(compiled=True)
+def refined_singular_values(a: Any, u: Any, s: Any, vh: Any) -> Any:
+    return with_slope(s, np.sum(u * (a @ vh.mT), -2)) if derivative_order() == 1 else _refined_svd(a, u, s, vh.mT)[1]
 
 
 @declare(np.linalg.svdvals, compiled=True, split="arrays")
 def svdvals(x: Any, /) -> Any:
     dtype, a = result_dtype(x), matrices(x)
-    s = from_numpy(np.linalg.svdvals, (detached(a),), (*a.shape[:-2], min(a.shape[-2:])))
-    if derivative_order() and np.all(np.isfinite(s)):
-        u, found, vh = _plain_svd(a, False)
-        is_first_order = derivative_order() == 1
-        s = with_slope(s, np.sum(u * (a @ vh.mT), -2) if is_first_order else _refined_svd(a, u, found, vh.mT)[1])
+    if derivative_order() and np.all(np.isfinite(a)):
+        return np.asarray(refined_singular_values(a, *plain_svd(a, False)), dtype)
+    s, info = lapack("gesdd", a)
+    require_success(info, "SVD did not converge")
     return np.asarray(s, dtype)
 
 
@@ -126,7 +145,7 @@ def nuclear_norm(x: Any) -> Any:
     total = np.sum(svdvals(x), -1)
     if derivative_order() > 1 and np.all(np.isfinite(total)):
         a = matrices(x)
-        u, s, vh = _plain_svd(a, False)
+        u, s, vh = plain_svd(a, False)
         largest = _largest(s)
         if np.all(s[..., None] > ROUNDING * largest):
             side = (a @ vh.mT if a.shape[-2] > a.shape[-1] else a.mT @ u) / largest
@@ -143,7 +162,7 @@ def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not setting(compute_uv, "`compute_uv`"):
         return svdvals(a)
     dtype, a = result_dtype(a), matrices(a)
-    u, s, vh = _plain_svd(a, setting(full_matrices, "`full_matrices`"))
+    u, s, vh = plain_svd(a, setting(full_matrices, "`full_matrices`"))
     if derivative_order():
         k = s.shape[-1]
         left, s, right = _refined_svd(a, u[..., :k], s, vh.mT[..., :k])

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.library.numpy.linalg.lapack import by_factors, by_triangle, has_lapack, lapack, require_success
 from lantern.compiler.library.numpy.linalg.matrices import (
     DOUBTFUL_PIVOT,
+    LARGEST_COMPILED,
     check_square,
     diagonal,
     for_each_matrix,
-    from_numpy,
     heights,
-    largest_compiled,
     named,
     result_dtype,
     square_matrices,
@@ -26,11 +26,12 @@ SlogdetResult = type(np.linalg.slogdet(np.eye(0)))
 
 # A determinant's higher derivatives are differences of products of the inverse, which cancel by about this factor.
 WORST_CONDITION = 1e4
+_LARGEST_INVERTED = 4  # rows
 
 
 @declare(compiled=True)
-def _eliminate(rows: Any, sign: Any) -> None:
-    """Turn `[a | b]` into the pivots on the diagonal and the solution. `sign` stays zero if a pivot is in doubt."""
+def _eliminate(rows: Any, swaps: Any, sign: Any) -> None:
+    """Turn `[a | b]` into the factors and the solution. `sign` stays zero if a pivot is in doubt."""
     n, width = rows.shape
     least, parity = DOUBTFUL_PIVOT * np.max(np.abs(rows[:, :n]), initial=0.0), 1.0
     for j in range(n):
@@ -43,10 +44,11 @@ def _eliminate(rows: Any, sign: Any) -> None:
             return
         if (best != j) != (pivot < 0):
             parity = -parity
-        for k in range(j, width):
+        swaps[j] = best
+        for k in range(width):
             rows[j, k], rows[best, k] = rows[best, k], rows[j, k]
         for i in range(j + 1, n):
-            factor = rows[i, j] / pivot
+            rows[i, j] = factor = rows[i, j] / pivot
             for k in range(j + 1, width):
                 rows[i, k] -= factor * rows[j, k]
     for j in range(n - 1, -1, -1):
@@ -58,43 +60,62 @@ def _eliminate(rows: Any, sign: Any) -> None:
 
 
 @declare(compiled=True)
-def _eliminated(a: Any, b: Any) -> Any:
-    """The solutions, the pivots and the determinants' signs, which are zero where LAPACK has to be asked."""
-    n = a.shape[-1]
-    rows, signs = np.empty((*a.shape[:-1], n + b.shape[-1])), np.zeros((*a.shape[:-2], 1))
-    if n <= largest_compiled():
+def _factored(a: Any, b: Any, must_be_regular: bool) -> Any:
+    """Of detached matrices: the solutions, the factors, the exchanges, and the determinants' signs and logarithms."""
+    stack, n = a.shape[:-2], a.shape[-1]
+    if n <= LARGEST_COMPILED:
+        rows, swaps, signs = np.empty((*stack, n, n + b.shape[-1])), np.empty((*stack, n)), np.zeros((*stack, 1))
         rows[..., :n], rows[..., n:] = a, b
-        for_each_matrix(_eliminate, rows, signs)
-    return rows[..., n:], diagonal(rows), signs[..., 0]
+        for_each_matrix(_eliminate, rows, swaps, signs)
+        if np.all(signs):
+            logs = np.asarray(np.sum(np.log(np.abs(diagonal(rows))), -1))
+            return rows[..., n:].copy(), rows[..., :n].copy(), swaps, signs[..., 0].copy(), logs
+    found = lapack("gesv", a, np.broadcast_to(b, (*stack, n, b.shape[-1])))
+    if must_be_regular:
+        require_success(found[-1], "Singular matrix")
+    return found[:-1]
+
+
+@declare()
+def _is_tiny(n: Any) -> bool:
+    return isinstance(n, int) and n <= _LARGEST_INVERTED
 
 
 @declare(compiled=True)
-def _plain_solution(a: Any, b: Any) -> Any:
-    solution, _, signs = _eliminated(a, b)
-    return solution.copy() if np.all(signs) else from_numpy(np.linalg.solve, (a, b), solution.shape)
-
-
-def _inverse_or_nan(a: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        is_singular = np.linalg.slogdet(a).sign[..., None, None] == 0
-    return np.where(is_singular, np.nan, np.linalg.inv(np.where(is_singular, np.eye(a.shape[-1]), a)))
+def _prefers_inverse(a: Any) -> bool:
+    """To substituting in a derivative. A product is inline if it is tiny, and on a GPU it is what threads can share."""
+    return _is_tiny(a.shape[-1]) or not has_lapack()
 
 
 @declare(compiled=True)
-def plain_inverse(a: Any) -> Any:
-    """Of detached matrices, and NaN for singular ones."""
-    inverse, _, signs = _eliminated(a, np.eye(a.shape[-1]))
-    return inverse.copy() if np.all(signs) else from_numpy(_inverse_or_nan, (a,), a.shape)
+def division_by(triangle: Any, upper: bool) -> Any:
+    """The function `b -> solve(triangle, b)`, for a constant triangular matrix."""
+    if _prefers_inverse(triangle):
+        inverse = _factored(triangle, np.eye(triangle.shape[-1]), False)[0]
+        return lambda b: inverse @ b
+    return lambda b: by_triangle(triangle, b, upper)
 
 
 @declare(np.linalg.inv, compiled=True, split="arrays")
 def inv(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
-    found = _plain_solution(detached(a), np.eye(a.shape[-1]))
+    found = _factored(detached(a), np.eye(a.shape[-1]), True)[0]
     inverse = start_from(found)
     for _ in range(derivative_order()):
         inverse = with_slope(found, inverse - found @ variation(a @ inverse))
     return np.asarray(inverse, dtype)
+
+
+@declare(compiled=True)
+def _solution_and_division(a: Any, b: Any) -> Any:
+    n, count = b.shape[-2:]
+    if derivative_order() and _prefers_inverse(a):
+        sides = np.empty((*a.shape[:-1], count + n))
+        sides[..., :count], sides[..., count:] = b, np.eye(n)
+        both = _factored(a, sides, True)[0]
+        return both[..., :count], lambda b: both[..., count:] @ b
+    found, factors, swaps, _, _ = _factored(a, b, True)
+    return found, lambda b: by_factors(factors, swaps, b)
 
 
 @declare(np.linalg.solve, compiled=True, split="arrays")
@@ -103,30 +124,23 @@ def _solve(a: Any, b: Any) -> Any:
     if b.ndim == 0:
         raise ValueError("solve: Input operand 1 does not have enough dimensions")
     columns = b[:, None] if b.ndim == 1 else b
-    n, count = columns.shape[-2:]
-    if n != a.shape[-1]:
+    if columns.shape[-2] != a.shape[-1]:
         raise ValueError(f"solve: matrices of shape {a.shape} do not fit a right-hand side of shape {b.shape}")
     if columns.ndim > 2:
         a = a + np.zeros((*columns.shape[:-2], 1, 1))
-    if derivative_order():
-        sides = np.empty((*a.shape[:-1], count + n))
-        sides[..., :count], sides[..., count:] = detached(columns), np.eye(n)
-        both = _plain_solution(detached(a), sides)
-        found, inverse = both[..., :count], both[..., count:]
-        x = start_from(found)
-        for _ in range(derivative_order()):
-            x = with_slope(found, x + inverse @ variation(columns - a @ x))
-    else:
-        x = _plain_solution(a, columns)
+    found, divided = _solution_and_division(detached(a), detached(columns))
+    x = start_from(found)
+    for _ in range(derivative_order()):
+        x = with_slope(found, x + divided(variation(columns - a @ x)))
     return np.array(x[..., 0] if b.ndim == 1 else x, dtype)
 
 
 @declare(compiled=True)
-def _plain_log_determinant(a: Any) -> Any:
-    _, pivots, signs = _eliminated(a, np.empty((a.shape[-1], 0)))
-    if np.all(signs):
-        return signs, np.asarray(np.sum(np.log(np.abs(pivots)), -1))
-    return from_numpy(np.linalg.slogdet, (a,), signs.shape, signs.shape)
+def _plain_log_determinant(a: Any, with_inverse: Any) -> Any:
+    """The inverse has no columns unless it is wanted, and is NaN for a singular matrix."""
+    n = a.shape[-1]
+    inverse, _, _, signs, logs = _factored(detached(a), np.eye(n) if with_inverse else np.empty((n, 0)), False)
+    return signs, logs, inverse
 
 
 @declare(compiled=True)
@@ -143,15 +157,10 @@ def _change_of_log_determinant(a: Any, inverse: Any) -> Any:
 @declare(np.linalg.slogdet, compiled=True, split="arrays")
 def _slogdet(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
-    signs, logs = _plain_log_determinant(detached(a))
+    signs, logs, inverses = _plain_log_determinant(a, derivative_order())
     if derivative_order():
-        logs = with_slope(logs[()], _change_of_log_determinant(a, plain_inverse(detached(a))))
+        logs = with_slope(logs[()], _change_of_log_determinant(a, inverses))
     return named(SlogdetResult, np.array(signs, dtype)[()], np.array(logs, dtype)[()])
-
-
-def _singular_frames(a: np.ndarray) -> tuple[Any, ...]:
-    u, s, vh = np.linalg.svd(a)
-    return u, s, vh, np.sign(np.linalg.det(u @ vh))
 
 
 @declare(compiled=True)
@@ -174,18 +183,19 @@ def _carry_determinant(a: Any, inverse: Any, determinant: Any, carrier: Any) -> 
     if is_regular or not np.all(np.isfinite(fixed)):
         carrier[0] = determinant[0] * np.exp(_change_of_log_determinant(a, inverse))
     else:
-        u, s, vh, sign = from_numpy(_singular_frames, (fixed,), a.shape, len(a), a.shape, ())
+        s, u, vh, info = lapack("gesdd", fixed, vectors=True, full=True)
+        require_success(info, "SVD did not converge")
+        sign = lapack("getrf", u @ vh)[2]
         carrier[0] = sign * _determinant_without_division(np.eye(len(a)) * s + u.T @ variation(a) @ vh.T)
 
 
 @declare(np.linalg.det, compiled=True, split="arrays")
 def _det(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
-    signs, logs = _plain_log_determinant(detached(a))
+    signs, logs, inverses = _plain_log_determinant(a, derivative_order())
     determinants = signs * np.exp(logs)
     if derivative_order():
         carriers = np.zeros((*a.shape[:-2], 1))
-        inverses = plain_inverse(detached(a))
         for_each_matrix(_carry_determinant, a, inverses, np.asarray(determinants)[..., None], carriers)
         determinants = with_slope(determinants, carriers[..., 0])
     return determinants.astype(dtype)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
 from lantern.compiler.library.numpy.linalg.matrices import (
     DOUBTFUL_PIVOT,
+    LARGEST_COMPILED,
     for_each_matrix,
-    from_numpy,
-    largest_compiled,
     matrices,
     named,
     result_dtype,
@@ -18,7 +18,7 @@ from lantern.compiler.library.numpy.linalg.matrices import (
     symmetric,
     upper_half,
 )
-from lantern.compiler.library.numpy.linalg.systems import plain_inverse
+from lantern.compiler.library.numpy.linalg.systems import division_by
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.stage.positions import refuse
@@ -43,20 +43,28 @@ def _factor(a: Any, root: Any, is_done: Any) -> None:
     is_done[0] = True
 
 
+@declare(compiled=True)
+def _plain_root(a: Any) -> Any:
+    if a.shape[-1] <= LARGEST_COMPILED:
+        root, is_done = np.zeros(a.shape), np.zeros((*a.shape[:-2], 1), bool)
+        for_each_matrix(_factor, a, root, is_done)
+        if np.all(is_done):
+            return root
+    root, info = lapack("potrf", a)
+    require_success(info, "Matrix is not positive definite")
+    return root
+
+
 @declare(np.linalg.cholesky, compiled=True, split="arrays")
 def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     a = a.mT if setting(upper, "`upper`") else a
-    fixed, found, is_done = detached(a), np.zeros(a.shape), np.zeros((*a.shape[:-2], 1), bool)
-    if a.shape[-1] <= largest_compiled():
-        for_each_matrix(_factor, fixed, found, is_done)
-    if not np.all(is_done):
-        found = from_numpy(np.linalg.cholesky, (fixed,), a.shape)
+    found = _plain_root(detached(a))
     root = start_from(found)
     if derivative_order():
-        whole, inverse = symmetric(a), plain_inverse(found)
+        whole, divided = symmetric(a), division_by(found, False)
         for _ in range(derivative_order()):
-            residual = inverse @ variation(whole - root @ root.mT) @ inverse.mT
+            residual = divided(divided(variation(whole - root @ root.mT)).mT)
             root = with_slope(found, root + found @ upper_half(residual).mT)
     return np.array(root.mT if upper else root, dtype, order="C")
 
@@ -87,9 +95,9 @@ def _refuse_mode(mode: Any) -> None:
 @declare(compiled=True)
 def _refined_qr(a: Any, found_q: Any, found_r: Any) -> Any:
     """For matrices with no more columns than rows."""
-    q, r, inverse = start_from(found_q), start_from(found_r), plain_inverse(found_r)
+    q, r, divided = start_from(found_q), start_from(found_r), division_by(found_r.mT, False)
     for _ in range(derivative_order()):
-        residual = variation(a - q @ r) @ inverse
+        residual = divided(variation(a - q @ r).mT).mT
         within = found_q.mT @ residual
         triangle = upper_half(within + within.mT + variation(q.mT @ q))
         q, r = with_slope(found_q, q + residual - found_q @ triangle), with_slope(found_r, r + triangle @ found_r)
@@ -104,10 +112,9 @@ def _qr(a: Any, mode: Any = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"Unrecognized mode '{mode}'")
     dtype, a = result_dtype(a), matrices(a)
-    stack, (m, n) = a.shape[:-2], a.shape[-2:]
-    k = min(m, n)
-    inner, how = (m, mode) if mode == "complete" else (k, "reduced")
-    q, r = from_numpy(np.linalg.qr, (detached(a),), (*stack, m, inner), (*stack, inner, n), mode=how)
+    if mode == "r" and not derivative_order():
+        return np.asarray(lapack("geqrf", a)[0], dtype)
+    k, (r, q, _) = min(a.shape[-2:]), lapack("geqrf", a, vectors=True, full=mode == "complete")
     if derivative_order():
         basis, triangle = _refined_qr(a[..., :k], q[..., :k], r[..., :k, :k])
         carrier = np.zeros(r.shape)

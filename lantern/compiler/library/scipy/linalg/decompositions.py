@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from scipy import linalg
 
-from lantern.compiler.library.numpy.linalg.matrices import from_numpy, symmetric
+from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
+from lantern.compiler.library.numpy.linalg.matrices import symmetric
+from lantern.compiler.library.numpy.linalg.spectra import refined_eigenpairs
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.linalg.operands import delivered, lapack_dtype, matrix, square
-from lantern.compiler.library.scipy.linalg.triangular import substitute
 from lantern.compiler.library.slopes import derivative_order, detached, with_slope
 from lantern.compiler.stage.rules import declare
 
@@ -22,12 +24,29 @@ def _whole(a: Any, lower: Any) -> Any:
 
 
 @declare(compiled=True)
-def _eigenpairs(a: Any, b: Any, lower: Any) -> Any:
-    if b is None:
-        return np.linalg.eigh(_whole(a, lower))
-    root = np.linalg.cholesky(_whole(b, lower))
-    w, v = np.linalg.eigh(substitute(root, substitute(root, _whole(a, lower), True).T, True))
-    return w, substitute(root.T, v, False)
+def _routine(driver: Any, has_b: bool, has_subset: bool) -> str:
+    if setting(driver, "`driver`") is None:
+        return "syevr" if not has_b else "sygvx" if has_subset else "sygvd"
+    if driver not in (("gv", "gvd", "gvx") if has_b else ("ev", "evd", "evr", "evx")):
+        raise ValueError(f"{driver!r} is no driver for a problem {'with' if has_b else 'without'} `b`")
+    if has_subset and driver not in ("evr", "evx", "gvx"):
+        raise ValueError(f'"{driver}" cannot compute subsets of eigenvalues')
+    return "sy" + driver
+
+
+@declare(compiled=True)
+def _plain_eigenpairs(routine: str, a: Any, b: Any, lower: bool, subset: Any, vectors: bool) -> Any:
+    found = lapack(routine, a, b, subset=subset, upper=not lower, vectors=vectors)
+    if b is not None and found[-1] > len(a):
+        raise LinAlgError(f"The leading minor of order {int(found[-1]) - len(a)} of B is not positive definite.")
+    require_success(found[-1], "Eigenvalues did not converge")
+    return found[:-1]
+
+
+@declare(compiled=True)
+def _refined(a: Any, b: Any, lower: bool, w: Any, v: Any) -> Any:
+    weights = None if b is None else _whole(b, lower)
+    return refined_eigenpairs(_whole(a, lower), weights, np.asarray(w, np.float64), np.asarray(v, np.float64))
 
 
 @declare(linalg.eigh, compiled=True, split="arrays")
@@ -43,26 +62,30 @@ def _eigh(
     subset_by_index: Any = None,
     driver: Any = None,
 ) -> Any:
-    """SciPy's routine gives its vectors other signs than NumPy's, so the values are its own."""
-    a = square(matrix("eigh", a, check_finite))
+    """SciPy's routine gives its vectors other signs than NumPy's."""
+    a, subset = square(matrix("eigh", a, check_finite)), None
     b = None if b is None else matrix("eigh", b, check_finite)
-    given = (detached(a),) if b is None else (detached(a), detached(b))
-    first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
-    subset, count = None if subset_by_index is None else (first, last), last + 1 - first
-    options = {"lower": lower, "check_finite": False, "subset_by_index": subset, "driver": driver}
-    dtype = lapack_dtype(*given)
-    if setting(eigvals_only, "`eigvals_only`"):
-        w = from_numpy(linalg.eigvalsh, given, count, **options)
-        if derivative_order():
-            w = with_slope(w, _eigenpairs(a, b, lower)[0][first : last + 1])
-        return delivered(w, dtype)
-    w, v = from_numpy(linalg.eigh, given, count, (len(a), count), **options)
-    if derivative_order():
-        values, vectors = _eigenpairs(a, b, lower)
-        vectors = vectors[:, first : last + 1]
-        signs = np.where(np.sum(v * vectors, 0) < 0, -1.0, 1.0)
-        w, v = with_slope(w, values[first : last + 1]), with_slope(v, vectors * signs)
-    return delivered(w, dtype), delivered(v, dtype)
+    if b is not None and b.shape != a.shape:
+        raise ValueError(f"wrong b dimensions {b.shape}, should be {a.shape}")
+    if subset_by_index is not None:
+        first, last = subset_by_index
+        subset = int(first), int(last)
+        if not 0 <= subset[0] <= subset[1] < len(a):
+            raise ValueError(f"Requested eigenvalue indices are not valid. Valid range is [0, {len(a) - 1}]")
+    lower, has_vectors = bool(setting(lower, "`lower`")), not setting(eigvals_only, "`eigvals_only`")
+    routine, dtype = _routine(driver, b is not None, subset is not None), lapack_dtype(a, a if b is None else b)
+    a = np.asarray(a, dtype)
+    if not derivative_order():
+        found = _plain_eigenpairs(routine, a, b, lower, subset, has_vectors)
+    elif subset is None:
+        found = _refined(a, b, lower, *_plain_eigenpairs(routine, a, b, lower, None, True))
+    else:  # the derivatives of a vector need all the others
+        w, v = _plain_eigenpairs(routine, a, b, lower, subset, True)
+        values, vectors = _refined(a, b, lower, *_plain_eigenpairs(routine, a, b, lower, None, True))
+        chosen = slice(subset[0], subset[1] + 1)
+        signs = np.sign(np.sum(v * detached(vectors[:, chosen]), 0))
+        found = with_slope(w, values[chosen]), with_slope(v, vectors[:, chosen] * signs)
+    return (delivered(found[0], dtype), delivered(found[1], dtype)) if has_vectors else delivered(found[0], dtype)
 
 
 @declare(linalg.eigvalsh, compiled=True, split="arrays")

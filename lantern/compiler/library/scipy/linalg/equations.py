@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from lantern.compiler.library.numpy.linalg.matrices import from_numpy
 from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
+from lantern.compiler.library.scipy.linalg.delegation import from_scipy
 from lantern.compiler.library.scipy.linalg.operands import delivered, inexact, lapack_dtype, unstacked
 from lantern.compiler.library.scipy.linalg.sylvester import refined, refined_in_discrete_time
 from lantern.compiler.library.slopes import derivative_order, detached
@@ -30,7 +30,7 @@ def _square_root(A: Any) -> Any:
     a = inexact(unstacked("sqrtm", A))
     if a.ndim < 2:
         refuse_use("linalg.sqrtm", "fewer than two axes", "use `np.sqrt`")
-    root, is_complex = from_numpy(_sqrtm, (detached(a),), a.shape, ())
+    root, is_complex = from_scipy(_sqrtm, (detached(a),), a.shape, ())
     remedy = "give it a matrix with no negative eigenvalue; if rounding made one, add a small multiple of the identity"
     refuse_if(is_complex != 0, "the square root of this matrix is complex, which is not supported", remedy)
     if derivative_order():
@@ -41,7 +41,7 @@ def _square_root(A: Any) -> Any:
 @declare(linalg.solve_sylvester, compiled=True, split="arrays")
 def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
     a, b, q = [unstacked("solve_sylvester", each) for each in (a, b, q)]
-    x = from_numpy(linalg.solve_sylvester, (detached(a), detached(b), detached(q)), q.shape)
+    x = from_scipy(linalg.solve_sylvester, (detached(a), detached(b), detached(q)), q.shape)
     if derivative_order():
         x = refined(x, lambda x: a @ x + x @ b - q, _wide(a), _wide(b))
     return delivered(x, lapack_dtype(inexact(a), inexact(b), q))
@@ -50,7 +50,7 @@ def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
 @declare(linalg.solve_continuous_lyapunov, compiled=True, split="arrays")
 def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     a, q = [np.atleast_2d(unstacked("solve_continuous_lyapunov", each)) for each in (a, q)]
-    x = from_numpy(linalg.solve_continuous_lyapunov, (detached(a), detached(q)), a.shape)
+    x = from_scipy(linalg.solve_continuous_lyapunov, (detached(a), detached(q)), a.shape)
     if derivative_order():
         x = refined(x, lambda x: a @ x + x @ a.T - q, _wide(a), _wide(a).T)
     return delivered(x, lapack_dtype(inexact(a), q))
@@ -59,7 +59,7 @@ def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
 @declare(linalg.solve_discrete_lyapunov, compiled=True, split="arrays")
 def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     a, q = [unstacked("solve_discrete_lyapunov", each) for each in (a, q)]
-    x = from_numpy(linalg.solve_discrete_lyapunov, (detached(a), detached(q)), q.shape, method=method)
+    x = from_scipy(linalg.solve_discrete_lyapunov, (detached(a), detached(q)), q.shape, method=method)
     if derivative_order():
         a = _wide(a)
         x = refined_in_discrete_time(_wide(x), lambda x: a @ x @ a.T - x + q, a).reshape(q.shape)
@@ -78,7 +78,7 @@ def _riccati(function: str, solver: Any, operands: Any, e: Any, s: Any, balanced
     a, b, q, r = [_wide(unstacked(function, each)) for each in operands]
     cross = np.zeros(b.shape) if s is None else _wide(unstacked(function, s))
     given = detached(a), detached(b), detached(q), detached(r), detached(cross)
-    found = from_numpy(_solve_riccati, given[: 4 if s is None else 5], a.shape, solver=solver, balanced=balanced)
+    found = from_scipy(_solve_riccati, given[: 4 if s is None else 5], a.shape, solver=solver, balanced=balanced)
     return found, a, b, (q + q.T) / 2, (r + r.T) / 2, cross
 
 

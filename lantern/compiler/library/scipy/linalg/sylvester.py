@@ -8,24 +8,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from lantern.compiler.library.numpy.linalg.matrices import from_numpy
+from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.stage.rules import declare
 
 
-def _schur(a: np.ndarray) -> tuple[Any, ...]:
-    if not np.all(np.isfinite(a)):
-        return (np.nan,) * 4
-    form, basis = linalg.schur(a, "complex")
-    return form.real, form.imag, basis.real, basis.imag
-
-
 @declare(compiled=True)
 def _form_and_basis(a: Any) -> Any:
-    parts = from_numpy(_schur, (detached(a),), a.shape, a.shape, a.shape, a.shape)
-    return parts[:2], parts[2:]
+    form, basis, info = lapack("gees", np.asarray(a, np.float64))
+    require_success(info, "Schur form not found. Possibly ill-conditioned.")
+    return (form[..., 0].copy(), form[..., 1].copy()), (basis[..., 0].copy(), basis[..., 1].copy())
 
 
 @declare(compiled=True)

@@ -1,0 +1,26 @@
+// The families of tuned kernels. An exported program holds only those that it uses.
+#pragma once
+
+#include <lantern/abi.h>
+
+namespace lantern {
+
+enum class Family { network, fourier, lapack };
+
+constexpr Family family_of(lt::Kernel kernel) {
+    return kernel < lt::Kernel::fourier ? Family::network : kernel < lt::Kernel::gesv ? Family::fourier : Family::lapack;
+}
+
+void run_network_kernel(lt::Kernel kernel, bool is_double, const lt::Word* operands);
+void run_fourier_kernel(lt::Kernel kernel, bool is_double, const lt::Word* operands);
+void run_lapack_kernel(lt::Kernel kernel, bool is_double, const lt::Word* operands);
+
+inline void run_kernel(lt::Kernel kernel, bool is_double, const lt::Word* operands) {
+    switch (family_of(kernel)) {
+        case Family::network: return run_network_kernel(kernel, is_double, operands);
+        case Family::fourier: return run_fourier_kernel(kernel, is_double, operands);
+        case Family::lapack: return run_lapack_kernel(kernel, is_double, operands);
+    }
+}
+
+}  // namespace lantern

@@ -1,0 +1,58 @@
+"""An export holds the families of kernels that it uses, and no others."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from scipy import linalg
+
+import lantern
+from tests.oracle import assert_same
+
+
+def factors(a):
+    slopes = lantern.grad(lambda a: np.sum(np.linalg.solve(a, a[0] ** 2)))(a)
+    return slopes, np.linalg.eigh(a)[1], np.linalg.svd(a)[0], np.linalg.qr(a)[0], linalg.lu(a)[1]
+
+
+def files_of(folder):
+    return {each.name for each in folder.rglob("*")}
+
+
+def test_lapack_is_carried_along(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "moved here"
+    lantern.export(factors, np.eye(3), path=first)
+    shutil.move(first, second)
+    assert "LICENSE.txt" in files_of(second / "lib") and "lib/openblas" in (second / "README.md").read_text()
+    assert not files_of(second) & {"fourier.cpp", "pocketfft", "convolution.cpp"}
+
+    def run(a):
+        lantern.save(tmp_path / "in", {"a": a})
+        command = [second / "bin" / "factors", tmp_path / "in", tmp_path / "out"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    a = np.random.default_rng(0).normal(size=(40, 40))
+    assert run(a).returncode == 0
+    want = factors(a)
+    assert_same(lantern.load(tmp_path / "out", like={"result": want})["result"], want)
+    assert "LinAlgError: Singular matrix" in run(0 * a).stderr
+    shutil.rmtree(second / "lib")
+    done = run(a)
+    assert done.returncode == 1 and "libscipy_openblas.so" in done.stderr
+
+
+def test_a_later_export_drops_what_it_does_not_use(tmp_path):
+    lantern.export(lambda a: np.linalg.qr(a)[0], np.eye(3), path=tmp_path, name="f", build=False)
+    lantern.export(lambda a: a @ a, np.eye(3), path=tmp_path, name="f", build=False)
+    assert not files_of(tmp_path) & {"openblas", "lapack.cpp", "fourier.cpp", "pocketfft", "convolution.cpp"}
+    assert "openblas" not in (tmp_path / "README.md").read_text().lower()
+
+
+@pytest.mark.thorough
+def test_lapack_builds_from_the_sources(tmp_path):
+    folder = lantern.export(lambda a: np.linalg.qr(a)[0], np.eye(3), path=tmp_path / "out", name="f", build=False)
+    for command in ["-B", tmp_path / "work", "-DLANTERN_FLAGS=-O0"], ["--build", tmp_path / "work"]:
+        subprocess.run(["cmake", *command], cwd=folder, check=True)
+    lantern.save(tmp_path / "in", {"a": np.eye(4)})
+    subprocess.run([tmp_path / "work" / "f", tmp_path / "in", tmp_path / "found"], check=True)
