@@ -92,6 +92,14 @@ class Mark(NamedTuple):
     time: int
 
 
+class Recipe(NamedTuple):
+    """`make(function, *arguments)` gives a container like the original."""
+
+    make: Callable[..., Container]
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
 class Outside(NamedTuple):
     """How a container is tied to the Python object that it stands for."""
 
@@ -152,6 +160,10 @@ class Container(Staged):
     def move_to_heap(self, because: str) -> NoReturn:
         decide(current_decisions().on_heap, *self.sites)
         refuse(f"{describe(self)} {because}", "use a dataclass in its place, or make a new one instead of changing it")
+
+    def recipe(self) -> Recipe | None:
+        """How to make it again after a join, for one that cannot be copied."""
+        return None
 
     def contents(self) -> dict[Any, Any]:
         """Its items, entries or attributes."""

@@ -11,7 +11,7 @@ from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.functions import Closure
-from lantern.compiler.stage.iteration import Iterator, Pushing, for_, iterator, source_of
+from lantern.compiler.stage.iteration import Iterator, Pushing, for_, iterator, made_by, source_of
 from lantern.compiler.stage.positions import Frame, call_stack, refuse
 from lantern.compiler.stage.protocols import truth
 from lantern.compiler.stage.raising import Catcher, RunningGenerator, catchers, running_generator
@@ -41,7 +41,10 @@ class Consumer(Composite):
 
 def generator(function: Closure, *arguments: Any) -> Iterator:
     """The function also takes a consumer, and gives whether that has stopped it."""
+    return made_by(_generator, function, *arguments)
 
+
+def _generator(function: Closure, *arguments: Any) -> Iterator:
     def run(consume: Callable[[Any], Any]) -> Any:
         # A generator that yields from itself has the same consumer at every depth, so it is ordinary recursion.
         consumer = consume if isinstance(consume, Consumer) else Consumer(consume, (*call_stack(),), catchers())

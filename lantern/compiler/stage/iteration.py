@@ -18,7 +18,7 @@ from lantern.compiler.rewrite.definitions import MARK
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.constants import LONGEST_UNROLLED, try_to_make_static
-from lantern.compiler.stage.containers import Container, List
+from lantern.compiler.stage.containers import Container, List, Recipe
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.joins import merged
@@ -32,6 +32,8 @@ from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.values import Choice, Staged, describe, is_number, number, python_type, same
 
 MOST_STATIC_ITEMS = 10_000
+DEEPEST_RECIPE = 4  # so that an iterator which a loop keeps wrapping still settles
+_INDEXABLE = (list, tuple, range, str, np.ndarray)
 
 
 @dataclass(eq=False)
@@ -59,9 +61,54 @@ class Pushing(Staged):
 class Iterator(Container):
     """A generator, or what `zip` and its like return. One loop uses up all that `next` has not `taken`."""
 
-    source: Sequence | Pushing = field(kw_only=True)
+    find_source: Callable[[], Sequence | Pushing] = field(kw_only=True)
+    origin: tuple[Any, ...] = field(default=(), kw_only=True)  # a function and the arguments for which it gives this
+    depth: int = field(default=0, kw_only=True)  # of the iterators within those arguments
 
+    source = property(lambda self: self.find_source())
     real_type = property(lambda self: GeneratorType if isinstance(self.source, Pushing) else type(iter(())))
+
+    def recipe(self) -> Recipe | None:
+        if not self.origin or self.depth > DEEPEST_RECIPE or self.peek("used") is not False:
+            return None
+        return Recipe(_made_again, self.origin[0], (self.peek("taken"), *self.origin[1:]))
+
+
+def _made_again(function: Callable[..., Iterator], taken: Any, *arguments: Any) -> Iterator:
+    """Nothing is emitted until it is used, since on some paths the arguments are mere placeholders."""
+    made = Iterator({"used": False, "taken": taken}, find_source=lambda: function(*map(_unused, arguments)).source)
+    return _with_origin(made, function, arguments)
+
+
+def _unused(x: Any) -> Any:
+    """An iterator is used up by the one that is made from it, which may happen again."""
+    if isinstance(x, Choice):
+        return Choice(x.tag, {tag: _unused(case) for tag, case in x.alternatives.items()})
+    recipe = x.recipe() if isinstance(x, Iterator) else None
+    return recipe.make(recipe.function, *recipe.arguments) if recipe else x
+
+
+def _depth(x: Any) -> int:
+    if isinstance(x, Choice):
+        return max(map(_depth, x.alternatives.values()))
+    return x.depth + 1 if isinstance(x, Iterator) else 0
+
+
+def _with_origin(made: Iterator, function: Callable[..., Iterator], arguments: tuple[Any, ...]) -> Iterator:
+    made.origin, made.depth = (function, *arguments), max(map(_depth, arguments), default=0)
+    return made
+
+
+def made_by(function: Callable[..., Iterator], *arguments: Any) -> Iterator:
+    """Calls it, and lets the result cross a join. Calling it again must have no effect, other than on iterators."""
+    kept = tuple(map(_unused, arguments))
+    return _with_origin(function(*arguments), function, kept)
+
+
+def made_from_iterables(function: Callable[..., Iterator], *arguments: Any) -> Iterator:
+    """The same for one that starts to iterate over them, which could run the user's code or copy a dict's keys."""
+    is_repeatable = all(isinstance(x, Iterator) or is_number(x) or python_type(x) in _INDEXABLE for x in arguments)
+    return made_by(function, *arguments) if is_repeatable else function(*arguments)
 
 
 @rules.declare(method=(Iterator, "__iter__"))
@@ -83,7 +130,7 @@ def after(source: Sequence, skipped: Value) -> Sequence:
 
 
 def iterator(source: Sequence | Pushing) -> Iterator:
-    return Iterator({"used": False, "taken": 0}, source=source)
+    return Iterator({"used": False, "taken": 0}, find_source=lambda: source)
 
 
 def source_of(x: Any) -> Sequence | Pushing:

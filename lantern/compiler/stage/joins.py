@@ -20,6 +20,7 @@ from lantern.compiler.stage.representations import (
     Fixed,
     NumberRep,
     PoisonRep,
+    RecipeRep,
     ReferenceRep,
     Representation,
     TupleRep,
@@ -63,6 +64,11 @@ def _opened(x: Any, since: int, enclosing: tuple[Container, ...] = ()) -> Repres
         return reduce(join, (rep_of(case, since, enclosing) for case in x.alternatives.values()))
     if isinstance(x, Poison):
         return PoisonRep(x.problem, x.remedy, x.sites)
+    if isinstance(x, Container) and x.born >= since > 0 and (recipe := x.recipe()):
+        arguments = tuple(rep_of(each, since) for each in recipe.arguments)
+        if lost := [each for each in arguments if isinstance(each, PoisonRep)]:
+            return lost[0]
+        return RecipeRep(recipe.make, recipe.function, TupleRep(tuple, arguments))
     if isinstance(x, Container) and type(x).contents is not Container.contents:
         if any(x is outer or (isinstance(x, Object) and outer.python_type is x.cls) for outer in enclosing):
             return PoisonRep("refers to itself", "build it from dataclasses and lists", x.sites)
@@ -122,6 +128,8 @@ def _merge(a: Representation, b: Representation) -> Representation | None:
         return TupleRep(a.cls, tuple(map(join, a.items, b.items)))
     if isinstance(a, CollectionRep) and isinstance(b, CollectionRep):
         return CollectionRep(a.cls, TupleRep(tuple, tuple(map(join, a.fields.items, b.fields.items))))
+    if isinstance(a, RecipeRep) and isinstance(b, RecipeRep):
+        return replace(a, arguments=TupleRep(tuple, tuple(map(join, a.arguments.items, b.arguments.items))))
     if isinstance(a, CopyRep) and isinstance(b, CopyRep) and a.keys == b.keys:
         return replace(
             a, contents=TupleRep(tuple, tuple(map(join, a.contents.items, b.contents.items))), sites=a.sites | b.sites

@@ -19,6 +19,7 @@ from lantern.compiler.stage.representations import (
     CopyRep,
     Fixed,
     PoisonRep,
+    RecipeRep,
     Representation,
     TupleRep,
 )
@@ -62,4 +63,4 @@ def _outlives_its_pass(rep: Representation) -> bool:
         return _outlives_its_pass(rep.fields)
     if isinstance(rep, TupleRep | ChoiceRep):
         return all(map(_outlives_its_pass, rep.items if isinstance(rep, TupleRep) else rep.alternatives))
-    return is_static(rep.value) if isinstance(rep, Fixed) else not isinstance(rep, CopyRep | PoisonRep)
+    return is_static(rep.value) if isinstance(rep, Fixed) else not isinstance(rep, CopyRep | RecipeRep | PoisonRep)

@@ -61,6 +61,8 @@ class Catcher:
                 return part
             if isinstance(part, Choice):
                 return Choice(part.tag, copies(part.alternatives, part))
+            if isinstance(part, Container) and (recipe := part.recipe()):
+                return recipe.make(recipe.function, *self.as_it_is_now(recipe.arguments, (*enclosing, part)))
             has_contents = isinstance(part, Container) and type(part).contents is not Container.contents
             return part.like(copies(part.contents(), part)) if isinstance(part, Container) and has_contents else part
 

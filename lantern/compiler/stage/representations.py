@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -171,6 +171,27 @@ class CopyRep(Representation):
 
 
 @dataclass(frozen=True)
+class RecipeRep(Representation):
+    """An iterator, which crosses the join as what it was made from."""
+
+    make: Callable[..., Container]
+    function: Callable[..., Any]
+    arguments: TupleRep
+
+    def types(self) -> list[Type]:
+        return self.arguments.types()
+
+    def flatten(self, x: Any) -> list[Value]:
+        if x.frozen:  # each name would get all the items
+            refuse("an iterator with two names depends on the path that the program takes", "give it one name")
+        x.frozen = True
+        return self.arguments.flatten(x.recipe().arguments)
+
+    def rebuild(self, values: Iterator[Value]) -> Any:
+        return self.make(self.function, *self.arguments.rebuild(values))
+
+
+@dataclass(frozen=True)
 class PoisonRep(Representation):
     problem: str = field(compare=False)
     remedy: str = field(compare=False)
@@ -263,6 +284,8 @@ def family(rep: Representation) -> object:
             return type(items), len(items)
         case Fixed(value=NDArray() as array):
             return array.value.dtype, array.value.rank, array.writeable
+        case Fixed(value=Container() as container) if recipe := container.recipe():
+            return recipe.function, len(recipe.arguments)
         case Fixed():
             return python_type(rep.value)
         case NumberRep():
@@ -273,6 +296,8 @@ def family(rep: Representation) -> object:
             return rep.cls, len(rep.items)
         case CopyRep() | CollectionRep():
             return rep.cls
+        case RecipeRep():
+            return rep.function, len(rep.arguments.items)
         case ReferenceRep():
             return rep.site if isinstance(rep.site, type) else list
     return Poison

@@ -117,6 +117,63 @@ def test_an_iterable_is_chosen_in_a_branch():
     check_values(f, (X,), (np.abs(X),), raising(TypeError, -X))
 
 
+def test_an_iterator_is_made_in_a_branch():
+    def sweep(x):
+        order = reversed(range(len(x))) if x[0] > 0 else range(len(x))
+        rows = enumerate(zip(x, x[1:] * 2, strict=False)) if x[1] > 0 else enumerate(zip(x, x, strict=True), 3)
+        for i in order:
+            x[i] += 0.5 * x[i - 1]
+        return sum(n * a * b for n, (a, b) in rows)
+
+    def generated(x):
+        if x[0] > 0:
+            values = smoothed(x * 2)
+        elif x[1] > 0:
+            values = (v * v for v in x[1:])
+        else:
+            values = iter([x[0], x[1] * 3, x[2]])
+            next(values)
+        return sum(values)
+
+    for f in sweep, generated:
+        check_gradients(f, (X,), (np.abs(X),), (-X,), (-np.abs(X),))
+
+
+def test_an_iterator_made_in_a_branch_sees_its_list_as_python_does():
+    def f(x):
+        items = [v for v in x if v > 0]
+        order = reversed(items) if x[0] > 0 else iter(items)
+        items.append(7.0)
+        return [v for v in order]
+
+    check_values(f, (X,), (-X,))
+
+
+def test_a_handler_finds_an_iterator_where_it_was():
+    def f(x, a, b):
+        items = iter(x[:0])
+        try:
+            items = iter(x)
+            total = 1 / a
+            total += next(items) / float(next(items) * 0 + 1) + 1 / b
+        except ZeroDivisionError:
+            total = 0.0
+        return total, list(items)
+
+    check_values(f, (X, 1.0, 1.0), (X, 0.0, 1.0), (X, 1.0, 0.0))
+
+
+def test_an_iterator_that_a_loop_keeps_wrapping_is_refused():
+    def f(x):
+        rows = iter(x)
+        for _ in x[x > 0]:
+            rows = enumerate(rows)
+        return len(list(rows))
+
+    with pytest.raises(lantern.CompileError):
+        lantern.diff(f)(X)
+
+
 def test_an_error_in_the_loop_has_the_loops_line():
     @lantern.diff
     def f(x):

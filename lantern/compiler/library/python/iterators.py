@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from lantern.compiler.ir.nodes import TRUE
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import to_list
@@ -14,7 +16,16 @@ from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.containers import Container, List
-from lantern.compiler.stage.iteration import Iterator, Pushing, Sequence, iterator, sequence_of, source_of
+from lantern.compiler.stage.iteration import (
+    Iterator,
+    Pushing,
+    Sequence,
+    iterator,
+    made_by,
+    made_from_iterables,
+    sequence_of,
+    source_of,
+)
 from lantern.compiler.stage.objects import special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, require_that, throw
@@ -29,7 +40,11 @@ _ABSENT = object()
 
 @declare(iter, split="none")
 def _iter(iterable: Any, /) -> Iterator:
-    return iterable if isinstance(iterable, Iterator) else iterator(source_of(iterable))
+    return iterable if isinstance(iterable, Iterator) else made_from_iterables(_over, iterable)
+
+
+def _over(iterable: Any) -> Iterator:
+    return iterator(source_of(iterable))
 
 
 @declare(next)
@@ -59,6 +74,10 @@ def _first(source: Any, default: Any) -> Any:
 
 @declare(enumerate, split="none")
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
+    return made_from_iterables(_numbered, iterable, start)
+
+
+def _numbered(iterable: Any, start: Any) -> Iterator:
     source, first = source_of(iterable), as_int(start)
     if isinstance(source, Sequence):
         return iterator(
@@ -84,9 +103,17 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
 
 @declare(zip, split="none")
 def _zip(*iterables: Any, strict: Any = False) -> Iterator:
+    return made_from_iterables(_strict_rows if static(strict, "`strict`") else _rows, *iterables)
+
+
+def _strict_rows(*iterables: Any) -> Iterator:
+    return _rows(*iterables, strict=True)
+
+
+def _rows(*iterables: Any, strict: bool = False) -> Iterator:
     found = list(map(source_of, iterables))
     if pushing := [n for n, source in enumerate(found) if isinstance(source, Pushing)]:
-        if len(pushing) > 1 or static(strict, "`strict`"):
+        if len(pushing) > 1 or strict:
             refuse("`zip` takes at most one generator, and none with `strict=True`", "make a list of the others")
         return call(_zip_round, tuple(found[: pushing[0]]), found[pushing[0]], tuple(found[pushing[0] + 1 :]))
     sources = list(map(sequence_of, found))
@@ -94,7 +121,7 @@ def _zip(*iterables: Any, strict: Any = False) -> Iterator:
     def length() -> Any:
         return number(reduce(ew.minimum, [as_int(source.length()) for source in sources] or [as_int(0)]), int)
 
-    if static(strict, "`strict`"):
+    if strict:
         if catcher_of(ValueError) and not call_stack()[-1].is_library:
             return call(_zip_strictly, tuple(sources))
         _require_one_length(tuple(sources))
@@ -148,8 +175,14 @@ def _reversed(sequence: Any, /) -> Iterator:
         throw(TypeError, "an iterator is not reversible")
     if (own := special_method(sequence, "__reversed__")) is not None:
         return call(own)
+    if python_type(sequence) not in (list, tuple, range, np.ndarray):
+        source = sequence_of(sequence)
+        return _backwards(source, source.length())
+    return made_by(_backwards, sequence, sequence_of(sequence).length())
+
+
+def _backwards(sequence: Any, length: Any) -> Iterator:
     source = sequence_of(sequence)
-    length = source.length()
 
     def item(index: Any) -> Any:
         mirrored = number(ew.subtract(ew.subtract(as_int(length), 1), as_int(index)), int)
