@@ -25,7 +25,7 @@ def main():
         help="check orders 1 to 3, forward against reverse mode, and checkpointed against plain",
     )
     parser.add_argument("--shared", action="store_true", help="compile every call as a function of its own")
-    parser.add_argument("--idioms", action="store_true", help="add `try`, `with`, generators and run-time dicts")
+    parser.add_argument("--idioms", action="store_true", help="add `try`, `with`, iterators, dicts and complex numbers")
     parser.add_argument("--show", action="store_true", help="print each program")
     parser.add_argument(
         "--shrink", type=int, default=0, metavar="ATTEMPTS", help="cut down the first failure or refusal of each kind"

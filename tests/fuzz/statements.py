@@ -49,6 +49,8 @@ ERRORS = [
 
 
 HANDLED = ["Exception", "Exception", "IndexError", "ValueError", "(ArithmeticError, AssertionError)"]
+ITERATORS = ["reversed({$vector}[:3])", "iter({$vector}[1:3])", "{$vector}[:2]", "(0.5 * v for v in {$vector}[:3])"]
+COMPLEX_TERMS = ["np.exp(1j * {number})", "1 / (2 + 1j * {number})", "np.fft.fft(np.sin({$vector}))[1] / 4"]
 MANAGERS = ["shifted({$vector})", "Forgiving({$vector})", "contextlib.suppress(ValueError, IndexError)"]
 KEYS = ["{int}", "{int}", "({int}, {$int} % 2)", "('low' if {condition} else 'high')"]
 
@@ -88,7 +90,8 @@ def block(scope, size):
     while size > 0:
         if scope.has_idioms and size >= 2 and scope.chance(0.45):
             share = scope.random.randint(2, min(size, 5))
-            idioms = [try_statement, try_statement, generator_loop, tally] + [with_statement] * (not scope.in_generator)
+            idioms = [try_statement, try_statement, generator_loop, chosen_loop, tally, rotation]
+            idioms += [with_statement] * (not scope.in_generator)
             lines += scope.random.choice(idioms)(scope, share - 1)
         elif scope.chance(KERNEL_RATE):
             share = 2
@@ -327,6 +330,22 @@ def generator_loop(scope, size):
     consumer = scope.inner(in_loop=True)
     loop = f"for {declare(consumer, 'number')} in {name}():"
     return [f"def {name}():", *indented(lines), loop, *indented(block(consumer, (size + 1) // 2)), *loop_else(scope)]
+
+
+def chosen_loop(scope, size):
+    name, first, second = declare_read_only(scope, "private"), fill(scope, ITERATORS, 0), fill(scope, ITERATORS, 0)
+    choice, body = f"{name} = {first} if {fill(scope, ['{number} > 0'], 0)} else {second}", scope.inner(in_loop=True)
+    return [choice, f"for {declare(body, 'number')} in {name}:", *indented(block(body, size))]
+
+
+def rotation(scope, size):
+    """A complex number that a loop carries, and a round trip through the spectrum."""
+    name, start = declare_read_only(scope, "private"), fill(scope, ["0.5", "complex({number}, 0.5)"], 0)
+    header, step = fill(scope, ["for _ in range({int} % 4):"], 0), scope.inner(in_loop=True)
+    lines = [f"{name} = {name} * 0.5j + {fill(step, COMPLEX_TERMS, 0)}", *block(step, size - 1)]
+    vector, total = fill(scope, ["{$vector}"], 0), f"math.sin({name}.real - 2 * {name}.imag)"
+    filtered = f"{vector}[:] = np.fft.irfft(np.fft.rfft({vector}) * np.exp(1j * {name}.imag), len({vector}))"
+    return [f"{name} = {start}", header, *indented(lines), filtered, f"{declare(scope, 'number')} = {total}"]
 
 
 def tally(scope, size):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,9 +10,8 @@ from typing import Any
 from lantern.compiler.rewrite.definitions import Definition
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.functions import Closure
-from lantern.compiler.stage.iteration import Iterator, Pushing, for_, iterator, made_by, source_of
+from lantern.compiler.stage.iteration import Iterator, Pushing, iterator, made_by, push
 from lantern.compiler.stage.positions import Frame, call_stack, refuse
 from lantern.compiler.stage.protocols import truth
 from lantern.compiler.stage.raising import Catcher, RunningGenerator, catchers, running_generator
@@ -41,11 +41,20 @@ class Consumer(Composite):
 
 def generator(function: Closure, *arguments: Any) -> Iterator:
     """The function also takes a consumer, and gives whether that has stopped it."""
-    return made_by(_generator, function, *arguments)
+    return made_by(_maker_for(function.definition), function, *arguments)
 
 
-def _generator(function: Closure, *arguments: Any) -> Iterator:
+@functools.cache
+def _maker_for(definition: Definition) -> Callable[..., Iterator]:
+    """One for each, so that a join does not mix up the arguments of different generators."""
+    return functools.partial(_generator)
+
+
+def _generator(function: Any, *arguments: Any) -> Iterator:
     def run(consume: Callable[[Any], Any]) -> Any:
+        return dispatch(function, lambda closure: run_closure(closure, consume))
+
+    def run_closure(function: Closure, consume: Callable[[Any], Any]) -> Any:
         # A generator that yields from itself has the same consumer at every depth, so it is ordinary recursion.
         consumer = consume if isinstance(consume, Consumer) else Consumer(consume, (*call_stack(),), catchers())
         with running_generator.replaced(RunningGenerator(len(catchers()), function.environment.library is not None)):
@@ -63,11 +72,4 @@ def yield_(consumer: Consumer, item: Any) -> Any:
 
 
 def yield_from(consumer: Consumer, iterable: Any) -> Any:
-    def on(iterable: Any) -> Any:
-        if isinstance(source := source_of(iterable), Pushing):
-            return source.run(consumer)
-        stopped = Container({"stopped": False})
-        for_(source, lambda item: stopped.store("stopped", consumer(item)), lambda: stopped.load("stopped"))
-        return stopped.load("stopped")
-
-    return dispatch(iterable, on)
+    return push(iterable, consumer)

@@ -149,21 +149,28 @@ def _source_among(x: Choice) -> Sequence | Pushing:
     if len(others := [case for case in x.alternatives.values() if case is not None]) == 1:
         dispatch(x, lambda case: source_of(case) if case is None else None)
         return source_of(others[0])
+    if not all(python_type(case) in _INDEXABLE for case in others):
+        return Pushing(lambda consume: push(x, consume))
     grows: list[bool] = []
-
-    def inspect(case: Any) -> None:
-        source = source_of(case)
-        if not issubclass(python_type(case), list | tuple | range | str | np.ndarray) or isinstance(source, Pushing):
-            problem = f"which iterable this is depends on the path that the program takes, and one is {describe(case)}"
-            refuse(problem, "make each a list")
-        grows.append(source.may_grow)
-
-    dispatch(x, inspect)
+    dispatch(x, lambda case: grows.append(sequence_of(case).may_grow))
     return Sequence(
         lambda: dispatch(x, lambda case: sequence_of(case).length()),
         lambda index: dispatch(x, lambda case: sequence_of(case).item(index)),
         may_grow=any(grows),
     )
+
+
+def push(iterable: Any, consume: Callable[[Any], Any]) -> Any:
+    """Hands over each item of anything iterable, as a `Pushing` does."""
+
+    def on(iterable: Any) -> Any:
+        if isinstance(source := source_of(iterable), Pushing):
+            return source.run(consume)
+        stopped = Container({"stopped": False})
+        for_(source, lambda item: stopped.store("stopped", consume(item)), lambda: stopped.load("stopped"))
+        return stopped.load("stopped")
+
+    return dispatch(iterable, on)
 
 
 def sequence_of(x: Any) -> Sequence:

@@ -130,10 +130,12 @@ def test_an_iterator_is_made_in_a_branch():
             values = smoothed(x * 2)
         elif x[1] > 0:
             values = (v * v for v in x[1:])
+        elif x[2] > 0:
+            values = (v + 1 for v in (x[0], x[1]))
         else:
             values = iter([x[0], x[1] * 3, x[2]])
             next(values)
-        return sum(values)
+        return sum(values) + len(list(enumerate(x if x[2] > 0 else {0: 1})))
 
     for f in sweep, generated:
         check_gradients(f, (X,), (np.abs(X),), (-X,), (-np.abs(X),))

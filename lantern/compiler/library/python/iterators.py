@@ -33,7 +33,7 @@ from lantern.compiler.stage.positions import call_stack, refuse
 from lantern.compiler.stage.protocols import binary, get_item
 from lantern.compiler.stage.raising import catcher_of
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import is_static, number, python_type
+from lantern.compiler.stage.values import Choice, is_static, number, python_type
 
 _ABSENT = object()
 
@@ -187,7 +187,8 @@ def _backwards(sequence: Any, length: Any) -> Iterator:
     def item(index: Any) -> Any:
         mirrored = number(ew.subtract(ew.subtract(as_int(length), 1), as_int(index)), int)
         # A list may have shrunk since, so it needs the checks of ordinary indexing.
-        return get_item(sequence, mirrored) if python_type(sequence) is list else source.item(mirrored)
+        may_be_list = python_type(sequence) in (list, Choice)
+        return get_item(sequence, mirrored) if may_be_list else source.item(mirrored)
 
     return iterator(Sequence(lambda: length, item, source.unlike))
 
