@@ -36,7 +36,8 @@ def main() -> None:
     rng = np.random.default_rng(0)
     for transform, shape, is_complex in CASES:
         x = rng.normal(size=shape) + (1j * rng.normal(size=shape) if is_complex else 0)
-        rivals = {"numpy": apply, "value": lantern.diff(apply), "gradient": lantern.grad(power)}
+        rivals: dict[str, Callable[..., object]] = {"numpy": apply, "value": lantern.diff(apply)}
+        rivals["gradient"] = lantern.grad(power)
         calls = {name: partial(rival, x, transform) for name, rival in rivals.items()}
         seconds = median_seconds(calls, rounds=15, calls=1 + 500_000 // x.size)
         ratios = "  ".join(f"{name} {seconds[name] / seconds['numpy']:.2f}" for name in ("value", "gradient"))
