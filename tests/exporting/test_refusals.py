@@ -1,5 +1,7 @@
 """What `export` turns down, and how it treats its folder. Nothing here is compiled."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,10 @@ def adds_a_dict(xs):
     xs.append({"first": xs[0]})
 
 
+def draws_from_python(x):
+    return x * random.random()
+
+
 def named(result):
     return result
 
@@ -80,6 +86,7 @@ def named(result):
         (shows_in_a_locale, [X], "cannot write a value in the format 'n' as text", 1),
         (prints_to, [X, open], "can print only to", 1),
         (gives_a_range, [X], "cannot hold this range", 0),
+        (draws_from_python, [X], "is a `random.Random` from outside", 1),
         (named, [X], "a parameter named `result`", 0),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

@@ -74,6 +74,8 @@ def _possible_names(x: Any) -> Iterator[tuple[Any, str]]:
             yield from ((module, path + suffix) for suffix in _UNDER_DECORATORS)
             if inspect.ismethod(x):  # such as `np.random.rand`
                 yield module, x.__name__
+            elif inspect.isbuiltin(x):  # such as `random.random`
+                yield type(x.__self__).__module__, x.__name__
         if isinstance(x, type) and x.__module__ == "builtins":  # such as the types of None and of a dict's keys
             yield from _variables_that_hold(x, "types") + _variables_that_hold(x, "_collections_abc")
         elif _package_of(home) in _NAME_THEIR_INSTANCES and not isinstance(x, np.ndarray | Wrapper):

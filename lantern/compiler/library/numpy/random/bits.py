@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.boundary.generators import TWISTER_WORDS
 from lantern.compiler.library.numpy.random.generator import state_of
 from lantern.compiler.library.numpy.random.random_state import is_legacy
 from lantern.compiler.library.numpy.random.twister import next_word
@@ -41,7 +42,8 @@ def next_64(generator: Any) -> Any:
 @declare(compiled=True)
 def next_32(generator: Any) -> Any:
     if is_legacy(generator):
-        return next_word(state_of(generator)[0])
+        twister = state_of(generator)[0]
+        return next_word(twister, twister[TWISTER_WORDS:])
     spare = state_of(generator)[1]
     if spare[0]:
         spare[0] = 0

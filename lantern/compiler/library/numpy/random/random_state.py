@@ -88,7 +88,7 @@ def _seed(generator: Any, /, seed: Any = None) -> None:
     if not isinstance(seed, (int, np.integer)):
         twister[:] = _seeded_by_numpy(seed)
     elif 0 <= seed < 2**32:
-        start(twister, seed)
+        start(twister, twister[TWISTER_WORDS:], seed)
     else:
         raise ValueError("Seed must be between 0 and 2**32 - 1")
     has_normal[0], normal[0] = 0, 0.0

@@ -1,0 +1,1 @@
+"""Python's `random`, with the same stream of numbers as CPython."""
