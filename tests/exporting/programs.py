@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+import random
 import sys
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -89,6 +91,16 @@ def structures(rows, record, tree, bush, x, f, *rest):
 def draws(rng, seed, n):
     made, fixed = np.random.default_rng(seed), np.random.default_rng(2**70 + 5)
     return rng.random(n), made.integers(0, 1000, n), fixed.random(), np.random.default_rng().random()
+
+
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def standard_library(seed):
+    rng = random.Random(seed)
+    return rng.gauss(), rng.gauss(), fibonacci(rng.randint(70, 90))
 
 
 def chatter(x, y, n, arrays, numbers):

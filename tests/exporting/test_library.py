@@ -33,6 +33,7 @@ def built(tmp_path_factory):
         "structures": (programs.structures, programs.structure_examples()),
         "gradient": (lantern.grad(programs.bush_sum), (leaf(),)),
         "draws": (programs.draws, (np.random.default_rng(0), 1, 2)),
+        "standard_library": (programs.standard_library, (1,)),
         "chatter": (programs.chatter, (1.0, np.float32(1), 1, [np.ones(1)], [1.0])),
         "faulty": (programs.faulty, (np.ones(2), 0, np.eye(2))),
         "accumulate": (programs.accumulate, (np.ones((2, 3)).T,) * 2),
@@ -125,6 +126,7 @@ def test_generators(call, seed):
     assert found["rng"].bit_generator.state == rng.bit_generator.state
     assert failure(call, "draws", rng=rng, seed=-1, n=1) == (RAISED, "ValueError: expected non-negative integer")
     assert "'rng' is missing" in failure(call, "draws", seed=1, n=1)[1]
+    assert call("standard_library", {"result": None}, seed=seed)["result"] == programs.standard_library(seed)
 
 
 def test_printing_is_pythons(call, capfd):

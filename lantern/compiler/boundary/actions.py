@@ -44,6 +44,11 @@ def make_object(cls: Any, names: Sequence[str], *values: Any) -> Any:
     return trees.new_record(cls, {name: x for name, x in zip(names, values, strict=True) if x is not MISSING})
 
 
+def kind_of_cache(cached: Any) -> str:
+    settings = cached.cache_parameters()
+    return "none" if settings["maxsize"] == 0 else "typed" if settings["typed"] else "plain"
+
+
 def print_values(sep: Any, end: Any, file: Any, flush: Any, *values: Any) -> None:
     print(*values, sep=sep, end=end, file=file, flush=flush)
 

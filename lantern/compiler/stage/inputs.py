@@ -15,7 +15,7 @@ from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Register
-from lantern.compiler.ir.nodes import Value
+from lantern.compiler.ir.nodes import Op, Value
 from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.captures import import_function
@@ -43,6 +43,7 @@ class Inputs(Steps):
         super().__init__(*settings)
         self.arrays: dict[Value, Layout] = {}
         self.memory = Memory()
+        self.prologue: list[Op] = []  # goes before all else, and so outside every derivative
         self.members: dict[tuple[type, str], Any] = {}  # the staged values for class attributes
         self.sizes: dict[Hashable, tuple[int, int, Value]] = {}  # by site: the example's size, its word and its value
 

@@ -82,6 +82,7 @@ def _attempt(request: Request, device: Device, target: Target) -> StagedProgram:
         except Unreachable:
             result = writer.layout(None)
     current_sharing().start_again_if_worthwhile()
+    top.block.ops[:0] = inputs.prologue
     top.block.outputs = writer.values
     program = Program(request.name, top.block, request.inputs_overlap, device.name, precision)
     aliases = finish(program)

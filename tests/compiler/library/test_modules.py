@@ -37,6 +37,40 @@ def test_combinatorial_iterators():
     check_values(f, (X,), (X[:2],))
 
 
+def test_groups():
+    def f(x):
+        signs = [(key, sum(group)) for key, group in itertools.groupby(x, lambda v: v > 0)]
+        runs = [(key, len(list(group))) for key, group in itertools.groupby("aabccc")]
+        return signs, runs, [key for key, _ in itertools.groupby(x > 0)]
+
+    check_values(f, (X,), (X[:0],), (X[:1],))
+    check_gradients(lambda x: sum(max(group) ** 2 for _, group in itertools.groupby(x, np.sign)), (X,))
+
+
+def test_a_group_takes_items_only_when_it_is_asked():
+    def f(x):
+        events = []
+        for _, group in itertools.groupby(x, lambda v: events.append(v) or v > 0):
+            events.append(-9.0)
+            for item in group:
+                events.append(10 * item)
+                break
+        return events
+
+    check_values(f, (X,), (np.abs(X),))
+
+
+def test_tee_reads_each_item_once():
+    def f(x):
+        behind, ahead = itertools.tee(x)
+        next(ahead, None)
+        x[0] = 5.0
+        return sum(a * b**2 for a, b in zip(behind, ahead, strict=False))
+
+    check_gradients(f, (X,), (X[:2],))
+    check_values(lambda x: [list(each) for each in itertools.tee((x, 1, "a"), 3)], (1.5,))
+
+
 def test_other_iterators():
     def f(x):
         return (

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from lantern.compiler.library.python.arithmetic import as_int
+from lantern.compiler.library.python.sequences import matches
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.stage.branches import branch
+from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.heap import heap_list
 from lantern.compiler.stage.iteration import Iterator, Sequence, iterator, sequence_of
-from lantern.compiler.stage.protocols import binary
+from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.positions import current_site
+from lantern.compiler.stage.protocols import binary, length
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import number, python_type
+from lantern.compiler.stage.values import Choice, number, python_type
 
 _ENDLESS = 2**62
 
@@ -180,10 +184,10 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator:
     def item(source: Sequence, index: Any) -> Any:
         return branch(ew.less(as_int(index), as_int(source.length())), lambda: source.item(index), lambda: fillvalue)
 
-    def length() -> Any:
+    def longest() -> Any:
         return number(reduce(ew.maximum, (as_int(source.length()) for source in sources), as_int(0)), int)
 
-    return iterator(Sequence(length, lambda index: tuple(item(source, index) for source in sources)))
+    return iterator(Sequence(longest, lambda index: tuple(item(source, index) for source in sources)))
 
 
 @declare(itertools.starmap, compiled=True)
@@ -217,3 +221,70 @@ def _drop_while(predicate: Any, iterable: Any, /) -> Any:
             drops = False
         if not drops:
             yield item
+
+
+@declare(split="none")
+def _count_in(source: Sequence) -> Any:
+    return source.length()
+
+
+@declare(split="none")
+def _item_of(source: Sequence, index: Any) -> Any:
+    """Also where the items are unlike and the index is computed at run time."""
+    if source.unlike and not isinstance(index, int) and isinstance(count := source.length(), int):
+        positions = Choice(as_int(index), {n: n for n in range(count)})
+        return dispatch(positions, source.item) if count else throw(IndexError, "there are no items")
+    return source.item(index)
+
+
+@declare(itertools.groupby, split="none")
+def _group_by(iterable: Any, key: Any = None) -> Any:
+    """A group and the loop over the groups both take items, so the source cannot be a generator that pushes them."""
+    return call(_groups, sequence_of(iterable), key)
+
+
+@declare(compiled=True)
+def _groups(source: Any, key: Any) -> Any:
+    item: Any
+    label: Any
+    taken, is_waiting, latest = 0, False, 0
+
+    def has_item() -> Any:
+        nonlocal taken, is_waiting, item, label
+        if not is_waiting and taken < _count_in(source):
+            item, taken = _item_of(source, taken), taken + 1
+            label, is_waiting = item if key is None else key(item), True
+        return is_waiting
+
+    def members(own: Any, serial: Any) -> Any:
+        nonlocal is_waiting
+        while serial == latest and has_item() and matches(own, label):
+            is_waiting = False
+            yield item
+
+    while has_item():
+        own = label
+        yield own, members(own, latest)
+        latest += 1
+        while has_item() and matches(own, label):
+            is_waiting = False
+
+
+@declare(itertools.tee, split="none")
+def _tee(iterable: Any, n: Any = 2, /) -> tuple[Iterator, ...]:
+    if static(n, "the number of iterators") < 0:
+        throw(ValueError, "n must be >= 0")
+    source, kept = sequence_of(iterable), heap_list((current_site(), "kept"))
+
+    def count() -> Any:
+        return number(ew.maximum(as_int(source.length()), as_int(length(kept))), int)
+
+    return tuple(iterator(Sequence(count, partial(call, _kept_item, source, kept), may_grow=True)) for _ in range(n))
+
+
+@declare(compiled=True)
+def _kept_item(source: Any, kept: Any, index: Any) -> Any:
+    """Each is read once, when the first of the iterators reaches it."""
+    while len(kept) <= index:
+        kept.append(_item_of(source, len(kept)))
+    return kept[index]

@@ -20,10 +20,13 @@ from lantern.compiler.library.transforms.structures import map_floats
 from lantern.compiler.ops import regions
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.containers import Mark, current_journal
+from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.nesting import derivative_counts, nested
 from lantern.compiler.stage.positions import refusal
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Staged
+
+is_in_pullback = AttemptLocal(bool)  # in the first run of its function, or in a replay
 
 
 @dataclass(eq=False)
@@ -42,7 +45,8 @@ class Pullback(Staged):
         problem = "this pullback is used outside the region that made it, or needs a list or record that has changed"
         attrs = regions.ReplayAttrs(refusal(problem, "call it right after `vjp`"), pullback=self)
         append(regions.beginning_of(regions.replay, attrs))
-        yield
+        with is_in_pullback.replaced(True):
+            yield
         append(Op(regions.end, []))
         journal.roll_back(now)
 
@@ -51,7 +55,8 @@ def linearise(application: Application, keys: list[ArgumentKey]) -> tuple[Any, P
     pullback = Pullback(application, keys, current_journal().mark())
     custom_adjoints = derivative_counts().custom_adjoints
     regions.moment(pullback=pullback)
-    result = application.run({})
+    with is_in_pullback.replaced(True):
+        result = application.run({})
     pullback.has_custom_adjoints = derivative_counts().custom_adjoints > custom_adjoints
     return result, pullback
 

@@ -1,0 +1,1 @@
+"""`functools.cache` and `lru_cache`."""
