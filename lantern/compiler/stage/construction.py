@@ -14,6 +14,7 @@ from lantern.compiler.boundary import actions
 from lantern.compiler.boundary.symbols import is_generated
 from lantern.compiler.stage import heap, rules
 from lantern.compiler.stage.calls import call, call_by_type
+from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.containers import Object, observed
 from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.inputs import current_inputs
@@ -27,13 +28,15 @@ from lantern.compiler.stage.objects import (
 )
 from lantern.compiler.stage.outputs import natively, throw
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.values import Deferred
+from lantern.compiler.stage.values import Choice, Deferred, python_type
 
 
 @call_by_type.register(type)
 def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if not can_construct(cls):
         return call_by_type.dispatch(object)(cls, arguments, keywords)
+    if cls is OSError and 2 <= len(arguments) <= 5 and issubclass(python_type(arguments[0]), int | Choice):
+        cls = type(OSError(static(arguments[0], "the number that chooses the class of an `OSError`"), ""))
     if issubclass(cls, BaseException):
         make = functools.partial(actions.with_keywords, cls, tuple(keywords))
         return Deferred(cls, make, (*arguments, *keywords.values()))

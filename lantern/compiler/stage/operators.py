@@ -149,7 +149,8 @@ def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
     if isinstance(x, Choice):
         return dispatch(x, lambda case: unpack(case, count, star))
     source = source_of(x)
-    source = source_of(tuple(items(source))) if isinstance(source, Pushing) else source
+    if isinstance(source, Pushing):
+        source = source_of(_collected(source, count) if star is None else call(list, source))
     size, least = source.length(), count - (star is not None)  # type: ignore[union-attr]
     require_that(
         ew.greater_equal(scalar(size), least),
@@ -167,6 +168,18 @@ def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
     found = items(source)
     stop = len(found) - (least - star)
     return (*found[:star], list_(*found[star:stop]), *found[stop:])
+
+
+def _collected(source: Pushing, count: int) -> Any:
+    """The generator is stopped at the first item too many."""
+    found = list_()
+
+    def consume(item: Any) -> Any:
+        call(get_attribute(so_far := getattr(found, "successor", None) or found, "append"), item)
+        return compare(">", length(so_far), count)
+
+    source.run(consume)
+    return getattr(found, "successor", None) or found
 
 
 def _around_star(source: Sequence, before: int, after: int) -> tuple[Any, ...]:

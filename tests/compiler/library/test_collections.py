@@ -178,3 +178,37 @@ def test_a_deque_is_a_sequence():
                 return x[queue] + first
 
     check_values(f, (X,))
+
+
+def test_a_set_is_looked_up_as_a_frozenset():
+    def f(n):
+        groups, wanted = {frozenset((1, 2)), n}, {1, n}
+        found = wanted in groups, wanted in {n, 3}, wanted in {1, 2}
+        groups.discard(wanted)
+        return found, len(groups)
+
+    check_values(f, (2,), (3,))
+    check_values(lambda n: {n}.add({n}), raising(TypeError, 1))
+    check_values(lambda n: {n}.isdisjoint([{n}]), raising(TypeError, 1))
+
+
+def test_an_intersection_keeps_the_same_of_two_equal_members_as_python():
+    def f(n, x):
+        changed = {n, 7}
+        changed &= {x}
+        found = {n} & {x}, {n} & {x, 9.0}, {n, 7} & {x}, {n}.intersection([8.0, x, n]), changed
+        return [sorted(each) for each in found]
+
+    check_values(f, (1, 1.0), (1, 2.0))
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, np.uint64])
+def test_an_integer_is_not_the_float_key_that_it_rounds_to(kind):
+    def f(n, x):
+        return n in {x: 1}, n in {2.0**53: 1}, n in {2.0**53, 0.5}, (x, 1) in {(n, 1)}, len({n, x})
+
+    check_values(f, (kind(2**53 + 1), 2.0**53), (kind(2**53), 2.0**53), (kind(2**63 - 1), 2.0**63))
+
+
+def test_a_float32_is_not_the_key_that_rounds_to_it():
+    check_values(lambda x: (x in {0.1: 1, 0.5: 2}, x in {0.1, 0.5}), (np.float32(0.1),), (np.float32(0.5),))

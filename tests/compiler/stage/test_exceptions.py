@@ -323,3 +323,17 @@ def test_work_that_comes_before_an_error_stays():
         return roots, total, text
 
     check_values(f, (X,))
+
+
+def test_the_number_of_an_os_error_chooses_its_class():
+    def f(number):
+        try:
+            raise OSError(number, "no luck")
+        except FileNotFoundError:
+            return "absent"
+        except PermissionError:
+            return "forbidden"
+        except OSError:
+            return "other"
+
+    check_values(f, (2,), (13,), (9999,), ("text",))

@@ -230,3 +230,54 @@ def test_a_star_takes_a_length_that_comes_at_run_time():
         return first * last + sum(middle) * len(middle)
 
     check_gradients(f, (X,), (np.abs(X),), raising(ValueError, -X))
+
+
+def test_unpacking_stops_a_generator_at_the_first_item_too_many():
+    def numbers(seen, count):
+        while seen[0] != count:
+            seen[0] += 1
+            yield seen[0]
+
+    def f(seen, count):
+        a, b = numbers(seen, count)
+        return a, b
+
+    def unrolled(seen):
+        a, b = (seen.append(n) for n in (1, "two", 3.0, 4))
+
+    seen = np.zeros(1)
+    check_values(f, (seen, 2), *(raising(ValueError, seen, count) for count in (1, 3, 9, -1)))
+    check_values(unrolled, raising(ValueError, []))
+
+
+def test_unpacking_a_generator_keeps_its_items_apart():
+    def f(x):
+        rows, columns = (n + 1 for n in range(2))
+        first, *rest = (v * v for v in x)
+        return np.sum(x[:2].reshape(rows, columns), axis=rows - 1)[0] * first + sum(rest)
+
+    check_gradients(f, (np.arange(1.0, 4.0),), (np.arange(1.0, 6.0),))
+
+
+@pytest.mark.parametrize("make", [lambda n: map(abs, n), lambda n: map(max, [1], n), lambda n: filter(None, n)])
+def test_what_is_not_iterable_raises_before_the_first_loop(make):
+    check_values(lambda n: make(n) is None, raising(TypeError, 3))
+
+
+def test_a_strict_zip_raises_after_its_last_row():
+    def plain(x, y, limit):
+        for i, v in zip(range(len(x)), y, strict=True):
+            x[i] = v
+            if v > limit:
+                break
+
+    def numbered(x, y, limit):
+        for i, (_, v) in enumerate(zip(x, y, strict=True)):
+            x[i] = v
+            if v > limit:
+                break
+
+    x, y = np.zeros(3), np.arange(1.0, 5.0)
+    for f in plain, numbered:
+        check_values(f, raising(ValueError, x, y, 9), (x, y, 2), (x, y[:3], 9), raising(ValueError, x, y[:2], 9))
+    check_values(lambda x: [x.append(a) for a, _ in zip((1, "a"), (2,), strict=True)], raising(ValueError, []))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import zlib
 from typing import Any
 
+import numpy as np
+
 from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.calls import call
@@ -12,7 +14,7 @@ from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.operators import and_
 from lantern.compiler.stage.outputs import natively, refuse_unless, throw
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.protocols import compare, truth
+from lantern.compiler.stage.protocols import binary, compare, truth
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import describe, is_number, is_static, number, plain_number, python_type
@@ -21,6 +23,7 @@ _ODD = 0x5851F42D4C957F2D  # multiplying by it carries every bit into the high o
 _LARGEST = 2.0**62
 
 
+@declare()
 def require_hashable(key: Any) -> None:
     if python_type(key).__hash__ is None:
         throw(TypeError, "unhashable type: {!r}", python_type(key).__name__)
@@ -61,8 +64,23 @@ def are_one_key(a: Any, b: Any) -> Any:
     """Unlike `==`, it never takes a tuple for an array."""
     if not (isinstance(a, tuple) and isinstance(b, tuple)):
         a, b = plain_number(a), plain_number(b)
+        if is_number(a) and is_number(b):
+            return _are_one_number(a, b)
         is_comparable = is_number(a) == is_number(b) and not isinstance(a, tuple) and not isinstance(b, tuple)
         return is_comparable and truth(compare("==", a, b))
     if len(a) != len(b) or not a:
         return len(a) == len(b)
     return and_(call(are_one_key, a[0], b[0]), lambda: are_one_key(a[1:], b[1:]))
+
+
+def _are_one_number(a: Any, b: Any) -> Any:
+    """NumPy's `==` rounds both to one type, but numbers that only then agree have different hashes."""
+    kinds = [np.dtype(python_type(x)).kind for x in (a, b)]
+    if "f" not in kinds or not set(kinds) <= set("fiu"):
+        return truth(compare("==", a, b))
+    exact, other = (call(float, a), b) if kinds[0] == "f" else (call(float, b), a)
+    if python_type(other) not in (np.uint64, np.ulonglong):
+        return compare("==", exact, call(float if kinds[0] == kinds[1] else int, other))
+    # It may not fit an `int`, but each of its halves fits a float.
+    high, low = (call(float, binary("&", other, np.uint64(mask))) for mask in (2**64 - 2**32, 2**32 - 1))
+    return and_(compare("==", exact, call(float, other)), lambda: compare("==", binary("-", exact, high), low))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from lantern.compiler.ir.nodes import TRUE
+from lantern.compiler.ir.nodes import TRUE, Value
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import to_list
 from lantern.compiler.library.python.sets import in_any_order
@@ -20,22 +21,24 @@ from lantern.compiler.stage.iteration import (
     Iterator,
     Pushing,
     Sequence,
+    for_,
     iterator,
     made_by,
     made_from_iterables,
     sequence_of,
     source_of,
 )
+from lantern.compiler.stage.nesting import Thunk
 from lantern.compiler.stage.objects import special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import call_stack, refuse
-from lantern.compiler.stage.protocols import binary, get_item
-from lantern.compiler.stage.raising import catcher_of
+from lantern.compiler.stage.protocols import binary, condition, get_item
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Choice, is_static, number, python_type
 
 _ABSENT = object()
+_UNEVEN = "zip() arguments differ in length"
 
 
 @declare(iter, split="none")
@@ -103,17 +106,29 @@ def _numbered(iterable: Any, start: Any) -> Iterator:
 
 @declare(zip, split="none")
 def _zip(*iterables: Any, strict: Any = False) -> Iterator:
-    return made_from_iterables(_strict_rows if static(strict, "`strict`") else _rows, *iterables)
+    if not static(strict, "`strict`"):
+        return made_from_iterables(_rows, *iterables)
+    return made_from_iterables(_even_rows if call_stack()[-1].is_library else _strict_rows, *iterables)
+
+
+def _even_rows(*iterables: Any) -> Iterator:
+    """For the library, which means to reject unequal lengths before it changes anything."""
+    return _rows(*iterables, strictly=_checked_at_once)
+
+
+def _checked_at_once(rows: Sequence, sources: list[Sequence]) -> Sequence:
+    require_that(_have_one_length(sources), ValueError, _UNEVEN)
+    return rows
 
 
 def _strict_rows(*iterables: Any) -> Iterator:
-    return _rows(*iterables, strict=True)
+    return _rows(*iterables, strictly=_checked_at_the_end)
 
 
-def _rows(*iterables: Any, strict: bool = False) -> Iterator:
+def _rows(*iterables: Any, strictly: Callable[[Sequence, list[Sequence]], Sequence] | None = None) -> Iterator:
     found = list(map(source_of, iterables))
     if pushing := [n for n, source in enumerate(found) if isinstance(source, Pushing)]:
-        if len(pushing) > 1 or strict:
+        if len(pushing) > 1 or strictly:
             refuse("`zip` takes at most one generator, and none with `strict=True`", "make a list of the others")
         return call(_zip_round, tuple(found[: pushing[0]]), found[pushing[0]], tuple(found[pushing[0] + 1 :]))
     sources = list(map(sequence_of, found))
@@ -121,12 +136,35 @@ def _rows(*iterables: Any, strict: bool = False) -> Iterator:
     def length() -> Any:
         return number(reduce(ew.minimum, [as_int(source.length()) for source in sources] or [as_int(0)]), int)
 
-    if strict:
-        if catcher_of(ValueError) and not call_stack()[-1].is_library:
-            return call(_zip_strictly, tuple(sources))
-        _require_one_length(tuple(sources))
     unlike, may_grow = any(source.unlike for source in sources), any(source.may_grow for source in sources)
-    return iterator(Sequence(length, lambda index: tuple(source.item(index) for source in sources), unlike, may_grow))
+    rows = Sequence(length, lambda index: tuple(source.item(index) for source in sources), unlike, may_grow)
+    return iterator(strictly(rows, sources) if strictly else rows)
+
+
+def _checked_at_the_end(rows: Sequence, sources: list[Sequence]) -> Sequence:
+    """The error comes in place of one more row. A plain loop needs no test of each row for that."""
+    if not rows.may_grow and all(isinstance(x.length(), int) for x in sources) and _have_one_length(sources) is TRUE:
+        return rows
+
+    def length() -> Any:
+        return number(ew.add(as_int(rows.length()), ew.select(_have_one_length(sources), 0, 1)), int)
+
+    def item(index: Any) -> Any:
+        is_row = ew.bitwise_or(_have_one_length(sources), ew.less(as_int(index), as_int(rows.length())))
+        require_that(is_row, ValueError, _UNEVEN)
+        return rows.item(index)
+
+    def run_loop(_: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> None:
+        for_(rows, body, stopped)
+        require_that(ew.bitwise_or(condition(stopped()), _have_one_length(sources)), ValueError, _UNEVEN)
+
+    return Sequence(length, item, rows.unlike, rows.may_grow, run_loop)
+
+
+def _have_one_length(sources: list[Sequence]) -> Value:
+    return reduce(
+        ew.bitwise_and, (ew.equal(as_int(x.length()), as_int(sources[0].length())) for x in sources[1:]), TRUE
+    )
 
 
 @declare(compiled=True)
@@ -143,20 +181,6 @@ def _zip_round(before: Any, generator: Any, after: Any) -> Any:
             if not _have_item(before, index):
                 return
             front = _items_at(before, index)
-
-
-@declare(compiled=True)
-def _zip_strictly(sources: Any) -> Any:
-    """For where a handler could see that the rows came before the error."""
-    yield from zip(*sources, strict=False)
-    _require_one_length(sources)
-
-
-@declare(split="none")
-def _require_one_length(sources: tuple[Sequence, ...]) -> None:
-    for source in sources[1:]:
-        same_length = ew.equal(as_int(source.length()), as_int(sources[0].length()))
-        require_that(same_length, ValueError, "zip() arguments differ in length")
 
 
 @declare(split="none")
@@ -196,13 +220,16 @@ def _backwards(sequence: Any, length: Any) -> Iterator:
 @declare(map, compiled=True)
 def _map(function: Any, /, *iterables: Any) -> Any:
     if len(iterables) == 1:
-        return (function(item) for item in iterables[0])
-    return (function(*row) for row in zip(*iterables, strict=False))
+        items = iter(iterables[0])  # what is not iterable raises now, and not in the first loop
+        return (function(item) for item in items)
+    rows = zip(*iterables, strict=False)
+    return (function(*row) for row in rows)
 
 
 @declare(filter, compiled=True)
 def _filter(function: Any, iterable: Any, /) -> Any:
-    return (item for item in iterable if (item if function is None else function(item)))
+    items = iter(iterable)
+    return (item for item in items if (item if function is None else function(item)))
 
 
 @declare(sum, compiled=True)

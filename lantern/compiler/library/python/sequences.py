@@ -206,7 +206,7 @@ for _name in "__lt__", "__le__", "__gt__", "__ge__":
     _define_order(_name, getattr(operator, _name))
 
 
-@declare(method=((*EITHER, frozenset), "__contains__"), compiled=True)
+@declare(method=(EITHER, "__contains__"), compiled=True)
 def _contains(x: Any, wanted: Any) -> Any:
     return any(matches(item, wanted) for item in x)
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
+import numpy as np
+
 from lantern.compiler.library.python import hash_tables as tables
 from lantern.compiler.library.python.hash_tables import add_entry, find, remove_entry
+from lantern.compiler.library.python.hashing import are_one_key, require_hashable
+from lantern.compiler.library.python.sequences import matches
 from lantern.compiler.stage import heap
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.positions import refuse
@@ -13,6 +17,7 @@ from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import python_type
 
 _SETS = set, frozenset
+_PLAIN_KEYS = int, float, np.number, tuple
 
 
 @declare(split="none")
@@ -36,20 +41,45 @@ def _set(members: Any = (), /) -> Any:
     return made
 
 
+@declare(compiled=True, split="all")
+def _position(x: Any, member: Any) -> Any:
+    """A set is looked up as the frozenset that equals it."""
+    if not isinstance(member, set):
+        return find(x, member)
+    for key in in_any_order(x):
+        if isinstance(key, frozenset) and member == key:
+            return find(x, key)
+    return -1
+
+
 @declare(method=(set, "__contains__"), compiled=True)
 def _contains(x: Any, member: Any) -> Any:
-    return find(x, member) >= 0
+    return _position(x, member) >= 0
+
+
+@declare(method=(frozenset, "__contains__"), compiled=True, split="all")
+def _frozen_contains(x: Any, member: Any) -> Any:
+    if not isinstance(member, set):
+        require_hashable(member)
+    is_key = isinstance(member, _PLAIN_KEYS)
+    return any(are_one_key(key, member) if is_key else matches(key, member) for key in _members_of(x))
+
+
+@declare()
+def _members_of(x: frozenset[Any]) -> tuple[Any, ...]:
+    """A loop over the frozenset itself would tie the stored plan to its order."""
+    return tuple(x)
 
 
 @declare(method=(set, "add"), compiled=True)
 def _add(x: Any, member: Any, /) -> None:
-    if member not in x:
+    if find(x, member) < 0:
         add_entry(x, member, None)
 
 
 @declare(method=(set, "discard"), compiled=True)
 def _discard(x: Any, member: Any, /) -> None:
-    if (at := find(x, member)) >= 0:
+    if (at := _position(x, member)) >= 0:
         remove_entry(x, at)
 
 
@@ -71,13 +101,31 @@ def _update(x: Any, /, *others: Any) -> None:
 def _difference_update(x: Any, /, *others: Any) -> None:
     for other in others:
         for member in list(in_any_order(other)):  # it may be `x` itself
-            x.discard(member)
+            if (at := find(x, member)) >= 0:
+                remove_entry(x, at)
 
 
 @declare(method=(set, "intersection_update"), compiled=True)
 def _intersection_update(x: Any, /, *others: Any) -> None:
     for other in others:
-        x.difference_update(x.difference(other))
+        common = _common_members(x, other)
+        x.clear()
+        x.update(common)
+
+
+@declare(compiled=True, split="all")
+def _common_members(x: Any, other: Any) -> Any:
+    """Of two equal members, such as 1 and 1.0, CPython keeps that of `other`, unless that is a larger set."""
+    common: Any = set()
+    if isinstance(other, _SETS) and len(other) > len(x):
+        common.update(member for member in in_any_order(x) if member in other)
+        return common
+    for member in in_any_order(other):
+        if find(x, member) >= 0:
+            common.add(member)
+            if len(common) == len(x):
+                break
+    return common
 
 
 @declare(method=(set, "symmetric_difference_update"), compiled=True)
@@ -114,12 +162,19 @@ _define_operation("symmetric_difference", "xor", _symmetric_difference_update)
 
 @declare(method=(set, "isdisjoint"), compiled=True)
 def _is_disjoint(x: Any, other: Any, /) -> Any:
-    return not any(member in x for member in in_any_order(other))
+    return not any(_has(x, member) for member in in_any_order(other))
+
+
+@declare(compiled=True)
+def _has(x: Any, member: Any) -> Any:
+    """Unlike `in`, it takes no set for a member."""
+    require_hashable(member)
+    return member in x
 
 
 @declare(method=(set, "issuperset"), compiled=True)
 def _is_superset(x: Any, other: Any, /) -> Any:
-    return all(member in x for member in in_any_order(other))
+    return all(_has(x, member) for member in in_any_order(other))
 
 
 @declare(method=(set, "issubset"), compiled=True)
