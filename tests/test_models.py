@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lantern
-from models import fit_ode, maml, pinn
+from models import fit_ode, fit_ode_scipy, maml, pinn
 from models.training import new_network
 
 
@@ -34,6 +34,16 @@ def test_the_solver_agrees_with_scipy():
     rates, times = fit_ode.TRUE_RATES, fit_ode.TIMES
     want = solve_ivp(lambda _, y: fit_ode.growth(rates, y), times[[0, -1]], fit_ode.START, t_eval=times, rtol=1e-9)
     np.testing.assert_allclose(fit_ode.solve(rates, times), want.y.T, rtol=1e-3)
+
+
+def test_the_scipy_script_finds_the_rates_that_finite_differences_do(capsys):
+    from scipy.optimize import minimize
+
+    fit_ode_scipy.main([])
+    assert float(capsys.readouterr().out.split()[-1]) < 0.02
+    counts = fit_ode_scipy.noisy_counts(np.random.default_rng(0))
+    want = minimize(fit_ode_scipy.misfit, np.log(fit_ode_scipy.FIRST_GUESS), args=(counts,), method="L-BFGS-B")
+    np.testing.assert_allclose(fit_ode_scipy.fit(counts).x, want.x, atol=1e-4)
 
 
 def test_the_network_solves_the_equation(run):
