@@ -91,6 +91,10 @@ def test_a_float_that_is_passed_on_unchanged_has_derivatives():
     check_gradients(lambda x: chebyshev(x[0], 60) + 2 * chebyshev(x[1], 60), (np.array([0.3, 0.3]),))
 
 
+def test_a_complex_argument():
+    check_values(lambda z: chebyshev(z, 40), (0.3 + 0.1j,))
+
+
 def test_arrays_and_constants_as_results():
     def f(x):
         weights, n = window(len(x))

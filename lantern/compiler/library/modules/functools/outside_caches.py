@@ -25,6 +25,7 @@ from lantern.compiler.library.transforms.pullbacks import is_in_pullback
 from lantern.compiler.library.transforms.structures import is_float
 from lantern.compiler.ops import host
 from lantern.compiler.ops.elementwise import Elementwise
+from lantern.compiler.ops.pairs import as_pairs, parts
 from lantern.compiler.ops.subroutines import holds
 from lantern.compiler.stage import heap
 from lantern.compiler.stage.assumptions import forbid_writes
@@ -49,6 +50,7 @@ from lantern.compiler.stage.values import (
     Poison,
     Reference,
     describe,
+    is_complex,
     is_static,
     python_type,
     same,
@@ -138,8 +140,8 @@ def _changed_variables_hidden() -> Iterator[None]:
 def _leaves(*values: Any) -> list[Any]:
     found = []
     for x in values:
-        parts = x.alternatives.values() if isinstance(x, Choice) else x
-        found += _leaves(*parts) if isinstance(x, Choice | tuple) else [x]
+        inner = x.alternatives.values() if isinstance(x, Choice) else x
+        found += _leaves(*inner) if isinstance(x, Choice | tuple) else [x]
     return found
 
 
@@ -222,4 +224,6 @@ def _values_in(x: Any) -> list[Value]:
         return [x.tag, *_values_in(tuple(x.alternatives.values()))]
     if isinstance(x, tuple | Composite):
         return [value for part in (x if isinstance(x, tuple) else x.parts()) for value in _values_in(part)]
+    if isinstance(x, Number) and is_complex(x):
+        return [x.value, as_pairs(x.value), *parts(x.value)]
     return [x.value] if isinstance(x, Number | NDArray | Reference) else []
