@@ -32,6 +32,10 @@ def errors_that_raise(unused: None) -> tuple[str, ...]:
     return _set_to_raise(_VARIABLE.get())
 
 
+def current_modes(unused: None) -> tuple[str, ...]:
+    return tuple(np.geterr().values())
+
+
 def only_raising(errors: tuple[str, ...]) -> np.errstate:
     modes: dict[str, Any] = dict.fromkeys(errors, "raise")
     return np.errstate(all="ignore", **modes)

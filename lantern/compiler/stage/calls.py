@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ import numpy as np
 from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.stage import float_errors, real_only, rules
 from lantern.compiler.stage.activations import Activation
+from lantern.compiler.stage.ambiguous_lists import with_lists_settled
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.captures import Imported
 from lantern.compiler.stage.containers import Dict, Unshareable, observed
 from lantern.compiler.stage.decisions import current_decisions
+from lantern.compiler.stage.error_modes import is_inside_library
 from lantern.compiler.stage.functions import Closure, Method, Partial, library_closure
 from lantern.compiler.stage.heap import new_list
 from lantern.compiler.stage.nesting import Unreachable
@@ -60,18 +64,18 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
             if not _is_mutable(result):
                 return result
         if declared.implementation or declared.compiled:
-            stage = functools.partial(_call_implementation, declared, function, arguments, keywords)
-            return float_errors.watched(declared, function, arguments, keywords, stage)
+            is_users = declared.is_numerical and not is_inside_library()
+            return (_call_numerical if is_users else _call_implementation)(declared, function, arguments, keywords)
     return call_by_type(function, arguments, keywords)
 
 
 @functools.singledispatch
 def call_by_type(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """What is no function is called as its type says. The object model, which itself makes calls, adds those cases."""
-    refuse(
-        f"`{_name(function)}` is not supported in compiled code",
-        CALL_ANOTHER_WAY,
-    )
+    if isinstance(function, type) and issubclass(function, np.ndarray):
+        problem = f"`{_name(function)}` is a subclass of `np.ndarray`, which is not supported"
+        refuse(problem, "use plain arrays, or a class of your own that holds one")
+    refuse(f"`{_name(function)}` is not supported in compiled code", CALL_ANOTHER_WAY)
 
 
 def _is_mutable(x: Any) -> bool:
@@ -79,9 +83,16 @@ def _is_mutable(x: Any) -> bool:
 
 
 def _name(function: Any) -> str:
+    """A library's function is named from the outermost package that offers it."""
     name = getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or ""
-    return f"{module.partition('._')[0]}.{name}" if is_foreign(function) and module not in ("", "builtins") else name
+    if not is_foreign(function) or module in ("", "builtins"):
+        return name
+    path = getattr(function, "__qualname__", name)
+    packages = list(itertools.accumulate(module.partition("._")[0].split("."), "{}.{}".format))
+    owner = vars(sys.modules[module]).get(top := path.partition(".")[0], function) if module in sys.modules else None
+    offering = (each for each in packages if each in sys.modules and vars(sys.modules[each]).get(top) is owner)
+    return f"{next(offering, packages[-1])}.{name if '<' in path else path}"
 
 
 @functools.cache
@@ -91,6 +102,16 @@ def _binding_error(implementation: Any, count: int, names: tuple[str, ...]) -> s
     except TypeError as error:
         return str(error)
     return None
+
+
+def _call_numerical(
+    declared: rules.Declaration, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    def stage(*given: Any) -> Any:
+        use = declared, function, given[: len(arguments)], dict(zip(keywords, given[len(arguments) :], strict=True))
+        return float_errors.watched(*use, functools.partial(_call_implementation, *use))
+
+    return with_lists_settled(stage, [*arguments, *keywords.values()], call)
 
 
 def _call_implementation(

@@ -28,7 +28,7 @@ from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.containers import List
-from lantern.compiler.stage.error_modes import inside_library, is_inside_library, raised_errors
+from lantern.compiler.stage.error_modes import inside_library, raised_errors
 from lantern.compiler.stage.nesting import speculation
 from lantern.compiler.stage.outputs import send
 from lantern.compiler.stage.values import Choice, NDArray, Number, Reference, Staged, python_type
@@ -46,14 +46,8 @@ def watched(
     keywords: dict[str, Any],
     stage: Callable[[], Any],
 ) -> Any:
-    """Stage the call of a function of the library, and what is needed to raise the errors that NumPy would."""
-    home = getattr(declared.implementation, "__module__", "")
-    if (
-        not home.startswith(("lantern.compiler.library.numpy.", "lantern.compiler.library.scipy."))
-        or is_inside_library()
-    ):
-        return stage()
-    has_state = home.startswith("lantern.compiler.library.numpy.random.")  # so NumPy cannot repeat it
+    """Stage the user's call of NumPy or SciPy, and what is needed to raise the errors that NumPy would."""
+    has_state = declared.home.startswith(("numpy.random.", "numpy.errstate"))  # so NumPy cannot repeat it
     original = None if has_state else _original(declared, function, arguments)
     if original is None or not _is_data((arguments, *keywords.values())) or not (errors := raised_errors()):
         with inside_library():

@@ -303,6 +303,8 @@ def _call_instance(function: Any, arguments: tuple[Any, ...], keywords: dict[str
     if (special := special_method(function, "__call__")) is not None:
         return call(special, *arguments, **keywords)
     if isinstance(function, Opaque):
+        if inspect.isroutine(example := current_inputs().steps[function.register].example) and is_foreign(example):
+            call_by_type(example, arguments, keywords)  # which refuses it by its own name
         name = paths.name_of(current_inputs().steps[function.register].path, current_inputs().parameters)
         refuse(f"{name}, which is {describe(function)}, cannot be called in compiled code", CALL_ANOTHER_WAY)
     throw(TypeError, "{!r} object is not callable", python_type(function).__name__)

@@ -11,8 +11,6 @@ from lantern.compiler.stage.positions import call_stack, refuse
 from lantern.compiler.stage.rules import Declaration
 from lantern.compiler.stage.values import is_complex
 
-_NUMERICAL = ("lantern.compiler.library.numpy.", "lantern.compiler.library.scipy.")
-
 _admitted: set[int | str] = set()
 # The outermost such function that is being staged, and how many calls enclose it.
 _enclosing = AttemptLocal[tuple[str, int] | None](lambda: None)
@@ -31,8 +29,7 @@ def takes_complex(declared: Declaration) -> bool:
 
 
 def within(declared: Declaration, name: Callable[[], str]) -> AbstractContextManager[None]:
-    is_numerical = getattr(declared.implementation, "__module__", "").startswith(_NUMERICAL)
-    if not is_numerical or takes_complex(declared) or _function_in_force():
+    if not declared.is_numerical or takes_complex(declared) or _function_in_force():
         return nullcontext()
     return _enclosing.replaced((name(), len(call_stack())))
 

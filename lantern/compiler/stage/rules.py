@@ -25,6 +25,15 @@ class Declaration:
     folds: bool
     implementation: Callable[..., Any] | None = None
 
+    @property
+    def home(self) -> str:
+        """The implementation's module, within the library."""
+        return getattr(self.implementation, "__module__", "").removeprefix("lantern.compiler.library.")
+
+    @property
+    def is_numerical(self) -> bool:
+        return self.home.startswith(("numpy.", "scipy."))
+
 
 _declarations: dict[Hashable, Declaration] = {}
 _deferred: dict[str, list[str]] = {}

@@ -8,7 +8,7 @@ USABLE = {
         " unsignedinteger"
     },
     "Exceptions": {"np": "exceptions", "np.linalg": "LinAlgError"},
-    "Modules, as far as this page lists their names": {"np": "fft lib linalg random testing"},
+    "Modules, as far as this page lists their names": {"np": "emath fft lib linalg random testing"},
 }
 
 _DISTRIBUTIONS = "bytes f noncentral_chisquare noncentral_f power triangular vonmises wald"
@@ -35,7 +35,7 @@ REFUSED = {
         " view",
     },
     "Settings of the process: change them around the call": {
-        "np": "get_printoptions getbufsize geterr geterrcall printoptions set_printoptions setbufsize seterr seterrcall"
+        "np": "get_printoptions getbufsize geterrcall printoptions set_printoptions setbufsize seterrcall"
     },
     "Tools and tables of NumPy's own": {
         "np": "core dtypes einsum_path f2py get_include info mintypecode sctypeDict show_config show_runtime test"
@@ -47,14 +47,11 @@ REFUSED = {
     },
     "Deprecated by NumPy": {"np": "row_stack", "np.random": "random_integers", "RandomState": "random_integers"},
     "Not implemented": {
-        "np": "apply_over_axes array_equiv bitwise_count broadcast choose common_type cumulative_prod cumulative_sum"
-        " frexp gcd histogram2d histogram_bin_edges histogramdd i0 isdtype iterable lcm ldexp longlong mask_indices"
-        " matvec min_scalar_type modf nanpercentile nanquantile packbits place polydiv polyint polymul putmask"
-        " setxor1d spacing trim_zeros ulonglong unique_all unique_counts unique_inverse unique_values unpackbits"
-        " vecmat",
+        "np": "apply_over_axes bitwise_count broadcast common_type frexp histogram2d histogram_bin_edges histogramdd i0"
+        " isdtype ldexp longlong mask_indices min_scalar_type packbits setxor1d spacing ulonglong unique_all"
+        " unique_counts unique_inverse unique_values unpackbits",
         "np.linalg": "tensorinv tensorsolve",
         "np.random": _DISTRIBUTIONS,
-        "ndarray": "choose",
         "Generator": f"{_DISTRIBUTIONS} multivariate_hypergeometric permuted",
         "RandomState": f"{_DISTRIBUTIONS} tomaxint",
     },

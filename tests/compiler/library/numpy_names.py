@@ -20,7 +20,7 @@ from tests.compiler.library.numpy_table import table
 
 MANUAL = Path(__file__).parents[3] / "docs" / "numpy.md"
 NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft, "np.random": np.random}
-NAMESPACES |= {"np.testing": np.testing, "np.lib.stride_tricks": np.lib.stride_tricks}
+NAMESPACES |= {"np.testing": np.testing, "np.emath": np.emath, "np.lib.stride_tricks": np.lib.stride_tricks}
 OWNERS = {"ndarray": np.ndarray, "ufunc": np.ufunc}
 OWNERS |= {"Generator": np.random.Generator, "RandomState": np.random.RandomState}
 # Each of their names is on the page.

@@ -74,6 +74,18 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     return np.sum(x1.conj() * x2, -1, common_dtype(x1, x2))
 
 
+@declare(compiled=True, split="arrays")
+def _matvec(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) < 2 or np.ndim(x2) < 1:
+        raise ValueError("an operand does not have enough dimensions")
+    return (x1 @ np.asarray(x2)[..., None])[..., 0]
+
+
+if hasattr(np, "matvec"):  # from NumPy 2.2
+    declare(np.matvec)(lambda x1, x2, /: call(_matvec, x1, x2))
+    declare(np.vecmat)(lambda x1, x2, /: call(_matvec, call(np.matrix_transpose, x2), x1))
+
+
 @declare(np.kron)
 def _kron(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)

@@ -59,21 +59,30 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ..., append: Any = 
 
 
 @declare(compiled=True)
-def _slopes(f: Any, axis: int, spacing: Any) -> Any:
-    """Second order inside, first order at the two ends."""
+def _slope_at_start(f: Any, axis: int, order: int, first: Any, second: Any) -> Any:
+    """`first` and `second` are the first two steps."""
+    slope = (_cut(f, axis, 1, 2) - _cut(f, axis, None, 1)) / first
+    if order == 1:
+        return slope
+    return slope + (slope - (_cut(f, axis, 2, 3) - _cut(f, axis, 1, 2)) / second) * (first / (first + second))
+
+
+@declare(compiled=True)
+def _slopes(f: Any, axis: int, spacing: Any, order: int) -> Any:
+    """Second order inside, and `order` at the two ends."""
     if np.ndim(spacing) > 1 or (np.ndim(spacing) == 1 and len(spacing) != f.shape[axis]):
         raise ValueError("distances must be scalars, or match the length of the corresponding dimension")
-    if f.shape[axis] < 2:
+    if f.shape[axis] <= order:
         raise ValueError(
-            "Shape of array too small to calculate a numerical gradient, at least 2 elements are required."
+            "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
         )
     before, centre, after = _cut(f, axis, None, -2), _cut(f, axis, 1, -1), _cut(f, axis, 2, None)
     if np.ndim(spacing) == 0:
-        first = last = spacing
+        first = second = last_but_one = last = spacing
         inside = (after - before) / (2.0 * spacing)
     else:
         steps = np.diff(_as_real(spacing))
-        first, last = steps[0], steps[-1]
+        first, second, last_but_one, last = steps[0], steps[order - 1], steps[-order], steps[-1]
         left, right = _along(steps[:-1], axis, f.ndim), _along(steps[1:], axis, f.ndim)
         # With even steps the centre has no weight, and NumPy does not let it spoil the result. It is still needed
         # for the derivative with respect to the coordinates.
@@ -81,8 +90,8 @@ def _slopes(f: Any, axis: int, spacing: Any) -> Any:
         inside = ((after - centre) * (left / right) + (centre - before) * (right / left)) / (left + right)
     found = np.empty_like(f)
     _cut(found, axis, 1, -1)[...] = inside
-    _cut(found, axis, None, 1)[...] = (_cut(f, axis, 1, 2) - _cut(f, axis, None, 1)) / first
-    _cut(found, axis, -1, None)[...] = (_cut(f, axis, -1, None) - _cut(f, axis, -2, -1)) / last
+    _cut(found, axis, None, 1)[...] = _slope_at_start(f, axis, order, first, second)
+    _cut(found, axis, -1, None)[...] = _slope_at_start(np.flip(f, axis), axis, order, -1.0 * last, -1.0 * last_but_one)
     return found
 
 
@@ -93,7 +102,9 @@ def _as_real(x: Any) -> Any:
 
 
 @declare(np.gradient)
-def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
+def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    if static(edge_order, "`edge_order`") not in (1, 2):
+        throw(ValueError, "'edge_order' greater than 2 not supported")
     f = call(_as_real, as_array(f))
     axes = axes_of(axis, f.value.rank)
     spacings = varargs or (1.0,)
@@ -101,7 +112,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
         spacings *= len(axes)
     if len(spacings) != len(axes):
         throw(TypeError, "invalid number of arguments")
-    found = tuple(call(_slopes, f, each, spacing) for each, spacing in zip(axes, spacings, strict=True))
+    found = tuple(call(_slopes, f, each, spacing, edge_order) for each, spacing in zip(axes, spacings, strict=True))
     return found[0] if len(found) == 1 else found
 
 
@@ -138,12 +149,21 @@ def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any
 
 
 @declare(np.interp, compiled=True, split="arrays")
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     x, knots, values = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must have one axis, and the same length.")
     if len(knots) == 0:
         raise ValueError("array of sample points is empty")
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        x, knots, left, right = np.asarray(x % abs(period)), knots % abs(period), None, None
+        order = np.argsort(knots)
+        around = np.concatenate((order[-1:], order, order[:1]))
+        knots, values = knots[around], values[around]
+        knots[0] -= abs(period)
+        knots[-1] += abs(period)
     if x.ndim == 0:
         return _interpolated(x[()], knots, values, left, right)
     points, found = flattened(x), np.empty(x.size)

@@ -51,7 +51,7 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
 
 
 @declare(np.isin, compiled=True, split="arrays")
-def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
+def _isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
     element, ranked = np.asarray(element), np.sort(test_elements, None)
     sought = flattened(element)
     found = np.zeros(len(sought), np.bool)

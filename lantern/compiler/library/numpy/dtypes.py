@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import NDArray, Number, python_type
+from lantern.compiler.stage.values import NDArray, Number, is_number, python_type, real_type
 
 
 def _example(x: Any) -> Any:
@@ -23,6 +24,15 @@ def _example(x: Any) -> Any:
 @declare(np.isscalar)
 def _isscalar(element: Any) -> bool:
     return natively(issubclass, python_type(element), (*np.ScalarType, numbers.Number))
+
+
+@declare(np.iterable)
+def _iterable(y: Any) -> bool:
+    if isinstance(y, NDArray):
+        return y.value.rank > 0
+    if has_user_class(y):
+        return any(special_method(y, name) is not None for name in ("__iter__", "__getitem__"))
+    return not is_number(y) and hasattr(real_type(y), "__iter__")
 
 
 def _define(function: Any) -> None:

@@ -14,6 +14,7 @@ from lantern.compiler.ir.nodes import ONE, ZERO, Value, literal
 from lantern.compiler.ir.types import BOOL, INT, Tensor
 from lantern.compiler.library.numpy.operands import as_array, broadcast_shape, result, result_dtype, stretch, view_of
 from lantern.compiler.library.numpy.products import matrix_product
+from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.rows import resized
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
@@ -144,7 +145,9 @@ def _contract_all(terms: list[_Term], output: list[Label], sizes: Sizes) -> Valu
 
 
 @declare(np.einsum)
-def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
+def _einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+    if out is not None:
+        return stored(_einsum(subscripts, *operands, optimize=optimize), out)
     if python_type(subscripts) is not str:
         refuse("`np.einsum` with lists of axes is not supported", "give the subscripts as a string")
     arrays = list(map(as_array, operands))

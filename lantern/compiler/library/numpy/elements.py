@@ -17,6 +17,7 @@ from lantern.compiler.library.numpy.operands import (
     unsupported,
     view_of,
 )
+from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.sizes import shape_of
@@ -27,7 +28,7 @@ from lantern.compiler.stage.values import NDArray
 
 
 @declare(np.take, method=(ARRAYS, "take"), compiled=True, split="arrays")
-def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
     if np.asarray(indices).dtype.kind == "f" and not (isinstance(indices, (list, tuple)) and len(indices) == 0):
@@ -40,7 +41,7 @@ def _take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any
     elif mode != "raise":
         raise ValueError("mode must be one of 'clip', 'raise' or 'wrap'")
     found = source[along(chosen, index)]
-    return laid_out_like(found) if found.ndim else found
+    return stored(laid_out_like(found) if found.ndim else found, out)
 
 
 @declare(compiled=True)

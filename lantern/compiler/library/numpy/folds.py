@@ -24,7 +24,7 @@ from lantern.compiler.library.numpy.operands import (
     supported,
     tensor,
 )
-from lantern.compiler.library.numpy.reductions import count_along, reduction_axes, stored
+from lantern.compiler.library.numpy.reductions import count_along, masked, reduction_axes, stored
 from lantern.compiler.library.numpy.rows import flattened, resized
 from lantern.compiler.library.numpy.ufuncs import COMPUTE, evaluate, sole_output
 from lantern.compiler.ops import elementwise as ew
@@ -126,8 +126,16 @@ def _reduce(
 
 @declare(np.prod, method=(ARRAYS, "prod"), folds=True)
 def _prod(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
+    if where is not True:
+        a = result(masked(x := tensor(a), where, constant(1, x.dtype)), a)
     is_shape = type(a) is tuple and a and all(python_type(size) is int for size in a)
     if is_shape and axis is None and dtype is None and keepdims is False and initial is None:
         # As scalar arithmetic, the product of a shape can still become a constant where one is needed.
@@ -174,6 +182,30 @@ def _define_cumulative(function: Any, ufunc: np.ufunc) -> None:
 
 _define_cumulative(np.cumsum, np.add)
 _define_cumulative(np.cumprod, np.multiply)
+
+
+@declare(compiled=True)
+def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, include_initial: Any) -> Any:
+    x = np.atleast_1d(x)
+    if axis is None and x.ndim > 1:
+        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+    axis = axis_of(axis or 0, x.ndim)
+    found = ufunc.accumulate(x, axis, dtype)
+    start = np.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), 0 if ufunc is np.add else 1, found.dtype)
+    return np.concatenate((start, found), axis) if include_initial else found
+
+
+def _define_with_initial(function: Any, ufunc: np.ufunc) -> None:
+    declare(function)(
+        lambda x, /, *, axis=None, dtype=None, include_initial=False: call(
+            _cumulative, ufunc, x, axis, dtype, include_initial
+        )
+    )
+
+
+if hasattr(np, "cumulative_sum"):  # from NumPy 2.1
+    _define_with_initial(np.cumulative_sum, np.add)
+    _define_with_initial(np.cumulative_prod, np.multiply)
 
 
 @declare(method=(np.ufunc, "outer"))

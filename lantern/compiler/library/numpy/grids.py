@@ -14,6 +14,7 @@ from lantern.compiler.library.numpy.operands import (
     result_dtype,
     setting,
     sizes_of,
+    unsupported,
 )
 from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.python.arithmetic import as_int
@@ -92,7 +93,9 @@ def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype
 
 
 @declare(np.meshgrid)
-def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[NDArray, ...]:
+def _meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> tuple[NDArray, ...]:
+    if not static(copy, "`copy`"):
+        unsupported("`meshgrid` with `copy=False` is not supported", "leave it out")
     if static(indexing, "`indexing`") not in ("xy", "ij"):
         throw(ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
     lines = [read(flattened(x).value) for x in xi]

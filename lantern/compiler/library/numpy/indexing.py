@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, ZERO, Value
-from lantern.compiler.ir.types import BOOL, INT
+from lantern.compiler.ir.types import BOOL, INT, Array
 from lantern.compiler.library.numpy.operands import (
     ARRAYS,
     as_array,
@@ -102,7 +102,7 @@ def _entries(key: Any) -> list[Any]:
             else ""
         )
         if kind == "b" and not (isinstance(entry, NDArray) and entry.value.rank):
-            refuse("a single boolean as an index is not supported", "use `if`, or convert it with `int`")
+            refuse("a single boolean beside other indices is not supported", "use `if`, or convert it with `int`")
         if not (kind in ("i", "u", "b") or entry is None or entry is Ellipsis or isinstance(entry, slice)):
             throw(IndexError, "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
         entries.append(entry)
@@ -199,9 +199,16 @@ def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
     return over_choices(lambda *plain: action(plain), entries)
 
 
+def _is_single_boolean(key: Any) -> bool:
+    """It is a mask for a new first axis."""
+    return key.value.type == Array.dense(BOOL, ()) if isinstance(key, NDArray) else python_type(key) in (bool, np.bool_)
+
+
 @declare(method=(ARRAYS, "__getitem__"), split="none")
 def get_item(x: Any, key: Any) -> Any:
     array = as_array(x)
+    if _is_single_boolean(key):
+        return get_item(get_item(array, None), get_item(key, None))
 
     def get(key: Any) -> Any:
         found = _select(array.value, key)
@@ -240,6 +247,8 @@ def _refuse_rereading(target: Value, source: Any) -> None:
 @declare(method=(np.ndarray, "__setitem__"), split="none")
 def set_item(array: NDArray, key: Any, value: Any) -> None:
     require_writeable(array)
+    if _is_single_boolean(key):
+        return set_item(get_item(array, None), get_item(key, None), value)
 
     def put(key: Any, value: Any) -> None:
         found = _select(array.value, key)

@@ -22,6 +22,7 @@ from lantern.compiler.library.numpy.operands import (
     unsupported,
     view_of,
 )
+from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import is_on_heap, members
@@ -93,12 +94,14 @@ def _place(made: NDArray, part: NDArray, axis: int, start: Any) -> NDArray:
 
 
 @declare(np.concatenate, compiled=True, split="arrays")
-def _concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
+def _concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if out is not None:
+        return stored(np.concatenate(arrays, axis, dtype=out.dtype), out)
     _sequence(arrays)
     wanted = _common_dtype(arrays) if dtype is None else dtype
     if axis is None:
         # Python's numbers adapt to the arrays beside them (NEP 50).
-        parts = [flattened(np.asarray(x, wanted) if type(x) is int or type(x) is float else x) for x in arrays]
+        parts = [flattened(np.asarray(x, wanted) if type(x) in (int, float, complex) else x) for x in arrays]
         return np.concatenate(parts, dtype=wanted)
     first, axis = np.asarray(arrays[0]), operator.index(axis)
     if first.ndim == 0:

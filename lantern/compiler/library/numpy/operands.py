@@ -16,6 +16,7 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import Walk, Window, root_of
+from lantern.compiler.stage.ambiguous_lists import settle_or_refuse
 from lantern.compiler.stage.branches import speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import static
@@ -79,7 +80,7 @@ def operand(x: Any) -> Any:
         refuse(f"NumPy is given {describe(x)} where it needs numbers", "pass an array, a number, or a list of them")
     if isinstance(made := call(np.array, x), Choice):
         problem = f"this list would become {describe(made)}, depending on the types that its items have at run time"
-        refuse(problem, "convert it with `np.array(items)` first, or give all the items one type")
+        settle_or_refuse(problem, "convert it with `np.array(items)` first, or give all the items one type")
     return made
 
 
@@ -188,7 +189,7 @@ def sizes_of(shape: Any) -> list[Value]:
 def known_rank(rank: Any) -> int:
     if not isinstance(rank, int):
         problem = "the number of axes of this operand depends on whether a list is empty, or on its items at run time"
-        refuse(problem, "convert it with `np.array(items)` first")
+        settle_or_refuse(problem, "convert it with `np.array(items)` first")
     return rank
 
 

@@ -19,6 +19,7 @@ from lantern.compiler.library.numpy.operands import (
     result_dtype,
     tensor,
 )
+from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.ufuncs import deliver, sole_output
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.pairs import compose, parts
@@ -74,7 +75,9 @@ def _clip(
 
 
 @declare(np.round, np.around, method=(ARRAYS, "round"))
-def _round(a: Any, decimals: Any = 0) -> Any:
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    if out is not None:
+        return stored(_round(a, decimals), out)
     x = tensor(a := operand(a))
     sample = np.zeros(1, x.dtype)
     rounded = natively(np.round, sample, static(decimals, "the number of decimals"))
@@ -114,9 +117,9 @@ def _sinc(x: Any) -> Any:
 
 
 @declare(np.nan_to_num, compiled=True, split="arrays")
-def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.asarray(x)
-    found = np.array(x)
+    found = np.array(x) if copy else x
     if x.dtype.kind == "f":
         largest = np.finfo(x.dtype).max
         found[...] = np.where(x == np.inf, largest if posinf is None else np.asarray(posinf, x.dtype), found)
@@ -150,6 +153,33 @@ def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if a1.shape != a2.shape:
         return False
     return bool(np.all((a1 == a2) | (np.isnan(a1) & np.isnan(a2)) if equal_nan else a1 == a2))
+
+
+@declare(np.array_equiv, compiled=True, split="arrays")
+def _array_equiv(a1: Any, a2: Any) -> Any:
+    for first, second in zip(np.shape(a1)[::-1], np.shape(a2)[::-1], strict=False):
+        if first != second and first != 1 and second != 1:
+            return False
+    return bool(np.all(np.equal(a1, a2)))
+
+
+@declare(np.modf, compiled=True, split="arrays")
+def _modf(x: Any, /) -> Any:
+    x = np.multiply(x, 1.0)
+    return np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
+@declare(np.gcd, compiled=True, split="arrays", folds=True)
+def _gcd(x1: Any, x2: Any, /) -> Any:
+    a, b = np.abs(x1 + np.bitwise_and(x2, 0)), np.abs(x2 + np.bitwise_and(x1, 0))
+    while np.any(b):
+        a, b = np.where(b == 0, a, b)[()], a % np.maximum(b, 1)
+    return a
+
+
+@declare(np.lcm, compiled=True, split="arrays", folds=True)
+def _lcm(x1: Any, x2: Any, /) -> Any:
+    return np.abs(x1 // np.maximum(_gcd(x1, x2), 1) * x2)
 
 
 @declare(np.select)

@@ -52,6 +52,40 @@ def _polyder(p: Any, m: Any = 1) -> Any:
     return p
 
 
+@declare(np.polyint, compiled=True, split="arrays")
+def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+    p, constants = np.asarray(p), np.zeros(max(int(m), 0)) if k is None else np.atleast_1d(k)
+    if int(m) < 0 or (len(constants) != 1 and len(constants) < int(m)):
+        raise ValueError("the order must not be negative, and k must be a scalar or have a constant for each order")
+    for order in range(int(m)):
+        p = np.append(p / np.arange(len(p), 0, -1), constants[order % len(constants)])
+    return p
+
+
+@declare(compiled=True)
+def _without_leading_zeros(p: Any) -> Any:
+    p = np.atleast_1d(p)
+    return p[np.argmax(p != 0) if np.any(p) else len(p) - 1 :]
+
+
+@declare(np.polymul, compiled=True, split="arrays")
+def _polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+@declare(np.polydiv, compiled=True, split="arrays")
+def _polydiv(u: Any, v: Any) -> Any:
+    u, v = np.atleast_1d(u) + 0.0, np.atleast_1d(v) + 0.0
+    rest = u.astype(np.result_type(u, v))
+    quotient = np.zeros(max(len(u) - len(v) + 1, 1), rest.dtype)
+    for k in range(len(u) - len(v) + 1):
+        quotient[k] = rest[k] / v[0]
+        rest[k : k + len(v)] -= quotient[k] * v
+    while len(rest) > 1 and np.isclose(rest[0], 0, rtol=1e-14):
+        rest = rest[1:]
+    return quotient, rest
+
+
 @declare(compiled=True)
 def _of_one_degree(a1: Any, a2: Any) -> Any:
     a1, a2 = np.atleast_1d(a1, a2)

@@ -120,3 +120,25 @@ def _quantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepd
 def _percentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
     _require_linear(method)
     return _interpolated(a, np.divide(q, 100), axis, keepdims, type(q) in (int, float))
+
+
+@declare(np.nanquantile, compiled=True, split="arrays")
+def _nanquantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind != "f":
+        return np.quantile(a, q, axis, method=method, keepdims=keepdims)
+    rows = as_rows(a, axis)
+    found = np.empty(
+        (*np.shape(q), len(rows)), a.dtype if type(q) in (int, float) else np.result_type(a, np.asarray(q))
+    )
+    for index, row in enumerate(rows):
+        known = row[row == row]
+        found[..., index] = np.quantile(known if len(known) else np.full(1, np.nan, a.dtype), q, method=method)
+    return one_per_row(found, a, axis, keepdims)
+
+
+@declare(np.nanpercentile, compiled=True, split="arrays")
+def _nanpercentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    return _nanquantile(
+        a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, method=method, keepdims=keepdims
+    )

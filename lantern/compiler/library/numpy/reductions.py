@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, Value, constant
-from lantern.compiler.ir.types import BOOL, FLOAT
-from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, operand, supported, tensor
+from lantern.compiler.ir.types import BOOL, FLOAT, INT
+from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, broadcast_into, operand, supported, tensor
 from lantern.compiler.library.numpy.ufuncs import deliver
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.reductions import reduce
+from lantern.compiler.ops.reductions import identity_of, reduce
 from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.views import product, spread
 from lantern.compiler.stage.constants import static
@@ -35,6 +35,17 @@ def reduced(x: Value, combine: ew.Elementwise, axis: Any, keepdims: Any) -> Valu
         return found
     sizes = [ONE if n in axes else dim(x, axis=n) for n in range(x.rank)]
     return spread(found, sizes, [n for n in range(x.rank) if n not in axes])
+
+
+def masked(x: Value, where: Any, neutral: Value) -> Value:
+    """With `neutral` in place of the elements that a reduction is to leave out."""
+    return x if where is True else ew.select(_mask(where, x), x, neutral)
+
+
+def _mask(where: Any, x: Value) -> Value:
+    if isinstance(where, NDArray) and where.value.dtype != BOOL:
+        throw(TypeError, "`where` must be an array of booleans")
+    return broadcast_into(tensor(where, BOOL), shape_of(x))
 
 
 def count_along(x: Value, axis: Any) -> Value:
@@ -65,39 +76,59 @@ def accumulator(dtype: np.dtype) -> np.dtype:
 
 
 @declare(np.sum, method=(ARRAYS, "sum"), folds=True)
-def _sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def _sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
     x = tensor(a := operand(a))
     x = ew.cast(x, dtype=accumulator(x.dtype) if dtype is None else supported(dtype))
-    return _delivered(reduced(x, ew.add, axis, keepdims), out, a)
+    found = reduced(masked(x, where, constant(0, x.dtype)), ew.add, axis, keepdims)
+    add = ew.bitwise_or if x.dtype == BOOL else ew.add
+    return _delivered(found if initial is None else add(tensor(initial, x.dtype), found), out, a)
 
 
 @declare(np.mean, method=(ARRAYS, "mean"))
-def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def _mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
     x = tensor(a := operand(a))
     wanted = supported(dtype) if dtype is not None else x.dtype if x.dtype.kind in "fc" else FLOAT
-    total = reduced(ew.cast(x, dtype=wanted), ew.add, axis, keepdims)
+    total = reduced(masked(ew.cast(x, dtype=wanted), where, constant(0, wanted)), ew.add, axis, keepdims)
+    count = (
+        count_along(x, axis) if where is True else reduced(ew.cast(_mask(where, x), dtype=INT), ew.add, axis, keepdims)
+    )
     real = wanted if wanted.kind in "fc" else FLOAT
-    mean = ew.divide(ew.cast(total, dtype=real), ew.cast(count_along(x, axis), dtype=real))
+    mean = ew.divide(ew.cast(total, dtype=real), ew.cast(count, dtype=real))
     return _delivered(ew.cast(mean, dtype=wanted), out, a)
 
 
 def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None:
     @declare(*functions, method=(ARRAYS, name), folds=True)
-    def extreme(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> Any:
+    def extreme(
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+    ) -> Any:
         x = tensor(a := operand(a))
         if initial is None:
+            if where is not True:
+                throw(ValueError, "reduction operation {!r} needs `initial` to use a mask", combine.name)
             complaint = "zero-size array to reduction operation {} which has no identity"
             require_that(
                 ew.greater(count_along(x, reduction_axes(axis, x.rank)), 0), ValueError, complaint, combine.name
             )
-        found = reduced(x, combine, axis, keepdims)
+        found = reduced(masked(x, where, identity_of(combine, x.dtype)), combine, axis, keepdims)
         return _delivered(found if initial is None else combine(found, tensor(initial, x.dtype)), out, a)
 
 
 def _define_truth(combine: ew.Elementwise, function: Any) -> None:
     @declare(function, method=(ARRAYS, function.__name__), folds=True)
-    def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-        return _delivered(reduced(tensor(a := operand(a), BOOL), combine, axis, keepdims), out, a)
+    def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+        x = masked(tensor(a := operand(a), BOOL), where, identity_of(combine, BOOL))
+        return _delivered(reduced(x, combine, axis, keepdims), out, a)
 
 
 _define_extreme(ew.maximum, "max", np.max, np.amax)

@@ -21,6 +21,8 @@ from lantern.compiler.library.numpy.operands import (
     tensor,
     view_of,
 )
+from lantern.compiler.library.numpy.rows import flattened
+from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import views
 from lantern.compiler.ops.memory import new, read
@@ -29,6 +31,7 @@ from lantern.compiler.ops.views import product
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.protocols import get_item
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, is_number, number
 
@@ -74,7 +77,12 @@ def _truth(a: NDArray) -> Any:
 
 
 @declare(method=(ARRAYS, "item"))
-def _item(a: Any) -> Any:
+def _item(a: Any, /, *index: Any) -> Any:
+    index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    if index:
+        if len(index) not in (1, as_array(a).value.rank):
+            throw(ValueError, "incorrect number of indices for array")
+        a = get_item(a if len(index) > 1 else flattened(a), numbers(list(map(as_int, index))))
     value = _only_element(a, "can only convert an array of size 1 to a Python scalar")
     return call(type(value.dtype.type().item()), number(value, value.dtype.type))
 

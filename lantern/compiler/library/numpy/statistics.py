@@ -54,14 +54,14 @@ def _laid_along(weights: NDArray, axes: tuple[int, ...], rank: int) -> NDArray:
 
 
 @declare(np.average, compiled=True, split="arrays")
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     axes = axes_of(axis, a.ndim)
     if weights is None:
         mean = np.mean(a, axes, keepdims=keepdims)
         if mean.size == 0:
             raise ZeroDivisionError("division by zero")  # as NumPy does, in working out the weight of each result
-        return mean
+        return (mean, np.full(mean.shape, a.size / mean.size, mean.dtype)[()]) if returned else mean
     weights = np.asarray(weights)
     if weights.shape != a.shape:
         if axis is None:
@@ -73,7 +73,8 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     scale = np.sum(weights, axes, keepdims=keepdims)
     if np.any(scale == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return np.sum(a * weights, axes, keepdims=keepdims) / scale
+    mean = np.sum(a * weights, axes, keepdims=keepdims) / scale
+    return (mean, np.broadcast_to(scale, mean.shape).copy()[()]) if returned else mean
 
 
 @declare(compiled=True)
@@ -83,18 +84,18 @@ def _without_nan(a: Any, replacement: Any) -> Any:
 
 
 @declare(np.nansum, compiled=True, split="arrays")
-def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
-    return np.sum(_without_nan(a, 0.0), axis, dtype, keepdims=keepdims)
+def _nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return np.sum(_without_nan(a, 0.0), axis, dtype, out, keepdims)
 
 
 @declare(np.nanmean, compiled=True, split="arrays")
-def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+def _nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     _require_float(dtype)
     a = np.asarray(a)
     if a.dtype.kind != "f":
-        return np.mean(a, axis, dtype, keepdims=keepdims)
+        return np.mean(a, axis, dtype, out, keepdims)
     total = np.nansum(a, axis, dtype, keepdims=keepdims)
-    return total / np.sum(a == a, axis, keepdims=keepdims).astype(total.dtype)
+    return stored(total / np.sum(a == a, axis, keepdims=keepdims).astype(total.dtype), out)
 
 
 @declare(np.nanprod, compiled=True, split="arrays")
@@ -113,18 +114,18 @@ def _nancumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
 
 
 @declare(np.nanvar, compiled=True, split="arrays")
-def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def _nanvar(a: Any, axis: Any = None, *, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     if a.dtype.kind != "f":
-        return np.var(a, axis, ddof=ddof, keepdims=keepdims)
+        return np.var(a, axis, out=out, ddof=ddof, keepdims=keepdims)
     squares = np.square(np.where(a == a, a - np.nanmean(a, axis, keepdims=True), 0))
     freedom = (np.sum(a == a, axis, keepdims=keepdims) - ddof).astype(a.dtype)
-    return np.where(freedom > 0, np.sum(squares, axis, keepdims=keepdims) / freedom, np.nan)[()]
+    return stored(np.where(freedom > 0, np.sum(squares, axis, keepdims=keepdims) / freedom, np.nan)[()], out)
 
 
 @declare(np.nanstd, compiled=True, split="arrays")
-def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    return np.sqrt(np.nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+def _nanstd(a: Any, axis: Any = None, *, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return stored(np.sqrt(np.nanvar(a, axis, ddof=ddof, keepdims=keepdims)), out)
 
 
 @declare(compiled=True)
@@ -180,11 +181,43 @@ def _covariance(variables: Any, ddof: Any) -> Any:
     return centred @ centred.T * np.divide(1.0, max(float(variables.shape[1] - ddof), 0.0))
 
 
+@declare(compiled=True)
+def _weights(given: Any, variables: Any) -> Any:
+    weights = np.ones(variables.shape[1]) if given is None else np.asarray(given, np.float64)
+    if weights.shape != variables.shape[1:]:
+        raise RuntimeError("incompatible numbers of samples and weights")
+    if np.any(weights < 0):
+        raise ValueError("weights cannot be negative")
+    return weights
+
+
+@declare(compiled=True)
+def _weighted_covariance(variables: Any, ddof: Any, frequencies: Any, importances: Any) -> Any:
+    weights = frequencies * importances
+    centred = variables - np.average(variables, 1, weights, keepdims=True)
+    freedom = np.sum(weights) - ddof * np.sum(weights * importances) / np.sum(weights)
+    return centred @ (centred * weights).T * np.divide(1.0, np.maximum(freedom, 0.0))
+
+
 @declare(np.cov, compiled=True, split="arrays")
-def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+def _cov(
+    m: Any,
+    y: Any = None,
+    rowvar: Any = True,
+    bias: Any = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+) -> Any:
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
-    found = _covariance(_variables(m, y, rowvar), int(bias == 0) if ddof is None else ddof)
+    variables, ddof = _variables(m, y, rowvar), int(bias == 0) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        found = _covariance(variables, ddof)
+    else:
+        if fweights is not None and np.any(np.asarray(fweights) % 1 != 0):
+            raise TypeError("fweights must be integer")
+        found = _weighted_covariance(variables, ddof, _weights(fweights, variables), _weights(aweights, variables))
     return found[0, 0, ...] if len(found) == 1 else found
 
 

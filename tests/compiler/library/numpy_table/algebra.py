@@ -57,7 +57,7 @@ ROWS = [
     lambda A, knots, x: (np.gradient(A, knots, axis=0), np.gradient(x, knots * 0 + np.arange(len(x)))),
     value_only(lambda edges, f32: (np.gradient(edges, np.arange(len(edges))), np.gradient(f32, 2))),
     raises(lambda x: np.gradient(x[:1])),
-    refused(lambda x: np.gradient(x, edge_order=2)),
+    lambda x: np.gradient(x, edge_order=2),
     lambda A, B, knots, s: (np.trapezoid(A, dx=s), np.trapezoid(A, knots, axis=0), np.trapezoid(A, B)),
     lambda ints, f32, empty: (np.trapezoid(ints), np.trapezoid(f32), np.trapezoid(empty)),
     lambda A, knots, y, s: (np.interp(A, knots, y), np.interp(s, knots, y), np.interp(y, knots, y, s, -1)),

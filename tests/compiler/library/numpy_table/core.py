@@ -341,7 +341,7 @@ INDEXING = [
     raises(lambda ints, edges: assign(ints, 0, edges[0])),
     raises(lambda i8, ints: assign(i8, 0, ints[0] + 300)),
     raises(lambda x, n: np.add.at(x, [n], 1)),
-    refused(lambda x: x[True]),
+    refused(lambda A: A[0, True]),
 ]
 
 REDUCTIONS = [

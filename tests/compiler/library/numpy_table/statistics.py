@@ -69,7 +69,7 @@ ROWS = [
     raises(lambda A, B: np.max(A, 0, out=B)),
     refused(lambda f32, zero_d: np.sum(f32, out=zero_d)),
     raises(lambda s: np.add.accumulate(s)),
-    refused(lambda x: np.prod(x, where=x > 0)),
+    lambda x: np.prod(x, where=x > 0),
     # Spread and means
     lambda A: (np.var(A), A.var(0, ddof=1), np.std(A, -1, keepdims=True), A.T.std()),
     lambda f32, ints: (np.var(f32), np.std(f32, dtype=np.float64), np.var(ints)),
@@ -89,7 +89,8 @@ ROWS = [
     lambda A, x, f32: (np.corrcoef(A), np.corrcoef(x, f32), np.corrcoef(x)),
     raises(lambda T: np.cov(T)),
     lambda A, n: (np.var(rows_of(A, n), 0), rows_of(A, n).argmax(1), np.average(a=rows_of(A, n), axis=-1)),
-    *(refused(given_rows_that_may_be_none(f)) for f in (np.sort, np.diff, np.gradient, np.ascontiguousarray)),
+    *(given_rows_that_may_be_none(f) for f in (np.sort, np.diff, np.ascontiguousarray)),
+    lambda A, x: np.gradient([A[0] * v for v in x[x > -9]], axis=0),
     # Quantiles
     lambda long, T: (np.median(long), np.median(T, (0, -1), keepdims=True)),
     value_only(lambda holes, empty, i8: (np.median(holes, 1), np.median(empty), np.median(i8))),
