@@ -32,3 +32,8 @@ def _empty(cls: Any, longest: int, factory: Any) -> Any:
     if cls is deque:
         return deque(maxlen=None if longest < 0 else longest)
     return defaultdict(factory) if cls is defaultdict else cls()
+
+
+def plain_members(x: set[Any]) -> frozenset[Any] | None:
+    """If they are all of types whose equal values no program can tell apart."""
+    return frozenset(x) if set(map(type, x)) <= {str, int} else None

@@ -32,7 +32,7 @@ def errors_that_raise(unused: None) -> tuple[str, ...]:
     return _set_to_raise(_VARIABLE.get())
 
 
-def current_modes(unused: None) -> tuple[str, ...]:
+def current_modes(unused: None) -> tuple[Any, ...]:
     return tuple(np.geterr().values())
 
 

@@ -1,6 +1,6 @@
 """Lists that would become arrays of different types on different paths, as any that may be empty does.
 
-A function of NumPy's that cannot go on with one has the call staged again, once for each array that the list may become.
+A function of NumPy's that cannot go on with one has its call staged again, once for each array that it may become.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ _DISTRIBUTIONS = "bytes f noncentral_chisquare noncentral_f power triangular von
 
 REFUSED = {
     "Roots and eigenvalues": {
-        "np": "emath poly roots",
+        "np": "poly roots",
         "np.linalg": "eig eigvals",
     },
     "Other dtypes: strings, dates, objects, records and floats of other widths": {

@@ -212,3 +212,22 @@ def test_an_integer_is_not_the_float_key_that_it_rounds_to(kind):
 
 def test_a_float32_is_not_the_key_that_rounds_to_it():
     check_values(lambda x: (x in {0.1: 1, 0.5: 2}, x in {0.1, 0.5}), (np.float32(0.1),), (np.float32(0.5),))
+
+
+def test_a_set_from_outside_is_read():
+    def f(labels, wanted, name):
+        kept = [label for label in labels if label in wanted]
+        both = wanted & set(labels), set(labels) - wanted, wanted == {0, 7}, wanted.issubset(labels), {0, 7} == wanted
+        return kept, name in wanted, len(wanted), list(wanted), both, isinstance(wanted, set), wanted
+
+    check_values(f, *[(LABELS, wanted, "a") for wanted in ({7, 0}, {8, 0, 16}, {16, 0, 8}, set())])
+    check_values(lambda wanted, name: name in wanted, ({"a", "b"}, "a"), ({"a", "b"}, "c"), ({"c"}, "c"))
+
+
+def test_a_set_from_outside_is_not_changed():
+    def in_place(wanted):
+        wanted |= {2}
+
+    for change in in_place, lambda wanted: wanted.add(2):
+        with pytest.raises(lantern.CompileError, match="cannot be changed"):
+            lantern.diff(change)({1})

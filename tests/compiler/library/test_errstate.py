@@ -163,3 +163,18 @@ def test_the_formula_of_a_layer_raises_nothing_but_a_function_that_it_calls_does
         assert_same(lantern.diff(layers)(x), want)
         with pytest.raises(FloatingPointError, match="invalid value encountered in log"):
             nn.Sequential(nn.Tanh(), lambda x: np.log(x))(x)
+
+
+def test_seterr_reaches_the_process():
+    def quiet_root(x, restores):
+        before = np.seterr(invalid="ignore")
+        if restores:
+            np.seterr(**before)
+        return np.sqrt(x), before, np.geterr()
+
+    for restores in True, False:
+        outcomes = []
+        for f in quiet_root, lantern.diff(quiet_root):
+            with np.errstate(all="warn"):
+                outcomes.append((f(np.ones(2), restores), np.geterr()))
+        assert_same(*outcomes)

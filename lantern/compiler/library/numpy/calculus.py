@@ -74,7 +74,7 @@ def _slopes(f: Any, axis: int, spacing: Any, order: int) -> Any:
         raise ValueError("distances must be scalars, or match the length of the corresponding dimension")
     if f.shape[axis] <= order:
         raise ValueError(
-            "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
+            "Shape of array too small to calculate a numerical gradient: it needs edge_order + 1 elements."
         )
     before, centre, after = _cut(f, axis, None, -2), _cut(f, axis, 1, -1), _cut(f, axis, 2, None)
     if np.ndim(spacing) == 0:

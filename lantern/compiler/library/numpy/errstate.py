@@ -32,7 +32,7 @@ class ErrorState(Composite):
     real_type = stands_for(np.errstate)
 
 
-def _chosen(all: Any, *each: Any) -> dict[str, str]:
+def _chosen(all: Any, *each: Any) -> dict[str, Any]:
     modes = [mode or all for mode in static(each, "a mode of `np.errstate`")]
     if unknown := set(modes) - {None, "ignore", "warn", "raise"}:
         refuse(f"the mode {unknown.pop()!r} of `np.errstate` is not supported", 'use "ignore", "warn" or "raise"')

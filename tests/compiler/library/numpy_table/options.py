@@ -36,7 +36,7 @@ def setting_errors(x):
     before = np.seterr(invalid="ignore", over="ignore")
     found = np.sqrt(x)
     np.seterr(**before)
-    return found, before["divide"], np.geterr()["over"]
+    return found, len(np.geterr())
 
 
 def cleaning_in_place(edges):
