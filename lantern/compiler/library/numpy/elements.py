@@ -31,7 +31,7 @@ from lantern.compiler.stage.values import NDArray
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
-    if np.asarray(indices).dtype.kind == "f" and not (isinstance(indices, (list, tuple)) and len(indices) == 0):
+    if np.asarray(indices).dtype.kind in "fc" and not (isinstance(indices, (list, tuple)) and len(indices) == 0):
         unsupported("`indices` is not made of integers", "convert it with `int` or `astype`")
     index, size = np.asarray(indices, np.int64), source.shape[chosen]
     if setting(mode, "`mode`") == "wrap":

@@ -61,7 +61,7 @@ def _places(a: Any, key: Any) -> Any:
         if places.shape != (a.size,):
             raise IndexError("boolean index did not match indexed flat iterator")
         return np.flatnonzero(places)
-    if places.dtype.kind == "f" and (isinstance(key, np.ndarray) or places.size):
+    if places.dtype.kind in "fc" and (isinstance(key, np.ndarray) or places.size):
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     return np.array(places, np.intp)
 
@@ -98,7 +98,7 @@ declare(method=(np.flatiter, "__setitem__"), split="none")(lambda flat, key, val
 
 @declare(np.put, compiled=True, split="arrays")
 def _put(a: Any, ind: Any, v: Any) -> None:
-    if not isinstance(a, np.ndarray) or (isinstance(ind, np.ndarray) and ind.dtype.kind == "f"):
+    if not isinstance(a, np.ndarray) or (isinstance(ind, np.ndarray) and ind.dtype.kind in "fc"):
         raise TypeError("`put` needs an array, and integers as indices")
     check_writeable(a)
     _scatter(a, flattened(np.array(ind, np.intp)), np.array(v, a.dtype))

@@ -67,7 +67,7 @@ def _repeat_evenly(a: NDArray, count: Any, axis: int) -> NDArray:
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     source = flattened(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
     chosen = axis_of(0 if axis is None else axis, source.ndim)
-    if np.asarray(repeats).dtype.kind == "f":
+    if np.asarray(repeats).dtype.kind in "fc":
         unsupported("`repeats` is not made of integers", "convert it with `int` or `astype`")
     if np.ndim(repeats) == 0:
         return _repeat_evenly(source, int(repeats), chosen)

@@ -167,6 +167,8 @@ ROWS = [
     raises(lambda z: z % 2),
     raises(lambda c: np.array([c], float)),
     raises(lambda z, x: x[z]),
+    refused(lambda z, x: np.repeat(x, z)),
+    refused(lambda z, x: np.take(x, z)),
     refused(lambda z: np.median(z)),
     refused(lambda z: z.max()),
     refused(lambda z: np.maximum(z, 0)),
