@@ -42,6 +42,19 @@ def test_lapack_is_carried_along(tmp_path):
     assert done.returncode == 1 and "libscipy_openblas.so" in done.stderr
 
 
+def spectra(x):
+    return np.abs(np.fft.rfft(x)), np.abs(np.roots(x))
+
+
+def test_fourier_kernels_come_without_the_networks(tmp_path):
+    program = lantern.export(spectra, np.ones(3), path=tmp_path / "out")
+    assert "pocketfft" in (tmp_path / "out" / "README.md").read_text()
+    assert files_of(tmp_path) & {"fourier.cpp", "convolution.cpp"} == {"fourier.cpp"}
+    lantern.save(tmp_path / "in", {"x": (x := np.arange(1.0, 6))})
+    subprocess.run([program, tmp_path / "in", tmp_path / "found"], check=True)
+    assert_same(tuple(lantern.load(tmp_path / "found").values()), spectra(x))
+
+
 def test_a_later_export_drops_what_it_does_not_use(tmp_path):
     lantern.export(lambda a: np.linalg.qr(a)[0], np.eye(3), path=tmp_path, name="f", build=False)
     lantern.export(lambda a: a @ a, np.eye(3), path=tmp_path, name="f", build=False)

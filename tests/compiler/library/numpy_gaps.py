@@ -14,10 +14,6 @@ USABLE = {
 _DISTRIBUTIONS = "bytes f noncentral_chisquare noncentral_f power triangular vonmises wald"
 
 REFUSED = {
-    "Roots and eigenvalues": {
-        "np": "poly roots",
-        "np.linalg": "eig eigvals",
-    },
     "Other dtypes: strings, dates, objects, records and floats of other widths": {
         "np": "busday_count busday_offset busdaycalendar bytes_ char clongdouble complex256 datetime64"
         " datetime_as_string datetime_data float128 float16 frompyfunc half is_busday isnat longdouble object_ rec"

@@ -122,3 +122,8 @@ def test_an_unused_solution_leaks_no_nan():
     slopes = lantern.grad(first)(np.ones((2, 40, 1)), a)
     assert_same(slopes[0, :, 0], np.linalg.solve(a[0].T, np.ones(40)))
     assert not slopes[1].any()
+
+
+def test_sizes_beyond_32_bits_are_an_error():
+    with pytest.raises(ValueError, match="too large for LAPACK"):
+        lantern.diff(lambda a: np.linalg.svdvals(a))(np.zeros((2**31, 0)))

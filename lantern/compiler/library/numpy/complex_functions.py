@@ -22,8 +22,11 @@ _COMPUTING = """angle around average convolve correlate cross cumprod cumsum dif
     matmul mean outer polyadd polyder polysub polyval prod real real_if_close round std sum tensordot trace trapezoid
     var vdot vecdot linalg.cross linalg.diagonal linalg.matmul linalg.matrix_norm linalg.multi_dot linalg.norm
     linalg.outer linalg.tensordot linalg.trace linalg.vecdot linalg.vector_norm"""
+_FACTORING = """poly roots linalg.cholesky linalg.cond linalg.det linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
+    linalg.inv linalg.lstsq linalg.matrix_power linalg.matrix_rank linalg.pinv linalg.qr linalg.slogdet linalg.solve
+    linalg.svd linalg.svdvals"""
 
-FUNCTIONS = " ".join([_MAKING, _ASKING, _REARRANGING, _COMPUTING]).split()
+FUNCTIONS = " ".join([_MAKING, _ASKING, _REARRANGING, _COMPUTING, _FACTORING]).split()
 METHODS = """accumulate at conj copy diagonal fill flatten item outer put ravel reduce reshape sort squeeze swapaxes
     tolist transpose"""
 

@@ -9,6 +9,13 @@ INPUTS = {
     "almost_square": lambda r, z: r.normal(size=(z.m, z.m + 1)),
 }
 
+
+def unsigned_eig(stack):
+    """Rounding decides the signs of the vectors, also from one build of LAPACK to another."""
+    w, v = np.linalg.eig(stack)
+    return w, v * v[..., :1, :]
+
+
 ROWS = [
     lambda x: (np.linalg.norm(x), np.linalg.norm(x, 1), np.linalg.norm(x, 3), np.linalg.norm(x, -np.inf)),
     lambda A: (np.linalg.norm(A, np.inf, 0), np.linalg.norm(A, 0, 1, True), np.linalg.vector_norm(A, ord=1.5)),
@@ -36,6 +43,17 @@ ROWS = [
     lambda A, x: np.linalg.lstsq(A, x),
     value_only(lambda singular, C: (np.linalg.lstsq(singular, C), np.linalg.pinv(singular, 1e-9))),
     value_only(lambda single: (np.linalg.inv(single), np.linalg.slogdet(single), np.linalg.eigh(single))),
+    unsigned_eig,
+    lambda SPD: unsigned_eig(SPD * np.arange(1, len(SPD) + 1)),
+    lambda S: np.linalg.eigvals(S),
+    lambda x: (np.roots(x), np.poly(x)),
+    lambda S: np.poly(S / len(S)),
+    value_only(lambda single: (unsigned_eig(single), np.linalg.eigvals(single + single.T), np.poly(single))),
+    value_only(lambda f32, ints, empty: (np.roots(f32), np.poly(f32), np.roots(ints), np.poly(ints), np.poly(empty))),
+    raises(lambda S: np.linalg.eigvals(S * np.inf)),
+    raises(lambda A: np.linalg.eig(A)),
+    raises(lambda A: np.roots(A)),
+    raises(lambda A: np.poly(A)),
     raises(lambda singular: np.linalg.inv(singular)),
     raises(lambda singular: np.linalg.cholesky(singular)),
     raises(lambda A: np.linalg.det(A)),

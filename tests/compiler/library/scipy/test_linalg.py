@@ -4,7 +4,7 @@ from scipy import linalg
 
 import lantern
 from tests.compiler.library.scipy.checks import check, check_errors, in_depth, natively
-from tests.oracle import assert_same, check_gradients, check_values
+from tests.oracle import check_gradients, check_values
 
 
 def operands(n, m):
@@ -178,11 +178,68 @@ def test_errors():
     )
 
 
-def test_a_complex_root_is_an_error():
-    compiled = lantern.diff(lambda a: linalg.sqrtm(a))
-    assert_same(compiled(4 * np.eye(2)), 2 * np.eye(2))
-    with pytest.raises(lantern.CompileError, match="is complex"):
-        compiled(-np.eye(2))
+def test_a_root_is_real_or_complex():
+    cases = 4 * np.eye(2), np.diag([-1.0, 4]), np.diag([-1, 4]).astype(np.float32), np.eye(2, dtype=complex)
+    check_values(lambda a: linalg.sqrtm(a), *((a,) for a in cases))
+    check_gradients(lambda a: np.sum(np.abs(linalg.sqrtm(a) + 1j)), (np.array([[-1, 2], [0.5, 4]]),))
+
+
+def complex_systems(S, P, B):
+    z, h = S + 1j * P, P + 0.1j * S
+    solutions = [linalg.solve(h, B, assume_a=each) for each in (None, "sym", "her", "pos")]
+    return *solutions, linalg.inv(z), linalg.det(z / 2), linalg.cholesky(h)
+
+
+def complex_factors(S, P, B):
+    z = B + 1j * S[:, : B.shape[1]]
+    return *linalg.svd(z, False), linalg.svdvals(z), *linalg.qr(z, mode="economic"), *linalg.qr(z, mode="r")
+
+
+def complex_functions(S, P, B):
+    return linalg.expm(S + 2j * P), linalg.expm(np.triu(S) * 3j), linalg.sqrtm(P + 1j * S), linalg.eigvals(S + 1j * P)
+
+
+def complex_equations(S, P, B):
+    z = S + 0.5j * S.T
+    both = linalg.solve_continuous_lyapunov(z - 4 * P, P), linalg.solve_discrete_lyapunov(z, z)
+    return *both, linalg.solve_discrete_lyapunov(z, P), linalg.solve_sylvester(z, 4 * P + z, S)
+
+
+def complex_riccati(S, P, B):
+    operands = S / 2 + 0.2j * S.T, B + 1j * B[::-1], P + P.T + 0.1j * (S - S.T), np.eye(B.shape[1])
+    return linalg.solve_continuous_are(*operands), linalg.solve_discrete_are(*operands, s=B * 0.1j)
+
+
+def general_eigenpairs(S, P, B):
+    w, v = linalg.eig(S)  # whose signs hang on rounding
+    return w, v * v[0], linalg.eigvals(S * P)
+
+
+@in_depth
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(complex_functions, general_eigenpairs),
+        *(
+            pytest.param(each, marks=pytest.mark.thorough)
+            for each in (complex_systems, complex_factors, complex_equations, complex_riccati)
+        ),
+    ],
+)
+def test_complex_values_and_derivatives(function, deep):
+    def blended(S, P, B):
+        return tuple(np.real(x * (1 + 2j)) for x in function(S, P, B))
+
+    check(blended, operands(5, 2), operands(6, 3), deep)
+
+
+def test_dtypes_of_eig():
+    def calls(a):
+        w, v = linalg.eig(a)
+        return w, v * v[:1], linalg.eig(a, right=False), linalg.eigvals(a, homogeneous_eigvals=True)
+
+    S, P, _ = operands(5, 2)
+    check_values(calls, (S,), (P,), (S[:0, :0],), (P.astype(np.float32),), ((S + 1j * P).astype(np.complex64),))
 
 
 def written_through_ravel(a):
@@ -197,6 +254,9 @@ def written_through_ravel(a):
         (lambda a: linalg.qr(a, pivoting=True), "`scipy.linalg.qr` with `pivoting=True`"),
         (lambda a: linalg.eigh(a[None]), "`scipy.linalg.eigh` with a stack"),
         (lambda a: linalg.solve_discrete_are(a, a, a, a, a), "with `e`"),
+        (lambda a: linalg.eig(a, a), "`scipy.linalg.eig` with `b`"),
+        (lambda a: linalg.eig(a, left=True), "with `left=True`"),
+        (lambda a: linalg.solve_sylvester(a, a, 1j * a), "real coefficients beside complex operands"),
         (written_through_ravel, "depends on the memory layout"),
     ],
 )

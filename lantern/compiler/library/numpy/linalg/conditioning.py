@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from lantern.compiler.library.numpy.linalg.matrices import check_matrices, result_dtype, square_matrices
+from lantern.compiler.library.numpy.linalg.matrices import check_matrices, real_dtype, result_dtype, square_matrices
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.rules import declare
@@ -30,7 +30,7 @@ def _cond(x: Any, p: Any = None) -> Any:
         values = np.linalg.svdvals(x)
         found = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
     else:
-        found = _product_of_norms(square_matrices(x), p).astype(result_dtype(x))
+        found = _product_of_norms(square_matrices(x), p).astype(real_dtype(result_dtype(x)))
     return np.where(np.isnan(found) & ~np.any(np.isnan(x), (-2, -1)), np.inf, found)[()]
 
 

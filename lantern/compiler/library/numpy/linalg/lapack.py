@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.linalg import LinAlgError
 
 from lantern import _runtime
 from lantern.compiler.ir.nodes import ONE, ZERO, Value, constant
+from lantern.compiler.ir.types import part_dtype
 from lantern.compiler.library.numpy.operands import array_rule, numbers, sizes_of, tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.ops.lapack import ROUTINES, Flag, Settings
 from lantern.compiler.ops.memory import alloc, new, read
+from lantern.compiler.ops.pairs import TWO, as_complex, as_pairs
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
 from lantern.compiler.ops.views import Walk, Window, part_at, product, reshape
@@ -27,32 +30,44 @@ from lantern.compiler.stage.values import NDArray
 Shape = Sequence[Value]
 
 
-def _shapes_of_results(routine: str, settings: Settings, flags: Flag) -> list[Shape]:
+def _results(routine: str, settings: Settings, flags: Flag, dtype: np.dtype) -> list[tuple[Shape, np.dtype]]:
     """For one matrix, as csrc/runtime/lapack_systems.h and lapack_spectra.h list them."""
     m, n, sides = settings.rows, settings.columns, settings.sides
-    k = ew.minimum(m, n)
+    k, real, paired = ew.minimum(m, n), part_dtype(dtype), np.promote_types(dtype, np.complex64)
     left, right = (m, n) if Flag.FULL in flags else (k, k)
     wanted = ew.add(ew.subtract(settings.last, settings.first), 1) if Flag.SUBSET in flags else n
-    shapes: dict[str, tuple[list[Shape], list[Shape]]] = {
-        "gesv": ([(n, sides), (n, n), (n,), (), ()], []),
-        "getrf": ([(m, n), (k,), (), ()], []),
-        "potrf": ([(n, n)], []),
-        "geqrf": ([(left, n)], [(m, left)]),
-        "gesdd": ([(k,)], [(m, left), (right, n)]),
-        "gelsd": ([(n, sides), (sides,), (), (k,)], []),
-        "gees": ([(n, n, constant(2))] * 2, []),
+    factors: list[tuple[Shape, np.dtype]] = [((m, n), dtype), ((k,), real), ((), dtype), ((), real)]
+    results: dict[str, tuple[list[tuple[Shape, np.dtype]], list[tuple[Shape, np.dtype]]]] = {
+        "gesv": ([((n, sides), dtype), *factors], []),
+        "getrf": (factors, []),
+        "potrf": ([((n, n), dtype)], []),
+        "geqrf": ([((left, n), dtype)], [((m, left), dtype)]),
+        "gesdd": ([((k,), real)], [((m, left), dtype), ((right, n), dtype)]),
+        "gelsd": ([((n, sides), dtype), ((sides,), real), ((), real), ((k,), real)], []),
+        "gees": ([((n, n), paired)] * 2, []),
+        "geev": ([((n,), paired)], [((n, n), paired)]),
     }
-    always, vectors = shapes.get(routine, ([(wanted,)], [(n, wanted)]))
-    return [*always, *(vectors if Flag.VECTORS in flags else []), ()]
+    always, vectors = results.get(routine, ([((wanted,), real)], [((n, wanted), dtype)]))
+    return [*always, *(vectors if Flag.VECTORS in flags else []), ((), real)]
 
 
 def _settings(a: Value, b: Value | None, flags: Flag, subset: Sequence[Value] = (ZERO, ZERO)) -> Settings:
     *stack, m, n = shape_of(a)
-    return Settings(product(stack), m, n, ZERO if b is None else shape_of(b)[-1], ZERO, constant(int(flags)), *subset)
+    sides, is_complex = ZERO if b is None else shape_of(b)[-1], constant(int(a.dtype.kind == "c"))
+    return Settings(product(stack), m, n, sides, is_complex, constant(int(flags)), *subset)
+
+
+def _of_floats(shape: Shape, dtype: np.dtype) -> Shape:
+    return (*shape, TWO) if dtype.kind == "c" else shape
 
 
 def _flat(x: Value) -> Value:
-    return reshape(x, product(shape_of(x)))
+    return reshape(as_pairs(x) if x.dtype.kind == "c" else x, product(_of_floats(shape_of(x), x.dtype)))
+
+
+def _array(flat: Value, shape: Shape, dtype: np.dtype) -> NDArray:
+    floats = reshape(flat, *sizes) if (sizes := _of_floats(shape, dtype)) else part_at(flat, [ZERO])
+    return NDArray(new(as_complex(floats) if dtype.kind == "c" else floats))
 
 
 def _fixed(x: Value) -> Value:
@@ -85,20 +100,15 @@ def lapack(routine: str, a: NDArray, b: Any = None, cutoff: Any = None, subset: 
     flags |= Flag(0) if subset is None else Flag.SUBSET
     matrices = tensor(a)
     dtype, stack = matrices.dtype, shape_of(matrices)[:-2]
-    sides, extra = (None if x is None else tensor(x, dtype) for x in (b, cutoff))
+    sides = None if b is None else tensor(b, dtype)
+    extra = None if cutoff is None else tensor(cutoff, part_dtype(dtype))
     settings = _settings(matrices, sides, flags, sizes_of(subset or (0, 0)))
-    shapes = [(*stack, *shape) for shape in _shapes_of_results(routine, settings, flags)]
-    starts = [ZERO]
-    for shape in shapes:
-        starts.append(ew.add(starts[-1], product(shape)))
-    whole = _run(routine, (matrices, sides, extra), starts.pop(), settings, dtype)
-
-    def part(start: Value, shape: Shape) -> Value:
-        if not shape:
-            return part_at(whole, [start])
-        return reshape(Window([start], [product(shape)], [Walk(0, 0, ONE)]).of(whole), *shape)
-
-    return tuple(NDArray(new(part(start, shape))) for start, shape in zip(starts, shapes, strict=True))
+    results = [((*stack, *shape), kind) for shape, kind in _results(routine, settings, flags, dtype)]
+    counts = [product(_of_floats(*result)) for result in results]
+    *starts, length = accumulate(counts, ew.add, initial=ZERO)
+    whole = _run(routine, (matrices, sides, extra), length, settings, part_dtype(dtype))
+    parts = (Window([start], [count], [Walk(0, 0, ONE)]).of(whole) for start, count in zip(starts, counts, strict=True))
+    return tuple(_array(part, *result) for part, result in zip(parts, results, strict=True))
 
 
 @declare(compiled=True)
@@ -116,10 +126,10 @@ def has_lapack() -> bool:
 def _substituted(routine: str, a: NDArray, b: NDArray, swaps: NDArray | None, flags: Flag) -> NDArray:
     factors = tensor(a)
     sides = tensor(b, factors.dtype)
-    exchanges = absent(factors.dtype, 1) if swaps is None else _fixed(tensor(swaps))
-    shape, settings = shape_of(sides), _settings(factors, sides, flags)
-    solution = ROUTINES[routine](_fixed(factors), _flat(sides), exchanges, product(shape), *settings)
-    return NDArray(new(reshape(solution, *shape)))
+    exchanges = absent(part_dtype(factors.dtype), 1) if swaps is None else _fixed(tensor(swaps))
+    flat, settings = _flat(sides), _settings(factors, sides, flags)
+    solution = ROUTINES[routine](_fixed(factors), flat, exchanges, *shape_of(flat), *settings)
+    return _array(solution, shape_of(sides), sides.dtype)
 
 
 @array_rule

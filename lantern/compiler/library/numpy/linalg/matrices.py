@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from lantern.compiler.ir.types import FLOAT
+from lantern.compiler.ir.types import FLOAT, part_dtype
 from lantern.compiler.library.numpy.operands import dtype_of, operand
 from lantern.compiler.stage.rules import declare
 
@@ -19,7 +19,19 @@ DOUBTFUL_PIVOT = 1e-9
 
 @declare()
 def result_dtype(*operands: Any) -> np.dtype:
-    return np.dtype(np.float32) if all(dtype_of(operand(x)) == np.float32 for x in operands) else FLOAT
+    dtypes = [dtype_of(operand(x)) for x in operands]
+    return np.result_type(*(dtype if dtype.kind in "fc" else FLOAT for dtype in dtypes))
+
+
+@declare()
+def real_dtype(dtype: np.dtype) -> np.dtype:
+    return part_dtype(dtype)
+
+
+@declare(compiled=True)
+def widened(a: Any, *others: Any) -> Any:
+    """In double precision, and complex if any of them is."""
+    return np.asarray(a, np.promote_types(result_dtype(a, *others), np.float64))
 
 
 @declare()
@@ -42,14 +54,14 @@ def check_square(a: Any) -> None:
 
 @declare(compiled=True)
 def matrices(a: Any) -> Any:
-    a = np.asarray(a, np.float64)
+    a = widened(a)
     check_matrices(a)
     return a
 
 
 @declare(compiled=True)
 def square_matrices(a: Any) -> Any:
-    a = np.asarray(a, np.float64)
+    a = widened(a)
     check_square(a)
     return a
 
@@ -81,12 +93,19 @@ def heights(n: int) -> Any:
 
 
 @declare(compiled=True)
+def adjoint(a: Any) -> Any:
+    return a.conj().mT
+
+
+@declare(compiled=True)
 def symmetric(a: Any) -> Any:
-    """The symmetric matrices that the lower triangles stand for."""
-    return np.where(heights(a.shape[-1]) <= 0, a, a.mT)
+    """The symmetric or Hermitian matrices that the lower triangles stand for."""
+    above = heights(a.shape[-1])
+    whole = np.where(above <= 0, a, adjoint(a))
+    return np.where(above == 0, a.real, whole) if np.iscomplexobj(a) else whole
 
 
 @declare(compiled=True)
 def upper_half(a: Any) -> Any:
-    """The upper triangular `u` for which `u + u.mT` is the symmetric `a`."""
+    """The upper triangular `u` for which `u + adjoint(u)` is the symmetric `a`."""
     return a * (0.5 + 0.5 * np.sign(heights(a.shape[-1])))

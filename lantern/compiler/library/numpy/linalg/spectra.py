@@ -1,4 +1,4 @@
-"""Eigenvalues of symmetric matrices and singular values, with their vectors.
+"""Eigenvalues of Hermitian matrices and singular values, with their vectors.
 
 A program can see the signs of the vectors, so the values are LAPACK's, and only the derivatives are compiled. Vectors
 that share a value have no derivative: a gradient that depends on them is infinite or NaN.
@@ -12,23 +12,26 @@ import numpy as np
 
 from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
 from lantern.compiler.library.numpy.linalg.matrices import (
+    adjoint,
     diagonal,
     heights,
     matrices,
     named,
+    real_dtype,
     result_dtype,
     square_matrices,
     symmetric,
 )
 from lantern.compiler.library.numpy.linalg.triangular import completed
 from lantern.compiler.library.numpy.operands import setting
-from lantern.compiler.library.slopes import derivative_order, start_from, variation, with_slope
+from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.stage.rules import declare
 
 EighResult = type(np.linalg.eigh(np.eye(1)))
 SVDResult = type(np.linalg.svd(np.eye(1)))
 
 ROUNDING = 2e-15  # of a value, relative to the largest
+_LEAST_ANCHOR = 1e-8
 
 
 @declare(compiled=True)
@@ -43,7 +46,7 @@ def _largest(values: Any) -> Any:
 
 
 @declare(compiled=True)
-def _coupling(values: Any, sign: float) -> Any:
+def coupling(values: Any, sign: float) -> Any:
     """`1 / (values[j] + sign * values[i])` at `[i, j]`, and zero on the diagonal."""
     inverse = _reciprocal(values[..., None, :] + sign * values[..., None], _largest(values))
     return np.where(heights(values.shape[-1]) == 0, 0.0, inverse)
@@ -52,18 +55,30 @@ def _coupling(values: Any, sign: float) -> Any:
 @declare(compiled=True)
 def _stretch(found: Any, vectors: Any, weighted: Any) -> Any:
     """The part of the columns' change that takes them away from unit length."""
-    return found * variation(np.sum(vectors * weighted, -2, keepdims=True)) / 2
+    return found * variation(np.sum((vectors.conj() * weighted).real, -2, keepdims=True)) / 2
+
+
+@declare(compiled=True)
+def phase_keeping(anchors: Any) -> Any:
+    """The factors, equal to one, by which complex vectors must turn for these elements of theirs to stay real.
+
+    Each order of derivative divides by the element. One that is nearly zero would spoil even a result that does not
+    depend on the phases, so its vector does not turn.
+    """
+    fixed = detached(anchors).real
+    is_firm = np.abs(fixed) ** derivative_order() > _LEAST_ANCHOR
+    return np.exp(-1j * np.angle(np.where(is_firm, anchors, 1) * np.where(is_firm, np.sign(fixed), 1)))
 
 
 @declare(compiled=True)
 def refined_eigenpairs(a: Any, b: Any, found_w: Any, found_v: Any) -> Any:
-    """The equation is `a @ v = b @ v * w`, for whole symmetric matrices. `b` may be None."""
+    """The equation is `a @ v = b @ v * w`, for whole Hermitian matrices. `b` may be None."""
     w, v = start_from(found_w), start_from(found_v)
     for _ in range(derivative_order()):
         weighted = v if b is None else b @ v
-        residual = found_v.mT @ variation(a @ v - weighted * w[..., None, :])
-        w = with_slope(found_w, w + diagonal(residual))
-        v = with_slope(found_v, v + found_v @ (residual * _coupling(found_w, -1.0)) - _stretch(found_v, v, weighted))
+        residual = adjoint(found_v) @ variation(a @ v - weighted * w[..., None, :])
+        w = with_slope(found_w, w + diagonal(residual).real)
+        v = with_slope(found_v, v + found_v @ (residual * coupling(found_w, -1.0)) - _stretch(found_v, v, weighted))
     return w, v
 
 
@@ -78,19 +93,24 @@ def _is_upper(UPLO: Any) -> bool:
 def _eigenpairs(a: Any, upper: bool) -> Any:
     w, v, info = lapack("syevd", a, vectors=True, upper=upper)
     require_success(info, "Eigenvalues did not converge")
-    return refined_eigenpairs(symmetric(a.mT if upper else a), None, w, v)
+    if derivative_order():
+        w, moving = refined_eigenpairs(symmetric(adjoint(a) if upper else a), None, w, v)
+        if np.iscomplexobj(a):  # LAPACK's reflections leave this row real
+            moving = with_slope(v, moving * phase_keeping(moving[..., -1:, :] if upper else moving[..., :1, :]))
+        return w, moving
+    return w, v
 
 
 @declare(np.linalg.eigh, compiled=True, split="arrays")
 def _eigh(a: Any, UPLO: Any = "L") -> Any:
     upper, dtype = _is_upper(UPLO), result_dtype(a)
     w, v = _eigenpairs(square_matrices(a), upper)
-    return named(EighResult, np.asarray(w, dtype), np.asarray(v, dtype))
+    return named(EighResult, np.asarray(w, real_dtype(dtype)), np.asarray(v, dtype))
 
 
 @declare(np.linalg.eigvalsh, compiled=True, split="arrays")
 def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
-    upper, dtype, a = _is_upper(UPLO), result_dtype(a), square_matrices(a)
+    upper, dtype, a = _is_upper(UPLO), real_dtype(result_dtype(a)), square_matrices(a)
     if derivative_order() and np.all(np.isfinite(symmetric(a.mT if upper else a))):
         return np.asarray(_eigenpairs(a, upper)[0], dtype)
     w, info = lapack("syevd", a, upper=upper)
@@ -100,20 +120,25 @@ def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
 
 @declare(compiled=True)
 def _refined_svd(a: Any, found_u: Any, found_s: Any, found_v: Any) -> Any:
-    """The equations are `a @ v = u * s` and `a.mT @ u = v * s`."""
+    """The equations are `a @ v = u * s` and `adjoint(a) @ u = v * s`."""
     u, s, v = start_from(found_u), start_from(found_s), start_from(found_v)
     inverse = _reciprocal(found_s[..., None, :], _largest(found_s))
     # Only the longer vectors have room to leave the space that they span.
     m, n = a.shape[-2:]
     outward_u, outward_v = np.where(m > n, inverse, 0), np.where(n > m, inverse, 0)
     for _ in range(derivative_order()):
-        left, right = variation(a @ v - u * s[..., None, :]), variation(a.mT @ u - v * s[..., None, :])
-        p, q = found_u.mT @ left, found_v.mT @ right
-        together, apart = (p + q) * _coupling(found_s, -1.0) / 2, (p - q) * _coupling(found_s, 1.0) / 2
+        left, right = variation(a @ v - u * s[..., None, :]), variation(adjoint(a) @ u - v * s[..., None, :])
+        p, q = adjoint(found_u) @ left, adjoint(found_v) @ right
+        together, apart = (p + q) * coupling(found_s, -1.0) / 2, (p - q) * coupling(found_s, 1.0) / 2
+        if np.iscomplexobj(a):  # a pair of vectors can also differ in phase
+            apart = np.where(heights(p.shape[-1]) == 0, 0.25j * ((p - q).imag * inverse), apart)
         step_u = found_u @ (together + apart) + (left - found_u @ p) * outward_u - _stretch(found_u, u, u)
         step_v = found_v @ (together - apart) + (right - found_v @ q) * outward_v - _stretch(found_v, v, v)
         u, v = with_slope(found_u, u + step_u), with_slope(found_v, v + step_v)
-        s = with_slope(found_s, s + diagonal(p + q) / 2)
+        s = with_slope(found_s, s + diagonal(p + q).real / 2)
+    if np.iscomplexobj(a):  # LAPACK's reflections leave the first row of the shorter vectors real
+        turn = phase_keeping(v[..., :1, :] if m >= n else u[..., :1, :])
+        u, v = with_slope(found_u, u * turn), with_slope(found_v, v * turn)
     return u, s, v
 
 
@@ -126,12 +151,14 @@ def plain_svd(a: Any, is_full: bool) -> Any:
 
 @declare(compiled=True)
 def refined_singular_values(a: Any, u: Any, s: Any, vh: Any) -> Any:
-    return with_slope(s, np.sum(u * (a @ vh.mT), -2)) if derivative_order() == 1 else _refined_svd(a, u, s, vh.mT)[1]
+    if derivative_order() == 1:
+        return with_slope(s, np.sum((u.conj() * (a @ adjoint(vh))).real, -2))
+    return _refined_svd(a, u, s, adjoint(vh))[1]
 
 
 @declare(np.linalg.svdvals, compiled=True, split="arrays")
 def svdvals(x: Any, /) -> Any:
-    dtype, a = result_dtype(x), matrices(x)
+    dtype, a = real_dtype(result_dtype(x)), matrices(x)
     if derivative_order() and np.all(np.isfinite(a)):
         return np.asarray(refined_singular_values(a, *plain_svd(a, False)), dtype)
     s, info = lapack("gesdd", a)
@@ -148,12 +175,12 @@ def nuclear_norm(x: Any) -> Any:
         u, s, vh = plain_svd(a, False)
         largest = _largest(s)
         if np.all(s[..., None] > ROUNDING * largest):
-            side = (a @ vh.mT if a.shape[-2] > a.shape[-1] else a.mT @ u) / largest
-            found = np.eye(s.shape[-1]) * s[..., None] / largest
+            side = (a @ adjoint(vh) if a.shape[-2] > a.shape[-1] else adjoint(a) @ u) / largest
+            found = np.eye(s.shape[-1], dtype=a.dtype) * s[..., None] / largest
             root, spread = start_from(found), largest / (s[..., None] + s[..., None, :])
             for _ in range(derivative_order()):
-                root = with_slope(found, root + variation(side.mT @ side - root @ root) * spread)
-            total = with_slope(total, np.sum(diagonal(root * largest), -1))
+                root = with_slope(found, root + variation(adjoint(side) @ side - root @ root) * spread)
+            total = with_slope(total, np.sum(diagonal(root * largest).real, -1))
     return total
 
 
@@ -165,6 +192,8 @@ def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     u, s, vh = plain_svd(a, setting(full_matrices, "`full_matrices`"))
     if derivative_order():
         k = s.shape[-1]
-        left, s, right = _refined_svd(a, u[..., :k], s, vh.mT[..., :k])
-        u, vh = (completed(left, u), completed(right, vh.mT).mT) if full_matrices else (left, right.mT)
-    return named(SVDResult, np.asarray(u, dtype), np.asarray(s, dtype), np.array(vh, dtype, order="C"))
+        left, s, right = _refined_svd(a, u[..., :k], s, adjoint(vh)[..., :k])
+        if full_matrices:
+            left, right = completed(left, u), completed(right, adjoint(vh))
+        u, vh = left, adjoint(right)
+    return named(SVDResult, np.asarray(u, dtype), np.asarray(s, real_dtype(dtype)), np.array(vh, dtype, order="C"))

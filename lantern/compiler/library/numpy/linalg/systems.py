@@ -11,13 +11,16 @@ from lantern.compiler.library.numpy.linalg.lapack import by_factors, by_triangle
 from lantern.compiler.library.numpy.linalg.matrices import (
     DOUBTFUL_PIVOT,
     LARGEST_COMPILED,
+    adjoint,
     check_square,
     diagonal,
     for_each_matrix,
     heights,
     named,
+    real_dtype,
     result_dtype,
     square_matrices,
+    widened,
 )
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.stage.rules import declare
@@ -63,7 +66,7 @@ def _eliminate(rows: Any, swaps: Any, sign: Any) -> None:
 def _factored(a: Any, b: Any, must_be_regular: bool) -> Any:
     """Of detached matrices: the solutions, the factors, the exchanges, and the determinants' signs and logarithms."""
     stack, n = a.shape[:-2], a.shape[-1]
-    if n <= LARGEST_COMPILED:
+    if not np.iscomplexobj(a) and n <= LARGEST_COMPILED:
         rows, swaps, signs = np.empty((*stack, n, n + b.shape[-1])), np.empty((*stack, n)), np.zeros((*stack, 1))
         rows[..., :n], rows[..., n:] = a, b
         for_each_matrix(_eliminate, rows, swaps, signs)
@@ -74,6 +77,12 @@ def _factored(a: Any, b: Any, must_be_regular: bool) -> Any:
     if must_be_regular:
         require_success(found[-1], "Singular matrix")
     return found[:-1]
+
+
+@declare(compiled=True)
+def plain_inverse(a: Any) -> Any:
+    """Of detached matrices, and NaN for singular ones."""
+    return _factored(a, np.eye(a.shape[-1]), False)[0]
 
 
 @declare()
@@ -91,7 +100,7 @@ def _prefers_inverse(a: Any) -> bool:
 def division_by(triangle: Any, upper: bool) -> Any:
     """The function `b -> solve(triangle, b)`, for a constant triangular matrix."""
     if _prefers_inverse(triangle):
-        inverse = _factored(triangle, np.eye(triangle.shape[-1]), False)[0]
+        inverse = plain_inverse(triangle)
         return lambda b: inverse @ b
     return lambda b: by_triangle(triangle, b, upper)
 
@@ -110,7 +119,7 @@ def inv(a: Any) -> Any:
 def _solution_and_division(a: Any, b: Any) -> Any:
     n, count = b.shape[-2:]
     if derivative_order() and _prefers_inverse(a):
-        sides = np.empty((*a.shape[:-1], count + n))
+        sides = np.empty((*a.shape[:-1], count + n), a.dtype)
         sides[..., :count], sides[..., count:] = b, np.eye(n)
         both = _factored(a, sides, True)[0]
         return both[..., :count], lambda b: both[..., count:] @ b
@@ -120,7 +129,7 @@ def _solution_and_division(a: Any, b: Any) -> Any:
 
 @declare(np.linalg.solve, compiled=True, split="arrays")
 def _solve(a: Any, b: Any) -> Any:
-    dtype, a, b = result_dtype(a, b), square_matrices(a), np.asarray(b, np.float64)
+    dtype, a, b = result_dtype(a, b), square_matrices(widened(a, b)), widened(b, a)
     if b.ndim == 0:
         raise ValueError("solve: Input operand 1 does not have enough dimensions")
     columns = b[:, None] if b.ndim == 1 else b
@@ -159,8 +168,11 @@ def _slogdet(a: Any) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
     signs, logs, inverses = _plain_log_determinant(a, derivative_order())
     if derivative_order():
-        logs = with_slope(logs[()], _change_of_log_determinant(a, inverses))
-    return named(SlogdetResult, np.array(signs, dtype)[()], np.array(logs, dtype)[()])
+        change = _change_of_log_determinant(a, inverses)
+        logs = with_slope(logs[()], change.real)
+        if np.iscomplexobj(a):
+            signs = with_slope(signs[()], signs * np.exp(1j * change.imag))
+    return named(SlogdetResult, np.array(signs, dtype)[()], np.array(logs, real_dtype(dtype))[()])
 
 
 @declare(compiled=True)
@@ -186,7 +198,7 @@ def _carry_determinant(a: Any, inverse: Any, determinant: Any, carrier: Any) -> 
         s, u, vh, info = lapack("gesdd", fixed, vectors=True, full=True)
         require_success(info, "SVD did not converge")
         sign = lapack("getrf", u @ vh)[2]
-        carrier[0] = sign * _determinant_without_division(np.eye(len(a)) * s + u.T @ variation(a) @ vh.T)
+        carrier[0] = sign * _determinant_without_division(np.eye(len(a)) * s + adjoint(u) @ variation(a) @ adjoint(vh))
 
 
 @declare(np.linalg.det, compiled=True, split="arrays")
@@ -195,7 +207,7 @@ def _det(a: Any) -> Any:
     signs, logs, inverses = _plain_log_determinant(a, derivative_order())
     determinants = signs * np.exp(logs)
     if derivative_order():
-        carriers = np.zeros((*a.shape[:-2], 1))
+        carriers = np.zeros((*a.shape[:-2], 1), a.dtype)
         for_each_matrix(_carry_determinant, a, inverses, np.asarray(determinants)[..., None], carriers)
         determinants = with_slope(determinants, carriers[..., 0])
     return determinants.astype(dtype)

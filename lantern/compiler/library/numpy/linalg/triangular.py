@@ -10,6 +10,7 @@ from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
 from lantern.compiler.library.numpy.linalg.matrices import (
     DOUBTFUL_PIVOT,
     LARGEST_COMPILED,
+    adjoint,
     for_each_matrix,
     matrices,
     named,
@@ -45,7 +46,7 @@ def _factor(a: Any, root: Any, is_done: Any) -> None:
 
 @declare(compiled=True)
 def _plain_root(a: Any) -> Any:
-    if a.shape[-1] <= LARGEST_COMPILED:
+    if not np.iscomplexobj(a) and a.shape[-1] <= LARGEST_COMPILED:
         root, is_done = np.zeros(a.shape), np.zeros((*a.shape[:-2], 1), bool)
         for_each_matrix(_factor, a, root, is_done)
         if np.all(is_done):
@@ -58,31 +59,32 @@ def _plain_root(a: Any) -> Any:
 @declare(np.linalg.cholesky, compiled=True, split="arrays")
 def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     dtype, a = result_dtype(a), square_matrices(a)
-    a = a.mT if setting(upper, "`upper`") else a
+    a = adjoint(a) if setting(upper, "`upper`") else a
     found = _plain_root(detached(a))
     root = start_from(found)
     if derivative_order():
         whole, divided = symmetric(a), division_by(found, False)
         for _ in range(derivative_order()):
-            residual = divided(divided(variation(whole - root @ root.mT)).mT)
-            root = with_slope(found, root + found @ upper_half(residual).mT)
-    return np.array(root.mT if upper else root, dtype, order="C")
+            residual = divided(adjoint(divided(variation(whole - root @ adjoint(root)))))
+            root = with_slope(found, root + found @ adjoint(upper_half(residual)))
+    return np.array(adjoint(root) if upper else root, dtype, order="C")
 
 
 @declare(compiled=True)
 def completed(basis: Any, found: Any) -> Any:
-    """Square orthogonal matrices, given the derivatives of their first columns.
+    """Square unitary matrices, given the derivatives of their first columns.
 
-    One further column is determined by those. Several can turn among themselves in a way that only LAPACK knows, so a
-    derivative that depends on them is NaN.
+    One further real column is determined by those. A complex one can turn, and so can several among themselves, in a
+    way that only LAPACK knows. A derivative that depends on them is NaN.
     """
     count = basis.shape[-1]
     first, rest = found[..., :count], found[..., count:]
-    others, scale = start_from(rest), 1.0 if rest.shape[-1] == 1 else np.nan
+    others, scale = start_from(rest), 1.0 if rest.shape[-1] == 1 and not np.iscomplexobj(found) else np.nan
     for _ in range(derivative_order()):
-        step = first @ variation(basis.mT @ others) + rest * variation(np.sum(others * others, -2, keepdims=True)) / 2
+        stretch = rest * variation(np.sum(others * others, -2, keepdims=True)) / 2
+        step = first @ variation(adjoint(basis) @ others) + stretch
         others = with_slope(rest, others - scale * step)
-    whole = np.empty(found.shape)
+    whole = np.empty(found.shape, found.dtype)
     whole[..., :count], whole[..., count:] = basis, others
     return whole
 
@@ -98,8 +100,8 @@ def _refined_qr(a: Any, found_q: Any, found_r: Any) -> Any:
     q, r, divided = start_from(found_q), start_from(found_r), division_by(found_r.mT, False)
     for _ in range(derivative_order()):
         residual = divided(variation(a - q @ r).mT).mT
-        within = found_q.mT @ residual
-        triangle = upper_half(within + within.mT + variation(q.mT @ q))
+        within = adjoint(found_q) @ residual
+        triangle = upper_half(within + adjoint(within) + variation(adjoint(q) @ q))
         q, r = with_slope(found_q, q + residual - found_q @ triangle), with_slope(found_r, r + triangle @ found_r)
     return q, r
 
@@ -117,7 +119,7 @@ def _qr(a: Any, mode: Any = "reduced") -> Any:
     k, (r, q, _) = min(a.shape[-2:]), lapack("geqrf", a, vectors=True, full=mode == "complete")
     if derivative_order():
         basis, triangle = _refined_qr(a[..., :k], q[..., :k], r[..., :k, :k])
-        carrier = np.zeros(r.shape)
-        carrier[..., :k, :k], carrier[..., :k, k:] = triangle, basis.mT @ a[..., k:]
+        carrier = np.zeros(r.shape, r.dtype)
+        carrier[..., :k, :k], carrier[..., :k, k:] = triangle, adjoint(basis) @ a[..., k:]
         q, r = completed(basis, q) if mode == "complete" else basis, with_slope(r, carrier)
     return np.asarray(r, dtype) if mode == "r" else named(QRResult, np.asarray(q, dtype), np.asarray(r, dtype))

@@ -9,12 +9,13 @@ from numpy.linalg import LinAlgError
 from scipy import linalg
 
 from lantern.compiler.library.numpy.linalg.lapack import lapack, require_success
-from lantern.compiler.library.numpy.linalg.matrices import symmetric
+from lantern.compiler.library.numpy.linalg.matrices import real_dtype, symmetric
 from lantern.compiler.library.numpy.linalg.spectra import refined_eigenpairs
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.linalg.operands import delivered, lapack_dtype, matrix, square
 from lantern.compiler.library.slopes import derivative_order, detached, with_slope
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
 
@@ -108,7 +109,7 @@ def _eigvalsh(
 @declare(linalg.svdvals, compiled=True, split="arrays")
 def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = matrix("svdvals", a, check_finite)
-    return delivered(np.linalg.svdvals(a), lapack_dtype(a))
+    return delivered(np.linalg.svdvals(a), real_dtype(lapack_dtype(a)))
 
 
 @declare(linalg.svd, compiled=True, split="arrays")
@@ -126,7 +127,7 @@ def _svd(
     if not setting(compute_uv, "`compute_uv`"):
         return _svdvals(a, check_finite=False)
     dtype, (u, s, vh) = lapack_dtype(a), np.linalg.svd(a, full_matrices)
-    return delivered(u, dtype), delivered(s, dtype), delivered(vh, dtype)
+    return delivered(u, dtype), delivered(s, real_dtype(dtype)), delivered(vh, dtype)
 
 
 @declare(linalg.qr, compiled=True, split="arrays")
@@ -147,8 +148,11 @@ def _qr(
     a = matrix("qr", a, check_finite)
     dtype = lapack_dtype(a)
     if mode == "r":
-        r = np.zeros(a.shape)
+        r = np.zeros(a.shape, dtype)
         r[: min(a.shape)] = np.linalg.qr(a, "r")
         return (delivered(r, dtype),)
     q, r = np.linalg.qr(a, "reduced" if mode == "economic" else "complete")
     return delivered(q, dtype), delivered(r, dtype)
+
+
+admit_complex(linalg.qr, linalg.svd, linalg.svdvals)

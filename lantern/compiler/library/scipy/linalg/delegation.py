@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.boundary.actions import only_result
-from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import fill_from_python
@@ -17,10 +16,10 @@ from lantern.compiler.stage.rules import declare
 
 
 @declare()
-def from_scipy(function: Callable[..., Any], arrays: tuple[Any, ...], *shapes: Any, **options: Any) -> Any:
-    """The float64 arrays of these shapes that a function returns at run time. They have no derivative."""
+def from_scipy(function: Callable[..., Any], arrays: tuple[Any, ...], dtype: Any, *shapes: Any, **options: Any) -> Any:
+    """The arrays of these shapes that a function returns at run time. They have no derivative."""
     configured = partial(function, **{name: static(value, f"`{name}`") for name, value in options.items()})
-    outputs = tuple(zeros(shape, FLOAT) for shape in shapes)
+    outputs = tuple(zeros(shape, dtype) for shape in shapes)
     failures = (np.linalg.LinAlgError,)
     if len(outputs) == 1:
         fill_from_python(function.__name__, partial(only_result, configured), arrays, outputs, raises=failures)

@@ -7,22 +7,38 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
+from lantern.compiler.library.numpy.linalg.matrices import adjoint, result_dtype, widened
+from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.linalg.delegation import from_scipy
 from lantern.compiler.library.scipy.linalg.operands import delivered, inexact, lapack_dtype, unstacked
 from lantern.compiler.library.scipy.linalg.sylvester import refined, refined_in_discrete_time
 from lantern.compiler.library.slopes import derivative_order, detached
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
 
 @declare(compiled=True)
 def _wide(a: Any) -> Any:
-    return np.atleast_2d(np.asarray(a, np.float64))
+    return np.atleast_2d(widened(a))
+
+
+@declare(compiled=True)
+def _wide_dtype(*operands: Any) -> Any:
+    return np.promote_types(result_dtype(*operands), np.float64)
+
+
+@declare(compiled=True)
+def _common_dtype(function: str, coefficients: Any, q: Any) -> Any:
+    """Given both kinds, SciPy takes a real Schur form for triangular, and its answer does not solve the equation."""
+    dtype = _wide_dtype(*coefficients, q)
+    if dtype.kind == "c" and not all(np.iscomplexobj(each) for each in coefficients):
+        refuse_use(f"linalg.{function}", "real coefficients beside complex operands", "convert them with `astype`")
+    return dtype
 
 
 def _sqrtm(a: np.ndarray) -> tuple[Any, ...]:
     root = linalg.sqrtm(a)
-    return root.real, np.iscomplexobj(root)
+    return root, np.iscomplexobj(root)
 
 
 @declare(linalg.sqrtm, compiled=True, split="arrays")
@@ -30,18 +46,19 @@ def _square_root(A: Any) -> Any:
     a = inexact(unstacked("sqrtm", A))
     if a.ndim < 2:
         refuse_use("linalg.sqrtm", "fewer than two axes", "use `np.sqrt`")
-    root, is_complex = from_scipy(_sqrtm, (detached(a),), a.shape, ())
-    remedy = "give it a matrix with no negative eigenvalue; if rounding made one, add a small multiple of the identity"
-    refuse_if(is_complex != 0, "the square root of this matrix is complex, which is not supported", remedy)
+    root, is_complex = from_scipy(_sqrtm, (detached(a),), np.complex128, a.shape, ())
     if derivative_order():
         root = refined(root, lambda x: x @ x - a, root, root)
-    return delivered(root, a.dtype)
+    if np.iscomplexobj(a) or is_complex != 0:
+        return delivered(root, np.promote_types(a.dtype, np.complex64))
+    return delivered(root.real.copy(), a.dtype)
 
 
 @declare(linalg.solve_sylvester, compiled=True, split="arrays")
 def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
     a, b, q = [unstacked("solve_sylvester", each) for each in (a, b, q)]
-    x = from_scipy(linalg.solve_sylvester, (detached(a), detached(b), detached(q)), q.shape)
+    dtype = _common_dtype("solve_sylvester", (a, b), q)
+    x = from_scipy(linalg.solve_sylvester, (detached(a), detached(b), detached(q)), dtype, q.shape)
     if derivative_order():
         x = refined(x, lambda x: a @ x + x @ b - q, _wide(a), _wide(b))
     return delivered(x, lapack_dtype(inexact(a), inexact(b), q))
@@ -50,20 +67,22 @@ def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
 @declare(linalg.solve_continuous_lyapunov, compiled=True, split="arrays")
 def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     a, q = [np.atleast_2d(unstacked("solve_continuous_lyapunov", each)) for each in (a, q)]
-    x = from_scipy(linalg.solve_continuous_lyapunov, (detached(a), detached(q)), a.shape)
+    dtype = _common_dtype("solve_continuous_lyapunov", (a,), q)
+    x = from_scipy(linalg.solve_continuous_lyapunov, (detached(a), detached(q)), dtype, a.shape)
     if derivative_order():
-        x = refined(x, lambda x: a @ x + x @ a.T - q, _wide(a), _wide(a).T)
+        x = refined(x, lambda x: a @ x + x @ adjoint(a) - q, _wide(a), adjoint(_wide(a)))
     return delivered(x, lapack_dtype(inexact(a), q))
 
 
 @declare(linalg.solve_discrete_lyapunov, compiled=True, split="arrays")
 def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     a, q = [unstacked("solve_discrete_lyapunov", each) for each in (a, q)]
-    x = from_scipy(linalg.solve_discrete_lyapunov, (detached(a), detached(q)), q.shape, method=method)
+    dtype = _common_dtype("solve_discrete_lyapunov", (a,), q)
+    x = from_scipy(linalg.solve_discrete_lyapunov, (detached(a), detached(q)), dtype, q.shape, method=method)
     if derivative_order():
         a = _wide(a)
-        x = refined_in_discrete_time(_wide(x), lambda x: a @ x @ a.T - x + q, a).reshape(q.shape)
-    return delivered(x, np.float64)
+        x = refined_in_discrete_time(_wide(x), lambda x: a @ x @ adjoint(a) - x + q, a).reshape(q.shape)
+    return delivered(x, x.dtype)
 
 
 def _solve_riccati(*operands: np.ndarray, solver: Any, balanced: bool) -> np.ndarray:
@@ -72,14 +91,15 @@ def _solve_riccati(*operands: np.ndarray, solver: Any, balanced: bool) -> np.nda
 
 @declare(compiled=True)
 def _riccati(function: str, solver: Any, operands: Any, e: Any, s: Any, balanced: Any) -> Any:
-    """The solution, and the operands. SciPy takes only symmetric weights, so their derivatives are symmetric too."""
+    """The solution, and the operands. SciPy takes only Hermitian weights, so their derivatives are Hermitian too."""
     if e is not None:
         refuse_use(f"linalg.{function}", "`e`", "multiply `a` and `b` by its inverse, and solve for `e.T @ x @ e`")
     a, b, q, r = [_wide(unstacked(function, each)) for each in operands]
     cross = np.zeros(b.shape) if s is None else _wide(unstacked(function, s))
     given = detached(a), detached(b), detached(q), detached(r), detached(cross)
-    found = from_scipy(_solve_riccati, given[: 4 if s is None else 5], a.shape, solver=solver, balanced=balanced)
-    return found, a, b, (q + q.T) / 2, (r + r.T) / 2, cross
+    dtype = _wide_dtype(*given)
+    found = from_scipy(_solve_riccati, given[: 4 if s is None else 5], dtype, a.shape, solver=solver, balanced=balanced)
+    return found, a, b, (q + adjoint(q)) / 2, (r + adjoint(r)) / 2, cross
 
 
 @declare(linalg.solve_continuous_are, compiled=True, split="arrays")
@@ -87,9 +107,13 @@ def _solve_continuous_are(a: Any, b: Any, q: Any, r: Any, e: Any = None, s: Any 
     x, a, b, q, r, s = _riccati("solve_continuous_are", linalg.solve_continuous_are, (a, b, q, r), e, s, balanced)
     if derivative_order():
         inverse = np.linalg.inv(r)
-        closed = a - b @ inverse @ (b.T @ x + s.T)
-        x = refined(x, lambda x: a.T @ x + x @ a - (x @ b + s) @ inverse @ (b.T @ x + s.T) + q, closed.T, closed)
-    return delivered(x, np.float64)
+        closed = a - b @ inverse @ (adjoint(b) @ x + adjoint(s))
+
+        def residual(x: Any) -> Any:
+            return adjoint(a) @ x + x @ a - (x @ b + s) @ inverse @ (adjoint(b) @ x + adjoint(s)) + q
+
+        x = refined(x, residual, adjoint(closed), closed)
+    return delivered(x, x.dtype)
 
 
 @declare(linalg.solve_discrete_are, compiled=True, split="arrays")
@@ -97,9 +121,15 @@ def _solve_discrete_are(a: Any, b: Any, q: Any, r: Any, e: Any = None, s: Any = 
     x, a, b, q, r, s = _riccati("solve_discrete_are", linalg.solve_discrete_are, (a, b, q, r), e, s, balanced)
 
     def gain(x: Any) -> Any:
-        return np.linalg.solve(r + b.T @ x @ b, b.T @ x @ a + s.T)
+        return np.linalg.solve(r + adjoint(b) @ x @ b, adjoint(b) @ x @ a + adjoint(s))
 
     if derivative_order():
         closed = a - b @ gain(x)
-        x = refined_in_discrete_time(x, lambda x: a.T @ x @ a - x - (a.T @ x @ b + s) @ gain(x) + q, closed.T)
-    return delivered(x, np.float64)
+        x = refined_in_discrete_time(
+            x, lambda x: adjoint(a) @ x @ a - x - (adjoint(a) @ x @ b + s) @ gain(x) + q, adjoint(closed)
+        )
+    return delivered(x, x.dtype)
+
+
+admit_complex(linalg.sqrtm, linalg.solve_sylvester, linalg.solve_continuous_lyapunov, linalg.solve_discrete_lyapunov)
+admit_complex(linalg.solve_continuous_are, linalg.solve_discrete_are)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import linalg
 
-from lantern.compiler.library.numpy.linalg.matrices import for_each_matrix, heights
+from lantern.compiler.library.numpy.linalg.matrices import for_each_matrix, heights, widened
 from lantern.compiler.library.scipy.linalg.operands import inexact
 from lantern.compiler.library.slopes import detached, with_slope
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
 _PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
@@ -75,9 +76,13 @@ def _exponentiate(a: Any, out: Any) -> None:
 def _expm(A: Any) -> Any:
     a = inexact(A)
     if a.ndim < 2 and a.size == 1:
-        return np.exp(np.asarray(a, np.float64)).reshape(1, 1)
+        return np.exp(widened(a)).reshape(1, 1)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"expected a square matrix, not an array of shape {a.shape}")
-    found = np.empty(a.shape)
-    for_each_matrix(_exponentiate, np.asarray(a, np.float64), found)
+    wide = widened(a)
+    found = np.empty(a.shape, wide.dtype)
+    for_each_matrix(_exponentiate, wide, found)
     return np.asarray(found, a.dtype)
+
+
+admit_complex(linalg.expm)

@@ -15,14 +15,13 @@ from lantern.compiler.stage.rules import declare
 @declare()
 def lapack_dtype(*operands: Any) -> np.dtype:
     """Narrow integers count as float32."""
-    is_single = all(np.can_cast(dtype_of(operand(x)), np.float32) for x in operands)
-    return np.dtype(np.float32 if is_single else np.float64)
+    return np.result_type(*(np.promote_types(dtype_of(operand(x)), np.float32) for x in operands))
 
 
 @declare(compiled=True)
 def inexact(x: Any) -> Any:
     x = np.asarray(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
 
 @declare(compiled=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import linalg
 
-from lantern.compiler.library.numpy.linalg.matrices import heights, symmetric
+from lantern.compiler.library.numpy.linalg.matrices import adjoint, heights, symmetric, widened
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.linalg.operands import (
@@ -22,6 +22,7 @@ from lantern.compiler.library.scipy.linalg.operands import (
     triangle,
 )
 from lantern.compiler.library.slopes import detached
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
 _GENERAL = (None, "general", "gen", "banded")
@@ -36,14 +37,16 @@ _SAFE_TO_SQUARE = 1e140
 @declare(compiled=True)
 def _as_assumed(a: Any, structure: Any, lower: Any) -> Any:
     """The matrices that SciPy sees, since it reads only the part that the structure calls for."""
-    a = np.asarray(a, np.float64)
+    a = widened(a)
     if structure in _GENERAL:
         return a
     if structure in _TRIANGULAR:
         return triangle(a, structure == "lower triangular")
     if structure in _NARROW:
         return np.where(np.abs(heights(a.shape[-1])) <= _NARROW.index(structure), a, 0)
-    whole = symmetric(a if lower else a.mT)
+    if np.iscomplexobj(a) and structure in ("sym", "symmetric"):
+        return np.where(heights(a.shape[-1]) * (1 if lower else -1) <= 0, a, a.mT)
+    whole = symmetric(a if lower else adjoint(a))
     if structure in _DEFINITE:
         np.linalg.cholesky(detached(whole))  # for its error
     return whole
@@ -63,8 +66,10 @@ def _solve(
     if setting(assume_a, "`assume_a`") not in _GENERAL + _SYMMETRIC + _TRIANGULAR + _NARROW:
         raise ValueError(f"{assume_a} is not a recognized matrix structure")
     a, b = square(np.atleast_2d(checked(a, check_finite))), np.atleast_1d(checked(b, check_finite))
-    dtype = np.float32 if np.result_type(a, b) == np.float32 else np.float64
-    columns = np.asarray(b[:, None] if b.ndim == 1 else b, np.float64)
+    common, columns = np.result_type(a, b), widened(b[:, None] if b.ndim == 1 else b)
+    dtype = common if common.kind in "fc" else np.float64
+    if common.kind == "c" and setting(transposed, "`transposed`"):
+        refuse_use("linalg.solve", "`transposed=True` on complex numbers", "give it `a.T`")
     if a.size != 1:
         a = _as_assumed(a, assume_a, lower)
         x = np.linalg.solve(a.mT if transposed else a, columns)
@@ -87,7 +92,7 @@ def _inv(
 
 @declare(linalg.det, compiled=True, split="arrays")
 def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.det(np.asarray(square(checked(a, check_finite)), np.float64))
+    return np.linalg.det(widened(square(checked(a, check_finite))))
 
 
 @declare(compiled=True)
@@ -148,3 +153,6 @@ def _lstsq(
     residues = np.asarray(residues, dtype)
     residue = residues[0] if b.ndim == 1 and len(residues) else residues
     return delivered(x, dtype), residue, int(rank), np.asarray(values, dtype)
+
+
+admit_complex(linalg.det, linalg.inv, linalg.solve)

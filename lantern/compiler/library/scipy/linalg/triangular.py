@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import linalg
 
-from lantern.compiler.library.numpy.linalg.matrices import heights
+from lantern.compiler.library.numpy.linalg.matrices import heights, widened
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.linalg.operands import (
     checked,
@@ -21,6 +21,7 @@ from lantern.compiler.library.scipy.linalg.operands import (
     unstacked,
 )
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
 
@@ -78,7 +79,7 @@ def _solve_triangular(
 @declare(linalg.cholesky, compiled=True, split="arrays")
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = square(np.atleast_2d(checked(a, check_finite)))
-    root = np.linalg.cholesky(np.asarray(a, np.float64), upper=not setting(lower, "`lower`"))
+    root = np.linalg.cholesky(widened(a), upper=not setting(lower, "`lower`"))
     return delivered(root, lapack_dtype(a))
 
 
@@ -97,3 +98,6 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite:
     b = right_side("cho_solve", b, len(c), check_finite)
     root = c if lower else c.T
     return delivered(substitute(root.T, substitute(root, b, True), False), lapack_dtype(c, b))
+
+
+admit_complex(linalg.cholesky)
