@@ -15,37 +15,22 @@ from scipy.integrate._ivp.ivp import MESSAGES, OdeResult
 
 from lantern.compiler.boundary.actions import with_keywords
 from lantern.compiler.library.numpy.operands import setting
+from lantern.compiler.library.scipy.integrate.runge_kutta import LEAST_RTOL, attempt, growth, mean_size, tableau
 from lantern.compiler.library.scipy.limits import in_any_order, refuse_use
 from lantern.compiler.library.slopes import derivative_order, with_slope
 from lantern.compiler.library.transforms.gradients import stop_gradient
 from lantern.compiler.library.transforms.pullbacks import call_without_effects
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Deferred
 
-_SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.9, np.float64(0.2), np.float64(10)
-_LEAST_RTOL = 100 * float(np.finfo(np.float64).eps)
 _LOOSEST_RTOL, _LOOSEST_ATOL = 1e-6, 1e-9  # for a derivative, whose error can be hundreds of times the solution's
 _FINISHED, _STUCK = MESSAGES[0], integrate.OdeSolver.TOO_SMALL_STEP
 _FIELDS = "t", "y", "sol", "t_events", "y_events", "nfev", "njev", "nlu", "status", "message", "success"
-_PAIRS = {"RK45": integrate.RK45, "RK23": integrate.RK23}
 
-
-@declare()
-def _tableau(method: Any) -> Any:
-    """The nodes, weights, error weights, interpolant and order. The step's end is one more stage."""
-    pair = _PAIRS.get(method, method)
-    if pair not in _PAIRS.values():
-        refuse_use("integrate.solve_ivp", f"`method={method!r}`", "use 'RK45' or 'RK23'")
-    weights = np.zeros((pair.n_stages + 1,) * 2)
-    weights[:-1, : pair.A.shape[1]], weights[-1, :-1] = pair.A, pair.B
-    tables = np.append(pair.C, 1), weights, pair.E, pair.P.T
-    return *(_nested_tuples(table.tolist()) for table in tables), pair.error_estimator_order + 1
-
-
-def _nested_tuples(x: Any) -> Any:
-    return tuple(map(_nested_tuples, x)) if isinstance(x, list) else x
+admit_complex(integrate.solve_ivp)
 
 
 @declare(split="none")
@@ -65,15 +50,10 @@ for _name in _FIELDS:
 
 
 @declare(compiled=True)
-def _size(x: Any) -> Any:
-    return np.linalg.norm(x) / np.sqrt(len(x))
-
-
-@declare(compiled=True)
 def _first_step(rate_at: Any, t: Any, y: Any, rate: Any, span: Any, scale: Any, order: int) -> Any:
-    size, speed, direction = _size(y / scale), _size(rate / scale), np.sign(span)
+    size, speed, direction = mean_size(y / scale), mean_size(rate / scale), np.sign(span)
     probe = np.minimum(np.float64(1e-6) if size < 1e-5 or speed < 1e-5 else 0.01 * size / speed, abs(span))
-    change = _size((rate_at(t + probe * direction, y + probe * direction * rate) - rate) / scale) / probe
+    change = mean_size((rate_at(t + probe * direction, y + probe * direction * rate) - rate) / scale) / probe
     if speed <= 1e-15 and change <= 1e-15:
         step = np.maximum(1e-6, probe * 1e-3)
     else:
@@ -84,7 +64,7 @@ def _first_step(rate_at: Any, t: Any, y: Any, rate: Any, span: Any, scale: Any, 
 @declare(compiled=True)
 def _march(rate_at: Any, method: Any, t: Any, end: Any, y: Any, rate: Any, step: Any, limits: Any, keep: Any) -> Any:
     """Hands each step to `keep`. Returns the number of calls, and whether the end was reached."""
-    nodes, weights, errors, polynomials, order = _tableau(method)
+    nodes, weights, errors, polynomials, order = tableau(method)
     nodes, weights, errors, polynomials = np.array(nodes), np.array(weights), np.array(errors), np.array(polynomials)
     (atol, rtol, longest), direction, count, was_rejected = limits, np.sign(end - t), 0, False
     while t != end:
@@ -95,20 +75,14 @@ def _march(rate_at: Any, method: Any, t: Any, end: Any, y: Any, rate: Any, step:
         if not step >= shortest:
             return count, False
         t_after = end if direction * (t + direction * step - end) > 0 else t + direction * step
-        h, rates, y_after, rate_after = t_after - t, np.zeros((len(nodes), len(y))), y, rate
-        rates[0] = rate
-        for stage in range(1, len(nodes)):
-            y_after = y + weights[stage] @ rates * h
-            rates[stage] = rate_after = rate_at(t + nodes[stage] * h, y_after)
+        h = t_after - t
+        y_after, rate_after, rates = attempt(rate_at, nodes, weights, t, y, rate, h)
         count += len(nodes) - 1
-        error = _size(errors @ rates * h / (atol + np.maximum(np.abs(y), np.abs(y_after)) * rtol))
-        factor = _SAFETY * error ** (-1 / order)
+        error = mean_size(errors @ rates * h / (atol + np.maximum(np.abs(y), np.abs(y_after)) * rtol))
+        step, was_rejected = abs(h) * growth(error, order, was_rejected), not error < 1
         if error < 1:
-            step, was_rejected = abs(h) * min(np.float64(1) if was_rejected else _MOST_GROWTH, factor), False
             keep(t, y, t_after, y_after, polynomials, rates)
             t, y, rate = t_after, y_after, rate_after
-        else:
-            step, was_rejected = abs(h) * max(_MOST_SHRINKING, factor), True
     return count, True
 
 
@@ -127,24 +101,19 @@ def _limits(n: int, atol: Any, rtol: Any, max_step: Any) -> Any:
     atol = np.asarray(atol, np.float64)[()]
     if max_step <= 0 or np.any(atol < 0) or (atol.ndim > 0 and atol.shape != (n,)):
         raise ValueError("`max_step` must be positive, and `atol` must be one tolerance or one for each component")
-    return atol, np.maximum(rtol, _LEAST_RTOL), np.float64(max_step)
+    return atol, np.maximum(rtol, LEAST_RTOL), np.float64(max_step)
 
 
 @declare(compiled=True)
-def _solve(
-    fun: Any, args: Any, method: Any, start: Any, end: Any, y: Any, first_step: Any, limits: Any, keep: Any
-) -> Any:
-    def rate_at(t: Any, y: Any) -> Any:
-        return np.asarray(fun(t, y, *args), np.float64)
-
+def _solve(rate_at: Any, method: Any, start: Any, end: Any, y: Any, first_step: Any, limits: Any, keep: Any) -> Any:
     rate, span, (atol, rtol, longest) = rate_at(start, y), np.float64(end - start), limits
     if first_step is not None and not 0 < first_step <= abs(span):
         raise ValueError("`first_step` must be positive, and no longer than `t_span`")
     if span == 0 or len(y) == 0:
-        keep(np.float64(start), y, np.float64(end), y, np.zeros((1, 1)), np.zeros((1, len(y))))
+        keep(np.float64(start), y, np.float64(end), y, np.zeros((1, 1)), np.zeros((1, len(y)), y.dtype))
         return 1, True
     if first_step is None:
-        step = min(_first_step(rate_at, start, y, rate, span, atol + np.abs(y) * rtol, _tableau(method)[-1]), longest)
+        step = min(_first_step(rate_at, start, y, rate, span, atol + np.abs(y) * rtol, tableau(method)[-1]), longest)
     else:
         step = np.float64(first_step)
     count, has_ended = _march(rate_at, method, np.float64(start), np.float64(end), y, rate, step, limits, keep)
@@ -165,7 +134,7 @@ def _at_each_step(solve: Any, start: Any, y0: Any) -> Any:
 
 @declare(compiled=True)
 def _at_given_times(solve: Any, start: Any, end: Any, y0: Any, times: Any) -> Any:
-    direction, states, done = np.sign(end - start), np.zeros((len(times), len(y0))), 0
+    direction, states, done = np.sign(end - start), np.zeros((len(times), len(y0)), y0.dtype), 0
     progress = direction * times
 
     def keep(t: Any, y: Any, t_after: Any, y_after: Any, polynomials: Any, rates: Any) -> None:
@@ -180,6 +149,13 @@ def _at_given_times(solve: Any, start: Any, end: Any, y0: Any, times: Any) -> An
 
     outcome = solve(keep)
     return times[:done].copy(), states[:done], outcome
+
+
+@declare(compiled=True, split="arrays")
+def _as_rate(found: Any, y: Any) -> Any:
+    if np.iscomplexobj(np.asarray(found)) and not np.iscomplexobj(y):
+        refuse_use("integrate.solve_ivp", "a complex rate and a real `y0`", "make `y0` complex")
+    return np.asarray(found, y.dtype)
 
 
 @declare(integrate.solve_ivp, compiled=True, split="arrays")
@@ -203,16 +179,21 @@ def _solve_ivp(
         refuse_use("integrate.solve_ivp", "`dense_output`", "give the times as `t_eval`")
     if events is not None:
         refuse_use("integrate.solve_ivp", "`events`", "look for the event in the solution at `t_eval`")
-    if vectorized:
-        refuse_use("integrate.solve_ivp", "`vectorized`", "leave it out, since only implicit methods gain from it")
-    (start, end), y0, method = t_span, np.asarray(y0, np.float64), setting(method, "`method`")
+    (start, end), y0, method = t_span, np.asarray(y0), setting(method, "`method`")
+    y0 = np.asarray(y0, np.result_type(y0.dtype, np.float64))
     start, end = float(start), float(end)
     if y0.ndim != 1 or not np.all(np.isfinite(y0)):
         raise ValueError("`y0` must be a vector of finite numbers")
     limits = _limits(len(y0), atol, rtol, max_step)
 
+    def rate_at(t: Any, y: Any) -> Any:
+        rest = () if args is None else args
+        if setting(vectorized, "`vectorized`"):
+            return _as_rate(fun(t, y[:, None], *rest), y).flatten()
+        return _as_rate(fun(t, y, *rest), y)
+
     def solve(keep: Any) -> Any:
-        return _solve(fun, () if args is None else args, method, start, end, y0, first_step, limits, keep)
+        return _solve(rate_at, method, start, end, y0, first_step, limits, keep)
 
     if t_eval is None:
         times, states, (count, has_ended) = _at_each_step(solve, start, y0)
@@ -223,7 +204,7 @@ def _solve_ivp(
         tighter = np.minimum(limits[0], _LOOSEST_ATOL), np.minimum(limits[1], _LOOSEST_RTOL), limits[2]
 
         def solve_closely(keep: Any) -> Any:
-            return _solve(fun, () if args is None else args, method, start, end, y0, first_step, tighter, keep)
+            return _solve(rate_at, method, start, end, y0, first_step, tighter, keep)
 
         closer = call_without_effects(_at_given_times, solve_closely, start, end, y0, times)[1]
         if len(closer) == len(states):
