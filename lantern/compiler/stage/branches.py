@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from lantern.compiler.ir.builder import Builder, append, current, named, region, resolved
@@ -15,9 +16,11 @@ from lantern.compiler.ops.host import check
 from lantern.compiler.stage.containers import List, Mark, Slot, current_journal
 from lantern.compiler.stage.joins import join, merged, rep_of
 from lantern.compiler.stage.nesting import Speculation, Thunk, Unreachable, nested, speculation
+from lantern.compiler.stage.outputs import refuse_unless
 from lantern.compiler.stage.relocation import relocate
 from lantern.compiler.stage.representations import Fixed, Representation, TupleRep, carried
-from lantern.compiler.stage.values import Choice, usable
+from lantern.compiler.stage.values import Choice, is_complex, usable
+from lantern.errors import CompileError
 
 
 class _Arm(NamedTuple):
@@ -140,11 +143,21 @@ def dispatch(x: Any, operation: Callable[[Any], Any]) -> Any:
 
     def among(cases: list[tuple[int, Any]]) -> Any:
         (tag, case), rest = cases[0], cases[1:]
-        if not rest:
-            return dispatch(case, operation)
-        return branch(ew.equal(x.tag, tag), lambda: dispatch(case, operation), lambda: among(rest))
+        run = partial(_on_alternative, x, case, operation, dispatch)
+        return branch(ew.equal(x.tag, tag), run, lambda: among(rest)) if rest else run()
 
     return among(list(x.alternatives.items()))
+
+
+def _on_alternative(x: Choice, case: Any, operation: Callable[[Any], Any], each: Callable[..., Any]) -> Any:
+    """Eigenvalues and the like are complex only for some data, so a refusal of that alternative waits for such data."""
+    if not is_complex(case) or all(map(is_complex, x.alternatives.values())):
+        return each(case, operation)
+    try:
+        return each(case, operation)
+    except CompileError as error:
+        refuse_unless(FALSE, *error.args[:2])
+        raise
 
 
 def speculate(x: Any, operation: Callable[[Any], Any]) -> Any:
@@ -161,7 +174,7 @@ def speculate(x: Any, operation: Callable[[Any], Any]) -> Any:
         if literal(chosen := resolved(ew.equal(x.tag, tag))) is not False:
             inner = Speculation(ew.bitwise_and(outer, chosen), {**assumed, x.tag: tag})
             with speculation.replaced(inner), suppress(Unreachable):
-                results[tag] = speculate(case, operation)
+                results[tag] = _on_alternative(x, case, operation, speculate)
     if not results:
         raise Unreachable
     return merged(Choice(x.tag, results))

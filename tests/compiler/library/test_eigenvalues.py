@@ -101,3 +101,13 @@ def test_second_derivative(function, a):
     values = [along(step * 1e-3) for step in range(-2, 3)]
     assert slope == pytest.approx(np.dot(values, [1, -8, 0, 8, -1]) / 12e-3, rel=1e-6)
     assert curvature == pytest.approx(np.dot(values, [-1, 16, -30, 16, -1]) / 12e-6, rel=1e-5)
+
+
+def test_what_refuses_complex_numbers_does_so_only_when_they_come():
+    def f(a):
+        values = np.linalg.eigvals(a)
+        return np.max(values) + np.maximum(values[0], 0.5) + np.median(values) + np.sum(np.clip(values, 0, 2.5))
+
+    check_gradients(f, (REAL_SPECTRUM,))
+    with pytest.raises(lantern.CompileError, match="`max` of complex numbers"):
+        lantern.diff(f)(ROTATING)
