@@ -12,18 +12,14 @@ from scipy.optimize import minimize
 
 from benchmarks.processes import in_new_process
 from benchmarks.timing import median_seconds
-from benchmarks.tools import JAX_SETTINGS
+from benchmarks.tools import JAX_THREADS, WHOLE_LOOPS
 from models import fit_ode_scipy as model
 
 ROUNDS = 7
 AGREEMENT = 1e-4  # of the logarithms of the rates
 # The threads of SciPy's BLAS only slow its optimiser down on four parameters.
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
-# XLA then makes one kernel of the solver's loop, which is several times as fast.
-WHOLE_LOOPS = {
-    "XLA_FLAGS": "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000",
-    "EQX_ON_ERROR": "nan",
-}
+FOR_DIFFRAX = WHOLE_LOOPS | {"EQX_ON_ERROR": "nan"}
 
 
 class Fit(NamedTuple):
@@ -72,10 +68,10 @@ def main() -> None:
     for solver in "Dopri5", "Tsit5":
         tries = {
             f", {mode} mode{threads}": in_new_process(
-                measure, solver, mode, settings=settings | ONE_BLAS_THREAD | WHOLE_LOOPS
+                measure, solver, mode, settings=settings | ONE_BLAS_THREAD | FOR_DIFFRAX
             )
             for mode in ("forward", "reverse")
-            for threads, settings in zip(("", ", one thread"), JAX_SETTINGS, strict=True)
+            for threads, settings in zip(("", ", one thread"), JAX_THREADS, strict=True)
         }
         show(f"Diffrax, {solver}", tries)
 

@@ -13,7 +13,10 @@ from benchmarks.workloads.calls import Calls, Run, run_each
 # The peers are faster when glibc keeps large blocks. Lantern gets no such help.
 KEEP_BLOCKS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 TORCH_SETTINGS = [KEEP_BLOCKS, KEEP_BLOCKS | {"OMP_NUM_THREADS": "1"}]
-JAX_SETTINGS = [KEEP_BLOCKS, KEEP_BLOCKS | {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0", "PJRT_NPROC": "1"}]
+JAX_THREADS = [KEEP_BLOCKS, KEEP_BLOCKS | {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0", "PJRT_NPROC": "1"}]
+# XLA then makes one kernel of a loop, which can be several times as fast.
+WHOLE_LOOPS = {"XLA_FLAGS": "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"}
+JAX_SETTINGS = [*JAX_THREADS, JAX_THREADS[-1] | WHOLE_LOOPS]
 
 
 class Tool(NamedTuple):
