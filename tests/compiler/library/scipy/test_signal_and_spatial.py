@@ -23,8 +23,13 @@ def filters(A, B):
     return *convolutions, *signal.lfilter(B[0, :2], [2 + B[1, 0] / 4, B[1, 1], 0.2], A, 0, B[:2, :1])
 
 
+def correlations(A, B):
+    planar = signal.convolve2d(A, B[:2, :2], "same", "symm"), signal.correlate(A[0], A[:, 0], "same")
+    return *planar, signal.fftconvolve(A, B, "same"), abs(signal.hilbert(A, axis=0))
+
+
 @in_depth
-@pytest.mark.parametrize("function", [distances, filters])
+@pytest.mark.parametrize("function", [distances, filters, correlations])
 def test_values_and_derivatives(function, deep):
     check(function, operands(4), operands(5), deep)
 
@@ -44,6 +49,23 @@ def test_options_and_dtypes():
     check_values(calls, operands(5))
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_modes_of_correlations(mode):
+    def calls(A, B):
+        Z, whole, single = B * (1 + 2j), (3 * A).astype(np.int32), A.astype(np.float32)
+        return (
+            [signal.correlate(A, Z, mode), signal.correlate(B, A, mode, "direct"), signal.correlate(2, 3j, mode)],
+            [signal.convolve2d(whole, B, mode, fillvalue=2), signal.convolve2d(B, A, mode, "wrap")],
+            [signal.correlate2d(A, Z, mode), signal.correlate2d(B, A, mode, "symm")],
+            [signal.fftconvolve(Z, whole, mode), signal.fftconvolve(single[0], single[:, 0], mode)],
+            [signal.fftconvolve(A[:1], B[:, :2], mode, 1), signal.fftconvolve(A[:1], B[:, :1], mode)],
+            [signal.hilbert(single), signal.hilbert(whole, 7, 0), signal.hilbert(A[0], 2)],
+        )
+
+    check_values(calls, operands(4), operands(5))
+
+
 def test_complex_signals():
     check_values(lambda A, B: filters(A * (1 + 2j), B + 0.5j), operands(4))
 
@@ -57,6 +79,11 @@ def test_errors():
             lambda A, B: squareform(A[:3]),
             lambda A, B: signal.convolve(A, B[0]),
             lambda A, B: signal.convolve(A, A.T, "valid"),
+            lambda A, B: signal.fftconvolve(A, A.T, "valid"),
+            lambda A, B: signal.fftconvolve(A, B, axes=1),
+            lambda A, B: signal.convolve2d(A[0], B[0]),
+            lambda A, B: signal.hilbert(A * 1j),
+            lambda A, B: signal.hilbert(A, 0),
             lambda A, B: signal.lfilter(1, [0, 1], A),
             lambda A, B: signal.lfilter(1, [1, 1], [1, 2]),
             lambda A, B: signal.lfilter(1, [1, 1], A, zi=B),

@@ -1,4 +1,4 @@
-"""`scipy.fft`, which is NumPy's with more options."""
+"""The Fourier transforms of `scipy.fft`, which are NumPy's with more options."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`scipy.signal`: convolution and linear filters."""
+"""Linear filters, and the analytic signal."""
 
 from __future__ import annotations
 
@@ -7,59 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from lantern.compiler.library.numpy.operands import axis_of, setting
+from lantern.compiler.library.numpy import fft
+from lantern.compiler.library.numpy.operands import axis_of
 from lantern.compiler.library.scipy.limits import in_any_order
 from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
-admit_complex(signal.convolve, signal.lfilter)
-
-
-@declare(compiled=True)
-def _spread(out: Any, volume: Any, kernel: Any, window: Any) -> None:
-    """Adds a copy of the volume for each element of the kernel. `window` places it along the axes that are done."""
-    if len(window) == out.ndim:
-        out[window] += kernel * volume
-    else:
-        for i in range(len(kernel)):
-            _spread(out, volume, kernel[i], (*window, slice(i, i + volume.shape[len(window)])))
-
-
-@declare(compiled=True)
-def _full(a: Any, b: Any) -> Any:
-    if a.ndim == 1:
-        return np.convolve(a, b)
-    out = np.zeros([m + n - 1 for m, n in zip(a.shape, b.shape, strict=True)], np.result_type(a, b))
-    a, b = a.astype(out.dtype), b.astype(out.dtype)
-    volume, kernel = (a, b) if a.size >= b.size else (b, a)
-    _spread(out, volume, kernel, ())
-    return out
-
-
-@declare(compiled=True)
-def _middle(first: Any, second: Any, mode: str) -> Any:
-    """The slices of the full convolution that a mode keeps, given the two shapes."""
-    if not first:
-        return ()
-    m, n = first[0], second[0]
-    kept = slice((n - 1) // 2, (n - 1) // 2 + m) if mode == "same" else slice(min(m, n) - 1, max(m, n))
-    return kept, *_middle(first[1:], second[1:], mode)
-
-
-@declare(signal.convolve, compiled=True, split="arrays")
-def _convolve(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> Any:
-    a, b = np.asarray(in1), np.asarray(in2)
-    if a.ndim != b.ndim:
-        raise ValueError("the two inputs must have the same number of axes")
-    if a.ndim == 0:
-        return a * b
-    if setting(mode, "`mode`") not in ("full", "same", "valid") or method not in ("auto", "direct", "fft"):
-        raise ValueError("the mode must be 'full', 'same' or 'valid', and the method 'auto', 'direct' or 'fft'")
-    if mode == "valid":
-        excess = np.subtract(a.shape, b.shape)
-        if np.any(excess > 0) and np.any(excess < 0):
-            raise ValueError("in the mode 'valid', one input must be at least as large as the other along each axis")
-    return _full(a, b) if mode == "full" else _full(a, b)[_middle(a.shape, b.shape, mode)].copy()
+admit_complex(signal.lfilter, signal.hilbert)
 
 
 @declare(compiled=True)
@@ -98,3 +52,13 @@ def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     _filter(taps[0], taps[1], len(a) > 1, x, delays, y)
     y = in_any_order(np.moveaxis(y, -1, axis).copy())
     return y if zi is None else (y, in_any_order(np.moveaxis(delays[..., :-1], -1, axis).copy()))
+
+
+@declare(signal.hilbert, compiled=True, split="arrays")
+def _hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
+    x = np.asarray(x)
+    if np.iscomplexobj(x):
+        raise ValueError("the signal must be real")
+    half, count = fft.rfft(x, N, axis), x.shape[axis] if N is None else N
+    np.moveaxis(half, axis, -1)[..., 1 : (count + 1) // 2] *= 2
+    return in_any_order(fft.ifft(half, count, axis))
