@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
-from scipy.optimize import brentq, newton
+from scipy.optimize import brentq, fsolve, newton
 
 import lantern
-from tests.compiler.library.scipy.checks import check, check_errors, in_depth
+from tests.compiler.library.scipy.checks import check, check_errors, in_depth, natively
 from tests.oracle import assert_same, check_gradients, check_values
 
 
@@ -67,6 +67,33 @@ def test_a_derivative_repeats_no_effect(capsys):
 
 def test_a_search_that_gave_up_has_no_derivative():
     assert np.isnan(lantern.grad(lambda a: newton(lambda x: x * x + a, 1.0, disp=False))(2.0))
+
+
+def crossing(x, a):
+    return [x[0] * np.cos(x[1]) - a[0], x[1] * x[0] - x[1] - a[1]]
+
+
+@in_depth
+def test_roots_of_systems(deep):
+    check(lambda a: (fsolve(crossing, [1, 1], a, xtol=1e-13),), (np.array([4.0, 5.0]),), (np.array([3.0, 2.0]),), deep)
+
+
+def test_fsolve_finds_scipys_root_among_many():
+    def waves(x):
+        return np.sin(3 * x[::-1]) + x / 4 - [0.3, 0.1]
+
+    compiled = lantern.diff(lambda start: fsolve(waves, start))
+    for start in [np.zeros(2), *np.random.default_rng(0).uniform(-3, 3, (40, 2))]:
+        want = natively(fsolve, waves, start)
+        if np.allclose(waves(want), 0):
+            np.testing.assert_allclose(compiled(start), want, atol=1e-7)
+
+
+@pytest.mark.thorough
+def test_fsolve_with_a_jacobian_and_without_a_root():
+    slope = lantern.grad(lambda a: fsolve(lambda x: x * x - a, 1.0, fprime=lambda x: [2 * x])[0])
+    assert slope(4.0) == pytest.approx(0.25)
+    assert np.isnan(slope(-4.0))
 
 
 def predators(t, y, a, b):
@@ -135,6 +162,7 @@ def test_errors():
             lambda x: brentq(np.cos, 0, 2 * x, maxiter=1),
             lambda x: newton(lambda y: y * y + x, 0, lambda y: 2 * y),
             lambda x: newton(np.cos, x, x1=x),
+            lambda x: fsolve(lambda y: y[0], [x, x]),
             lambda x: solve_ivp(lambda t, y: y, (0, 1), x),
             lambda x: solve_ivp(lambda t, y: y, (0, 1), [x], t_eval=[x, 0]),
         ),
