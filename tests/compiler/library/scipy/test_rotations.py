@@ -61,6 +61,7 @@ def test_options():
         return (
             [one.as_quat(True), one.as_quat(scalar_first=True), one.as_rotvec(True), one.as_euler("ZXZ", True)],
             [many.apply(v, inverse=True), many.apply(v[0]), many[1].as_matrix(), many[1:].as_quat(), len(many)],
+            [each.magnitude() for each in many],
             [Rotation.identity(2).as_matrix(), Rotation.from_rotvec(v.astype(np.float32), True).as_quat()],
             [Rotation.from_matrix(one.as_matrix(), assume_valid=True).as_quat(), Rotation.from_euler("x", 1).as_quat()],
         )

@@ -73,7 +73,7 @@ def _search(f: Any, jacobian_at: Any, cost: Any, x: Any, xtol: Any, most_calls: 
                 radius = factor * np.linalg.norm(scales * x) if np.any(x != 0) else factor
         step = _dogleg(jacobian, height, scales, radius)
         length, size = np.linalg.norm(scales * step), np.linalg.norm(height)
-        radius = radius if has_moved else min(radius, length)
+        radius = radius if has_moved else np.fmin(radius, length)
         expected, found, calls = height + jacobian @ step, f(x + step), calls + 1
         gain = 1 - (np.linalg.norm(found) / size) ** 2 if np.linalg.norm(found) < size else np.float64(-1)
         promise = 1 - (np.linalg.norm(expected) / size) ** 2
@@ -83,7 +83,7 @@ def _search(f: Any, jacobian_at: Any, cost: Any, x: Any, xtol: Any, most_calls: 
         else:
             good, poor = good + 1, 0
             if ratio >= 0.5 or good > 1:
-                radius = 2 * length if abs(ratio - 1) <= 0.1 else max(radius, 2 * length)
+                radius = 2 * length if abs(ratio - 1) <= 0.1 else np.fmax(radius, 2 * length)
         if ratio >= 1e-4:
             x, height, has_moved = x + step, found, True
         slow_steps = 0 if gain >= 1e-3 else slow_steps + 1

@@ -151,4 +151,9 @@ def _item(self: Any, indexer: Any) -> Any:
     return _rotation(_given(self._quat[indexer], (4,)))
 
 
+@declare(Rotation.__iter__, compiled=True)
+def _each(self: Any) -> Any:
+    return (_item(self, i) for i in range(_length(self)))
+
+
 declare(Rotation.__bool__)(lambda self: True)
