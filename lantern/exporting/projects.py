@@ -9,6 +9,7 @@ import tempfile
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from lantern import settings
@@ -42,6 +43,12 @@ def require_room(folder: Path) -> None:
                 raise FileExistsError(f"cannot export to {folder}: it has a {name} that no export wrote")
 
 
+def _unused_files(on_gpu: bool, spare_kernels: list[str], folder: str, names: list[str]) -> set[str]:
+    """The GPU's routines have the same file names as the CPU's kernels."""
+    own = ["module.cpp"] if Path(folder).name == "cuda" else spare_kernels
+    return shutil.ignore_patterns("*.a", *own, *[] if on_gpu else ["cuda"])(folder, names)
+
+
 @dataclass
 class Project:
     folder: Path
@@ -65,8 +72,7 @@ class Project:
         self.product.unlink(missing_ok=True)
         for name in "generated", "support", _OPENBLAS:
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        spare = (name for family in left_out for name in _FAMILIES[family])
-        unused = shutil.ignore_patterns("*.a", "module.cpp" if on_gpu else "cuda", *spare)
+        unused = partial(_unused_files, on_gpu, [name for family in left_out for name in _FAMILIES[family]])
         for source, target in (SUPPORT, "support"), (toolchain.PACKAGE_DATA / "include", "support/include"):
             shutil.copytree(source, self.folder / target, ignore=unused, copy_function=shutil.copyfile)
         if "lapack" in used:
