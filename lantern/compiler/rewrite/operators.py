@@ -129,8 +129,10 @@ class OperatorCalls:
                 for decorator in reversed(node.decorator_list):
                     value = lt("call", self.expression(decorator), value)
                 return [ast.Assign([variable(node.name, ast.Store())], value)]
-            case ast.Import() | ast.ImportFrom(level=0):
-                module = getattr(node, "module", None)
+            case ast.Import() | ast.ImportFrom():
+                module: Any = getattr(node, "module", None)
+                if level := getattr(node, "level", 0):
+                    module = lt("absolute_name", variable("__package__", ast.Load()), "." * level + (module or ""))
                 return [
                     ast.Assign(
                         [variable(imported_name(each), ast.Store())],

@@ -150,14 +150,21 @@ def dispatch(x: Any, operation: Callable[[Any], Any]) -> Any:
 
 
 def _on_alternative(x: Choice, case: Any, operation: Callable[[Any], Any], each: Callable[..., Any]) -> Any:
-    """Eigenvalues and the like are complex only for some data, so a refusal of that alternative waits for such data."""
-    if not is_complex(case) or all(map(is_complex, x.alternatives.values())):
+    """A refusal of an alternative that the program may well rule out waits until it has not.
+
+    Eigenvalues are complex only for some data, and a field is None only in some objects of its class.
+    """
+    if not _is_exceptional(case) or all(map(_is_exceptional, x.alternatives.values())):
         return each(case, operation)
     try:
         return each(case, operation)
     except CompileError as error:
         refuse_unless(FALSE, *error.args[:2])
         raise
+
+
+def _is_exceptional(x: Any) -> bool:
+    return x is None or is_complex(x)
 
 
 def speculate(x: Any, operation: Callable[[Any], Any]) -> Any:

@@ -16,6 +16,7 @@ from lantern.compiler.stage.activations import Activation
 from lantern.compiler.stage.ambiguous_lists import with_lists_settled
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.captures import Imported
+from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.containers import Dict, Unshareable, observed
 from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.error_modes import is_inside_library
@@ -66,6 +67,8 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if declared.implementation or declared.compiled:
             is_users = declared.is_numerical and not is_inside_library()
             return (_call_numerical if is_users else _call_implementation)(declared, function, arguments, keywords)
+        if declared.folds:
+            try_to_make_static((arguments, tuple(keywords.values())), specialise=False)
     return call_by_type(function, arguments, keywords)
 
 

@@ -11,7 +11,7 @@ from lantern.compiler.ops.tables import get
 from lantern.compiler.stage.decisions import DecisionKey, Restage, Unroll, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
-from lantern.compiler.stage.values import Choice, Number, Reference, is_static
+from lantern.compiler.stage.values import Choice, Deferred, Number, Reference, is_static
 
 LONGEST_UNROLLED = 256
 
@@ -77,4 +77,6 @@ def _values_in(x: Any) -> list[Value]:
         return _values_in((x.start, x.stop, x.step))
     if isinstance(x, Choice):
         return [x.tag, *_values_in(tuple(x.alternatives.values()))]
+    if isinstance(x, Deferred):
+        return _values_in(x.arguments)
     return [x.value] if isinstance(x, Number | Reference) else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import abc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import GeneratorType
@@ -17,6 +18,7 @@ from lantern.compiler.ops.control import FOREVER, UNREACHED_LIMIT
 from lantern.compiler.rewrite.definitions import MARK
 from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import branch, dispatch
+from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import LONGEST_UNROLLED, try_to_make_static
 from lantern.compiler.stage.containers import Container, List, Recipe
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
@@ -136,11 +138,11 @@ def iterator(source: Sequence | Pushing) -> Iterator:
 def source_of(x: Any) -> Sequence | Pushing:
     if isinstance(x, Choice):
         return _source_among(x)
-    if has_user_class(x) and hasattr(python_type(x), "__next__"):
-        refuse(f"{describe(x)} is an iterator with its own `__next__`, which is not supported", "use a `while` loop")
     if isinstance(x, frozenset):
         current_inputs().assume(tuple, x)  # the order of strings differs from process to process
     found = x if isinstance(x, Sequence | Pushing) else call_special(x, "__iter__", "{!r} object is not iterable")
+    if has_user_class(found) and hasattr(python_type(found), "__next__"):
+        found = call(rules.method_of(abc.Iterator, "__iter__"), found)
     return found if isinstance(found, Sequence | Pushing) else source_of(found)
 
 

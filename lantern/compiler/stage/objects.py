@@ -21,7 +21,8 @@ from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import CALL_ANOTHER_WAY, call, call_by_type
 from lantern.compiler.stage.captures import namespace
 from lantern.compiler.stage.catching import catching
-from lantern.compiler.stage.containers import Object, observed
+from lantern.compiler.stage.constants import try_to_make_static
+from lantern.compiler.stage.containers import Dict, Object, observed
 from lantern.compiler.stage.functions import Method, Partial
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.nesting import nesting
@@ -32,6 +33,8 @@ from lantern.compiler.stage.scopes import bound
 from lantern.compiler.stage.values import (
     UNBOUND,
     Choice,
+    Composite,
+    Deferred,
     Opaque,
     Reference,
     Staged,
@@ -39,6 +42,7 @@ from lantern.compiler.stage.values import (
     is_static,
     python_type,
     real_type,
+    stands_for,
 )
 from lantern.wrapper import Wrapper
 
@@ -149,6 +153,8 @@ def _find_attribute(x: Any, name: str) -> Any:
             return Method(implementation, x)
     if is_static(x):
         return _static_attribute(x, name)
+    if isinstance(x, Deferred):
+        try_to_make_static(x, specialise=False)
     if hasattr(real_type(x), name) or isinstance(x, Opaque) or issubclass(cls, FunctionType | BaseException):
         refuse(
             f"`.{name}` of {describe(x)} is not supported in compiled code",
@@ -198,10 +204,37 @@ def _static_attribute(x: Any, name: str) -> Any:
     return _library_constant(found, name)
 
 
+@dataclasses.dataclass(eq=False)
+class Attributes(Composite):
+    """An object's `__dict__`."""
+
+    owner: Any
+
+    real_type = stands_for(dict)
+
+    def as_dict(self) -> Dict:
+        """What it holds now."""
+        if not isinstance(self.owner, Object):
+            refuse(
+                f"the `__dict__` of {describe(self.owner)} that lives at run time cannot be read",
+                "use its attributes by name",
+            )
+        return Dict.of(self.owner.contents())
+
+    def store(self, name: str, value: Any) -> None:
+        """No property or `__setattr__` sees this."""
+        if isinstance(self.owner, Object):
+            self.owner.store(name, value)
+        else:
+            heap.store_attribute(self.owner, name, value)
+
+
 def _record_attribute(x: Any, name: str) -> Any:
     cls = python_type(x)
     if class_member(cls, "__getattribute__") is not MISSING:
         refuse(f"`{cls.__name__}` defines `__getattribute__`, which is not supported", "use properties")
+    if name == "__dict__" and cls.__dictoffset__ and is_record(x) and not trees.slots_of(cls):
+        return Attributes(x)
     fields = trees.declared_fields(cls)
     if isinstance(x, tuple) and name in fields:
         return x[fields.index(name)]
@@ -296,6 +329,17 @@ def _super_attribute(x: Super, name: str) -> Any:
 @rules.declare()
 def _do_nothing() -> None:
     return None
+
+
+@call_by_type.register(MethodDescriptorType)
+def _call_through_class(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Such as `str.lower(name)`. A subclass might have a method of its own under that name."""
+    if arguments and not is_static(arguments[0]) and python_type(arguments[0]) is function.__objclass__:
+        return call(get_attribute(arguments[0], function.__name__), *arguments[1:], **keywords)
+    if function.__objclass__ is str and not rules.find(function):
+        rules.declare(function, folds=True)
+        return call(function, *arguments, **keywords)
+    return call_by_type.dispatch(object)(function, arguments, keywords)
 
 
 @call_by_type.register(Staged | NoneType | int | float | str | tuple)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import importlib.util
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ from lantern.compiler.stage.functions import Closure
 from lantern.compiler.stage.generators import generator, start_generator, yield_, yield_from
 from lantern.compiler.stage.iteration import Pushing, Sequence, for_, items, sequence_of, source_of, while_
 from lantern.compiler.stage.nesting import Thunk
-from lantern.compiler.stage.objects import get_attribute, set_attribute
+from lantern.compiler.stage.objects import Attributes, get_attribute, set_attribute
 from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import (
@@ -129,6 +130,7 @@ class Unpacked:
 
 
 def unpacked(x: Any) -> Unpacked:
+    x = x.as_dict() if isinstance(x, Attributes) else x
     dispatch(x, _require_dict)
     return Unpacked(call(dict, x))  # a later entry may change it
 
@@ -139,6 +141,7 @@ def _require_dict(x: Any) -> None:
 
 
 def keywords(x: Any) -> dict[Any, Any]:
+    x = x.as_dict() if isinstance(x, Attributes) else x
     _require_dict(x)
     if not isinstance(x, Dict):
         refuse("`**` in a call needs keys that are known at compile time", "pass the entries one by one")
@@ -202,6 +205,10 @@ def format_(x: Any, conversion: int, specification: Any) -> Any:
     if is_number(x) and isinstance(specification, str):  # the text is made later, but a wrong format raises now
         natively(formatted, python_type(x)(1), conversion, specification)
     return text(formatted, x, conversion, specification)
+
+
+def absolute_name(package: Any, relative: str) -> str:
+    return natively(importlib.util.resolve_name, relative, package)
 
 
 def import_(package: str | None, name: str, is_renamed: bool) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import abc
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -29,7 +30,7 @@ from lantern.compiler.stage.iteration import (
     source_of,
 )
 from lantern.compiler.stage.nesting import Thunk
-from lantern.compiler.stage.objects import special_method
+from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import call_stack, refuse
@@ -52,6 +53,8 @@ def _over(iterable: Any) -> Iterator:
 
 @declare(next)
 def _next(source: Any, default: Any = _ABSENT, /) -> Any:
+    if has_user_class(source) and (advance := special_method(source, "__next__")):
+        return call(advance) if default is _ABSENT else call(_first, call(_pulled, source), default)
     if not isinstance(source, Iterator):
         source_of(source)
         throw(TypeError, "{!r} object is not an iterator", python_type(source).__name__)
@@ -64,6 +67,17 @@ def _next(source: Any, default: Any = _ABSENT, /) -> Any:
         return sequence.item(taken)
 
     return branch(ew.less(as_int(taken), as_int(sequence.length())), take, lambda: call(_first, (), default))
+
+
+@declare(method=(abc.Iterator, "__iter__"), compiled=True)
+def _pulled(source: Any) -> Any:
+    """The items of an object with its own `__next__`."""
+    while True:
+        try:
+            item = next(source)
+        except StopIteration:
+            return
+        yield item
 
 
 @declare(compiled=True)

@@ -62,7 +62,7 @@ ROWS = [
     value_only(lambda p, ints: (np.emath.arctanh(p + 1), np.emath.arcsin(p + 1), np.emath.power(ints + 10, -1))),
     lambda counts, x, y, A: (np.choose(counts - 1, [x, y, 0.5]), counts.choose(A.T, mode="wrap"), np.choose(1, x)),
     lambda x: (np.trim_zeros(np.r_[0, x, 0, 0]), np.trim_zeros(np.r_[0, x, 0], "f"), np.trim_zeros(x * 0)),
-    lambda x, v: (np.polymul(np.r_[0, x], v), np.polyint(x), np.polyint(v, 2, 1.5), *np.polydiv(x, v)),
+    lambda x, v: (np.polymul(np.r_[0, x], v), np.polyint(x), np.polyint(v, 2, 1.5), *np.polydiv(x, np.r_[3, v])),
     lambda A, v, x: (np.matvec(A, v), np.vecmat(x, A), np.cumulative_sum(x, include_initial=True)),
     lambda A: (np.cumulative_prod(A, axis=1), *np.modf(A * 3), np.nanquantile(A, 0.3), np.nanpercentile(A, 60, 0)),
     value_only(lambda x, ints, counts: (np.iterable(x), np.iterable(x[0]), np.gcd(ints, 6), np.lcm(ints, counts))),

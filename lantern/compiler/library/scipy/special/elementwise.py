@@ -32,6 +32,13 @@ def _small_exponential(x: Value) -> Value:
     return ew.exp(ew.select(ew.less(x, 0), x, ew.negative(x)))
 
 
+def _exprel(x: Value) -> Value:
+    """Near zero the terms of the quotient's derivative cancel, so the series takes over."""
+    series = _polynomial(x, [1 / math.factorial(n) for n in range(1, 12)])
+    quotient = ew.select(ew.equal(x, math.inf), x, ew.divide(ew.expm1(x), x))
+    return ew.select(ew.less(ew.absolute(x), 0.1), series, quotient)
+
+
 def _expit(x: Value) -> Value:
     small = _small_exponential(x)
     return ew.divide(ew.select(ew.less(x, 0), small, 1), ew.add(small, 1))
@@ -140,6 +147,7 @@ _UFUNCS: dict[str, Compute] = {
     "erfcinv": _in_double(_erfcinv),
     "log1p": ew.log1p,
     "expm1": ew.expm1,
+    "exprel": _exprel,
     "entr": _entr,
     "rel_entr": _rel_entr,
 }

@@ -116,3 +116,13 @@ for _name in {*_METHODS[Continuous], *_METHODS[Discrete], *_UNSUPPORTED}:
 for _original in _ORIGINALS.values():
     # A declared object is a constant, so staging does not look into it at each call.
     declare(_original, split="arrays")(partial(_freeze, _original))
+
+
+def _define_unchecked(name: str) -> None:
+    """Programs call these private methods of the standard normal for their speed."""
+    cls = type(stats.norm)
+    declare(getattr(cls, f"_{name}"), method=(cls, f"_{name}"))(lambda norm, x: _evaluate(norm, name, (x,), {}))
+
+
+for _name in "pdf", "cdf", "sf", "ppf":
+    _define_unchecked(_name)
