@@ -71,7 +71,7 @@ def test_gradients(rows):
         gradients, results = compiled(arguments, to_gpu(np.zeros(1)), functions, weights)
         assert_like_numpy(rows, sizes, results, arguments)
         for row, gradient, result in zip(rows, to_cpu(gradients), to_cpu(results), strict=True):
-            is_single = any(np.asarray(x).dtype == np.float32 for _, x in float_leaves((gradient, result)))
+            is_single = any(np.asarray(x).real.dtype == np.float32 for _, x in float_leaves((gradient, result)))
             step, tolerance = (1e-3, 1e-2) if is_single else (1e-6, 1e-5)
             for path, slope in float_leaves(gradient):
                 want = finite_differences(row, sizes, path, step)

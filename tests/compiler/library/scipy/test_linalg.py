@@ -212,7 +212,7 @@ def complex_riccati(S, P, B):
 
 def general_eigenpairs(S, P, B):
     w, v = linalg.eig(S)  # whose signs hang on rounding
-    return w, v * v[0], linalg.eigvals(S * P)
+    return w, v * v[0], linalg.eigvals(S + P)
 
 
 @in_depth
