@@ -29,6 +29,8 @@ def is_foreign(x: Any) -> bool:
 def _is_foreign_module(name: str) -> bool:
     if _package_of(name) not in _FOREIGN_PACKAGES:
         return False
+    if _package_of(name) in ("numpy", "scipy"):  # also outside site-packages, where `pip --target` puts them
+        return True
     path = getattr(sys.modules.get(name), "__file__", None) or sys.base_prefix
     return path.startswith(sys.base_prefix) or "-packages" in path
 

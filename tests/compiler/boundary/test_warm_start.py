@@ -12,6 +12,7 @@ import pytest
 
 import lantern
 from lantern import _runtime, settings
+from lantern.compiler.boundary import libraries
 from lantern.compiler.codegen import cache
 from tests.compiler.boundary.programs import close
 
@@ -255,3 +256,8 @@ def test_a_cache_that_cannot_take_the_plan_is_no_error(programs, monkeypatch):
 
     monkeypatch.setattr(cache, "write", full)
     assert "6." in programs.run("def f(x): return x * 2") and not programs.plans()
+
+
+def test_numpy_is_a_library_wherever_it_is_installed(monkeypatch):
+    monkeypatch.setattr(np, "__file__", "/opt/layer/numpy/__init__.py")
+    assert libraries.name_of(np) == ("numpy", "")
