@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary.errstate import errors_that_raise
 from lantern.compiler.boundary.paths import ERRSTATE
 from lantern.compiler.stage.local import AttemptLocal
@@ -21,9 +20,7 @@ def _guarded_errors() -> tuple[str, ...]:
     if not follows_errstate():
         return ()
     steps = current_steps()
-    place = steps.computed(steps.constant(None, ERRSTATE), errors_that_raise)
-    steps.expect(place, Layout(Kind.EQUAL, place.object))
-    return place.object
+    return steps.guarded(steps.constant(None, ERRSTATE), errors_that_raise)
 
 
 _callers_errors = AttemptLocal(_guarded_errors)

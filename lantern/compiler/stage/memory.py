@@ -8,6 +8,7 @@ import numpy as np
 
 from lantern import arrays, ties
 from lantern._runtime import Layout
+from lantern.compiler.ir.types import Array, in_pairs
 from lantern.compiler.stage.values import NDArray
 
 
@@ -42,8 +43,6 @@ class Memory:
             anchor, origin = self._layouts[group[0]].at, arrays.address(self._asked[group[0]])
             for array in group:
                 x = self._asked[array]
-                shape, strides = x.shape, tuple(stride // x.itemsize for stride in x.strides)
-                if x.dtype.kind == "c":
-                    shape, strides = (*shape, 2), (*(2 * stride for stride in strides), 1)
-                place = arrays.address(x) - origin, *shape, *strides
+                held: Any = in_pairs(Array(x.dtype, x.shape, tuple(n // x.itemsize for n in x.strides), False))
+                place = arrays.address(x) - origin, *held.shape, *held.strides
                 self._layouts[array].placement = [anchor, *place] if len(group) > 1 else [anchor]

@@ -223,10 +223,7 @@ class Attributes(Composite):
 
     def store(self, name: str, value: Any) -> None:
         """No property or `__setattr__` sees this."""
-        if isinstance(self.owner, Object):
-            self.owner.store(name, value)
-        else:
-            heap.store_attribute(self.owner, name, value)
+        _store_attribute(self.owner, name, value)
 
 
 def _record_attribute(x: Any, name: str) -> Any:
@@ -299,7 +296,12 @@ def set_plain_attribute(x: Any, name: str, value: Any) -> None:
         call(inputs.bring(inputs.attribute(inputs.class_attribute(cls, name), "fset")), x, value)
     elif not cls.__dictoffset__ and name not in trees.slots_of(cls):
         throw(AttributeError, "{!r} object has no attribute {!r}", cls.__name__, name)
-    elif isinstance(x, Object):
+    else:
+        _store_attribute(x, name, value)
+
+
+def _store_attribute(x: Any, name: str, value: Any) -> None:
+    if isinstance(x, Object):
         x.store(name, value)
     else:
         heap.store_attribute(x, name, value)

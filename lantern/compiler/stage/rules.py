@@ -52,10 +52,10 @@ def declare(
 ) -> Callable[[F], F]:
     """Decorates an implementation. Compiled code can then call it, by its own name or through what it stands for.
 
-    It stands for the `functions`, under whatever alias, and for a `method` or an `attribute` of classes. A
-    method `__set_x__` assigns the attribute `x`. A
-    `class_attribute` is a function that is reached through that very class, such as `dict.fromkeys`. For
-    `instances` of a class, it is given the `steps.Fetched` of one that the program reads, and returns the staged value.
+    It stands for the `functions`, under whatever alias, and for a `method` or an `attribute` of classes. A method
+    `__set_x__` assigns the attribute `x`. A `class_attribute` is a function that is reached through that very class,
+    such as `dict.fromkeys`. For `instances` of a class, it is given the `steps.Fetched` of one that the program reads,
+    and returns the staged value.
     A `package` of Lantern's needs no implementation: each of its functions that has no declaration implements itself.
 
     If `compiled`, it is written in the Python that Lantern compiles, and so has every derivative. Otherwise it is a

@@ -88,6 +88,12 @@ class Steps:
         """What a Python function makes of an object, at every call."""
         return self.part(Fetch.CALL, parent, function, function.__name__)
 
+    def guarded(self, parent: Fetched, function: Callable[[Any], Any]) -> Any:
+        """The same as a constant: a call for which it differs gets another version."""
+        place = self.computed(parent, function)
+        self.expect(place, Layout(Kind.EQUAL, place.object))
+        return place.object
+
     def class_attribute(self, cls: type, name: str) -> Fetched:
         """Fetched once, and guarded by identity unless it is then brought in."""
         if (cls, name) not in self.class_attributes:

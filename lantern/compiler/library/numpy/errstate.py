@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary import errstate
 from lantern.compiler.boundary.paths import ERRSTATE
 from lantern.compiler.stage.constants import static
@@ -48,9 +47,8 @@ def _errstate(*, all: Any = None, divide: Any = None, over: Any = None, under: A
 
 def _callers_modes() -> Container:
     steps = current_steps()
-    place = steps.computed(steps.constant(None, ERRSTATE), errstate.current_modes)
-    steps.expect(place, Layout(Kind.EQUAL, place.object))
-    return Container(dict(zip(ERRORS, place.object, strict=True)), born=0)
+    modes = steps.guarded(steps.constant(None, ERRSTATE), errstate.current_modes)
+    return Container(dict(zip(ERRORS, modes, strict=True)), born=0)
 
 
 _process_modes = AttemptLocal(_callers_modes)

@@ -31,22 +31,16 @@ class OutsideSet(Staged):
     register = property(lambda self: self.fetched.register)
 
 
-def _guarded(fetched: Fetched, function: Any) -> Any:
-    place = current_steps().computed(fetched, function)
-    current_steps().expect(place, Layout(Kind.EQUAL, place.object))
-    return place.object
-
-
 @declare(instances=set)
 def _import(fetched: Fetched) -> Any:
     current_steps().expect(fetched, Layout(Kind.INSTANCE, set))
-    if (members := _guarded(fetched, plain_members)) is None:
+    if (members := current_steps().guarded(fetched, plain_members)) is None:
         return Poison("is a set with members that are not strings or integers", "make it in compiled code", born=0)
     return OutsideSet(tuple(sorted(members, key=repr)), fetched, born=0)
 
 
 declare(method=(OutsideSet, "__len__"))(lambda x: len(x.members))
-declare(method=(OutsideSet, "__iter__"))(lambda x: call(iter, _guarded(x.fetched, tuple)))
+declare(method=(OutsideSet, "__iter__"))(lambda x: call(iter, current_steps().guarded(x.fetched, tuple)))
 
 
 @declare(method=(OutsideSet, "__contains__"))

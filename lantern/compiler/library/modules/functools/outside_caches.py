@@ -84,11 +84,10 @@ _lasting_tables = AttemptLocal(dict[Hashable, Collection])
 def _import(fetched: Fetched) -> Any:
     inputs = current_inputs()
     inputs.expect(fetched, Layout(Kind.INSTANCE, functools._lru_cache_wrapper))
-    kind, function = inputs.computed(fetched, kind_of_cache), inputs.bring(inputs.attribute(fetched, "__wrapped__"))
-    inputs.expect(kind, Layout(Kind.EQUAL, kind.object))
-    if kind.object == "none":
+    kind, function = inputs.guarded(fetched, kind_of_cache), inputs.bring(inputs.attribute(fetched, "__wrapped__"))
+    if kind == "none":
         return function
-    return CachedByPython(function, kind.object == "typed", fetched.path, fetched.register)
+    return CachedByPython(function, kind == "typed", fetched.path, fetched.register)
 
 
 declare(instances=functools._lru_cache_wrapper)(lambda fetched: current_inputs().once(fetched, _import))
