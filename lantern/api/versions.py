@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from typing import Any
 
@@ -18,7 +19,7 @@ from lantern.compiler.stage.programs import Request, StagedProgram
 from lantern.errors import NOWHERE, Location
 
 # It declares what the API means in compiled code, and so lies above all of the API.
-rules.import_after("lantern.api.staged_calls", "lantern.api")
+rules.declare_after("lantern.api", lambda: importlib.import_module("lantern.api.staged_calls"))
 
 
 def build(

@@ -11,15 +11,6 @@ from lantern.compiler.ad.hints import dissolve_hints
 from lantern.compiler.boundary.devices import Device, OnOtherDevice
 from lantern.compiler.boundary.plans import Plan
 from lantern.compiler.codegen import choice
-from lantern.compiler.codegen.cuda.fusion import fuse_kernels
-from lantern.compiler.codegen.cuda.launches import offload
-from lantern.compiler.codegen.cuda.long_sums import widen_long_sums
-from lantern.compiler.codegen.cuda.loops import spell_out_loops
-from lantern.compiler.codegen.cuda.placement import place_host_variables_in_frames
-from lantern.compiler.codegen.cuda.products import prepare_library_calls
-from lantern.compiler.codegen.cuda.reductions import reduce_in_sections
-from lantern.compiler.codegen.cuda.routines import use_routines
-from lantern.compiler.codegen.cuda.saved_numbers import save_numbers_in_arrays
 from lantern.compiler.codegen.cuda.target import GPU
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
@@ -106,32 +97,45 @@ LOWERING: Sequence[Pass] = (
     count_references,
 )
 
-GPU_LOWERING: Sequence[Pass] = (
-    use_routines,
-    track_touched_rows,
-    defer_products,
-    sum_repeats_first,
-    widen_long_sums,
-    skip_zero_fills,
-    gather_stencils,
-    simplify,
-    remove_dead_code,
-    reduce_in_sections,
-    lower_tensors,
-    prepare_library_calls,
-    remove_dead_code,
-    spell_out_loops,
-    fuse_kernels,
-    flatten_loops,
-    simplify,
-    forward_stores,
-    remove_dead_code,
-    save_numbers_in_arrays,
-    remove_dead_code,
-    offload,
-    place_host_variables_in_frames,
-    count_references,
-)
+
+def _gpu_lowering() -> Sequence[Pass]:
+    """Its passes are imported here, so that a program for the CPU does not wait for them."""
+    from lantern.compiler.codegen.cuda.fusion import fuse_kernels
+    from lantern.compiler.codegen.cuda.launches import offload
+    from lantern.compiler.codegen.cuda.long_sums import widen_long_sums
+    from lantern.compiler.codegen.cuda.loops import spell_out_loops
+    from lantern.compiler.codegen.cuda.placement import place_host_variables_in_frames
+    from lantern.compiler.codegen.cuda.products import prepare_library_calls
+    from lantern.compiler.codegen.cuda.reductions import reduce_in_sections
+    from lantern.compiler.codegen.cuda.routines import use_routines
+    from lantern.compiler.codegen.cuda.saved_numbers import save_numbers_in_arrays
+
+    return (
+        use_routines,
+        track_touched_rows,
+        defer_products,
+        sum_repeats_first,
+        widen_long_sums,
+        skip_zero_fills,
+        gather_stencils,
+        simplify,
+        remove_dead_code,
+        reduce_in_sections,
+        lower_tensors,
+        prepare_library_calls,
+        remove_dead_code,
+        spell_out_loops,
+        fuse_kernels,
+        flatten_loops,
+        simplify,
+        forward_stores,
+        remove_dead_code,
+        save_numbers_in_arrays,
+        remove_dead_code,
+        offload,
+        place_host_variables_in_frames,
+        count_references,
+    )
 
 
 def compile_call(
@@ -184,7 +188,7 @@ def differentiate(program: Program) -> bool:
 
 
 def lower_to_loops(program: Program) -> None:
-    _run(LOWERING if program.device == "cpu" else GPU_LOWERING, program)
+    _run(LOWERING if program.device == "cpu" else _gpu_lowering(), program)
     check_program(program, "lowering")
 
 

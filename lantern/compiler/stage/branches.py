@@ -15,8 +15,8 @@ from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.host import check
 from lantern.compiler.stage.containers import List, Mark, Slot, current_journal
 from lantern.compiler.stage.joins import join, merged, rep_of
+from lantern.compiler.stage.late_refusals import in_arm, refuse_on_arrival
 from lantern.compiler.stage.nesting import Speculation, Thunk, Unreachable, nested, speculation
-from lantern.compiler.stage.outputs import refuse_unless
 from lantern.compiler.stage.relocation import relocate
 from lantern.compiler.stage.representations import Fixed, Representation, TupleRep, carried
 from lantern.compiler.stage.values import Choice, is_complex, usable
@@ -69,7 +69,7 @@ def _run_arm(body: Thunk, condition: Value, truth: bool, mark: Mark) -> _Arm:
     with staged_region() as builder:
         ew.assume(condition, truth)
         try:
-            result, ends = body(), True
+            result, ends = in_arm(body), True
         except Unreachable:
             result, ends = None, False
     return _Arm(builder, result, current_journal().roll_back(mark), ends)
@@ -159,7 +159,7 @@ def _on_alternative(x: Choice, case: Any, operation: Callable[[Any], Any], each:
     try:
         return each(case, operation)
     except CompileError as error:
-        refuse_unless(FALSE, *error.args[:2])
+        refuse_on_arrival(error)
         raise
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lantern import settings
@@ -21,6 +22,7 @@ from lantern.compiler.stage.error_modes import follows_errstate
 from lantern.compiler.stage.functions import rewritten_operators
 from lantern.compiler.stage.heap_layouts import runtime_class
 from lantern.compiler.stage.inputs import Inputs, current_inputs
+from lantern.compiler.stage.late_refusals import LateRefusals, late_refusals
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import OutputWriter
 from lantern.compiler.stage.positions import here
@@ -28,7 +30,7 @@ from lantern.compiler.stage.representations import heap_classes
 from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.target import Target, current_device, current_precision, current_target
-from lantern.errors import Location
+from lantern.errors import CompileError, Location
 
 
 @dataclass
@@ -57,17 +59,27 @@ class StagedProgram:
 
 
 def stage_program(request: Request, decisions: Decisions, device: Device, target: Target) -> StagedProgram:
-    return until_settled(lambda: _attempt(request, device, target), decisions, request.location)
+    """A program that is to run elsewhere is refused at once, also for an arm that may not run."""
+    refusals = LateRefusals()
+    attempt = partial(_attempt, request, device, target, refusals)
+    try:
+        return until_settled(attempt, decisions, request.location)
+    except CompileError as error:
+        if not (request.runs_here and error in refusals.found):
+            raise
+    refusals.are_allowed = True
+    return until_settled(attempt, decisions, request.location)
 
 
 def _path(argument: int | str) -> tuple[Hashable, ...]:
     return (ARGUMENTS, argument) if isinstance(argument, int) else (KEYWORDS, (argument,))
 
 
-def _attempt(request: Request, device: Device, target: Target) -> StagedProgram:
+def _attempt(request: Request, device: Device, target: Target, refusals: LateRefusals) -> StagedProgram:
     top, writer = Builder(Block()), OutputWriter()
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = current_inputs.set(Inputs(top, request.parameters, differentiated, static, request.recall))
+    late_refusals.set(refusals).found.clear()
     current_device.set(device)
     current_steps.set(inputs)
     current_target.set(target)
@@ -80,6 +92,8 @@ def _attempt(request: Request, device: Device, target: Target) -> StagedProgram:
         try:
             result = writer.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
         except Unreachable:
+            if refusals.found:  # no path gets through
+                raise refusals.found[0] from None
             result = writer.layout(None)
     current_sharing().start_again_if_worthwhile()
     top.block.ops[:0] = inputs.prologue
@@ -93,7 +107,7 @@ def _attempt(request: Request, device: Device, target: Target) -> StagedProgram:
     plan = Plan(
         inputs.steps, list(inputs.assumptions.values()), classes, inputs.word_count, result, request.inputs_overlap
     )
-    plan.obstacle = inputs.obstacle
+    plan.obstacle = "an arm is refused, for a cause that no guard may see" if refusals.found else inputs.obstacle
     return StagedProgram(program, plan, device)
 
 

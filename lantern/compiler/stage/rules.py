@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -36,7 +35,7 @@ class Declaration:
 
 
 _declarations: dict[Hashable, Declaration] = {}
-_deferred: dict[str, list[str]] = {}
+_deferred: dict[str, Callable[[], object]] = {}
 
 
 def declare(
@@ -89,9 +88,9 @@ def declare(
     return implement
 
 
-def import_after(module: str, optional_module: str) -> None:
+def declare_after(optional_module: str, make_declarations: Callable[[], object]) -> None:
     """For declarations about a package that the compiler does not import: they wait until the program imports it."""
-    _deferred.setdefault(optional_module, []).append(module)
+    _deferred[optional_module] = make_declarations
 
 
 def find(function: Any) -> Declaration | None:
@@ -122,8 +121,7 @@ def importer_of(cls: type) -> Callable[..., Any] | None:
 
 def _import_deferred() -> None:
     for imported in [name for name in _deferred if name in sys.modules]:
-        for module in _deferred.pop(imported):
-            importlib.import_module(module)
+        _deferred.pop(imported)()
 
 
 def _implementation(*keys: Hashable) -> Callable[..., Any] | None:

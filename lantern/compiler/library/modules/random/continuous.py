@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from lantern.compiler.library.modules.random.generator import fraction, keep_normal, method
-from lantern.compiler.library.numpy.random.generator import state_of
+from lantern.compiler.library.numpy.random.state import state_of
 from lantern.compiler.stage.rules import declare
 
 _RATIO_WIDTH = 4 * math.exp(-0.5) / math.sqrt(2.0)

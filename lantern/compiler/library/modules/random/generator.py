@@ -14,7 +14,7 @@ from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary import python_random
 from lantern.compiler.boundary.generators import TWISTER_WORDS
 from lantern.compiler.library.numpy.creation import zeros
-from lantern.compiler.library.numpy.random.generator import state_of
+from lantern.compiler.library.numpy.random.state import state_of
 from lantern.compiler.library.numpy.random.twister import next_word, start_from_key
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.boundary.generators import TWISTER_WORDS
-from lantern.compiler.library.numpy.random.generator import state_of
 from lantern.compiler.library.numpy.random.random_state import is_legacy
+from lantern.compiler.library.numpy.random.state import state_of
 from lantern.compiler.library.numpy.random.twister import next_word
 from lantern.compiler.stage.rules import declare
 

@@ -10,8 +10,9 @@ import numpy as np
 from lantern.compiler.boundary.generators import drawn_by_numpy, layout_is_as_expected
 from lantern.compiler.library.numpy.positions import shape_tuple
 from lantern.compiler.library.numpy.random.draws import GENERATORS, size_for
-from lantern.compiler.library.numpy.random.generator import UNKNOWN_LAYOUT, state_of
+from lantern.compiler.library.numpy.random.generator import UNKNOWN_LAYOUT
 from lantern.compiler.library.numpy.random.random_state import is_legacy
+from lantern.compiler.library.numpy.random.state import state_of
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.outputs import fill_from_python

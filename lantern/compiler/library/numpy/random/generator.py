@@ -46,12 +46,6 @@ class Generator(Composite):
     python_type = stands_for(np.random.Generator)
 
 
-@declare()
-def state_of(generator: Composite) -> tuple[Any, ...]:
-    """The arrays of a `Generator` or a `RandomState`."""
-    return tuple(part for part in generator.parts() if isinstance(part, NDArray))
-
-
 def require_seed(seed: Any) -> None:
     if not (is_number(seed) or python_type(seed) in (np.ndarray, list, tuple)):
         refuse(f"{describe(seed)} cannot seed a generator in compiled code", "pass an integer, or the generator")

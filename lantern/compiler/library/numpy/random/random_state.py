@@ -13,7 +13,8 @@ from lantern.compiler.boundary import generators
 from lantern.compiler.boundary.generators import TWISTER_WORDS
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.operands import as_array, unsupported
-from lantern.compiler.library.numpy.random.generator import UNKNOWN_LAYOUT, require_seed, state_of
+from lantern.compiler.library.numpy.random.generator import UNKNOWN_LAYOUT, require_seed
+from lantern.compiler.library.numpy.random.state import state_of
 from lantern.compiler.library.numpy.random.twister import start
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.decisions import current_decisions

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.random.bits import fraction
-from lantern.compiler.library.numpy.random.generator import state_of
 from lantern.compiler.library.numpy.random.random_state import is_legacy
+from lantern.compiler.library.numpy.random.state import state_of
 from lantern.compiler.library.numpy.random.ziggurat import exponential_by_layers, gaussian_by_layers
 from lantern.compiler.stage.rules import declare
 
