@@ -103,6 +103,8 @@ Call::Call() : lt::Context{} {
         return serve(context, [=](Call& call) { return call.pool.allocate(bytes, zeroed); });
     };
     destroy = [](lt::Context* context, Block* block) { serve(context, [=](Call& call) { call.pool.destroy(block); }); };
+    extend_tape = [](lt::Context* context, long bytes) { serve(context, [=](Call& call) { call.tape_.extend(bytes); }); };
+    rewind_tape = [](lt::Context* context, long mark) { static_cast<Call*>(context)->tape_.rewind(reinterpret_cast<char*>(mark)); };
     shadow = [](lt::Context* context, Block* block, long epoch, int level, long* offset) {
         Block* keeper = shadow_keeper(block, level);
         Block* found = serve(context, [=](Call& call) { return ensure_shadow(call.pool, keeper, epoch, level); });
@@ -246,6 +248,7 @@ Outcome Call::run_tasks(long count, Task task, const void* captures) {
     };
     const Job waiting = job_of(watch);
     run_job(threads, job_of(work), &waiting);
+    for (int thread = 0; thread < threads; ++thread) tape_.adopt(helpers_[thread]->tape_);
     if (interruption) std::rethrow_exception(interruption);
     const auto first = std::min_element(failed_at.begin(), failed_at.end());
     if (first == failed_at.end() || *first == count) return Outcome::finished;
@@ -259,6 +262,7 @@ Outcome Call::run_tasks(long count, Task task, const void* captures) {
 void Call::reset() {
     thrown = nullptr;
     pool.reset();
+    tape_.rewind(nullptr);
     for (const auto& helper : helpers_) helper->reset();
 }
 

@@ -11,6 +11,7 @@
 
 #include "pool.h"
 #include "stack.h"
+#include "tape.h"
 
 namespace lantern {
 
@@ -57,6 +58,7 @@ class Call : lt::Context {
     Outcome run_tasks(long count, Task task, const void* captures);
 
     Stack stack_;
+    Tape tape_{*this};
     Host* host_ = nullptr;
     std::function<void()> body_;
     long stack_limit_ = 0;

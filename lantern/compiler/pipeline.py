@@ -25,6 +25,7 @@ from lantern.compiler.lower.polls import place_polls
 from lantern.compiler.lower.refcounts import count_references
 from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
+from lantern.compiler.lower.tape import place_on_tape
 from lantern.compiler.lower.tensors import lower_tensors
 from lantern.compiler.ops.control import call, loop
 from lantern.compiler.ops.products import gemm, matvec
@@ -68,6 +69,7 @@ AFTER_DIFFERENTIATING: Sequence[Pass] = (*CLEAN_UP, open_regions_that_share_shad
 
 # These come after all differentiation: their output cannot be differentiated again.
 LOWERING: Sequence[Pass] = (
+    place_on_tape,
     track_touched_rows,
     fuse_epilogues,
     batch_products,

@@ -96,11 +96,14 @@ struct Context {
     const char* stack_mark;
     const volatile bool* attention;  // set now and then, so that a long call can look for Ctrl-C
     long epoch;
+    char *tape_top, *tape_end;  // the room that is left in the newest section of the tape
 
     void (*pass_stack_mark)(Context*);
     void (*attend)(Context*);
     Block* (*allocate)(Context*, long bytes, bool zeroed);
     void (*destroy)(Context*, Block*);
+    void (*extend_tape)(Context*, long bytes);
+    void (*rewind_tape)(Context*, long mark);
     Block* (*shadow)(Context*, Block*, long epoch, int level, long* offset);
     Block* (*fork)(Context*, Block*, char* base, long bytes, int level);
     Block* (*snapshot)(Context*, Block*);

@@ -8,7 +8,7 @@ namespace lt {
 template <class Row>
 struct Table {
     Block* owner;
-    Row& operator[](long row) const { return reinterpret_cast<Row*>(owner + 1)[row]; }
+    Row& operator[](long row) const { return reinterpret_cast<Row*>(reinterpret_cast<char*>(owner) + sizeof(Block))[row]; }
 };
 
 // Stands for the rows of a table that lives in a frame. It is a macro because `alloca` must run in that frame.
@@ -71,6 +71,23 @@ inline Table<Row> table(Context* cx, long rows) {
     Block* block = cx->allocate(cx, bytes_of(sizeof(Row), rows), holds_references);
     block->row = Row::layout;
     return {block};
+}
+
+// It has no header, and nothing looks for one. Even one of no rows takes a section, so that its address is not null.
+template <class Row>
+inline Table<Row> on_tape(Context* cx, long rows) {
+    const long bytes = bytes_of(sizeof(Row), rows);
+    const auto room = static_cast<unsigned long>(cx->tape_end - cx->tape_top);
+    if (__builtin_expect(static_cast<unsigned long>(bytes) >= room, 0)) cx->extend_tape(cx, bytes);
+    char* const start = cx->tape_top;
+    cx->tape_top = start + bytes;
+    return {reinterpret_cast<Block*>(start - sizeof(Block))};
+}
+
+inline long mark_tape(Context* cx) { return reinterpret_cast<long>(cx->tape_top); }
+
+inline void rewind_tape(Context* cx, long mark) {
+    if (mark != mark_tape(cx)) cx->rewind_tape(cx, mark);
 }
 
 struct Extent {

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 
 from lantern.compiler.ad.activity import Activity
+from lantern.compiler.ad.halves import calls_in_halves
 from lantern.compiler.ir.builder import Builder, append, named
 from lantern.compiler.ir.nodes import (
     ONE,
@@ -19,70 +20,133 @@ from lantern.compiler.ir.nodes import (
     blocks_of,
     defined_in,
     fresh_like,
+    insert_before,
     replaced,
     substitute,
-    types_of,
     undefined,
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import Array, Function, Table, is_tensor
+from lantern.compiler.ir.types import INT, Array, Stretch, Table, Tensor, is_tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import is_chunk
+from lantern.compiler.ops.control import call, define, is_chunk, is_subroutine
 from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.subroutines import definition_called_by
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
 from lantern.compiler.ops.views import root_of, view, window_of
 
 
-def connect_arm(activity: Activity, branch: Op, arm: Block, backward: Block) -> None:
-    """What an arm saves becomes further results of its branch."""
+class Residuals:
+    def __init__(self, activity: Activity) -> None:
+        self.activity = activity
+        self.stretch: Stretch | None = None
+        # A number is cheaper to keep than the array that it is in, if a recursion may make that array for each call.
+        self.passing = {
+            x
+            for op in activity.ops
+            if op.primitive is define and define.attrs(op).in_halves and not is_subroutine(op)
+            for x in op.blocks[0].params
+        }
 
-    def save(value: Value) -> Value:
-        for block in branch.blocks:
-            block.outputs.append(value if block is arm else undefined(value.type))
-        return branch.add_result(value.type, value.name)
+    def new_kind(self) -> Table:
+        return Table("Saved", write_once=True, stretch=self.stretch)
 
-    _connect(activity, arm, backward, save, {})
+    def connect_arm(self, branch: Op, arm: Block, backward: Block) -> None:
+        """What an arm saves becomes further results of its branch.
+
+        One that recurses gives a single record, so that the many calls that end the recursion need no room for it.
+        """
+
+        def give(value: Value) -> Value:
+            for block in branch.blocks:
+                block.outputs.append(value if block is arm else undefined(value.type))
+            return branch.add_result(value.type, value.name)
+
+        if sum(map(_is_recursive_call, arm.ops)) > 1:
+            record = _open_record(arm, self.new_kind())
+            self._connect(arm, backward, _saver(arm, record, ZERO, give(record), ZERO), {})
+        else:
+            self._connect(arm, backward, give, {})
+
+    def connect_loop(self, home: Block, op: Op, backward: Block, row: Value, prologue: Block) -> None:
+        """What a loop saves goes in a table with a row for each iteration. `prologue` computes the row to reverse."""
+        (body,) = op.blocks
+        with Builder(Block()) as before:
+            table = named(new_table(ew.maximum(op.operands[0], 0), of=self.new_kind(), for_chunk=is_chunk(op)), "saved")
+        for made in before.block.ops:
+            made.location = op.location
+        insert_before(home, op, before.block.ops)
+        self._connect(body, backward, _saver(body, table, body.params[0], table, row), {body.params[0]: row})
+        backward.ops[:0] = prologue.ops
+
+    def connect_function(self, body: Block, backward: Block, kind: Table) -> None:
+        """What a function saves is its last result: one record, so that a call's code does not grow with the callee.
+
+        The backward half is given the same arguments, and then that record.
+        """
+        record = _open_record(body, kind)
+        backward.params = fresh_like([*body.params, record])
+        given = dict(zip(body.params, backward.params, strict=False))
+        save = _saver(body, record, ZERO, backward.params[-1], ZERO)
+        self._connect(body, backward, save, given, _would_not_fuse(body, backward))
+        body.outputs.append(record)
+
+    def _connect(
+        self,
+        forward: Block,
+        backward: Block,
+        save: Callable[[Value], Value],
+        given: dict[Value, Value],
+        to_save: Container[Value] = (),
+    ) -> None:
+        _measure_in_forward(forward, backward)
+        local = [value for value in defined_in(forward) if value not in given]
+        needed = set(uses_in(backward))
+        for value in reversed(local):
+            if value in needed and (op := value.made_by(view)) and window_of(op).repeated_axes():
+                needed.update(op.operands)  # saving it would multiply its size
+        unavailable: set[Value] = set()
+        recomputable: set[Value] = set()
+        for value in local:
+            if (
+                value.op
+                and value not in to_save
+                and self._is_cheap(value.op)
+                and unavailable.isdisjoint(value.op.operands)
+            ):
+                recomputable.add(value)
+            elif value not in needed:
+                unavailable.add(value)
+        for value in reversed(local):
+            if value in needed and value in recomputable and value.op:
+                needed.update(value.op.operands)
+        with Builder(Block()) as prologue:
+            for value in local:
+                if value in needed:
+                    again = value in recomputable and value.op
+                    given[value] = _copy(again, replaced(again.operands, given)) if again else save(value)
+        substitute(backward, given)
+        backward.ops[:0] = prologue.block.ops
+
+    def _is_cheap(self, op: Op) -> bool:
+        if op.primitive in (read, dim) and op.result.type == Tensor(INT) and root_of(op.operands[0]) in self.passing:
+            return False
+        if op.primitive.effect is Effect.READS and isinstance(op.operands[0].type, Array | Table):
+            return self.activity.is_repeatable(op)
+        return getattr(op.primitive, "cheap", False)
 
 
-def connect_loop(activity: Activity, home: Block, op: Op, backward: Block, row: Value, prologue: Block) -> None:
-    """What a loop saves goes in a table with a row for each iteration. `prologue` computes the row to reverse."""
-    (body,) = op.blocks
-    saved = Table("Saved", write_once=True)
-    with Builder(Block()) as before:
-        table = named(new_table(ew.maximum(op.operands[0], 0), of=saved, for_chunk=is_chunk(op)), "saved")
-    for made in before.block.ops:
-        made.location = op.location
-    position = home.ops.index(op)
-    home.ops[position:position] = before.block.ops
-
-    _connect(activity, body, backward, _saver(body, table, body.params[0], table, row), {body.params[0]: row})
-    backward.ops[:0] = prologue.ops
+def _is_recursive_call(op: Op) -> bool:
+    return op.primitive is call and calls_in_halves(op) and definition_called_by(op) is None
 
 
-def connect_function(activity: Activity, function: Op, backward: Block) -> None:
-    """What a function saves is its last result: one record, so that a call's code does not grow with the callee.
-
-    The backward half is given the same arguments, and then that record.
-    """
-    (body,) = function.blocks
+def _open_record(block: Block, kind: Table) -> Value:
     with Builder(Block()) as opening:
-        record = named(new_table(ONE, of=Table("Saved", write_once=True)), "saved")
-    backward.params = fresh_like([*body.params, record])
-    given = dict(zip(body.params, backward.params, strict=False))
-    _connect(
-        activity,
-        body,
-        backward,
-        _saver(body, record, ZERO, backward.params[-1], ZERO),
-        given,
-        _would_not_fuse(body, backward),
-    )
-    body.ops[:0] = opening.block.ops
-    body.outputs.append(record)
-    function.result.type = Function(types_of(body.params), types_of(body.outputs))
+        record = named(new_table(ONE, of=kind), "saved")
+    block.ops[:0] = opening.block.ops
+    return record
 
 
 def _saver(forward: Block, target: Value, row: Value, source: Value, row_to_load: Value) -> Callable[[Value], Value]:
@@ -105,44 +169,6 @@ def _saver(forward: Block, target: Value, row: Value, source: Value, row_to_load
     return save
 
 
-def _connect(
-    activity: Activity,
-    forward: Block,
-    backward: Block,
-    save: Callable[[Value], Value],
-    given: dict[Value, Value],
-    to_save: Container[Value] = (),
-) -> None:
-    _measure_in_forward(forward, backward)
-    local = [value for value in defined_in(forward) if value not in given]
-    needed = set(uses_in(backward))
-    for value in reversed(local):
-        if value in needed and (op := value.made_by(view)) and window_of(op).repeated_axes():
-            needed.update(op.operands)  # saving it would multiply its size
-    unavailable: set[Value] = set()
-    recomputable: set[Value] = set()
-    for value in local:
-        if (
-            value.op
-            and value not in to_save
-            and _is_cheap(activity, value.op)
-            and unavailable.isdisjoint(value.op.operands)
-        ):
-            recomputable.add(value)
-        elif value not in needed:
-            unavailable.add(value)
-    for value in reversed(local):
-        if value in needed and value in recomputable and value.op:
-            needed.update(value.op.operands)
-    with Builder(Block()) as prologue:
-        for value in local:
-            if value in needed:
-                again = value in recomputable and value.op
-                given[value] = _copy(again, replaced(again.operands, given)) if again else save(value)
-    substitute(backward, given)
-    backward.ops[:0] = prologue.block.ops
-
-
 def _would_not_fuse(forward: Block, backward: Block) -> set[Value]:
     """The tensors that would take a pass of their own to compute again. Inlined code saves those too."""
     fusing = {op for op in walk(backward) if isinstance(op.primitive, ew.Elementwise) or op.primitive in (view, dim)}
@@ -163,12 +189,6 @@ def _measure_in_forward(forward: Block, backward: Block) -> None:
         moved = [op for op in block.ops if op.primitive is dim and op.operands[0] in local]
         block.ops = [op for op in block.ops if op not in moved]
         forward.ops += moved
-
-
-def _is_cheap(activity: Activity, op: Op) -> bool:
-    if op.primitive.effect is Effect.READS and isinstance(op.operands[0].type, Array | Table):
-        return activity.is_repeatable(op)
-    return getattr(op.primitive, "cheap", False)
 
 
 def _copy(op: Op, operands: Sequence[Value]) -> Value:

@@ -2,7 +2,7 @@
 
 A block runs forward up to its first call. The rest of the block becomes the continuation `k`, which the callee
 calls with its results and which returns their adjoints. Once the callee returns, the block runs backward, with all
-that it computed still in its frame. Branches, counted loops and subroutines whose work is bounded need no
+that it computed still in its frame. Branches, counted loops and the functions that `halves` chooses need no
 continuation: their backward halves come after the rest of the block, and `residuals` connects the halves.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.ad.open_loops import holds_call
 from lantern.compiler.ad.replays import rewound, take_snapshots, written_from
-from lantern.compiler.ad.residuals import connect_arm, connect_function, connect_loop
+from lantern.compiler.ad.residuals import Residuals
 from lantern.compiler.ad.sweep import BlockSweep, PrivateSweep
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Dependences, Loop
@@ -31,7 +31,7 @@ from lantern.compiler.ir.nodes import (
     substitute,
     types_of,
 )
-from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Table, Tensor, Type, has_adjoint, is_tensor
+from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Stretch, Table, Tensor, Type, has_adjoint, is_tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, define, if_, is_chunk, is_counted, loop, signature
 from lantern.compiler.ops.element_loops import for_each
@@ -41,15 +41,16 @@ from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, l
 from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
+from lantern.compiler.ops.tape import mark_tape, rewind_tape
 from lantern.compiler.ops.views import Walk, Window, view, window_of
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
 Ending = Value | Callable[[BlockSweep], None]
 
 
-def pull_back(op: Op, activity: Activity) -> list[Value]:
+def pull_back(op: Op, activity: Activity, has_tape: bool) -> list[Value]:
     """Emit the forward and backward passes of a `gradient`. Returns what stands for its results."""
-    (body,), reverser = op.blocks, _Reverser(activity)
+    (body,), reverser = op.blocks, _Reverser(activity, has_tape)
     y, *others = body.outputs
     exit = _Exit(others, any(map(reverser.takes_continuation, body.ops)))
 
@@ -63,13 +64,13 @@ def pull_back(op: Op, activity: Activity) -> list[Value]:
         return sweep.shadow(leaf) if activity.has_own_shadow(leaf) else new(read(sweep.shadow(leaf)))
 
     sweep = BlockSweep(activity, level_of(op), op.operands[0], body.params)
-    reverser.run(body.ops, body.outputs, seed, sweep)
+    reverser.run_delimited(body, seed, sweep)
     return [*map(gradient_of, body.params), *exit.load()]
 
 
 class _Reverser:
-    def __init__(self, activity: Activity) -> None:
-        self.activity = activity
+    def __init__(self, activity: Activity, has_tape: bool) -> None:
+        self.activity, self.has_tape, self.residuals = activity, has_tape, Residuals(activity)
         # Found while the program is still whole.
         replayed = [op for op in activity.ops if op.primitive in (checkpoint, parallel) and len(op.blocks) == 2]
         self.overwritten = {op: written_from(op, activity.body, activity.aliases) for op in replayed}
@@ -86,13 +87,24 @@ class _Reverser:
     def takes_continuation(self, op: Op) -> bool:
         return holds_call(op, self.activity.has_backward_step)
 
+    def run_delimited(self, block: Block, ending: Ending, sweep: BlockSweep) -> None:
+        """Nothing that it saves is needed afterwards."""
+        if not self.has_tape:
+            self.run(block.ops, block.outputs, ending, sweep)
+            return
+        outer, self.residuals.stretch = self.residuals.stretch, Stretch()
+        mark = named(mark_tape(stretch=self.residuals.stretch), "mark")
+        self.run(block.ops, block.outputs, ending, sweep)
+        rewind_tape(mark, stretch=self.residuals.stretch)
+        self.residuals.stretch = outer
+
     def run(self, ops: Sequence[Op], outputs: Sequence[Value], ending: Ending, sweep: BlockSweep) -> None:
         """Emit operations, then their ending, then their backward steps."""
         split = next((position for position, op in enumerate(ops) if self.takes_continuation(op)), len(ops))
         for op in ops[:split]:
             sweep.owned.update(op.results)
             if op.primitive is define and self.activity.has_backward_step(op):
-                (self.split_function if define.attrs(op).is_bounded else self.convert_function)(op, sweep)
+                (self.split_function if define.attrs(op).in_halves else self.convert_function)(op, sweep)
             append(op)
         if split < len(ops):
             with located(ops[split].location):
@@ -145,20 +157,24 @@ class _Reverser:
 
     def split_function(self, op: Op, sweep: BlockSweep) -> None:
         """`f(x) -> y` becomes `f(x) -> (y, saved)` and `d_f(x, saved, dy) -> dx`, which return to their caller."""
-        (body,), name = op.blocks, op.result.name
+        (body,), kind = op.blocks, self.residuals.new_kind()
         seeds = [Value(y.type, f"d_{y.name}") for y in _floats(body.outputs)]
-        with Builder(Block()) as backward, located(op.location):
-            inner = BlockSweep(self.activity, sweep.level, sweep.epoch, defined_in(body))
-            _add_all(inner, body.outputs, seeds)
-            self.reverse(body.ops, body, inner)
-            backward.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
-            connect_function(self.activity, op, backward.block)
-        backward.block.params += seeds
-        twin = define.declare(f"d_{name}", backward.block, types_of(backward.block.outputs), define.attrs(op))
-        twin.location = op.location
-        self.backward_halves[op.result] = append(twin).result
+        declared = signature(op.result)
+        op.result.type = Function(declared.params, (*declared.results, kind))
         for use in self.calls[op.result]:
-            use.add_result(body.outputs[-1].type, "saved")
+            use.add_result(kind, "saved")
+        backward = Block([*body.params, Value(kind), *seeds])
+        twin = define.declare(f"d_{op.result.name}", backward, types_of(_floats(body.params)), define.attrs(op))
+        self.backward_halves[op.result] = twin.result
+        with located(op.location):
+            with Builder(backward):
+                inner = sweep.inner(defined_in(body))
+                _add_all(inner, body.outputs, seeds)
+                self.reverse(body.ops, body, inner)
+                backward.outputs = list(map(inner.take_or_zero, _floats(body.params)))
+                self.residuals.connect_function(body, backward, kind)
+            backward.params += seeds
+            append(twin)
 
     def reverse_call(self, op: Op, sweep: BlockSweep) -> None:
         (function, *arguments), (*results, saved) = op.operands, op.results
@@ -167,6 +183,10 @@ class _Reverser:
 
     def reverse(self, ops: Sequence[Op], home: Block, sweep: BlockSweep) -> None:
         """Emit the backward steps of operations that need no continuation."""
+        for op in list(ops):
+            if op.primitive is define and define.attrs(op).in_halves and op.result not in self.backward_halves:
+                if self.activity.has_backward_step(op):
+                    self.split_function(op, sweep)
         for op in reversed(list(ops)):
             if self.activity.has_backward_step(op) and op.primitive is not define:
                 with located(op.location):
@@ -205,7 +225,7 @@ class _Reverser:
                     _move(shadows[result], inner.shadow(output))
 
         inner = sweep.inner([], return_scalars=True)
-        self.run(again.ops, again.outputs, seed, inner)
+        self.run_delimited(again, seed, inner)
         _add_all(sweep, list(inner.outer_terms()), list(inner.outer_terms().values()))
 
     def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
@@ -213,7 +233,7 @@ class _Reverser:
         divided = self.activity.aliases.written_in(again) | self.divided[op]
         with region(again.params) as backward:
             inner = PrivateSweep(sweep, count, again.params[0], divided)
-            self.run(again.ops, [], lambda _: None, inner)
+            self.run_delimited(again, lambda _: None, inner)
             inner.finish_task()
         attrs = parallel.attrs(op)
         parallel(count, backward.block, attrs._replace(in_order=attrs.in_order or inner.shares_adjoints))
@@ -231,7 +251,7 @@ class _Reverser:
                 self.reverse(block.ops, block, arms[-1])
         _join_arms(op.operands[0], arms, sweep)
         for block, arm in zip(op.blocks, arms, strict=True):
-            connect_arm(self.activity, op, block, arm.builder.block)
+            self.residuals.connect_arm(op, block, arm.builder.block)
 
     def reverse_loop(self, op: Op, home: Block, sweep: BlockSweep) -> None:
         (body,) = op.blocks
@@ -254,7 +274,7 @@ class _Reverser:
                 backward.block.params.append(Value(Tensor(dtype), f"d_{value.name}"))
                 backward.block.outputs.append(ew.accumulate(backward.block.params[-1], ew.cast(term, dtype=dtype)))
                 initial.append(constant(0, dtype))
-        connect_loop(self.activity, home, op, backward.block, row, prologue.block)
+        self.residuals.connect_loop(home, op, backward.block, row, prologue.block)
         sums = loop(
             count, TRUE, initial, backward.block, LoopAttrs(LoopKind.CHUNK if is_chunk(op) else LoopKind.PLAIN)
         )[1:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lantern.compiler.ir.nodes import Program, walk
-from lantern.compiler.ir.types import Table, is_reference, words
+from lantern.compiler.ir.types import Table, has_count, words
 from lantern.compiler.ops.tables import field_of, get, put, table_type
 
 
@@ -36,6 +36,6 @@ class Rows:
             for position, (_, type) in enumerate(table.fields):
                 if not table.write_once or (key, position) in self._used:
                     offsets[position], width = width, width + words(type)
-            references = [offset for position, offset in offsets.items() if is_reference(table.fields[position][1])]
+            references = [offset for position, offset in offsets.items() if has_count(table.fields[position][1])]
             self._rows[key] = Row(offsets, references, max(width, 1))
         return self._rows[key]

@@ -71,6 +71,13 @@ class Array:
         return f"&{_spell_elements(self.dtype, self.shape)}{layout}"
 
 
+class Stretch:
+    """A part of the program between a mark of the tape and the rewinding to it."""
+
+    def __str__(self) -> str:
+        return "tape"
+
+
 @dataclass(eq=False)
 class Table:
     """A nullable reference to mutable rows of named fields. A record is a table of one row.
@@ -81,6 +88,7 @@ class Table:
     name: str
     fields: list[tuple[str, Type]] = field(default_factory=list, repr=False)
     write_once: bool = False  # whether each cell is put at most once, before any `get` of it
+    stretch: Stretch | None = None  # if it lies on the tape. `lower.tape` takes this from those that must not
 
     def __str__(self) -> str:
         return f"&{self.name}"
@@ -111,6 +119,11 @@ def is_tensor(type: Type) -> bool:
 
 def is_reference(type: Type) -> bool:
     return isinstance(type, Array | Table)
+
+
+def has_count(type: Type) -> bool:
+    """Whether it is a reference that keeps its memory alive."""
+    return isinstance(type, Array) or (isinstance(type, Table) and type.stretch is None)
 
 
 def has_adjoint(type: Type) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, walk
-from lantern.compiler.ir.types import Array, is_reference, known_size
+from lantern.compiler.ir.types import Array, has_count, known_size
 from lantern.compiler.lower.outlining import closed_functions
 from lantern.compiler.ops.control import call, define
 from lantern.compiler.ops.memory import alloc, read, write
@@ -48,5 +48,5 @@ def is_small(array: Value) -> bool:
 
 def _is_plain_chunk(op: Op) -> bool:
     fields = table_type(op.result).fields
-    plain = len(fields) <= WIDEST_CHUNK_FIELDS and not any(is_reference(type) for _, type in fields)
+    plain = len(fields) <= WIDEST_CHUNK_FIELDS and not any(has_count(type) for _, type in fields)
     return plain and new_table.attrs(op).for_chunk

@@ -13,7 +13,7 @@ from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.analysis.lifetimes import last_uses
 from lantern.compiler.ir.builder import Builder, append
 from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value
-from lantern.compiler.ir.types import is_reference
+from lantern.compiler.ir.types import has_count
 from lantern.compiler.ops.control import loop
 from lantern.compiler.ops.device import launch
 from lantern.compiler.ops.ownership import is_in_frame, release, retain
@@ -26,7 +26,7 @@ def count_references(program: Program) -> None:
 
     def borrows(op: Op) -> bool:
         if op.primitive is get:
-            return is_reference(op.result.type) and aliases.is_stable(op, aliases.written)
+            return has_count(op.result.type) and aliases.is_stable(op, aliases.written)
         return op.primitive.borrows
 
     def rewrite(block: Block, owned_params: list[Value]) -> None:
@@ -35,7 +35,7 @@ def count_references(program: Program) -> None:
         for position, op in enumerate(ops):
             if not borrows(op) and not is_in_frame(op):
                 made.update(dict.fromkeys(op.results, position))
-        owned = {value: position for value, position in made.items() if is_reference(value.type)}
+        owned = {value: position for value, position in made.items() if has_count(value.type)}
         shared = [x for x in block.outputs if _is_counted(x) and owned.pop(root_of(x), None) is None]
         dying = defaultdict(list)
         for value, position in owned.items():
@@ -63,4 +63,4 @@ def count_references(program: Program) -> None:
 
 
 def _is_counted(value: Value) -> bool:
-    return is_reference(value.type) and not isinstance(value, Constant)
+    return has_count(value.type) and not isinstance(value, Constant)

@@ -106,7 +106,7 @@ class FunctionKind(StrEnum):
 
 class FunctionAttrs(NamedTuple):
     kind: FunctionKind = FunctionKind.PLAIN
-    is_bounded: bool = False  # whether it is a subroutine whose derivative needs no continuation
+    in_halves: bool = False  # whether its derivative is two functions that return, and takes no continuation
 
 
 PLAIN_FUNCTION = FunctionAttrs()

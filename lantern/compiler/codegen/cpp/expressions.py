@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from lantern.compiler.codegen.cpp.spelling import Types, number_type
 from lantern.compiler.ir.nodes import Op, Value, literal
-from lantern.compiler.ir.types import BOOL, INT
+from lantern.compiler.ir.types import BOOL, INT, has_count
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, overlap, read, rereads
 from lantern.compiler.ops.ownership import is_in_frame
 from lantern.compiler.ops.shadows import epoch, fork, shadow, snapshot
 from lantern.compiler.ops.sizes import dim, stride
 from lantern.compiler.ops.tables import field_of, get, identical, new_table, table_type
+from lantern.compiler.ops.tape import mark_tape
 from lantern.compiler.ops.views import reshape, view, window_of
 
 ATOM, PREFIX, PRODUCT, SUM, LOOSE, LOGICAL = range(6)
@@ -90,11 +91,12 @@ class Expressions:
             return f"lt::{function}({', '.join(['cx', *(self.plain(size).text for size in operands)])})"
         if primitive is new_table:
             row, rows = self.types.row(new_table.attrs(op).of), self.plain(operands[0]).text
-            return f"LANTERN_ROWS_IN_FRAME({row}, {rows})" if is_in_frame(op) else f"lt::table<{row}>(cx, {rows})"
+            function = "table" if has_count(op.result.type) else "on_tape"
+            return f"LANTERN_ROWS_IN_FRAME({row}, {rows})" if is_in_frame(op) else f"lt::{function}<{row}>(cx, {rows})"
         if primitive in (shadow, fork):
             return f"lt::{primitive.name}({self.arguments(operands, 'cx')}, {shadow.attrs(op).level})"
-        if primitive is snapshot:
-            return f"lt::snapshot({self.arguments(operands, 'cx')})"
+        if primitive in (snapshot, mark_tape):
+            return f"lt::{primitive.name}({self.arguments(operands, 'cx')})"
         if primitive is reshape and reshape.attrs(op).strided:
             return f"lt::strided({self.arguments(operands)})"
         assert primitive in (reshape, overlap, rereads), f"{primitive} should have been lowered"

@@ -26,7 +26,7 @@ from lantern.compiler.ir.nodes import (
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import is_reference, is_scalar, words
+from lantern.compiler.ir.types import has_count, is_scalar, words
 from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
 from lantern.compiler.ops.control import (
@@ -46,6 +46,7 @@ from lantern.compiler.ops.ownership import is_in_frame, release, retain
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tables import put
+from lantern.compiler.ops.tape import rewind_tape
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.errors import NOWHERE
 
@@ -84,6 +85,7 @@ class Printer:
             run_kernel: self.kernel,
             retain: self.count,
             release: self.count,
+            rewind_tape: self.count,
             check: self.message,
             send: self.message,
             fill: self.message,
@@ -192,9 +194,7 @@ class Printer:
 
     def put(self, op: Op) -> None:
         cell, x = self.expressions.cell(op), op.operands[2]
-        self.statement(
-            f"lt::assign(cx, {cell}, {self.text(x)});" if is_reference(x.type) else f"{cell} = {self.text(x)};"
-        )
+        self.statement(f"lt::assign(cx, {cell}, {self.text(x)});" if has_count(x.type) else f"{cell} = {self.text(x)};")
 
     def product(self, op: Op) -> None:
         mode = "lt::add_to" if gemm.attrs(op).add else "lt::store_in"
@@ -206,7 +206,7 @@ class Printer:
         self.statement(f"lt::run({self.expressions.arguments(op.operands, 'cx', kernel)});")
 
     def count(self, op: Op) -> None:
-        self.statement(f"lt::{op.primitive.name}({'cx, ' * (op.primitive is release)}{self.text(op.operands[0])});")
+        self.statement(f"lt::{op.primitive.name}({'cx, ' * (op.primitive is not retain)}{self.text(op.operands[0])});")
 
     def site_of(self, message: Message) -> str:
         return str(self.sites.setdefault(message, len(self.sites)))

@@ -11,8 +11,8 @@ from lantern.compiler.codegen.llvm.frames import Frame, Parts, slots_of
 from lantern.compiler.codegen.llvm.scalars import PURE
 from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.ir.nodes import Op, Value
-from lantern.compiler.ir.types import Array, is_reference, known_size
-from lantern.compiler.ops import memory, ownership, products, shadows, tables, tuned, views
+from lantern.compiler.ir.types import Array, has_count, known_size
+from lantern.compiler.ops import memory, ownership, products, shadows, tables, tape, tuned, views
 from lantern.compiler.ops import sizes as size_ops
 
 _FIRST_SIZE = 2  # among the parts of an array
@@ -81,13 +81,16 @@ class Memory:
         return out.dense(NULL, data, sizes)
 
     def _allocate(self, unit: int, counts: Sequence[Operand], zeroed: bool) -> Operand:
+        return self.out.service("allocate", self._bytes(unit, counts), number("i1", zeroed), result="ptr")
+
+    def _bytes(self, unit: int, counts: Sequence[Operand]) -> Operand:
         """A count too large to hold comes out negative, which the runtime refuses."""
         out, size, overflows = self.out, long(unit), number("i1", False)
         for count in counts:
             both = out.external("{i64, i1}", "llvm.smul.with.overflow.i64", size, count)
             size = out.get("i64", f"extractvalue {both}, 0")
             overflows = out.binary("or", overflows, out.get("i1", f"extractvalue {both}, 1"))
-        return out.service("allocate", out.select(overflows, -1, size), number("i1", zeroed), result="ptr")
+        return out.select(overflows, -1, size)
 
     def _contents(self, owner: Operand) -> Operand:
         return self.out.advance(owner, BLOCK_OFFSETS["contents"], "i8")
@@ -98,10 +101,30 @@ class Memory:
             return [
                 out.advance(out.get("ptr", f"alloca [{row.width} x i64], {count}"), -BLOCK_OFFSETS["contents"], "i8")
             ]
+        if not has_count(op.result.type):
+            return [out.advance(self._take_tape(self._bytes(8 * row.width, [count])), -BLOCK_OFFSETS["contents"], "i8")]
         owner = self._allocate(8 * row.width, [count], bool(row.references))
         layout = out.module.data(f"constant [{len(row.layout)} x i64] [{listed(list(map(long, row.layout)))}]")
         out.store(layout, out.advance(owner, BLOCK_OFFSETS["row"], "i8"), "header")
         return [owner]
+
+    def _take_tape(self, size: Operand) -> Operand:
+        out, top = self.out, self.out.context_field("tape_top")
+        room = out.subtract(self._tape_address("tape_end"), self._tape_address("tape_top"))
+        with out.when(out.compare("uge", size, room), is_rare=True):
+            out.service("extend_tape", size)
+        start = out.load("ptr", top, "context")
+        out.store(out.advance(start, size, "i8"), top, "context")
+        return start
+
+    def _tape_address(self, field: str) -> Operand:
+        return self.out.convert("ptrtoint", self.out.load("ptr", self.out.context_field(field), "context"), "i64")
+
+    def mark_tape(self, op: Op) -> Parts:
+        return [self._tape_address("tape_top")]
+
+    def rewind_tape(self, op: Op) -> None:
+        self.out.service("rewind_tape", self.out.scalar(op.operands[0]))
 
     def _cell(self, op: Op) -> Operand:
         table, index = op.operands[:2]
@@ -120,7 +143,7 @@ class Memory:
 
     def put(self, op: Op) -> None:
         out, cell, table, x = self.out, self._cell(op), tables.table_type(op.operands[0]), op.operands[2]
-        if is_reference(x.type):
+        if has_count(x.type):
             self._retain(out.scalar(x))
             self._release(out.load("ptr", cell, "cell"))
         slots = slots_of(table.fields[tables.field_of(op)][1])
@@ -237,6 +260,8 @@ RULES: dict[object, Callable[[Memory, Op], Parts | None]] = {
     tables.get: Memory.get,
     tables.put: Memory.put,
     tables.identical: Memory.identical,
+    tape.mark_tape: Memory.mark_tape,
+    tape.rewind_tape: Memory.rewind_tape,
     ownership.retain: Memory.retain,
     ownership.release: Memory.release,
     shadows.epoch: Memory.epoch,
