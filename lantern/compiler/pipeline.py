@@ -19,15 +19,19 @@ from lantern.compiler.lower.forward_stores import forward_stores
 from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.lower.fuse_loops import fuse_loops
 from lantern.compiler.lower.iteration_order import keep_iteration_order
+from lantern.compiler.lower.lanes import use_lanes
 from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.polls import place_polls
 from lantern.compiler.lower.refcounts import count_references
+from lantern.compiler.lower.registers import hold_in_registers
 from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
 from lantern.compiler.lower.tape import place_on_tape
 from lantern.compiler.lower.tensors import lower_tensors
-from lantern.compiler.ops.control import call, loop
+from lantern.compiler.lower.versioning import version_loops
+from lantern.compiler.lower.zero_adjoints import skip_zero_adjoints
+from lantern.compiler.ops.control import call, is_element_loop, is_innermost, loop
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import gradient, parallel, tangent
 from lantern.compiler.ops.tuned import run_kernel
@@ -41,6 +45,7 @@ from lantern.compiler.optimise.fuse_epilogues import fuse_epilogues
 from lantern.compiler.optimise.gather_stencils import gather_stencils
 from lantern.compiler.optimise.hoist import hoist_invariants
 from lantern.compiler.optimise.independence import refuse_dependent_iterations
+from lantern.compiler.optimise.inductions import solve_inductions
 from lantern.compiler.optimise.long_sums import bank_long_sums, sum_repeats_first
 from lantern.compiler.optimise.promote import promote_arrays
 from lantern.compiler.optimise.shared_shadows import open_regions_that_share_shadows
@@ -67,6 +72,14 @@ CLEAN_UP: Sequence[Pass] = (remove_dead_code, promote_arrays, simplify, remove_d
 
 AFTER_DIFFERENTIATING: Sequence[Pass] = (*CLEAN_UP, open_regions_that_share_shadows)
 
+
+def _speed_up_inner_loops(program: Program) -> None:
+    """Each of these makes way for the next. A program of whole-array operations has no use for them."""
+    if any(is_innermost(op) and not is_element_loop(op) for op in walk(program.body)):
+        _run((version_loops, simplify, forward_stores, remove_dead_code), program)
+        _run((hold_in_registers, simplify, remove_dead_code, use_lanes, remove_dead_code), program)
+
+
 # These come after all differentiation: their output cannot be differentiated again.
 LOWERING: Sequence[Pass] = (
     place_on_tape,
@@ -89,6 +102,8 @@ LOWERING: Sequence[Pass] = (
     simplify,  # unrolls the loops over tiny arrays
     forward_stores,
     remove_dead_code,
+    skip_zero_adjoints,
+    _speed_up_inner_loops,
     regroup_sums,
     split_loops,
     place_polls,
@@ -177,6 +192,8 @@ def optimise(program: Program) -> None:
 def differentiate(program: Program) -> bool:
     """Returns whether there was anything to differentiate. The outermost derivative is left as the rules made it."""
     _run((*CLEAN_UP, refuse_dependent_iterations, keep_channels_last), program)
+    if solve_inductions(program):
+        _run((simplify,), program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)
     had_any = False
     while differentiate_innermost(program):

@@ -49,6 +49,10 @@ class Distances(NamedTuple):
     most: float
 
     @property
+    def is_never(self) -> bool:
+        return self.least > self.most
+
+    @property
     def is_carried(self) -> bool:
         """Whether they may meet in different iterations."""
         return self.least <= self.most and (self.least, self.most) != (0, 0)
@@ -148,6 +152,9 @@ class Dependences:
             if all(_is_own_index(value) for value, _ in terms):
                 return SAME_ITERATION
         if most(x) < least(y) or most(y) < least(x):
+            return NEVER
+        is_one_fixed = not (first.varying_part(x).terms and second.varying_part(y).terms)
+        if is_one_fixed and (least(x - y) > 0 or most(x - y) < 0):
             return NEVER
         step = x.factor(first.index) if x.factor(first.index) == y.factor(second.index) else 0
         p, q = (x.without(first.index), y.without(second.index)) if step else (x, y)

@@ -108,7 +108,8 @@ class Integers:
         """The outcome of a comparison or a test for overflow, if it is certain."""
         if primitive in _OVERFLOW_TESTS:
             exact = self._exact(_OVERFLOW_TESTS[primitive], operands)
-            return False if exact is not None and self._fits(exact) else None
+            is_product = primitive is ew.multiply_overflows and exact is None and self._range_of_product(operands)
+            return False if is_product or (exact is not None and self._fits(exact)) else None
         if primitive not in _COMPARISONS or any(x.type != Tensor(INT) for x in operands):
             return None
         difference = self.form(operands[0]) - self.form(operands[1])
@@ -119,6 +120,12 @@ class Integers:
 
     def _fits(self, form: Linear) -> bool:
         return len(form.terms) <= _MOST_TERMS and self.least(form) >= LEAST and self.most(form) <= MOST
+
+    def _range_of_product(self, factors: list[Value]) -> tuple[int, int] | None:
+        """None if it may wrap."""
+        first, second = ((self.least(form), self.most(form)) for form in map(self.form, factors))
+        corners = [a * b for a in first for b in second]
+        return (min(corners), max(corners)) if min(corners) >= LEAST and max(corners) <= MOST else None
 
     def _exact(self, primitive: object, operands: list[Value]) -> Linear | None:
         if primitive not in (ew.add, ew.subtract, ew.negative, ew.multiply):
@@ -148,6 +155,11 @@ class Integers:
             least = min(map(self.least, above))
         elif (op := value.made_by(ew.remainder)) and self.least(divisor := self.form(op.operands[1])) > 0:
             least, above = 0, [divisor + -1]
+        elif op := value.made_by(ew.multiply):
+            least, most = self._range_of_product(op.operands) or (least, most)
+        elif (op := value.made_by(ew.floor_divide)) and (size := literal(op.operands[1]) or 0) > 0:
+            dividend = self.form(op.operands[0])
+            least, most = max(self.least(dividend), LEAST) // size, min(self.most(dividend), MOST) // size
         elif op := value.made_by(ew.select):
             choices = list(map(self.form, op.operands[1:]))
             least, most = min(map(self.least, choices)), max(map(self.most, choices))

@@ -8,7 +8,7 @@ from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, walk
 from lantern.compiler.ir.types import Array, has_count, known_size
 from lantern.compiler.lower.outlining import closed_functions
 from lantern.compiler.ops.control import call, define
-from lantern.compiler.ops.memory import alloc, read, write
+from lantern.compiler.ops.memory import alloc, overlap, read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.sizes import dim, stride
 from lantern.compiler.ops.tables import get, new_table, put, table_type
@@ -17,7 +17,7 @@ from lantern.compiler.ops.views import reshape, root_of, view
 
 LARGEST_ARRAY_BYTES = 1024
 WIDEST_CHUNK_FIELDS = 256
-_LOOK_INSIDE = (read, write, dim, stride, view, reshape, matvec, gemm, run_kernel, get)
+_LOOK_INSIDE = (read, write, dim, stride, overlap, view, reshape, matvec, gemm, run_kernel, get)
 
 
 def place_in_frames(program: Program, is_in_reach: Callable[[Op], bool] = lambda op: True) -> None:

@@ -1,4 +1,4 @@
-"""Chooses where the loops over the elements of arrays look for Ctrl-C.
+"""Chooses where loops look for Ctrl-C.
 
 A loop around much work looks at each iteration. A long loop around little is cut into strips, and looks between them,
 so that it stays in vector lanes. A cheap innermost loop needs neither: it is as quick as the memory that it reads.
@@ -6,12 +6,15 @@ so that it stays in vector lanes. A cheap innermost loop needs neither: it is as
 
 from __future__ import annotations
 
+from lantern.compiler.analysis.dependence import Loop
 from lantern.compiler.ir.builder import Builder, append, located, region
-from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, fresh_like, literal, substitute, walk
+from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, Value, fresh_like, literal, substitute, walk
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, is_chunk, is_element_loop, loop
+from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, is_chunk, is_element_loop, is_innermost, loop
+from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
+from lantern.compiler.ops.tables import get, put
 from lantern.compiler.ops.tuned import run_kernel
 
 # In additions.
@@ -27,7 +30,7 @@ def must_poll(op: Op) -> bool:
     if is_element_loop(op):
         return loop.attrs(op).polls
     count = literal(op.operands[0])
-    is_short = is_chunk(op) or (count is not None and count <= BRIEF_LOOP)
+    is_short = loop.attrs(op).is_brief or is_chunk(op) or (count is not None and count <= BRIEF_LOOP)
     return not is_short or any(inner.primitive in (loop, call, parallel, gemm, matvec) for inner in walk(op.blocks[0]))
 
 
@@ -42,6 +45,8 @@ def _place_in(block: Block) -> None:
             if is_element_loop(op):
                 if work_of(op) > UNNOTICED_WORK:
                     _make_attentive(op)
+            elif is_innermost(op) and _walks_memory(op) and _is_cheap(op.blocks[0]):
+                op.attrs = loop.attrs(op)._replace(is_brief=True)
             else:
                 for inner in op.blocks:
                     _place_in(inner)
@@ -54,9 +59,33 @@ def _make_attentive(op: Op) -> None:
     if each >= WORTH_A_POLL:
         op.attrs = loop.attrs(op)._replace(polls=True)
         _place_in(body)
-    elif each > CHEAP_ITERATION or any(_is_library_call(inner) for inner in body.ops):
+    elif not _is_cheap(body):
         with located(op.location):
             _cut_into_strips(op)
+
+
+def _is_cheap(body: Block) -> bool:
+    return _work_in(body) <= CHEAP_ITERATION and not any(map(_is_library_call, walk(body)))
+
+
+def _walks_memory(op: Op) -> bool:
+    """Whether each iteration touches another element, so that there are no more of them than fit in memory."""
+    (body,) = op.blocks
+    varying, moving = Loop(op).varying, {body.params[0]}
+    for inner in body.ops:
+        sources = [x for x in inner.operands if x in varying]
+        if inner.primitive in (ew.add, ew.subtract) and len(sources) == 1 and sources[0] in moving:
+            moving.add(inner.result)
+        elif inner.primitive in (read, write, get, put) and not moving.isdisjoint(_index_of(inner)):
+            if inner.primitive in (get, put) or inner.operands[0].layout.contiguous:
+                return True
+    return False
+
+
+def _index_of(access: Op) -> list[Value]:
+    return (
+        access.operands[1:2] if access.primitive in (get, put) else access.operands[1 + (access.primitive is write) :]
+    )
 
 
 def _is_library_call(op: Op) -> bool:

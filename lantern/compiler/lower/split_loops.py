@@ -20,10 +20,11 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import is_element_loop, loop
+from lantern.compiler.ops.control import if_, is_element_loop, is_in_lanes, loop
 from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.regions import parallel
+from lantern.compiler.ops.tables import get, put
 
 LEAST_WORK = 500_000  # in additions. With less, moving the data between the cores' caches costs more than is saved
 
@@ -71,7 +72,8 @@ def _split_or_keep(op: Op, dependences: Dependences) -> None:
 def _needs_no_runtime(body: Block) -> bool:
     """The context of a part cannot allocate or fail."""
     return all(
-        op.primitive.effect is Effect.NONE or op.primitive in (read, write) or is_element_loop(op) for op in walk(body)
+        op.primitive.effect is Effect.NONE or op.primitive in (read, write, get, put, if_) or is_element_loop(op)
+        for op in walk(body)
     )
 
 
@@ -84,4 +86,4 @@ def _work(body: Block, inside: set[Value]) -> Value:
 
 
 def _has_independent_iterations(loop: Loop, dependences: Dependences) -> bool:
-    return not any(dependences.carried(loop, dependences.accesses_in(loop)))
+    return is_in_lanes(loop.op) or not any(dependences.carried(loop, dependences.accesses_in(loop)))

@@ -19,6 +19,7 @@ from lantern.compiler.ir.nodes import (
     fresh_like,
     literal,
     types_of,
+    walk,
 )
 from lantern.compiler.ir.types import BOOL, INT, Function, Tensor, Type, fits
 
@@ -64,6 +65,8 @@ class LoopAttrs(NamedTuple):
     kind: LoopKind = LoopKind.PLAIN
     in_lanes: bool = False  # whether iterations may run side by side in vector lanes, with the carried values as sums
     polls: bool = False  # whether a loop over elements looks for Ctrl-C at each iteration
+    is_brief: bool = False  # whether another loop is so cheap, and so bounded by memory, that it need not
+    is_fallback: bool = False  # whether it runs only if the test for a faster version fails
     keeps_order: bool = False  # whether it is hidden from the C++ compiler's vectoriser
     in_one_thread: bool = False  # on a GPU: whether it is no reason to give the code around it a block of threads
     shared_across: Across | None = None  # on a GPU: who shares out its iterations
@@ -158,6 +161,13 @@ def is_outlined_loop(op: Op) -> bool:
 
 def is_element_loop(op: Op) -> bool:
     return op.primitive is loop and loop.attrs(op).kind in (LoopKind.OVER_ELEMENTS, LoopKind.OVER_TERMS)
+
+
+def is_innermost(op: Op) -> bool:
+    """Whether it is a loop that holds no call, and no loop but those over the elements of tensors."""
+    return op.primitive is loop and all(
+        x.primitive.effect is not Effect.REGIONS or x.primitive is if_ or is_element_loop(x) for x in walk(op.blocks[0])
+    )
 
 
 def is_chunk(op: Op) -> bool:

@@ -1,14 +1,16 @@
 """Emits the program again, which folds constants and shares repeats.
 
-On the way it sees through arrays that nothing writes, drops the tests that it can prove, and unrolls tiny loops.
+On the way it sees through arrays that nothing writes, reads an element once between writes, drops the tests that
+it can prove, and unrolls tiny loops.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from lantern.compiler.analysis.aliases import Aliases
+from lantern.compiler.analysis.aliases import Aliases, Memory
 from lantern.compiler.analysis.integers import Integers
 from lantern.compiler.ir.builder import Builder, append, current, located, named, resolved
 from lantern.compiler.ir.nodes import (
@@ -25,10 +27,12 @@ from lantern.compiler.ir.nodes import (
     copy_block,
     literal,
     replaced,
+    walk,
 )
 from lantern.compiler.ir.types import is_scalar
 from lantern.compiler.ops.control import define, if_, is_counted, is_element_loop, is_subroutine, loop
-from lantern.compiler.ops.elementwise import assume, less_equal, maximum, minimum, select
+from lantern.compiler.ops.elementwise import Elementwise, assume, equal, less_equal, maximum, minimum, select
+from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import new, read, rereads
 from lantern.compiler.ops.regions import gradient, parallel, tangent
 from lantern.compiler.ops.rules import emit_like
@@ -45,6 +49,8 @@ class _Simplifier:
         self.aliases = Aliases(program)
         self.integers = Integers(program)
         self.values: dict[Value, Value] = {}
+        self.starts: dict[Value, dict[Value, Value]] = {}  # by a loop's index: what it carries in its first iteration
+        self.writes_seen: Counter[Memory] = Counter()  # under None, of what may have been any memory
         self.repeats = False  # whether the current block may run many times
 
     def rebuild(self, block: Block, parent: Builder | None, fact: tuple[Value, bool] | None = None) -> None:
@@ -65,7 +71,11 @@ class _Simplifier:
             self.values[op.result] = FALSE
             return
         stable = op.primitive.effect is Effect.READS and self.aliases.is_stable(op, self.aliases.written)
+        written = self.may_write(op)
+        memory = self.aliases.touched_by(op) if op.primitive is read and len(op.operands) > 1 else None
         op.operands = replaced(op.operands, self.values)
+        if op.primitive is not if_:  # a region may run again, or later
+            self.writes_seen.update(written)
         if op.primitive is new:
             named(op.operands[0], op.result.name)
         if op.primitive is if_:
@@ -78,9 +88,18 @@ class _Simplifier:
                     # What a gradient reads may be active though the same read outside it is not.
                     is_closed = op.primitive in (gradient, tangent) or is_subroutine(op)
                     self.rebuild(block, None if is_closed else current())
+                    self.writes_seen.update(written)
             append(op)
+        elif memory is not None and not stable:
+            self.values[op.result] = self.shared_read(op, (self.writes_seen[None], self.writes_seen[memory]))
         elif (result := self.stable_read(op) if stable else self.emit(op)) is not None:
             self.values[op.result] = named(result, op.result.name)
+
+    def may_write(self, op: Op) -> Iterable[Memory]:
+        if op.primitive is loop:
+            is_plain = not any(_may_write_anything(inner) for inner in walk(op.blocks[0]))
+            return self.aliases.writes(op) if is_plain else [None]
+        return [None] if _may_write_anything(op) else () if op.blocks else self.aliases.writes(op)
 
     @contextmanager
     def repeating(self, repeats: bool = True) -> Iterator[None]:
@@ -95,16 +114,22 @@ class _Simplifier:
             for first, second in op.operands, op.operands[::-1]:
                 if self.integers.decide(less_equal, [first, second]):
                     return first if op.primitive is minimum else second
+        if op.primitive is select and (test := op.operands[0].made_by(equal)) and test.operands[1] is ZERO:
+            if (starts := self.starts.get(test.operands[0])) and _agree(*op.operands[1:], starts=starts):
+                return op.operands[2]
         return emit_like(op, *op.operands)
 
     def stable_read(self, op: Op) -> Value:
         source, *index = op.operands
         if made := root_of(source).made_by(new):
             return read(with_root(source, made.operands[0]), *index)
-        key = (op.primitive, op.attrs, *op.operands)
+        return self.shared_read(op, ())
+
+    def shared_read(self, op: Op, moment: tuple[int, ...]) -> Value:
+        key = (op.primitive, op.attrs, *op.operands, moment)
         result = current().recall(key) or emit_like(op, *op.operands)
         current().remember(key, result)
-        return result
+        return named(result, op.result.name)
 
     def visit_if(self, op: Op) -> None:
         (condition,) = op.operands
@@ -136,6 +161,7 @@ class _Simplifier:
         ):
             if output is param or self.values.get(output, output) is start:
                 self.values[param] = self.values[result] = start
+        self.starts[body.params[0]] = dict(zip(body.params[1:], initial, strict=True))
         with self.repeating():
             self.rebuild(body, current())
         if is_counted(op) and self.integers.decide(less_equal, [ZERO, limit]):
@@ -154,3 +180,19 @@ class _Simplifier:
             self.values.update(zip(body.params, [constant(index), *carried], strict=True))
             _, *carried = self.inline(body)
         self.values.update(zip(op.results, [limit, *carried], strict=True))
+
+
+def _may_write_anything(op: Op) -> bool:
+    effect = op.primitive.effect
+    return (effect is Effect.REGIONS or effect is Effect.ORDERED) and op.primitive not in (if_, loop, check)
+
+
+def _agree(first: Value, later: Value, starts: dict[Value, Value], depth: int = 3) -> bool:
+    """Whether what a loop computes in its later iterations would also do for its first."""
+    if first is later or starts.get(later) is first:
+        return True
+    a, b = first.op, later.op
+    if not (depth and a and b and isinstance(a.primitive, Elementwise)):
+        return False
+    is_alike = (a.primitive, a.attrs) == (b.primitive, b.attrs)
+    return is_alike and all(_agree(x, y, starts, depth - 1) for x, y in zip(a.operands, b.operands, strict=True))

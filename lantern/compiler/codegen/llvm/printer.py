@@ -136,7 +136,7 @@ class _Printer:
         out.branch(out.scalar(op.operands[0]), starts[0], starts[1])
         for label, block in zip(starts, op.blocks, strict=True):
             out.start(label)
-            if block.ops and any(has_adjoint(result.type) for result in op.results):
+            if block.ops and not self.in_lanes and any(has_adjoint(result.type) for result in op.results):
                 out.keep_branch()  # a simulation's branches are mostly predictable, and its floats a long chain
             outputs = self.region(block, types_of(op.results))
             arms.append(zip(outputs, itertools.repeat(out.jump(joined))))

@@ -43,7 +43,7 @@ from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.outputs import late_refusal, require_that, throw
 from lantern.compiler.stage.positions import refusal, refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import NDArray, is_number, number, plain_number, python_type
+from lantern.compiler.stage.values import Choice, NDArray, is_number, number, plain_number, python_type
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
@@ -196,7 +196,17 @@ def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
         dispatch(call(np.asarray, entry), _list_as_index) if is_on_heap(entry) or python_type(entry) is deque else entry
         for entry in (key if isinstance(key, tuple) else [key])
     ]
-    return over_choices(lambda *plain: action(plain), entries)
+    return over_choices(lambda *plain: action(plain), list(map(_as_one_kind, entries)))
+
+
+def _as_one_kind(entry: Any) -> Any:
+    """It makes no difference which kind of integer an index is, so that needs no branch."""
+    kinds = map(python_type, entry.alternatives.values()) if isinstance(entry, Choice) else [object]
+    return (
+        number(as_int(entry), int)
+        if all(kind is int or issubclass(kind, np.signedinteger) for kind in kinds)
+        else entry
+    )
 
 
 def _is_single_boolean(key: Any) -> bool:

@@ -1,0 +1,174 @@
+"""Runs the user's innermost loops, and their backward twins, in vector lanes where their iterations are independent.
+
+Two obstacles can be removed. Arrays that may be the same are tested for overlap at run time. Additions that meet in
+different iterations, as in the adjoint of a stencil, are dealt out to several loops.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import reduce
+
+from lantern.compiler.analysis.dependence import Access, Dependences, Loop
+from lantern.compiler.ir.builder import Builder, append, current, located, region
+from lantern.compiler.ir.nodes import (
+    TRUE,
+    Block,
+    Effect,
+    Op,
+    Program,
+    Value,
+    blocks_of,
+    copy_block,
+    literal,
+    substitute,
+    uses_in,
+    walk,
+)
+from lantern.compiler.ir.types import has_count
+from lantern.compiler.lower.versioning import choose_version
+from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.control import LoopAttrs, LoopKind, if_, is_counted, is_element_loop, loop
+from lantern.compiler.ops.memory import is_addition, overlap, read, write
+from lantern.compiler.ops.tables import get, put, table_type
+from lantern.compiler.ops.tiny import TINY_AXIS
+from lantern.compiler.optimise.invariants import Preview
+
+MOST_ACCESSES, MOST_OVERLAP_TESTS, MOST_LOOPS = 64, 8, 4
+_IN_LANES = LoopAttrs(LoopKind.OVER_ELEMENTS, in_lanes=True)
+
+
+def use_lanes(program: Program) -> None:
+    dependences, counts = Dependences(program), dict[Value, Value]()
+    for block in list(blocks_of(program.body)):
+        ops, block.ops = block.ops, []
+        with Builder(block):
+            for op in ops:
+                if _is_candidate(op):
+                    with located(op.location):
+                        _vectorise(op, dependences, counts)
+                else:
+                    append(op)
+    substitute(program.body, counts)
+
+
+def _is_candidate(op: Op) -> bool:
+    if op.primitive is not loop or is_element_loop(op) or loop.attrs(op).is_fallback or not is_counted(op):
+        return False
+    is_tiny = (literal(op.operands[0]) or TINY_AXIS + 1) <= TINY_AXIS
+    return not is_tiny and all(map(_fits_a_lane, walk(op.blocks[0]))) and _carries_only_sums(op.blocks[0])
+
+
+def _fits_a_lane(op: Op) -> bool:
+    """The user's own `exp` and the like stay the C library's, so that a number is the same inside a loop and out."""
+    if isinstance(op.primitive, ew.Elementwise):
+        return op.primitive.cost < ew.COSTLY or op.primitive is ew.sqrt
+    if op.primitive in (get, put):
+        return table_type(op.operands[0]).write_once and not any(
+            has_count(x.type) for x in op.operands[2:] + op.results
+        )
+    if op.primitive is if_:
+        return not any(has_count(x.type) for x in op.results)
+    return op.primitive in (read, write) or (op.primitive.effect is Effect.NONE and not _owns_result(op))
+
+
+def _owns_result(op: Op) -> bool:
+    return has_count(op.result.type) and not op.primitive.borrows
+
+
+def _carries_only_sums(body: Block) -> bool:
+    """Of adjoints, since the user's sums keep their order."""
+    uses = Counter(uses_in(body))
+
+    def adds_to(param: Value, total: Value) -> bool:
+        op = total.made_by(ew.accumulate)
+        return uses[total] == 1 and (total is param or (op is not None and any(adds_to(param, x) for x in op.operands)))
+
+    return all(map(adds_to, body.params[1:], body.outputs[1:]))
+
+
+def _vectorise(op: Op, dependences: Dependences, counts: dict[Value, Value]) -> None:
+    analysed = Loop(op)
+    accesses = {x: ops for x, ops in dependences.accesses_in(analysed).items() if ops[0].primitive in (read, write)}
+    obstacles = _Obstacles(analysed, accesses, dependences)
+    if len(accesses) > MOST_ACCESSES or not obstacles.can_be_removed():
+        append(op)
+    elif not obstacles.to_test:
+        counts[op.results[0]] = ew.maximum(op.operands[0], 0)
+        _emit_ahead(op, obstacles.turns)
+        op.attrs = _IN_LANES
+        append(op)
+    else:
+        preview, copies = Preview(analysed), dict[Value, Value]()
+        overlaps = reduce(ew.bitwise_or, (overlap(preview(a), preview(b)) for a, b in obstacles.to_test))
+        with region() as apart:
+            twin = Op(loop, list(op.operands), _IN_LANES, [copy_block(op.blocks[0], copies)])
+            twins = dict(zip(walk(op.blocks[0]), walk(twin.blocks[0]), strict=True))
+            _emit_ahead(twin, [[twins[each] for each in turn] for turn in obstacles.turns])
+            _, *sums = [twin.add_result(x.type, x.name) for x in op.results]
+            append(twin)
+            current().block.outputs = [ew.maximum(op.operands[0], 0), *sums]
+        choose_version(ew.invert(overlaps), op, apart.block)
+
+
+class _Obstacles:
+    def __init__(self, analysed: Loop, accesses: dict[Access, list[Op]], dependences: Dependences) -> None:
+        self.loop, self.accesses, self.dependences = analysed, accesses, dependences
+        self.to_test: dict[tuple[Value, Value], None] = {}  # the pairs of arrays that must not overlap
+        self.turns: list[list[Op]] = []  # additions that go ahead, in loops of their own
+
+    def can_be_removed(self) -> bool:
+        clashes: list[tuple[Access, Access]] = []
+        for a, b in self.dependences.carried(self.loop, self.accesses):
+            if not self.are_kept_apart(a, b):
+                if a == b or not all(map(is_addition, self.accesses[a] + self.accesses[b])):
+                    return False
+                clashes.append((a, b))
+        groups: list[list[Access]] = []
+        for access in dict.fromkeys(x for pair in clashes for x in pair):
+            fitting = (
+                group for group in groups if not any((x, access) in clashes or (access, x) in clashes for x in group)
+            )
+            if (group := next(fitting, None)) is None:
+                groups.append(group := [])
+            group.append(access)
+        self.turns = [[op for access in group for op in self.accesses[access]] for group in groups[1:]]
+        may_go_ahead = not self.turns or self.may_go_ahead([x for group in groups[1:] for x in group])
+        return may_go_ahead and len(groups) <= MOST_LOOPS and len(self.to_test) <= MOST_OVERLAP_TESTS
+
+    def are_kept_apart(self, a: Access, b: Access) -> bool:
+        """By a test, which this adds."""
+        if a.base is b.base or not self.loop.varying.isdisjoint([a.base, b.base]):
+            return False
+        if (b.base, a.base) not in self.to_test:
+            self.to_test[a.base, b.base] = None
+        return True
+
+    def may_go_ahead(self, moved: list[Access]) -> bool:
+        """Nothing else may look at what they add to, and their terms must not come from what the loop has stored."""
+        stored: list[Access] = []
+        for op in walk(self.loop.op.blocks[0]):
+            for access in self.dependences.accesses(op) if op.primitive in (read, write) else ():
+                others = [] if is_addition(op) else moved if access.writes else moved + stored
+                for other in others:
+                    never = self.dependences.distances(access, self.loop, other, self.loop).is_never
+                    if not never and not self.are_kept_apart(access, other):
+                        return False
+                stored += [access] * access.writes
+        return True
+
+
+def _emit_ahead(op: Op, turns: list[list[Op]]) -> None:
+    """Each turn gets a copy of the loop that writes nothing else. What it then does not need is dead."""
+    (body,) = op.blocks
+    for turn in turns:
+        copy = copy_block(body)
+        pairs = zip(walk(body), walk(copy), strict=True)
+        _remove(copy, {twin for own, twin in pairs if own.primitive.effect is Effect.WRITES and own not in turn})
+        loop(op.operands[0], TRUE, op.operands[2:], copy, _IN_LANES)
+    _remove(body, {each for turn in turns for each in turn})
+
+
+def _remove(body: Block, ops: set[Op]) -> None:
+    for block in blocks_of(body):
+        block.ops = [op for op in block.ops if op not in ops]

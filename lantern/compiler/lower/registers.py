@@ -1,0 +1,118 @@
+"""Keeps in a register the element that every iteration of an innermost loop reads, changes or adds to.
+
+A C++ compiler cannot, since it does not know which arrays are apart.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from lantern.compiler.analysis.dependence import Dependences, Loop
+from lantern.compiler.ir.builder import Builder, append, located, region
+from lantern.compiler.ir.nodes import Block, Effect, Op, Program, Value, blocks_of, constant, substitute, walk
+from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.control import if_, is_element_loop, is_innermost, loop
+from lantern.compiler.ops.memory import is_addition, read, write
+from lantern.compiler.optimise.invariants import Preview
+
+MOST_ELEMENTS = 12  # there are no registers for more
+MOST_ACCESSES = 128  # in a loop that is looked into
+
+Element = tuple[Value, ...]  # an array and an index
+
+
+def hold_in_registers(program: Program) -> None:
+    dependences = Dependences(program)
+    visible = dependences.aliases.visible()
+    for block in list(blocks_of(program.body)):
+        ops, block.ops = block.ops, []
+        with Builder(block):
+            for op in ops:
+                is_candidate = is_innermost(op) and not is_element_loop(op) and not loop.attrs(op).is_fallback
+                if is_candidate and (held := _fixed_elements(analysed := Loop(op), dependences, visible)):
+                    with located(op.location):
+                        _hold(analysed, held)
+                append(op)
+
+
+def _place(op: Op) -> Element:
+    return op.operands[0], *op.operands[1 + (op.primitive is write) :]
+
+
+def _fixed_elements(analysed: Loop, dependences: Dependences, visible: set[object]) -> dict[Element, list[Op]]:
+    (body,), groups, is_guarded = analysed.op.blocks, defaultdict(list), False
+    for op in body.ops:
+        if op.primitive in (read, write) and analysed.varying.isdisjoint(place := _place(op)):
+            if not is_guarded or place in groups or _is_always_inside(place, dependences):
+                groups[place].append(op)
+        is_guarded = is_guarded or any(inner.primitive.effect is Effect.ORDERED for inner in walk(Block([], [op])))
+    accesses = dependences.accesses_in(analysed) if groups else {}
+    if len(accesses) > MOST_ACCESSES:
+        return {}
+
+    def is_alone(own: list[Op]) -> bool:
+        (access,), writes = dependences.accesses(own[0]), any(op.primitive is write for op in own)
+        if writes and is_guarded and access.memory in visible | dependences.aliases.identified:
+            return False  # an error, or Python, would find it out of date
+        only_adds = all(map(is_addition, own))
+        if any(map(is_addition, own)) and own[0].operands[0].dtype.kind != "f":
+            return False
+        return all(
+            op in own
+            or (only_adds and is_addition(op))
+            or dependences.distances(access, analysed, other, analysed).is_never
+            for other, ops in accesses.items()
+            if writes or other.writes
+            for op in ops
+        )
+
+    return dict([(place, own) for place, own in groups.items() if is_alone(own)][:MOST_ELEMENTS])
+
+
+def _is_always_inside(place: Element, dependences: Dependences) -> bool:
+    """Whether it needs none of the loop's checks."""
+    (array, *index), integers = place, dependences.integers
+    forms = zip(map(integers.form, index), array.shape, strict=True)
+    is_inside = all(size is not None and integers.least(i) >= 0 and integers.most(i) < size for i, size in forms)
+    return is_inside and not (array.op and array.op.primitive.borrows)
+
+
+def _hold(analysed: Loop, held: dict[Element, list[Op]]) -> None:
+    """The operation becomes a branch around the loop, since an index may be wrong if no iteration runs."""
+    op, (body,) = analysed.op, analysed.op.blocks
+    limit, go, *initial = op.operands
+    with region() as running:
+        preview = Preview(analysed)
+        places = {place: list(map(preview, place)) for place in held}
+        sums = {place for place, own in held.items() if all(map(is_addition, own))}
+        before = {
+            place: constant(0, x.dtype) if place in sums else read(x, *index) for place, (x, *index) in places.items()
+        }
+        changed = [place for place, own in held.items() if any(each.primitive is write for each in own)]
+        params = {place: Value(before[place].type, place[0].name) for place in changed}
+        after = _through_registers(body, {each for own in held.values() for each in own}, before | params)
+        body.params += params.values()
+        body.outputs += [after[place] for place in changed]
+        results = loop(limit, go, [*initial, *(before[place] for place in changed)], body, loop.attrs(op))
+        running.block.outputs = results[: len(op.results)]
+        for place, last in zip(changed, results[len(op.results) :], strict=True):
+            write(places[place][0], last, *places[place][1:], add=place in sums)
+    op.primitive, op.operands, op.attrs = if_, [ew.bitwise_and(go, ew.greater(limit, 0))], None
+    op.blocks = [running.block, Block(outputs=[constant(0), *initial])]
+
+
+def _through_registers(body: Block, accesses: set[Op], values: dict[Element, Value]) -> dict[Element, Value]:
+    """Takes the accesses out of the body, and gives what each element holds at its end."""
+    ops, body.ops, loaded = body.ops, [], dict[Value, Value]()
+    with Builder(body):
+        for op in ops:
+            if op not in accesses:
+                append(op)
+            elif op.primitive is read:
+                loaded[op.result] = values[_place(op)]
+            else:
+                x = loaded.get(op.operands[1], op.operands[1])
+                with located(op.location):
+                    values[_place(op)] = ew.accumulate(values[_place(op)], x) if is_addition(op) else x
+    substitute(body, loaded)
+    return values
