@@ -23,6 +23,7 @@ from lantern.compiler.lower.lanes import use_lanes
 from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.polls import place_polls
+from lantern.compiler.lower.powers import expand_powers
 from lantern.compiler.lower.refcounts import count_references
 from lantern.compiler.lower.registers import hold_in_registers
 from lantern.compiler.lower.regroup_sums import regroup_sums
@@ -95,6 +96,7 @@ LOWERING: Sequence[Pass] = (
     simplify,
     remove_dead_code,
     lower_tensors,
+    expand_powers,
     pack_weights,
     remove_dead_code,
     fuse_loops,  # while loops still have the shapes of their arrays, which is what makes them match

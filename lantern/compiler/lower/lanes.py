@@ -64,9 +64,8 @@ def _fits_a_lane(op: Op) -> bool:
     if isinstance(op.primitive, ew.Elementwise):
         return op.primitive.cost < ew.COSTLY or op.primitive is ew.sqrt
     if op.primitive in (get, put):
-        return table_type(op.operands[0]).write_once and not any(
-            has_count(x.type) for x in op.operands[2:] + op.results
-        )
+        (item,) = op.operands[2:] + op.results
+        return table_type(op.operands[0]).write_once and not has_count(item.type)
     if op.primitive is if_:
         return not any(has_count(x.type) for x in op.results)
     return op.primitive in (read, write) or (op.primitive.effect is Effect.NONE and not _owns_result(op))
@@ -95,16 +94,15 @@ def _vectorise(op: Op, dependences: Dependences, counts: dict[Value, Value]) -> 
         append(op)
     elif not obstacles.to_test:
         counts[op.results[0]] = ew.maximum(op.operands[0], 0)
-        _emit_ahead(op, obstacles.turns)
-        op.attrs = _IN_LANES
+        _give_lanes(op, obstacles.turns)
         append(op)
     else:
-        preview, copies = Preview(analysed), dict[Value, Value]()
+        preview = Preview(analysed)
         overlaps = reduce(ew.bitwise_or, (overlap(preview(a), preview(b)) for a, b in obstacles.to_test))
         with region() as apart:
-            twin = Op(loop, list(op.operands), _IN_LANES, [copy_block(op.blocks[0], copies)])
+            twin = Op(loop, list(op.operands), op.attrs, [copy_block(op.blocks[0])])
             twins = dict(zip(walk(op.blocks[0]), walk(twin.blocks[0]), strict=True))
-            _emit_ahead(twin, [[twins[each] for each in turn] for turn in obstacles.turns])
+            _give_lanes(twin, [[twins[each] for each in turn] for turn in obstacles.turns])
             _, *sums = [twin.add_result(x.type, x.name) for x in op.results]
             append(twin)
             current().block.outputs = [ew.maximum(op.operands[0], 0), *sums]
@@ -126,9 +124,8 @@ class _Obstacles:
                 clashes.append((a, b))
         groups: list[list[Access]] = []
         for access in dict.fromkeys(x for pair in clashes for x in pair):
-            fitting = (
-                group for group in groups if not any((x, access) in clashes or (access, x) in clashes for x in group)
-            )
+            rivals = {x for pair in clashes if access in pair for x in pair}
+            fitting = filter(rivals.isdisjoint, groups)
             if (group := next(fitting, None)) is None:
                 groups.append(group := [])
             group.append(access)
@@ -158,15 +155,28 @@ class _Obstacles:
         return True
 
 
-def _emit_ahead(op: Op, turns: list[list[Op]]) -> None:
-    """Each turn gets a copy of the loop that writes nothing else. What it then does not need is dead."""
-    (body,) = op.blocks
+def _give_lanes(op: Op, turns: list[list[Op]]) -> None:
+    """Each turn goes ahead, in a copy of the loop that writes nothing else. What it then does not need is dead."""
+    (body,), op.attrs = op.blocks, _IN_LANES
+    _go_upwards(op)
     for turn in turns:
         copy = copy_block(body)
         pairs = zip(walk(body), walk(copy), strict=True)
         _remove(copy, {twin for own, twin in pairs if own.primitive.effect is Effect.WRITES and own not in turn})
         loop(op.operands[0], TRUE, op.operands[2:], copy, _IN_LANES)
     _remove(body, {each for turn in turns for each in turn})
+
+
+def _go_upwards(op: Op) -> None:
+    """A backward loop counts down, and would have to reverse every vector."""
+    (body,), index = op.blocks, op.blocks[0].params[0]
+    users = [inner for inner in walk(body) if index in inner.operands]
+    if users and all(inner.primitive is ew.subtract and inner.operands[1] is index for inner in users):
+        last = ew.subtract(op.operands[0], 1)
+        body.params[0] = Value(index.type, "i")
+        with Builder(Block()) as opening:
+            substitute(body, {index: ew.subtract(last, body.params[0])})
+        body.ops[:0] = opening.block.ops
 
 
 def _remove(body: Block, ops: set[Op]) -> None:

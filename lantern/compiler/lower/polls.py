@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from lantern.compiler.analysis.dependence import Loop
 from lantern.compiler.ir.builder import Builder, append, located, region
-from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, Value, fresh_like, literal, substitute, walk
+from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, fresh_like, literal, substitute, walk
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, is_chunk, is_element_loop, is_innermost, loop
-from lantern.compiler.ops.memory import read, write
+from lantern.compiler.ops.memory import index_of, read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tables import get, put
@@ -76,16 +76,12 @@ def _walks_memory(op: Op) -> bool:
         sources = [x for x in inner.operands if x in varying]
         if inner.primitive in (ew.add, ew.subtract) and len(sources) == 1 and sources[0] in moving:
             moving.add(inner.result)
-        elif inner.primitive in (read, write, get, put) and not moving.isdisjoint(_index_of(inner)):
-            if inner.primitive in (get, put) or inner.operands[0].layout.contiguous:
+        elif inner.primitive in (get, put) and inner.operands[1] in moving:
+            return True
+        elif inner.primitive in (read, write) and not moving.isdisjoint(index_of(inner)):
+            if inner.operands[0].layout.contiguous:
                 return True
     return False
-
-
-def _index_of(access: Op) -> list[Value]:
-    return (
-        access.operands[1:2] if access.primitive in (get, put) else access.operands[1 + (access.primitive is write) :]
-    )
 
 
 def _is_library_call(op: Op) -> bool:

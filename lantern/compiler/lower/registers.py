@@ -12,7 +12,7 @@ from lantern.compiler.ir.builder import Builder, append, located, region
 from lantern.compiler.ir.nodes import Block, Effect, Op, Program, Value, blocks_of, constant, substitute, walk
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, is_element_loop, is_innermost, loop
-from lantern.compiler.ops.memory import is_addition, read, write
+from lantern.compiler.ops.memory import index_of, is_addition, read, write
 from lantern.compiler.optimise.invariants import Preview
 
 MOST_ELEMENTS = 12  # there are no registers for more
@@ -36,7 +36,7 @@ def hold_in_registers(program: Program) -> None:
 
 
 def _place(op: Op) -> Element:
-    return op.operands[0], *op.operands[1 + (op.primitive is write) :]
+    return op.operands[0], *index_of(op)
 
 
 def _fixed_elements(analysed: Loop, dependences: Dependences, visible: set[object]) -> dict[Element, list[Op]]:
@@ -85,9 +85,7 @@ def _hold(analysed: Loop, held: dict[Element, list[Op]]) -> None:
         preview = Preview(analysed)
         places = {place: list(map(preview, place)) for place in held}
         sums = {place for place, own in held.items() if all(map(is_addition, own))}
-        before = {
-            place: constant(0, x.dtype) if place in sums else read(x, *index) for place, (x, *index) in places.items()
-        }
+        before = {place: constant(0, place[0].dtype) if place in sums else read(*places[place]) for place in held}
         changed = [place for place, own in held.items() if any(each.primitive is write for each in own)]
         params = {place: Value(before[place].type, place[0].name) for place in changed}
         after = _through_registers(body, {each for own in held.values() for each in own}, before | params)

@@ -1,4 +1,4 @@
-"""Gives an innermost loop a second version without its tests of indices, to run when one test up front shows that it may.
+"""Gives an innermost loop a version without its tests of indices, to run when one test up front shows that it may.
 
 An integer that is linear in the loop's index, and cannot wrap, moves one way. So a comparison of two of them that comes
 out the same in the first iteration and in the last does so in all. Otherwise the loop runs as it was written, and
@@ -61,7 +61,7 @@ def version_loops(program: Program) -> None:
 
 
 def choose_version(condition: Value, op: Op, instead: Block) -> None:
-    """Emit a branch that takes over the results of a loop, which is not yet in a block, and runs it if all else fails."""
+    """Emit a branch that takes over the results of a loop, which is not yet in a block, and falls back on it."""
     fallback = Op(loop, op.operands, loop.attrs(op)._replace(is_fallback=True), op.blocks, op.location)
     outputs = [fallback.add_result(x.type, x.name) for x in op.results]
     op.primitive, op.operands, op.attrs, op.blocks = if_, [condition], None, [instead, Block([], [fallback], outputs)]

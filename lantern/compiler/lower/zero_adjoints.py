@@ -1,7 +1,7 @@
 """Skips an inner backward loop when the adjoint that it passes on is zero.
 
-That is so for all but one of the candidates for a minimum, and for the side of a selection that lost. Zero wins in every
-product of the chain rule, so the loop would have added only zeros.
+That is so for all but one of the candidates for a minimum, and for the side of a selection that lost. Zero wins in
+every product of the chain rule, so the loop would have added only zeros.
 """
 
 from __future__ import annotations

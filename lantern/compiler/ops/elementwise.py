@@ -180,6 +180,8 @@ def _simplify_add(a: Value, b: Value) -> Value | None:
 def _simplify_subtract(a: Value, b: Value) -> Value | None:
     if not _is_exact(a):
         return None
+    if (op := b.made_by(subtract)) and op.operands[0] is a and not b.shape:
+        return op.operands[1]
     if (op := a.made_by(add)) and b in op.operands and not a.shape:
         return op.operands[1 - op.operands.index(b)]
     return (
@@ -265,6 +267,8 @@ def _power_partials(y: Value, a: Value, b: Value) -> Sequence[Value]:
 
 
 def _simplify_power(a: Value, b: Value) -> Value | None:
+    if literal(a) == -1 and a.dtype == INT:
+        return subtract(1, multiply(bitwise_and(b, 1), 2))
     return a if literal(b) == 1 else multiply(a, a) if literal(b) == 2 else None
 
 
@@ -319,7 +323,9 @@ not_equal = Elementwise("not_equal", np.not_equal, predicate=True)
 add_overflows = Elementwise("add_overflows", _overflows(int.__add__), predicate=True)
 subtract_overflows = Elementwise("subtract_overflows", _overflows(int.__sub__), predicate=True)
 multiply_overflows = Elementwise("multiply_overflows", _overflows(int.__mul__), predicate=True)
-power_overflows = Elementwise("power_overflows", predicate=True, cost=COSTLY)
+power_overflows = Elementwise(
+    "power_overflows", predicate=True, cost=COSTLY, simplify=lambda a, b: FALSE if literal(a) in (-1, 0, 1) else None
+)
 
 maximum = Elementwise("maximum", np.maximum, _extreme_partials(greater))
 minimum = Elementwise("minimum", np.minimum, _extreme_partials(less))

@@ -174,6 +174,11 @@ def is_addition(op: Op) -> bool:
     return op.primitive is write and write.attrs(op).add
 
 
+def index_of(access: Op) -> list[Value]:
+    """Of a `read` or a `write`."""
+    return access.operands[1 + (access.primitive is write) :]
+
+
 def elements_of(array: Value) -> Elements:
     loads = frozenset([(array, True)])
     return Elements(array.dtype, tuple(shape_of(array)), lambda index: read(array, *index), array, loads)

@@ -1,7 +1,7 @@
 """Writes the integers that a loop carries as formulas of its index, where it can.
 
-A cursor that moves by the same step each time is then neither saved nor a mystery to the analysis of dependences. A flag
-that each iteration sets alike becomes a test of the index. A `while` loop that only waits for a cursor gets a count.
+A cursor that moves by the same step each time is then neither saved nor a mystery to the analysis of dependences. A
+flag that each iteration sets alike becomes a test of the index. A `while` that only waits for a cursor gets a count.
 """
 
 from __future__ import annotations

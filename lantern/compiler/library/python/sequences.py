@@ -76,7 +76,8 @@ def get_item(x: Any, key: Any) -> Any:
     index = position(key, scalar(size(x)), "{} index out of range", "list" if python_type(x) is list else "tuple")
     if is_on_heap(x):
         return _heap_item(x, index)
-    found = members(x)
+    if not (found := members(x)):
+        require_that(FALSE, IndexError, "index out of range")  # never reached, since no index passes the first check
     if literal(index) is not None:
         return found[literal(index)]
     if len(found) <= SHORT or not all(map(is_number, found)):
