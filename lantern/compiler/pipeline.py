@@ -25,7 +25,6 @@ from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.polls import place_polls
 from lantern.compiler.lower.powers import expand_powers
 from lantern.compiler.lower.refcounts import count_references
-from lantern.compiler.lower.registers import hold_in_registers
 from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
 from lantern.compiler.lower.tape import place_on_tape
@@ -41,14 +40,17 @@ from lantern.compiler.optimise.batch_products import batch_products
 from lantern.compiler.optimise.channels_last import keep_channels_last
 from lantern.compiler.optimise.dead_code import remove_dead_code
 from lantern.compiler.optimise.defer_products import defer_products
+from lantern.compiler.optimise.equal_sizes import equate_sizes
 from lantern.compiler.optimise.first_writes import skip_zero_fills
 from lantern.compiler.optimise.fuse_epilogues import fuse_epilogues
 from lantern.compiler.optimise.gather_stencils import gather_stencils
 from lantern.compiler.optimise.hoist import hoist_invariants
 from lantern.compiler.optimise.independence import refuse_dependent_iterations
 from lantern.compiler.optimise.inductions import solve_inductions
+from lantern.compiler.optimise.last_writes import drop_unread_writes
 from lantern.compiler.optimise.long_sums import bank_long_sums, sum_repeats_first
 from lantern.compiler.optimise.promote import promote_arrays
+from lantern.compiler.optimise.registers import hold_ahead_of_differentiating, hold_in_registers
 from lantern.compiler.optimise.shared_shadows import open_regions_that_share_shadows
 from lantern.compiler.optimise.simplify import simplify
 from lantern.compiler.optimise.smooth_squares import smooth_squares
@@ -74,9 +76,13 @@ CLEAN_UP: Sequence[Pass] = (remove_dead_code, promote_arrays, simplify, remove_d
 AFTER_DIFFERENTIATING: Sequence[Pass] = (*CLEAN_UP, open_regions_that_share_shadows)
 
 
+def _has_inner_loops(program: Program) -> bool:
+    return any(is_innermost(op) and not is_element_loop(op) for op in walk(program.body))
+
+
 def _speed_up_inner_loops(program: Program) -> None:
     """Each of these makes way for the next. A program of whole-array operations has no use for them."""
-    if any(is_innermost(op) and not is_element_loop(op) for op in walk(program.body)):
+    if _has_inner_loops(program):
         _run((version_loops, simplify, forward_stores, remove_dead_code), program)
         _run((hold_in_registers, simplify, remove_dead_code, use_lanes, remove_dead_code), program)
 
@@ -90,6 +96,7 @@ LOWERING: Sequence[Pass] = (
     defer_products,
     sum_repeats_first,
     bank_long_sums,
+    drop_unread_writes,
     skip_zero_fills,
     gather_stencils,
     unpack_tiny_tensors,
@@ -194,8 +201,10 @@ def optimise(program: Program) -> None:
 def differentiate(program: Program) -> bool:
     """Returns whether there was anything to differentiate. The outermost derivative is left as the rules made it."""
     _run((*CLEAN_UP, refuse_dependent_iterations, keep_channels_last), program)
-    if solve_inductions(program):
-        _run((simplify,), program)
+    if any([equate_sizes(program), solve_inductions(program)]):
+        _run((simplify, remove_dead_code), program)
+    if _has_inner_loops(program) and program.device == "cpu":
+        _run((hold_ahead_of_differentiating,), program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)
     had_any = False
     while differentiate_innermost(program):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import product
 
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held, Memory
@@ -19,7 +19,8 @@ from lantern.compiler.ops.views import reshape, root_of
 
 
 class Activity:
-    def __init__(self, program: Program, derivative: Op) -> None:
+    def __init__(self, program: Program, derivative: Op, undone: Iterable[Op] = ()) -> None:
+        """The writes that are `undone` have a backward step, whatever they store."""
         self.program, (self.body,) = program, derivative.blocks
         self.aliases = Aliases(program, apart=derivative)
         self.written = self.aliases.written_in(self.body)
@@ -34,7 +35,7 @@ class Activity:
         for op in self.ops:
             if op.primitive is custom_adjoint:
                 _refuse_if_bypassed(op, set(seeds), dependencies)
-        self._working = self._find_working_ops()
+        self._working = self._find_working_ops(undone)
         self.roots: dict[Memory, dict[Value, None]] = defaultdict(dict)
         for value in *self.body.params, *uses_in(self.body):
             if isinstance(value.type, Array) and not isinstance(value, Constant):
@@ -100,7 +101,7 @@ class Activity:
         ):
             yield from ((x, self._node(op.result)) for x in op.operands if has_adjoint(x.type))
 
-    def _find_working_ops(self) -> set[Hashable]:
+    def _find_working_ops(self, undone: Iterable[Op]) -> set[Hashable]:
         # Functions that are passed to one another change their signatures together.
         groups, find = Partition(), self.aliases.flows.functions.find
         for op in self.ops:
@@ -115,11 +116,11 @@ class Activity:
             if op.primitive in (call, define):
                 group = groups.find(find(op.operands[0] if op.primitive is call else op.result))
                 edges += [(op, group), (group, op)]
-        working: set[Hashable] = {op for op in self.ops if self._works_itself(op)}
+        working: set[Hashable] = {*filter(self.works_itself, self.ops), *undone}
         close(working, edges)
         return working
 
-    def _works_itself(self, op: Op) -> bool:
+    def works_itself(self, op: Op) -> bool:
         if op.primitive.effect is Effect.WRITES:
             return _stored_floats(op) is not None and self.aliases.touched_by(op) in self.varied
         if op.primitive is new:

@@ -10,6 +10,7 @@ from lantern.compiler.ad.halves import choose_halves
 from lantern.compiler.ad.open_loops import rewrite_open_loops
 from lantern.compiler.ad.replays import add_copies_to_replay
 from lantern.compiler.ad.reverse import pull_back
+from lantern.compiler.ad.undoing import Undoing
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.ir.builder import Builder, located, named
 from lantern.compiler.ir.nodes import TRUE, Block, Op, Program, Value, blocks_of, splice, substitute, walk
@@ -30,12 +31,13 @@ def differentiate_innermost(program: Program) -> bool:
     home, op = found[-1]
     # A derivative of this one would need the headers of its tables, and need them for longer.
     has_tape = program.device == "cpu" and not any(op in walk(outer.blocks[0]) for _, outer in found[:-1])
-    if op.primitive is gradient:
-        working = Activity(program, op).has_backward_step
+    undoing = Undoing(program, op) if op.primitive is gradient else None
+    if undoing:
+        working = Activity(program, op, undoing.overwritten).has_backward_step
         add_copies_to_replay(op.blocks[0], working)
         choose_halves(op.blocks[0], working, has_tape)
         rewrite_open_loops(op.blocks[0], working, has_tape)
-    activity = Activity(program, op)
+    activity = Activity(program, op, undoing.overwritten if undoing else ())
     leaves = dict(zip(op.blocks[0].params, leaves_of(op), strict=True))
     with Builder(Block()) as builder, located(op.location):
         _refuse_overlaps(op, activity, Aliases(program), leaves)
@@ -43,7 +45,7 @@ def differentiate_innermost(program: Program) -> bool:
             named(leaf, param.name)
             if isinstance(leaf.type, Array) and not activity.has_own_shadow(param):
                 leaves[param] = named(fork(leaf, op.operands[0], level=level_of(op)), param.name)
-        results = pull_back(op, activity, has_tape) if op.primitive is gradient else push_forward(op, activity)
+        results = pull_back(op, activity, undoing, has_tape) if undoing else push_forward(op, activity)
     splice(home, op, builder.block.ops)
     substitute(program.body, leaves | {old: leaves.get(new, new) for old, new in zip(op.results, results, strict=True)})
     return True

@@ -5,6 +5,7 @@ The backward block is first built as if it could see into the forward one. These
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 
 from lantern.compiler.ad.activity import Activity
@@ -20,6 +21,7 @@ from lantern.compiler.ir.nodes import (
     blocks_of,
     defined_in,
     fresh_like,
+    inputs_of,
     insert_before,
     replaced,
     substitute,
@@ -42,6 +44,8 @@ class Residuals:
     def __init__(self, activity: Activity) -> None:
         self.activity = activity
         self.stretch: Stretch | None = None
+        # What can be read again after this operation of the backward block, which undoes a write, or at its start.
+        self.rereads: dict[Value, Op | None] = {}
         # A number is cheaper to keep than the array that it is in, if a recursion may make that array for each call.
         self.passing = {
             x
@@ -107,28 +111,39 @@ class Residuals:
         for value in reversed(local):
             if value in needed and (op := value.made_by(view)) and window_of(op).repeated_axes():
                 needed.update(op.operands)  # saving it would multiply its size
-        unavailable: set[Value] = set()
-        recomputable: set[Value] = set()
-        for value in local:
-            if (
-                value.op
-                and value not in to_save
-                and self._is_cheap(value.op)
-                and unavailable.isdisjoint(value.op.operands)
-            ):
-                recomputable.add(value)
-            elif value not in needed:
-                unavailable.add(value)
+        ready = self._recomputable(local, needed, to_save, backward)
         for value in reversed(local):
-            if value in needed and value in recomputable and value.op:
+            if value in needed and value in ready and value.op:
                 needed.update(value.op.operands)
-        with Builder(Block()) as prologue:
-            for value in local:
-                if value in needed:
-                    again = value in recomputable and value.op
-                    given[value] = _copy(again, replaced(again.operands, given)) if again else save(value)
+        inserts: dict[int, Block] = defaultdict(Block)
+        for value in filter(needed.__contains__, local):
+            with Builder(inserts[ready.get(value, 0)]):
+                again = value in ready and value.op
+                given[value] = _copy(again, replaced(again.operands, given)) if again else save(value)
         substitute(backward, given)
-        backward.ops[:0] = prologue.block.ops
+        for position in sorted(inserts, reverse=True):
+            backward.ops[position:position] = inserts[position].ops
+
+    def _recomputable(
+        self, local: list[Value], needed: set[Value], to_save: Container[Value], backward: Block
+    ) -> dict[Value, int]:
+        """Each with the position in the backward block from which it can be had."""
+        after: dict[Op | None, int] = {None: 0}
+        first_use: dict[Value, int] = {}
+        for position, op in enumerate(backward.ops if self.rereads else ()):
+            after[op] = position + 1
+            first_use.update({x: position for x in inputs_of(op) if x not in first_use})
+        unavailable, ready = set[Value](), dict[Value, int]()
+        for value in local:
+            is_cheap = value.op is not None and (value in self.rereads or self._is_cheap(value.op))
+            if value.op and is_cheap and value not in to_save and unavailable.isdisjoint(value.op.operands):
+                position = max([after[self.rereads.get(value)], *(ready.get(x, 0) for x in value.op.operands)])
+                if position <= first_use.get(value, position):
+                    ready[value] = position
+                    continue
+            if value not in needed:
+                unavailable.add(value)
+        return ready
 
     def _is_cheap(self, op: Op) -> bool:
         if op.primitive in (read, dim) and op.result.type == Tensor(INT) and root_of(op.operands[0]) in self.passing:

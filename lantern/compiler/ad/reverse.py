@@ -16,6 +16,7 @@ from lantern.compiler.ad.open_loops import holds_call
 from lantern.compiler.ad.replays import rewound, take_snapshots, written_from
 from lantern.compiler.ad.residuals import Residuals
 from lantern.compiler.ad.sweep import BlockSweep, PrivateSweep
+from lantern.compiler.ad.undoing import Undoing
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.builder import Builder, append, current, located, named, region
@@ -35,7 +36,7 @@ from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Stretch, Tabl
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, define, if_, is_chunk, is_counted, loop, signature
 from lantern.compiler.ops.element_loops import for_each
-from lantern.compiler.ops.memory import new, read, write
+from lantern.compiler.ops.memory import index_of, new, read, write
 from lantern.compiler.ops.reductions import may_drift, total
 from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, level_of, parallel, refusal_of, values_of
 from lantern.compiler.ops.rules import Operation
@@ -48,9 +49,9 @@ from lantern.compiler.ops.views import Walk, Window, view, window_of
 Ending = Value | Callable[[BlockSweep], None]
 
 
-def pull_back(op: Op, activity: Activity, has_tape: bool) -> list[Value]:
+def pull_back(op: Op, activity: Activity, undoing: Undoing, has_tape: bool) -> list[Value]:
     """Emit the forward and backward passes of a `gradient`. Returns what stands for its results."""
-    (body,), reverser = op.blocks, _Reverser(activity, has_tape)
+    (body,), reverser = op.blocks, _Reverser(activity, undoing, has_tape)
     y, *others = body.outputs
     exit = _Exit(others, any(map(reverser.takes_continuation, body.ops)))
 
@@ -69,8 +70,9 @@ def pull_back(op: Op, activity: Activity, has_tape: bool) -> list[Value]:
 
 
 class _Reverser:
-    def __init__(self, activity: Activity, has_tape: bool) -> None:
+    def __init__(self, activity: Activity, undoing: Undoing, has_tape: bool) -> None:
         self.activity, self.has_tape, self.residuals = activity, has_tape, Residuals(activity)
+        self.undoing = undoing
         # Found while the program is still whole.
         replayed = [op for op in activity.ops if op.primitive in (checkpoint, parallel) and len(op.blocks) == 2]
         self.overwritten = {op: written_from(op, activity.body, activity.aliases) for op in replayed}
@@ -187,26 +189,40 @@ class _Reverser:
             if op.primitive is define and define.attrs(op).in_halves and op.result not in self.backward_halves:
                 if self.activity.has_backward_step(op):
                     self.split_function(op, sweep)
+        undone = None  # the last operation that has put memory back
         for op in reversed(list(ops)):
+            if op in self.undoing.rereadable:
+                self.residuals.rereads[op.result] = undone
             if self.activity.has_backward_step(op) and op.primitive is not define:
+                is_undone = op in self.undoing
                 with located(op.location):
-                    if op.primitive is view:
-                        _reverse_view(op, sweep)
-                    elif isinstance(op.primitive, Operation):
-                        op.primitive.adjoint(op, sweep)
-                    elif op.primitive is if_:
-                        self.reverse_if(op, sweep)
-                    elif op.primitive is loop:
-                        self.reverse_loop(op, home, sweep)
-                    elif op.primitive is call:
-                        self.reverse_call(op, sweep)
-                    elif op.primitive is custom_adjoint:
-                        _apply_custom_adjoint(op, sweep)
-                    else:
-                        with rewound(take_snapshots(op, home, op, self.activity.aliases, self.overwritten[op])):
-                            (self.reverse_checkpoint if op.primitive is checkpoint else self.reverse_parallel)(
-                                op, sweep
-                            )
+                    self.reverse_step(op, home, sweep)
+                if is_undone:
+                    undone = next(x for x in reversed(current().block.ops) if x.blocks or x.primitive in (write, call))
+
+    def reverse_step(self, op: Op, home: Block, sweep: BlockSweep) -> None:
+        if op in self.undoing.overwritten:
+            self.undo(op, sweep)
+        elif op.primitive is view:
+            _reverse_view(op, sweep)
+        elif isinstance(op.primitive, Operation):
+            op.primitive.adjoint(op, sweep)
+        elif op.primitive is if_:
+            self.reverse_if(op, sweep)
+        elif op.primitive is loop:
+            self.reverse_loop(op, home, sweep)
+        elif op.primitive is call:
+            self.reverse_call(op, sweep)
+        elif op.primitive is custom_adjoint:
+            _apply_custom_adjoint(op, sweep)
+        else:
+            with rewound(take_snapshots(op, home, op, self.activity.aliases, self.overwritten[op])):
+                (self.reverse_checkpoint if op.primitive is checkpoint else self.reverse_parallel)(op, sweep)
+
+    def undo(self, op: Op, sweep: BlockSweep) -> None:
+        if self.activity.works_itself(op):
+            write.adjoint(op, sweep)
+        write(op.operands[0], self.undoing.overwritten[op], *index_of(op))
 
     def reverse_checkpoint(self, op: Op, sweep: BlockSweep) -> None:
         """Run the region again, this time with saving, inside a delimiter of its own."""

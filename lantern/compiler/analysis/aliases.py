@@ -60,7 +60,7 @@ class Aliases:
         self._function_writes = self._summarise_functions()
         self.written = frozenset(self.touched_by(op) for op in self.flows.ops if op.primitive.effect is Effect.WRITES)
         # Memory whose address matters, so that it can be neither shared with nor replaced by an equal copy.
-        self.identified = self.behind([*program.body.outputs, *self._identified_values()])
+        self.identified = self.behind([*program.body.outputs, *self.identified_values()])
 
     def of(self, array: Hashable) -> Memory:
         return self.classes.find(array)
@@ -133,7 +133,7 @@ class Aliases:
         elif op.primitive is shadow:
             yield (shadow.attrs(op).level, op.result.dtype), op.result
 
-    def _identified_values(self) -> Iterator[Value]:
+    def identified_values(self) -> Iterator[Value]:
         for op in self.flows.ops:
             if op.primitive.effect is Effect.ORDERED or op.primitive in _NEED_ADDRESSES:
                 yield from op.operands

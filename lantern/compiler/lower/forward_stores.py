@@ -43,6 +43,7 @@ class _Known:
     access: Access
     value: Value
     unread_store: Op | None = None
+    before: Value | None = None  # what the element held until that store
 
 
 class _Forwarder:
@@ -98,11 +99,16 @@ class _Forwarder:
             self.note_read(access)
         elif known is not None and known.unread_store is not None:
             self.dropped.add(known.unread_store)
+        held = known and (known.before if known.unread_store else known.value)
+        if held is op.operands[1] and not is_addition(op):
+            self.dropped.add(op)
+            self.note(access, held)
+            return
         others = self.known[access.memory]
         for key in [key for key, other in others.items() if self.dependences.may_meet(access, other.access)]:
             del others[key]
         if not is_addition(op):
-            self.note(access, op.operands[1], op)
+            self.note(access, op.operands[1], op, held)
 
     def lookup(self, access: Access) -> _Known | None:
         return self.known[access.memory].get((access.base, access.position))
@@ -112,10 +118,10 @@ class _Forwarder:
             if other.unread_store is not None and self.dependences.may_meet(access, other.access):
                 other.unread_store = None
 
-    def note(self, access: Access, value: Value, store: Op | None = None) -> None:
+    def note(self, access: Access, value: Value, store: Op | None = None, before: Value | None = None) -> None:
         if access.position is not None:
             others = self.known[access.memory]
-            others[access.base, access.position] = known = _Known(access, value, store)
+            others[access.base, access.position] = known = _Known(access, value, store, before)
             self.unread += [known] * (store is not None)
             if len(others) > MOST_KNOWN:
                 del others[next(iter(others))]

@@ -11,6 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
+from lantern.compiler.analysis.buffers import lives_of_buffers
 from lantern.compiler.analysis.lifetimes import last_uses
 from lantern.compiler.ir.builder import Builder, append, current, located, named
 from lantern.compiler.ir.nodes import (
@@ -63,6 +64,9 @@ class _Lowerer:
         self.recipes: dict[Value, Elements] = {}
         self.values: dict[Value, Value] = {}
         self.originals: dict[Value, Value] = {}
+        lives = [life for life in lives_of_buffers(program).values() if life.is_private]
+        self.last_looks = {op for life in lives for last in [life.last_write] for time, op in life.reads if time > last}
+        self.finished: set[Value] = set()  # buffers that have had their last write
         self.borrowed: set[Value] = set()  # arrays that may change once their subroutine has returned
 
     def lower_block(self, block: Block, parent: Builder | None, borrows: bool = False) -> None:
@@ -98,6 +102,8 @@ class _Lowerer:
             return
         has_tensors = any(is_tensor(x.type) for x in op.operands + op.results)
         op.operands = replaced(op.operands, self.values)
+        if op in self.last_looks:
+            self.finished.add(op.operands[0])
         if has_tensors or op.primitive is new:
             assert isinstance(op.primitive, Operation)
             op.primitive.lower(op, self)
@@ -129,7 +135,7 @@ class _Lowerer:
         array = self.elements(tensor).array
         if array is None or not array.layout.contiguous or root_of(array) in self.borrowed:
             return None
-        return None if self.memory(array) in self.aliases.written else array
+        return array if array in self.finished or self.memory(array) not in self.aliases.written else None
 
     def memory(self, array: Value) -> Memory:
         root = root_of(array)

@@ -319,6 +319,8 @@ less_equal = Elementwise("less_equal", np.less_equal, predicate=True)
 greater = Elementwise("greater", np.greater, predicate=True)
 greater_equal = Elementwise("greater_equal", np.greater_equal, predicate=True)
 equal: Elementwise = Elementwise("equal", np.equal, predicate=True, simplify=_simplify_equal)
+# `equal`, for two sizes that would otherwise broadcast. `optimise.equal_sizes` takes it to be likely, and replaces it.
+same_size = Elementwise("same_size", np.equal, predicate=True, simplify=_simplify_equal)
 not_equal = Elementwise("not_equal", np.not_equal, predicate=True)
 add_overflows = Elementwise("add_overflows", _overflows(int.__add__), predicate=True)
 subtract_overflows = Elementwise("subtract_overflows", _overflows(int.__sub__), predicate=True)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import Constant, Op, Value, constant
 from lantern.compiler.ir.types import INT, Tensor, Type
-from lantern.compiler.ops.rules import Lowering, Operation
+from lantern.compiler.ops.rules import Lowering, Operation, Sweep
 
 
 class AxisAttrs(NamedTuple):
@@ -42,7 +43,27 @@ class _Stride(Operation[AxisAttrs]):
         return None if (known := x.layout.strides[attrs.axis]) is None else constant(known)
 
 
-dim, stride = _Dim(), _Stride()
+class _Sized(Operation[None]):
+    """`sized(x, *sizes)` is the tensor `x`, whose sizes are known to be these."""
+
+    name, cheap = "sized", True
+
+    def infer(self, attrs: None, x: Value, *sizes: Value) -> Type:
+        assert isinstance(x.type, Tensor) and len(sizes) == x.rank
+        return x.type
+
+    def size(self, op: Op, axis: int) -> Value:
+        return op.operands[1 + axis]
+
+    def adjoint(self, op: Op, sweep: Sweep) -> None:
+        if (adjoint := sweep.take(op.result)) is not None:
+            sweep.add(op.operands[0], self(adjoint, *op.operands[1:]))
+
+    def lower(self, op: Op, lowering: Lowering) -> None:
+        lowering.define(op.result, replace(lowering.elements(op.operands[0]), shape=tuple(op.operands[1:])))
+
+
+dim, stride, sized = _Dim(), _Stride(), _Sized()
 
 
 def declare_size(x: Value, axis: int, size: Value) -> None:

@@ -29,9 +29,19 @@ from lantern.compiler.ir.nodes import (
     replaced,
     walk,
 )
-from lantern.compiler.ir.types import is_scalar
+from lantern.compiler.ir.types import INT, Tensor, is_scalar
 from lantern.compiler.ops.control import define, if_, is_counted, is_element_loop, is_subroutine, loop
-from lantern.compiler.ops.elementwise import Elementwise, assume, equal, less_equal, maximum, minimum, select
+from lantern.compiler.ops.elementwise import (
+    Elementwise,
+    add,
+    assume,
+    equal,
+    less_equal,
+    maximum,
+    minimum,
+    select,
+    subtract,
+)
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import new, read, rereads
 from lantern.compiler.ops.regions import gradient, parallel, tangent
@@ -139,6 +149,10 @@ class _Simplifier:
         then, otherwise = op.blocks
         self.rebuild(then, current(), (condition, True))
         self.rebuild(otherwise, current(), (condition, False))
+        if _only_picks_integers(op):
+            for block in op.blocks:
+                current().block.ops += block.ops
+                block.ops = []
         inner = {result for block in op.blocks for made in block.ops for result in made.results}
         append(op)
         for result, first, second in zip(op.results, then.outputs, otherwise.outputs, strict=True):
@@ -180,6 +194,13 @@ class _Simplifier:
             self.values.update(zip(body.params, [constant(index), *carried], strict=True))
             _, *carried = self.inline(body)
         self.values.update(zip(op.results, [limit, *carried], strict=True))
+
+
+def _only_picks_integers(branch: Op) -> bool:
+    """A selection would be quicker, and the backward pass can make it again."""
+    ops = [op for block in branch.blocks for op in block.ops]
+    is_cheap = len(ops) <= 2 and all(op.primitive in (add, subtract) and op.result.type == Tensor(INT) for op in ops)
+    return is_cheap and all(x.type == Tensor(INT) for x in branch.results)
 
 
 def _may_write_anything(op: Op) -> bool:

@@ -46,6 +46,7 @@ class Inputs(Steps):
         self.prologue: list[Op] = []  # goes before all else, and so outside every derivative
         self.members: dict[tuple[type, str], Any] = {}  # the staged values for class attributes
         self.sizes: dict[Hashable, tuple[int, int, Value]] = {}  # by site: the example's size, its word and its value
+        self.twin_sizes: dict[tuple[Value, int], tuple[Value, int]] = {}
 
     def bring(self, fetched: Fetched) -> Any:
         """The staged value for an object."""
@@ -148,6 +149,8 @@ class Inputs(Steps):
             if found == size:
                 with self.top:
                     declare_size(array, axis, twin_size)
+                assert twin_size.op is not None
+                self.twin_sizes[array, axis] = twin_size.op.operands[0], dim.attrs(twin_size.op).axis
                 return -2 - twin_word
             decisions.sizes_are_independent = True
             raise Restage

@@ -98,7 +98,7 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
     current_sharing().start_again_if_worthwhile()
     top.block.ops[:0] = inputs.prologue
     top.block.outputs = writer.values
-    program = Program(request.name, top.block, request.inputs_overlap, device.name, precision)
+    program = Program(request.name, top.block, request.inputs_overlap, device.name, precision, inputs.twin_sizes)
     aliases = finish(program)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written

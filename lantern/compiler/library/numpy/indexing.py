@@ -202,11 +202,8 @@ def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
 def _as_one_kind(entry: Any) -> Any:
     """It makes no difference which kind of integer an index is, so that needs no branch."""
     kinds = map(python_type, entry.alternatives.values()) if isinstance(entry, Choice) else [object]
-    return (
-        number(as_int(entry), int)
-        if all(kind is int or issubclass(kind, np.signedinteger) for kind in kinds)
-        else entry
-    )
+    is_integer = all(kind is int or issubclass(kind, np.signedinteger) for kind in kinds)
+    return number(as_int(entry), int) if is_integer else entry
 
 
 def _is_single_boolean(key: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.ir.builder import resolved
-from lantern.compiler.ir.nodes import ONE, TRUE, ZERO, Value, constant, literal
+from lantern.compiler.ir.nodes import FALSE, ONE, TRUE, ZERO, Value, constant, literal
 from lantern.compiler.ir.types import INT, STAGED_DTYPES
 from lantern.compiler.library.python.arithmetic import as_int, whole
 from lantern.compiler.ops import elementwise as ew
@@ -217,8 +217,10 @@ def broadcast_shape(shapes: Sequence[Sequence[Value]], error: type[Exception] = 
             known = common[axis]
             if size is not known and size is not ONE:
                 stretches = ew.bitwise_or(ew.equal(known, 1), ew.equal(size, 1))
-                agree = ew.bitwise_and(agree, ew.bitwise_or(ew.equal(known, size), stretches))
-                common[axis] = size if literal(size) is not None else ew.select(ew.equal(known, 1), size, known)
+                same = FALSE if known is ONE else ew.same_size(known, size)
+                agree = ew.bitwise_and(agree, ew.bitwise_or(same, stretches))
+                wider = ew.select(same, known, ew.select(ew.equal(known, 1), size, known))
+                common[axis] = size if literal(size) is not None else wider
     template = "operands could not be broadcast together with shapes" + " {}" * len(shapes)
     require_that(agree, error, template, *map(numbers, shapes))
     return common
@@ -231,6 +233,7 @@ def stretch(x: Value, shape: Sequence[Value]) -> Value:
         axis = along + len(shape) - x.rank
         if size is shape[axis] or size is not ONE:
             is_whole = TRUE if size is shape[axis] else resolved(ew.not_equal(size, 1))
+            is_whole = ew.same_size(size, shape[axis]) if literal(is_whole) is None else is_whole
             walks.append(Walk(axis, along, ew.select(is_whole, 1, 0)))
     return Window([ZERO] * x.rank, shape, walks).of(x)
 
@@ -246,7 +249,8 @@ def broadcast_into(x: Value, shape: Sequence[Value]) -> Value:
     given, extra = shape_of(x), max(x.rank - len(shape), 0)
     agree = TRUE
     for size, wanted in zip(given[::-1], [*shape[::-1], *[ONE] * extra], strict=False):
-        agree = ew.bitwise_and(agree, ew.bitwise_or(ew.equal(size, wanted), ew.equal(size, 1)))
+        fits = TRUE if size is ONE else ew.bitwise_or(ew.same_size(size, wanted), ew.equal(size, 1))
+        agree = ew.bitwise_and(agree, fits)
     require_that(
         agree, ValueError, "could not broadcast input array from shape {} into shape {}", numbers(given), numbers(shape)
     )

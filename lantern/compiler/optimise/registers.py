@@ -10,8 +10,10 @@ from collections import defaultdict
 from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.builder import Builder, append, located, region
 from lantern.compiler.ir.nodes import Block, Effect, Op, Program, Value, blocks_of, constant, substitute, walk
+from lantern.compiler.ir.types import Array
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, is_element_loop, is_innermost, loop
+from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import index_of, is_addition, read, write
 from lantern.compiler.optimise.invariants import Preview
 
@@ -21,18 +23,31 @@ MOST_ACCESSES = 128  # in a loop that is looked into
 Element = tuple[Value, ...]  # an array and an index
 
 
-def hold_in_registers(program: Program) -> None:
+def hold_ahead_of_differentiating(program: Program) -> None:
+    """What is read once is then saved once. Memory that nothing writes is simply read again."""
+    hold_in_registers(program, only_written=True)
+
+
+def hold_in_registers(program: Program, only_written: bool = False) -> None:
     dependences = Dependences(program)
-    visible = dependences.aliases.visible()
+    aliases, visible = dependences.aliases, dependences.aliases.visible()
     for block in list(blocks_of(program.body)):
         ops, block.ops = block.ops, []
         with Builder(block):
             for op in ops:
                 is_candidate = is_innermost(op) and not is_element_loop(op) and not loop.attrs(op).is_fallback
-                if is_candidate and (held := _fixed_elements(analysed := Loop(op), dependences, visible)):
+                held = _fixed_elements(Loop(op), dependences, visible) if is_candidate else {}
+                if only_written:
+                    held = {place: own for place, own in held.items() if aliases.of(place[0]) in aliases.written}
+                if held:
                     with located(op.location):
-                        _hold(analysed, held)
+                        _hold(Loop(op), held)
                 append(op)
+
+
+def _takes_one_element(op: Op) -> bool:
+    is_access = op.primitive in (read, write) and isinstance(op.operands[0].type, Array)
+    return is_access and len(index_of(op)) == op.operands[0].rank
 
 
 def _place(op: Op) -> Element:
@@ -42,18 +57,21 @@ def _place(op: Op) -> Element:
 def _fixed_elements(analysed: Loop, dependences: Dependences, visible: set[object]) -> dict[Element, list[Op]]:
     (body,), groups, is_guarded = analysed.op.blocks, defaultdict(list), False
     for op in body.ops:
-        if op.primitive in (read, write) and analysed.varying.isdisjoint(place := _place(op)):
+        if _takes_one_element(op) and analysed.varying.isdisjoint(place := _place(op)):
             if not is_guarded or place in groups or _is_always_inside(place, dependences):
                 groups[place].append(op)
         is_guarded = is_guarded or any(inner.primitive.effect is Effect.ORDERED for inner in walk(Block([], [op])))
-    accesses = dependences.accesses_in(analysed) if groups else {}
+    talks = any(op.primitive.effect is Effect.ORDERED and op.primitive is not check for op in walk(body))
+    if talks or not groups:
+        return {}
+    accesses = dependences.accesses_in(analysed)
     if len(accesses) > MOST_ACCESSES:
         return {}
 
     def is_alone(own: list[Op]) -> bool:
         (access,), writes = dependences.accesses(own[0]), any(op.primitive is write for op in own)
-        if writes and is_guarded and access.memory in visible | dependences.aliases.identified:
-            return False  # an error, or Python, would find it out of date
+        if writes and is_guarded and access.memory in visible:
+            return False  # after an error the caller would find it out of date
         only_adds = all(map(is_addition, own))
         if any(map(is_addition, own)) and own[0].operands[0].dtype.kind != "f":
             return False
