@@ -100,9 +100,12 @@ Call::Call() : lt::Context{} {
     allocate = [](lt::Context* context, long bytes, bool zeroed) {
         // A cheap loop does not look for Ctrl-C itself, but it takes a while to fill an array like this.
         if (bytes >= slow_to_fill_bytes && is_set(context->attention)) context->attend(context);
+        if (Block* block = static_cast<Call*>(context)->pool.reuse(bytes, zeroed)) return block;
         return serve(context, [=](Call& call) { return call.pool.allocate(bytes, zeroed); });
     };
-    destroy = [](lt::Context* context, Block* block) { serve(context, [=](Call& call) { call.pool.destroy(block); }); };
+    destroy = [](lt::Context* context, Block* block) {
+        if (!static_cast<Call*>(context)->pool.keep_for_reuse(block)) serve(context, [=](Call& call) { call.pool.destroy(block); });
+    };
     extend_tape = [](lt::Context* context, long bytes) { serve(context, [=](Call& call) { call.tape_.extend(bytes); }); };
     rewind_tape = [](lt::Context* context, long mark) { static_cast<Call*>(context)->tape_.rewind(reinterpret_cast<char*>(mark)); };
     shadow = [](lt::Context* context, Block* block, long epoch, int level, long* offset) {
@@ -132,6 +135,7 @@ Call::Call() : lt::Context{} {
     };
     parallel = [](lt::Context* context, long count, Task task, const void* captures) {
         if (count <= 0) return;
+        if (count == 1) return task(context, 0, captures);
         const Outcome outcome = serve(context, [=](Call& call) { return call.run_tasks(count, task, captures); });
         if (outcome != Outcome::finished) static_cast<Call*>(context)->abandon(outcome);
     };
@@ -221,7 +225,10 @@ Outcome Call::run_tasks(long count, Task task, const void* captures) {
 
     const int threads = std::min<long>(count, thread_count());
     while (static_cast<int>(helpers_.size()) < threads) helpers_.push_back(std::make_unique<Call>());
-    for (int thread = 0; thread < threads; ++thread) helpers_[thread]->stack_.reserve(stack_limit_);
+    for (int thread = 0; thread < threads; ++thread) {
+        helpers_[thread]->stack_.reserve(stack_limit_);
+        helpers_[thread]->pool.borrow_from(pool);
+    }
     std::vector<long> failed_at(threads, count);
     std::atomic<long> next = 0;
     const auto work = [&](int thread) {
@@ -248,7 +255,10 @@ Outcome Call::run_tasks(long count, Task task, const void* captures) {
     };
     const Job waiting = job_of(watch);
     run_job(threads, job_of(work), &waiting);
-    for (int thread = 0; thread < threads; ++thread) tape_.adopt(helpers_[thread]->tape_);
+    for (int thread = 0; thread < threads; ++thread) {  // what the tasks have saved outlives them
+        pool.adopt(helpers_[thread]->pool);
+        tape_.adopt(helpers_[thread]->tape_);
+    }
     if (interruption) std::rethrow_exception(interruption);
     const auto first = std::min_element(failed_at.begin(), failed_at.end());
     if (first == failed_at.end() || *first == count) return Outcome::finished;

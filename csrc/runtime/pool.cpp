@@ -9,13 +9,7 @@ namespace lantern {
 namespace {
 
 constexpr long slab_bytes = 1L << 20;
-
-// Capacities start at 256 bytes and take four steps to each doubling, so all are multiples of 64.
-int class_of(long capacity) {
-    if (capacity <= 256) return 0;
-    const int doubling = 63 - __builtin_clzl(capacity - 1);
-    return 4 * (doubling - 8) + static_cast<int>(((capacity - 1) >> (doubling - 2)) & 3) + 1;
-}
+constexpr int borrowed_at_once = 32;
 
 long capacity_of(int size_class) { return (4L + size_class % 4) << (6 + size_class / 4); }
 
@@ -29,20 +23,32 @@ Pool::~Pool() {
 Block* Pool::allocate(long bytes, bool zeroed) {
     if (bytes < 0 || bytes > memory_limit() - bytes_in_use_) throw Exhausted();
     const int size_class = class_of(bytes + sizeof(Block));
-    long dirty = bytes + sizeof(Block);
-    Block* block;
-    if (size_class >= small_classes) {
-        block = static_cast<Block*>(take_large_block(bytes + sizeof(Block), dirty));
-        large_.insert(block);
-        bytes_in_use_ += bytes;
-    } else if ((block = free_[size_class])) {
-        free_[size_class] = block->next;
-    } else {
-        block = carve(capacity_of(size_class));
+    if (size_class < small_classes) {
+        if (lender_ && !free_[size_class]) borrow(size_class);
+        if (Block* block = reuse(bytes, zeroed)) return block;
+        return start(carve(capacity_of(size_class)), bytes, size_class, zeroed ? bytes : 0);
     }
-    *block = {1, reinterpret_cast<char*>(block + 1), bytes, nullptr, nullptr, nullptr, nullptr, 0, 0, size_class, 0, 0};
-    if (zeroed) std::memset(block->base, 0, std::clamp<long>(dirty - sizeof(Block), 0, bytes));
-    return block;
+    long dirty;
+    Block* block = static_cast<Block*>(take_large_block(bytes + sizeof(Block), dirty));
+    large_.insert(block);
+    bytes_in_use_ += bytes;
+    return start(block, bytes, size_class, zeroed ? std::clamp<long>(dirty - sizeof(Block), 0, bytes) : 0);
+}
+
+void Pool::borrow(int size_class) {
+    if (exhausted_classes_ >> size_class & 1) return;
+    const std::lock_guard lock(lender_->lending_);
+    Block*& theirs = lender_->free_[size_class];
+    for (int taken = 0; theirs && taken < borrowed_at_once; ++taken) {
+        Block* block = std::exchange(theirs, theirs->next);
+        block->next = std::exchange(free_[size_class], block);
+    }
+    if (!theirs) exhausted_classes_ |= 1UL << size_class;
+}
+
+void Pool::adopt(Pool& borrower) {
+    for (Block* block : borrower.large_) bytes_in_use_ += block->bytes, borrower.bytes_in_use_ -= block->bytes;
+    large_.merge(borrower.large_);
 }
 
 Block* Pool::allocate_on_device(long bytes, bool zeroed) {

@@ -3,7 +3,10 @@
 
 #include <lantern/abi.h>
 
+#include <cstring>
+#include <mutex>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "device.h"
@@ -31,6 +34,26 @@ class Pool {
     }
     void reset();
 
+    // The usual cases of `allocate` and `destroy`, for small arrays. They give null and false in the others.
+    Block* reuse(long bytes, bool zeroed) {
+        if (static_cast<unsigned long>(bytes) > largest_small - sizeof(Block)) return nullptr;
+        const int size_class = class_of(bytes + sizeof(Block));
+        Block* block = free_[size_class];
+        if (!block) return nullptr;
+        free_[size_class] = block->next;
+        return start(block, bytes, size_class, zeroed ? bytes : 0);
+    }
+    bool keep_for_reuse(Block* block) {
+        if (block->row || block->shadow || block->origin || block->is_on_device || is_large(block)) return false;
+        block->next = std::exchange(free_[block->size_class], block);
+        return true;
+    }
+
+    // A task may make a block that its caller later frees. So a thread's pool first takes the caller's free blocks, and
+    // after the tasks the caller's pool takes over its large ones.
+    void borrow_from(Pool& lender) { lender_ = &lender, exhausted_classes_ = 0; }
+    void adopt(Pool& borrower);
+
     static bool is_large(const Block* block) { return block->size_class >= small_classes; }
     bool can_detach(Block* block) const { return is_large(block) && large_.count(block); }
     // Lets a large block outlive the call. It must later go to `give_back`, which any thread may call.
@@ -42,8 +65,22 @@ class Pool {
     Device* device = nullptr;
 
   private:
-    static constexpr int small_classes = 33;  // up to 64 KiB
+    static constexpr int small_classes = 33;
+    static constexpr long largest_small = 1L << 16;
 
+    // Capacities start at 256 bytes and take four steps to each doubling, so all are multiples of 64.
+    static int class_of(long capacity) {
+        if (capacity <= 256) return 0;
+        const int doubling = 63 - __builtin_clzl(capacity - 1);
+        return 4 * (doubling - 8) + static_cast<int>(((capacity - 1) >> (doubling - 2)) & 3) + 1;
+    }
+    static Block* start(Block* block, long bytes, int size_class, long bytes_to_zero) {
+        *block = {1, reinterpret_cast<char*>(block + 1), bytes, nullptr, nullptr, nullptr, nullptr, 0, 0, size_class, 0, 0};
+        if (bytes_to_zero) std::memset(block->base, 0, bytes_to_zero);
+        return block;
+    }
+
+    void borrow(int size_class);
     Block* carve(long capacity);
     void recycle(Block* block);
 
@@ -54,6 +91,9 @@ class Pool {
     std::unordered_set<Block*> large_, on_device_;
     std::vector<Block*> dying_;
     long bytes_in_use_ = 0;
+    Pool* lender_ = nullptr;
+    unsigned long exhausted_classes_ = 0;  // a bit for each that the lender has no more of
+    std::mutex lending_;
 };
 
 // Calls `visit` on each cell of a table that holds a reference.

@@ -14,6 +14,7 @@ from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.target import GPU
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
+from lantern.compiler.lower.directions import widen_directions
 from lantern.compiler.lower.flatten_loops import flatten_loops
 from lantern.compiler.lower.forward_stores import forward_stores
 from lantern.compiler.lower.frames import place_in_frames
@@ -29,6 +30,7 @@ from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
 from lantern.compiler.lower.tape import place_on_tape
 from lantern.compiler.lower.tensors import lower_tensors
+from lantern.compiler.lower.thread_loops import thread_loops
 from lantern.compiler.lower.versioning import version_loops
 from lantern.compiler.lower.zero_adjoints import skip_zero_adjoints
 from lantern.compiler.ops.control import call, is_element_loop, is_innermost, loop
@@ -111,7 +113,9 @@ LOWERING: Sequence[Pass] = (
     simplify,  # unrolls the loops over tiny arrays
     forward_stores,
     remove_dead_code,
+    widen_directions,
     skip_zero_adjoints,
+    thread_loops,
     _speed_up_inner_loops,
     regroup_sums,
     split_loops,

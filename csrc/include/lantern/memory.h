@@ -58,6 +58,17 @@ inline auto zeros(Context* cx, Sizes... sizes) {
     return dense(block, reinterpret_cast<T*>(block + 1), sizes...);
 }
 
+// Takes the room in the frame if that is enough.
+template <bool Zeroed, class T, long Count, class... Sizes>
+inline auto in_room(T (&room)[Count], Context* cx, Sizes... sizes) {
+    const long bytes = bytes_of(sizeof(T), sizes...);
+    if (static_cast<unsigned long>(bytes) > sizeof room) return Zeroed ? zeros<T>(cx, sizes...) : empty<T>(cx, sizes...);
+    if (Zeroed) {
+        for (long n = 0; n < Count; ++n) room[n] = 0;
+    }
+    return dense(nullptr, room, sizes...);
+}
+
 // The value of a variable on a path that does not use it.
 template <class T, long Count, class... Sizes>
 inline auto undefined(Sizes... sizes) {

@@ -48,6 +48,7 @@ inline void keep_order() { asm volatile(""); }
 
 template <class Task>
 inline void parallel(Context* cx, long count, const Task& task) {
+    if (count == 1) return task(cx, 0);
     const auto run = [](Context* own, long index, const void* captures) { (*static_cast<const Task*>(captures))(own, index); };
     cx->parallel(cx, count, run, &task);
 }

@@ -145,7 +145,7 @@ class Integers:
             least, most = 0, LONGEST_AXIS
         elif (op := value.made_by(loop)) and value is op.results[0]:
             least = 0
-        elif op := value.made_by(ew.iteration):
+        elif op := value.made_by(ew.iteration, ew.direction):
             below = above = [self.form(op.operands[0])]
         elif op := value.made_by(ew.maximum):
             below = list(map(self.form, op.operands))

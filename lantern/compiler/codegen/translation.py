@@ -7,8 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lantern.compiler.ir.nodes import Program, walk
+from lantern.compiler.ir.types import has_count
+from lantern.compiler.ops.control import call
 from lantern.compiler.ops.host import Message
+from lantern.compiler.ops.ownership import release, retain
 from lantern.compiler.ops.regions import parallel
+from lantern.compiler.ops.tables import put
 from lantern.errors import Location
 
 
@@ -27,5 +31,9 @@ def describe(location: Location) -> str:
 
 
 def has_threads(program: Program) -> bool:
-    """Only such a program pays for atomic reference counts."""
-    return any(op.primitive is parallel for op in walk(program.body))
+    """Whether threads may count references. Only such a program pays for atomic counts."""
+    tasks = (inner for op in walk(program.body) if op.primitive is parallel for inner in walk(op.blocks[0]))
+    return any(
+        op.primitive in (retain, release, call) or (op.primitive is put and has_count(op.operands[2].type))
+        for op in tasks
+    )

@@ -11,7 +11,7 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import define, if_, is_element_loop, is_in_lanes, loop
 from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.memory import read, write
-from lantern.compiler.ops.regions import parallel
+from lantern.compiler.ops.regions import is_prange
 from lantern.compiler.ops.tables import get, put
 
 # A loop that runs this many loops deep, or in a function, is likely to be short, and a call would be most of its time.
@@ -35,7 +35,7 @@ class _Splitter:
                     with located(op.location):
                         self.split_or_keep(op, depth)
                     continue
-                for inner in op.blocks if op.primitive is not parallel else ():
+                for inner in op.blocks if not is_prange(op) else ():
                     self.split_in(inner, depth + (DEEP if op.primitive is define else op.primitive is loop))
                 append(op)
 

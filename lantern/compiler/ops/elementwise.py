@@ -343,6 +343,7 @@ stop_gradient = Elementwise("stop_gradient", lambda a: a)
 # Has the value of its first operand and the derivative of its second.
 straight_through = Elementwise("straight_through", None, lambda y, value, carrier: (None, 1))
 iteration = Elementwise("iteration")  # marks the index of a parallel loop, and equals it
+direction = Elementwise("direction", lambda a: a)  # marks the number of a column or row of a Jacobian, and equals it
 fma = Elementwise("fma", None, lambda y, a, b, c: (b, a, 1))
 
 bitwise_and: Elementwise = Elementwise("bitwise_and", np.bitwise_and, simplify=_simplify_logic(FALSE, TRUE))

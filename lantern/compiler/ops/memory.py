@@ -19,6 +19,7 @@ class AllocAttrs(NamedTuple):
     dtype: np.dtype
     zeroed: bool  # if not, it must be written before it is read
     in_frame: bool = False  # whether it lives in its function's frame
+    has_room: bool = False  # whether its size varies, and it lives in the frame when that is small
     on_host: bool = False  # whether it is a variable that steers the program: only read and written, and never on a GPU
     holds_adjoint: bool = False  # whether the backward pass sums in it, so that it must be kept from drifting
 

@@ -72,8 +72,10 @@ class _Once(Primitive[A]):
 
 
 class ParallelAttrs(NamedTuple):
-    refusal: CompileError
-    dependence_error: Callable[[Location], CompileError]  # for iterations that may meet at that position
+    """A loop that the compiler has made parallel by itself is proved already, and has no errors to give."""
+
+    refusal: CompileError | None = None
+    dependence_error: Callable[[Location], CompileError] | None = None  # for iterations that may meet there
     in_order: bool = False  # whether the iterations share adjoints, so that it has to become a plain loop
 
 
@@ -170,8 +172,13 @@ def beginning_of(primitive: Primitive[A], attrs: A, *operands: Value) -> Op:
     return Op(begin, list(operands), BeginAttrs(primitive, attrs))
 
 
+def is_prange(op: Op) -> bool:
+    """Whether it is a parallel loop that the user asked for."""
+    return op.primitive is parallel and parallel.attrs(op).refusal is not None
+
+
 def refusal_of(op: Op) -> CompileError:
-    assert isinstance(op.attrs, RefusalAttrs | ReplayAttrs | ParallelAttrs | CustomAdjointAttrs)
+    assert isinstance(op.attrs, RefusalAttrs | ReplayAttrs | ParallelAttrs | CustomAdjointAttrs) and op.attrs.refusal
     return op.attrs.refusal
 
 

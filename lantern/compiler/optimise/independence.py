@@ -17,13 +17,15 @@ def refuse_dependent_iterations(program: Program) -> None:
         return
     dependences = Dependences(program)
     for loop in loops:
+        error = parallel.attrs(loop.op).dependence_error
+        assert error is not None
         blocks = loop.op.blocks[0], dependences.callees(loop)
         shared = dependences.aliases.behind(value for block in blocks for value in free_values(block))
         written = shared & dependences.aliases.writes(loop.op)
         accesses = [(x, ops[0]) for x, ops in dependences.accesses_in(loop).items() if x.memory in written]
         as_writes = {access._replace(writes=True, overwrites=True): op for access, op in accesses}
         for _, later in dependences.carried(loop, as_writes):
-            raise parallel.attrs(loop.op).dependence_error(as_writes[later].location)
+            raise error(as_writes[later].location)
         for op in itertools.chain(*map(walk, blocks)):
             if op.primitive is send and not message_of(op).is_pure:
-                raise parallel.attrs(loop.op).dependence_error(op.location)
+                raise error(op.location)

@@ -27,6 +27,7 @@ from lantern.compiler.ir.nodes import (
     walk,
 )
 from lantern.compiler.ir.types import has_count, is_scalar, words
+from lantern.compiler.lower.frames import ROOM_BYTES
 from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
 from lantern.compiler.ops.control import (
@@ -56,6 +57,8 @@ LONGEST_INLINE = 72
 def print_cpp(program: Program) -> Translation:
     printer = Printer(Expressions, types_for(program, Types, Names()), Counter(uses_in(program.body)))
     printer.closed = closed_functions(program)
+    in_halves = (op for op in walk(program.body) if op.primitive is define and define.attrs(op).in_halves)
+    printer.only_called = {op.result for op in in_halves if op not in printer.closed}
     bodies = [program.body, *(op.blocks[0] for op in walk(program.body) if op.primitive is define)]
     printer.glue = lightly = set(filter(is_glue, bodies))
     printer.main(program.body, program.body in lightly)
@@ -101,6 +104,7 @@ class Printer:
         self.waiting: dict[Value, Code] = {}
         self.sites: dict[Message, int] = {}
         self.closed: set[Op] = set()  # the functions that need not be lambdas
+        self.only_called: set[Value] = set()  # lambdas that are given themselves, and so are called directly
         self.glue: set[Block] = set()  # the bodies to optimise lightly
         self.functions: list[str] = []
         self.lines: list[str] = []
@@ -166,6 +170,8 @@ class Printer:
                 self.statements[op.primitive](op)
             elif op.primitive is alloc and is_in_frame(op):
                 self.array_in_frame(op)
+            elif op.primitive is alloc and alloc.attrs(op).has_room:
+                self.array_with_room(op)
             else:
                 self.compute(op, op.result in direct and self.uses[op.result] == 1)
 
@@ -187,6 +193,11 @@ class Printer:
             return
         sizes = ", ".join(map(str, array.shape))
         self.line(f"{macro}({self.name(array)}, {number_type(array.dtype)}, {sizes});")
+
+    def array_with_room(self, op: Op) -> None:
+        room, dtype, zeroed = self.names.fresh("room"), op.result.dtype, str(alloc.attrs(op).zeroed).lower()
+        self.line(f"{number_type(dtype)} {room}[{ROOM_BYTES // dtype.itemsize}];")
+        self.declare(op.result, f"lt::in_room<{zeroed}>({self.expressions.arguments(op.operands, room, 'cx')})")
 
     def write(self, op: Op) -> None:
         array, x, *index = op.operands
@@ -290,16 +301,24 @@ class Printer:
             self.closed_function(op)
             return
         (body,), name = op.blocks, self.name(op.result)
-        self.statement(f"{self.types.spell(op.result.type)} {name};")
-        # Scalars are captured by value, so that the C++ compiler can keep them in registers.
-        captures = ["&", "cx", *dict.fromkeys(self.variables[x] for x in free_values(body) if is_scalar(x.type))]
+        is_direct = op.result in self.only_called
+        if not is_direct:
+            self.statement(f"{self.types.spell(op.result.type)} {name};")
+        captures = ["&", "cx", *self.scalars_used(body)]
         params = [self.types.parameter(x.type) + (f" {self.name(x)}" if self.uses[x] else "") for x in body.params]
-        closure, results = self.names.fresh(f"{name}_body"), self.types.results(signature(op.result).results)
+        params[:0] = [f"[[maybe_unused]] const auto& {name}"] * is_direct
+        closure = name if is_direct else self.names.fresh(f"{name}_body")
+        results = self.types.results(signature(op.result).results)
         level = " LANTERN_LIGHTLY" if body in self.glue else " LANTERN_FULLY" if self.glue else ""
         heading = f"const auto {closure} = [{', '.join(captures)}]({', '.join(params)}){level} -> {results}"
         with self.braces(heading, "};"):
             self.function_body(op)
-        self.lines.append("    " * self.depth + f"{name}.bind({closure});")
+        if not is_direct:
+            self.lines.append("    " * self.depth + f"{name}.bind({closure});")
+
+    def scalars_used(self, body: Block) -> list[str]:
+        """These are captured by value, so that the C++ compiler can keep them in registers."""
+        return list(dict.fromkeys(self.variables[x] for x in free_values(body) if is_scalar(x.type)))
 
     def closed_function(self, op: Op) -> None:
         (body,), outer = op.blocks, (self.lines, self.depth, self.waiting, self.commented)
@@ -324,7 +343,8 @@ class Printer:
     def parallel(self, op: Op) -> None:
         (body,) = op.blocks
         task = f" {self.name(body.params[0])}" if self.uses[body.params[0]] else ""
-        with self.braces(f"lt::parallel(cx, {self.text(op.operands[0])}, [&](lt::Context* cx, long{task})", "});"):
+        heading = f"[{', '.join(['&', *self.scalars_used(body)])}](lt::Context* cx, long{task}) LANTERN_APART"
+        with self.braces(f"lt::parallel(cx, {self.text(op.operands[0])}, {heading}", "});"):
             self.line("lt::enter(cx);")
             self.block(body)
 
@@ -336,6 +356,7 @@ class Printer:
 
     def call(self, op: Op) -> None:
         arguments = [*["cx"] * (op.operands[0].op in self.closed), *map(self.text, op.operands[1:])]
+        arguments[:0] = [self.text(op.operands[0])] * (op.operands[0] in self.only_called)
         text = f"{self.text(op.operands[0])}({', '.join(arguments)})"
         if not any(self.uses[result] for result in op.results):
             self.statement(f"{text};")

@@ -1,4 +1,4 @@
-"""Jacobians and Hessians: a column at a time in forward mode, or a row at a time in reverse, whichever are fewer."""
+"""Jacobians and Hessians: by columns in forward mode, or by rows in reverse, whichever are fewer."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from lantern import trees
+from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.transforms.gradients import Application
 from lantern.compiler.library.transforms.parameters import SURFACE, distinct
 from lantern.compiler.library.transforms.pullbacks import linearise, push
 from lantern.compiler.library.transforms.structures import map_floats, with_sums_as_floats
+from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.functions import Partial
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import is_complex
+from lantern.compiler.stage.target import current_target
+from lantern.compiler.stage.values import is_complex, number
 
 
 @declare(split="none")
@@ -91,15 +94,21 @@ def _store(line: Any, x: Any) -> None:
     _over_spans(store, x)
 
 
+@declare()
+def _direction(index: Any) -> Any:
+    """`lower.directions` runs several side by side."""
+    return index if current_target().prefers_whole_arrays else number(ew.direction(as_int(index)), int)
+
+
 @declare(compiled=True)
 def _assemble(pullback: Any, result: Any, inputs: Any, several: bool, may_go_forward: bool) -> Any:
     rows, columns = _count(result), _count(inputs)
     matrix = np.zeros((rows, columns))
     if may_go_forward and columns <= rows:
-        for column in range(columns):
+        for column in map(_direction, range(columns)):
             _store(matrix[:, column], push(pullback, _unit(inputs, columns, column)))
     else:
-        for row in range(rows):
+        for row in map(_direction, range(rows)):
             _store(matrix[row], pullback(_unit(result, rows, row)))
 
     def blocks(output: Any, down: Any) -> Any:
