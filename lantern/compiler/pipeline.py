@@ -23,6 +23,7 @@ from lantern.compiler.lower.iteration_order import keep_iteration_order
 from lantern.compiler.lower.lanes import use_lanes
 from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
+from lantern.compiler.lower.plain_products import use_plain_products
 from lantern.compiler.lower.polls import place_polls
 from lantern.compiler.lower.powers import expand_powers
 from lantern.compiler.lower.refcounts import count_references
@@ -120,6 +121,7 @@ LOWERING: Sequence[Pass] = (
     regroup_sums,
     split_loops,
     place_polls,
+    use_plain_products,
     remove_dead_code,
     keep_iteration_order,
     outline_loops,

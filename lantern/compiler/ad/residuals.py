@@ -5,7 +5,7 @@ The backward block is first built as if it could see into the forward one. These
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 
 from lantern.compiler.ad.activity import Activity
@@ -33,11 +33,13 @@ from lantern.compiler.ir.types import INT, Array, Stretch, Table, Tensor, is_ten
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import call, define, is_chunk, is_subroutine
 from lantern.compiler.ops.memory import new, read
-from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.sizes import dim, sized
 from lantern.compiler.ops.subroutines import definition_called_by
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
 from lantern.compiler.ops.views import root_of, view, window_of
+
+MOST_SOURCES = 3
 
 
 class Residuals:
@@ -112,6 +114,9 @@ class Residuals:
             if value in needed and (op := value.made_by(view)) and window_of(op).repeated_axes():
                 needed.update(op.operands)  # saving it would multiply its size
         ready = self._recomputable(local, needed, to_save, backward)
+        if sources := _cheaper_to_save(local, needed, ready, forward.params):
+            needed |= sources
+            ready = self._recomputable(local, needed, to_save, backward)
         for value in reversed(local):
             if value in needed and value in ready and value.op:
                 needed.update(value.op.operands)
@@ -158,10 +163,9 @@ def _is_recursive_call(op: Op) -> bool:
 
 
 def _open_record(block: Block, kind: Table) -> Value:
-    with Builder(Block()) as opening:
-        record = named(new_table(ONE, of=kind), "saved")
-    block.ops[:0] = opening.block.ops
-    return record
+    """It comes after those of the callees, so that the backward pass reads the tape from end to start."""
+    with Builder(block):
+        return named(new_table(ONE, of=kind), "saved")
 
 
 def _saver(forward: Block, target: Value, row: Value, source: Value, row_to_load: Value) -> Callable[[Value], Value]:
@@ -182,6 +186,37 @@ def _saver(forward: Block, target: Value, row: Value, source: Value, row_to_load
         return named(read(loaded) if is_tensor(value.type) else loaded, value.name)
 
     return save
+
+
+def _cheaper_to_save(
+    local: list[Value], needed: set[Value], ready: Container[Value], params: list[Value]
+) -> set[Value]:
+    """Values that are not needed themselves, but from which more that are can be computed again.
+
+    A tensor that a loop carries is in memory anyway, so it is better to save than even one other.
+    """
+    missing: dict[Value, frozenset[Value]] = {}  # what it would take to compute a value again
+    groups: Counter[frozenset[Value]] = Counter()
+    for value in local:
+        if value in ready:
+            continue
+        op = value.op
+        is_cheap = op is not None and (
+            op.primitive is sized or (isinstance(op.primitive, ew.Elementwise) and op.primitive.cheap)
+        )
+        sources = (
+            frozenset().union(*(missing.get(x, ()) for x in op.operands)) if op and is_cheap else frozenset([value])
+        )
+        if value not in needed:
+            missing[value] = sources if len(sources) <= MOST_SOURCES else frozenset([value])
+        elif is_cheap and all(x.rank == value.rank for x in sources):
+            groups[sources] += 1
+    return {
+        x
+        for sources, count in groups.items()
+        if count > sum(not (x in params and is_tensor(x.type)) for x in sources) and count >= len(sources)
+        for x in sources
+    }
 
 
 def _would_not_fuse(forward: Block, backward: Block) -> set[Value]:

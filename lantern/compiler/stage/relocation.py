@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.stage.containers import Container, DictSite
+from lantern.compiler.stage.containers import Container, DictSite, List
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.joins import generalised, join, unite_lists, widen_field
 from lantern.compiler.stage.local import AttemptLocal
@@ -55,6 +55,8 @@ def stored_rep(x: Any) -> Representation:
         return CollectionRep(x.cls, TupleRep(tuple, tuple(map(stored_rep, x.fields))))
     if isinstance(x, Choice):
         return reduce(join, map(stored_rep, x.alternatives.values()))
+    if isinstance(x, List) and not x.outside and (moved := relocate(x.sites, x.items)):
+        return stored_rep(moved)
     if isinstance(x, Container):
         decide(current_decisions().on_heap, *x.sites)
     rep = None if isinstance(x, Container) else generalised(Fixed(usable(x)))

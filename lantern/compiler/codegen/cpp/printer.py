@@ -26,7 +26,7 @@ from lantern.compiler.ir.nodes import (
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import has_count, is_scalar, words
+from lantern.compiler.ir.types import Array, has_count, is_scalar, words
 from lantern.compiler.lower.frames import ROOM_BYTES
 from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
@@ -105,6 +105,7 @@ class Printer:
         self.sites: dict[Message, int] = {}
         self.closed: set[Op] = set()  # the functions that need not be lambdas
         self.only_called: set[Value] = set()  # lambdas that are given themselves, and so are called directly
+        self.captured: set[Value] = set()  # the arrays that the current lambda holds by reference
         self.glue: set[Block] = set()  # the bodies to optimise lightly
         self.functions: list[str] = []
         self.lines: list[str] = []
@@ -263,6 +264,24 @@ class Printer:
             self.line(f"{target} = {text};")
 
     def loop(self, op: Op) -> None:
+        """GCC vectorises an array that is reached through a lambda's reference badly, so a loop takes copies."""
+        outer = self.captured
+        used = [x for x in free_values(op.blocks[0]) if x in outer] if outer else []
+        names = {x: self.variables[x] for x in used}
+        for x in used:
+            self.declare(x, names[x])
+        self.captured = set()
+        self.bare_loop(op)
+        self.captured = outer
+        self.variables.update(names)
+
+    @contextmanager
+    def capturing(self, body: Block) -> Iterator[None]:
+        outer, self.captured = self.captured, {x for x in free_values(body) if isinstance(x.type, Array) and x.rank}
+        yield
+        self.captured = outer
+
+    def bare_loop(self, op: Op) -> None:
         (body,), (limit, go, *initial) = op.blocks, op.operands
         index, *carried = body.params
         for param, value in zip(carried, initial, strict=True):
@@ -311,7 +330,7 @@ class Printer:
         results = self.types.results(signature(op.result).results)
         level = " LANTERN_LIGHTLY" if body in self.glue else " LANTERN_FULLY" if self.glue else ""
         heading = f"const auto {closure} = [{', '.join(captures)}]({', '.join(params)}){level} -> {results}"
-        with self.braces(heading, "};"):
+        with self.braces(heading, "};"), self.capturing(body):
             self.function_body(op)
         if not is_direct:
             self.lines.append("    " * self.depth + f"{name}.bind({closure});")
@@ -344,7 +363,7 @@ class Printer:
         (body,) = op.blocks
         task = f" {self.name(body.params[0])}" if self.uses[body.params[0]] else ""
         heading = f"[{', '.join(['&', *self.scalars_used(body)])}](lt::Context* cx, long{task}) LANTERN_APART"
-        with self.braces(f"lt::parallel(cx, {self.text(op.operands[0])}, {heading}", "});"):
+        with self.braces(f"lt::parallel(cx, {self.text(op.operands[0])}, {heading}", "});"), self.capturing(body):
             self.line("lt::enter(cx);")
             self.block(body)
 
