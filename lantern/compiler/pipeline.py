@@ -58,6 +58,7 @@ from lantern.compiler.optimise.shared_shadows import open_regions_that_share_sha
 from lantern.compiler.optimise.simplify import simplify
 from lantern.compiler.optimise.smooth_squares import smooth_squares
 from lantern.compiler.optimise.sparse_rows import track_touched_rows
+from lantern.compiler.optimise.tiny_vectors import has_tiny_vectors, spell_out_tiny_vectors
 from lantern.compiler.optimise.unpack_tiny import unpack_tiny_tensors
 from lantern.compiler.stage.decisions import Decisions
 from lantern.compiler.stage.programs import Request, StagedProgram, stage_program
@@ -212,6 +213,8 @@ def differentiate(program: Program) -> bool:
     if _has_inner_loops(program) and program.device == "cpu":
         _run((hold_ahead_of_differentiating,), program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)
+    if program.device == "cpu" and has_tiny_vectors(program):
+        _run((unpack_tiny_tensors, spell_out_tiny_vectors, simplify, remove_dead_code), program)
     had_any = False
     while differentiate_innermost(program):
         had_any = True

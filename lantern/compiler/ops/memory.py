@@ -82,7 +82,11 @@ class _Read(Operation[None]):
         return Tensor(x.dtype, () if index else x.shape)
 
     def fold(self, attrs: None, x: Value, *index: Value) -> Value | None:
-        return x if isinstance(x.type, Tensor) and not index else None
+        if not isinstance(x.type, Tensor):
+            return None
+        if index and x.op and isinstance(x.op.primitive, Operation):
+            return x.op.primitive.indexed(x.op, index)
+        return None if index else x
 
     def size(self, op: Op, axis: int) -> Value:
         return dim(op.operands[0], axis=axis)

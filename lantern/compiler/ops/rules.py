@@ -101,6 +101,10 @@ class Operation(Primitive[A]):
         """A simpler value that equals a `views.Window` of the result, if there is one."""
         return None
 
+    def indexed(self, op: Op, index: Index) -> Value | None:
+        """A simpler value that equals one element of the result, if there is one."""
+        return None
+
     def check(self, op: Op) -> None:
         inferred = self.infer(self.attrs(op), *op.operands)
         assert len(op.results) == (inferred is not None), "wrong number of results"

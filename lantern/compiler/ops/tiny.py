@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lantern.compiler.ir.nodes import Op, Value, constant
 from lantern.compiler.ir.types import Sizes, Tensor, Type, known_size
 from lantern.compiler.ops.memory import alloc, read, write
-from lantern.compiler.ops.rules import Lowering, Operation, Push, Sweep, emit_like
+from lantern.compiler.ops.rules import Index, Lowering, Operation, Push, Sweep, emit_like
 
 TINY_AXIS, TINY_ELEMENTS = 4, 16
 
@@ -42,6 +42,9 @@ class _Pack(Operation[PackAttrs]):
     def infer(self, attrs: PackAttrs, *scalars: Value) -> Type:
         assert len(scalars) == known_size(attrs.shape) and all(x.type == Tensor(scalars[0].dtype) for x in scalars)
         return Tensor(scalars[0].dtype, attrs.shape)
+
+    def indexed(self, op: Op, index: Index) -> Value | None:
+        return dict(zip(indices(op.result.shape), op.operands, strict=True)).get(tuple(index))
 
     def adjoint(self, op: Op, sweep: Sweep) -> None:
         if (adjoint := sweep.take(op.result)) is not None:

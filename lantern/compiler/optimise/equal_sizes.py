@@ -12,6 +12,7 @@ from lantern.compiler.analysis.flows import Partition
 from lantern.compiler.ir.builder import Builder, append, located, named
 from lantern.compiler.ir.nodes import (
     TRUE,
+    ZERO,
     Block,
     Constant,
     Op,
@@ -35,6 +36,7 @@ from lantern.compiler.ops.subroutines import weight_of
 from lantern.compiler.ops.views import reshape, view
 
 LONGEST_COPIED = 1500  # by weight
+FEW = 4  # elements
 Axis = tuple[Value, int]
 
 
@@ -46,12 +48,12 @@ def equate_sizes(program: Program) -> bool:
     if program.device == "cpu":
         with Builder(Block(general.params)) as top:
             may_copy = weight_of(general.ops) <= LONGEST_COPIED
-            if may_copy and _Sizes(program, general, speculates=True).conditions:
+            if may_copy and _Sizes(program, general, speculates=True).gains_by_guessing():
                 top.block.ops, top.known = [], {}
                 fast = _Sizes(program, copy_block(Block([], general.ops, general.outputs)), speculates=True)
                 fast.apply()
                 slow = Block([], general.ops, general.outputs)
-                holds = reduce(ew.bitwise_and, fast.conditions)
+                holds = reduce(ew.bitwise_and, fast.conditions + fast.roomy)
                 top.block.outputs = if_(holds, fast.body, slow, types_of(general.outputs))
             else:
                 _Sizes(program, general, speculates=False).apply()
@@ -96,12 +98,12 @@ class _Sizes:
                 self.sources |= dict(zip(op.blocks[0].params, leaves_of(op), strict=True))
         self.varying: set[Axis] = set()
         own = set(self.blocks)
-        tests = [op.result for block in blocks_of(body) if block in own for op in block.ops if _is_test(op)]
+        self.tests = [op.result for block in blocks_of(body) if block in own for op in block.ops if _is_test(op)]
         while True:
             self.formulas: dict[Value, Value | None] = {}
             self.sizes: dict[Axis, Value | None] = {}
-            self.equals, self.conditions = Partition(), list[Value]()
-            for test in tests:
+            self.equals, self.conditions, self.roomy = Partition(), list[Value](), list[Value]()
+            for test in self.tests:
                 self.formula(test)
             changing = {
                 (x, axis) for x in self.next if _has_open_size(x) for axis in range(x.rank) if self.changes(x, axis)
@@ -109,6 +111,12 @@ class _Sizes:
             if not changing:
                 break
             self.varying |= changing
+
+    def gains_by_guessing(self) -> bool:
+        if not (self.conditions or self.roomy):
+            return False
+        plain = _Sizes(self.program, self.body, speculates=False)
+        return any(self.formula(test) is TRUE and plain.formula(test) is not TRUE for test in self.tests)
 
     def changes(self, param: Value, axis: int) -> bool:
         if (before := self.size(param, axis)) is None:
@@ -141,13 +149,25 @@ class _Sizes:
         if len(operands) < len(op.operands):
             return None
         if not _is_test(op):
-            return emit_like(op, *operands)
+            return self.unclamped(op, *operands) or emit_like(op, *operands)
         are_equal = ew.equal(*operands)
         if not self.speculates or literal(are_equal) is not None:
             return are_equal
         self.conditions.append(are_equal)
         self.equals.unite(*sorted(operands, key=lambda size: (literal(size) is None, not size.made_by(dim))))
         return TRUE
+
+    def unclamped(self, op: Op, size: Value, *others: Value) -> Value | None:
+        """A slice such as `x[1:]` is cut short only if the array is almost empty."""
+        if not (self.speculates and op.primitive in (ew.maximum, ew.minimum)):
+            return None
+        size, bound = (size, *others) if literal(size) is None else (*others, size)
+        shift = size.made_by(ew.add)
+        length, offset = shift.operands if shift else (size, ZERO)
+        if not length.made_by(dim) or any(literal(x) is None or abs(literal(x)) > FEW for x in (bound, offset)):
+            return None
+        self.roomy.append(ew.greater_equal(size, bound))
+        return size if op.primitive is ew.maximum else bound
 
     def size(self, x: Value, axis: int) -> Value | None:
         if x.shape[axis] is not None:
