@@ -23,7 +23,7 @@ from lantern.compiler.stage.values import NDArray, is_number, number, python_typ
 
 
 def _value(x: Any) -> Value:
-    return scalar(x) if is_number(x) else read((x if isinstance(x, NDArray) else call(np.array, x)).value)
+    return scalar(x) if is_number(x) else read((x if isinstance(x, NDArray) else call(np.asarray, x)).value)
 
 
 def _like(x: Any, value: Value) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 from lantern.compiler.rewrite.generators import is_generator, pushing_function
 from lantern.compiler.rewrite.jumps import RESULT, lower_jumps
-from lantern.compiler.rewrite.liveness import forget_temporaries
+from lantern.compiler.rewrite.liveness import forget_temporaries, private_variables
 from lantern.compiler.rewrite.operators import OperatorCalls, imported_name, lt, variable
 from lantern.compiler.rewrite.source import find_function
 from lantern.compiler.rewrite.sugar import Comprehension, Desugar
@@ -33,6 +33,7 @@ class Definition:
     global_names: frozenset[str]
     tree: ast.Module
     body: Callable[[Any], Any] = lambda scope: None  # takes a scope in which the parameters are bound
+    variables: tuple[str, ...] | None = None  # in the order of `locals()`, for an outermost function that names that
 
     @cached_property
     def positional_names(self) -> list[str]:
@@ -72,10 +73,11 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
         }
         given = _signature(node.args).parameters
         local_names = frozenset([*given, *_bound_names(body)]).difference(*declared.values())
-        forget_temporaries(body, local_names.difference(given))  # `super()` reads one unseen
+        private = private_variables(body, local_names)
+        forget_temporaries(body, private.difference(given))  # `super()` reads one unseen
         label = define(node, local_names, declared[ast.Global])
         statements = [
-            *OperatorCalls(hoist, class_name).block(body),
+            *OperatorCalls(hoist, class_name, private).block(body),
             at(body[-1], ast.Return(variable(RESULT, ast.Load()))),
         ]
         module.body.append(at(node, function(label, parameters("v"), statements)))
@@ -90,6 +92,8 @@ def rewrite(code: CodeType, namespace: dict[str, Any], operators: object) -> Def
     exec(compile(module, code.co_filename, "exec", dont_inherit=True), scope)
     for label, definition in definitions.items():
         definition.body, scope[label] = scope[label], definition
+    if "locals" in code.co_names:
+        definitions[outermost].variables = (*dict.fromkeys(code.co_varnames + code.co_cellvars + code.co_freevars),)
     return definitions[outermost]
 
 

@@ -19,11 +19,18 @@ class Forget(ast.Pass):
     names: list[str]
 
 
-def forget_temporaries(body: Statements, variables: frozenset[str]) -> None:
-    """Jumps have been lowered. A variable that a nested function mentions may be read at any time."""
+def private_variables(body: Statements, variables: frozenset[str]) -> frozenset[str]:
+    """Those that only the function's own statements read: not a nested function, nor `locals`."""
+    if any(isinstance(node, ast.Name) and node.id == "locals" for node in in_scope(body)):
+        return frozenset()
     deferred = (node for node in in_scope(body) if isinstance(node, ast.FunctionDef | ast.Lambda | ast.GeneratorExp))
     captured = {name.id for node in deferred for name in ast.walk(node) if isinstance(name, ast.Name)}
-    _live_before(body, {RESULT}, variables - captured)
+    return variables - captured
+
+
+def forget_temporaries(body: Statements, private: frozenset[str]) -> None:
+    """Jumps have been lowered."""
+    _live_before(body, {RESULT}, private)
 
 
 def _live_before(body: Statements, live: set[str], forgettable: frozenset[str] | None) -> set[str]:

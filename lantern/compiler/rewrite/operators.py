@@ -64,16 +64,44 @@ def _unsupported(node: ast.stmt | ast.expr) -> Unsupported:
     return Unsupported(node.lineno, f"{what} is not supported in compiled code", remedy)
 
 
+def _reads_only_sizes(expression: ast.expr, name: str) -> bool:
+    nodes = list(ast.walk(expression))
+    measured = [each.value for each in nodes if isinstance(each, ast.Attribute) and each.attr in ("shape", "size")]
+    return all(each in measured for each in nodes if isinstance(each, ast.Name) and each.id == name)
+
+
 class OperatorCalls:
     """`hoist` rewrites a nested function and returns the global name of its definition."""
 
-    def __init__(self, hoist: Callable[[FunctionNode], str], class_name: str) -> None:
-        self.hoist, self.class_name = hoist, class_name
+    def __init__(self, hoist: Callable[[FunctionNode], str], class_name: str, private: frozenset[str]) -> None:
+        self.hoist, self.class_name, self.private = hoist, class_name, private
         self.numbers = itertools.count(1)
         self.handled: list[str] = []  # the names of the exceptions of the enclosing handlers
 
     def block(self, body: Statements) -> Statements:
-        return [at(node, each) for node in body for each in self.statement(node)]
+        found: Statements = []
+        pending = body[::-1]
+        while pending:
+            node = pending.pop()
+            if pending and (pair := self.made_and_shaped(node, pending[-1])):
+                found += pair
+                pending.pop()
+            else:
+                found += [at(node, each) for each in self.statement(node)]
+        return found
+
+    def made_and_shaped(self, first: ast.stmt, second: ast.stmt) -> Statements:
+        """In `x = f(...)` and then `x.shape = ...`, a new array has no other name, so only `x` has to change."""
+        match first, second:
+            case (
+                ast.Assign([ast.Name(name) as target], ast.Call() as made),
+                ast.Assign([ast.Attribute(ast.Name(owner), "shape")], shape),
+            ) if name == owner and name in self.private and _reads_only_sizes(shape, name):
+                held, pair = self.hold(at(made, self.call(made, "call_noting_novelty")), first)
+                value, is_new = (ast.Subscript(pair, ast.Constant(n), ast.Load()) for n in range(2))
+                shaped = ast.Expr(lt("set_shape", load("v"), name, is_new, self.expression(shape)))
+                return [*(at(first, each) for each in [held, *self.store(target, value)]), at(second, shaped)]
+        return []
 
     def statement(self, node: ast.stmt) -> Statements:
         match node:
@@ -295,11 +323,11 @@ class OperatorCalls:
         links = [_tuple([ast.Constant(symbol), _later(each(x))]) for symbol, x in pairs]
         return lt("compare_chain", each(node.left), *links)
 
-    def call(self, node: ast.Call) -> ast.expr:
+    def call(self, node: ast.Call, operator: str = "call") -> ast.expr:
         arguments = [self.expression(each) for each in node.args]
         if isinstance(node.func, ast.Name) and node.func.id.startswith(INTRINSIC):
             return lt(node.func.id.removeprefix(INTRINSIC), *arguments)
-        call = lt("call", self.expression(node.func), *arguments)
+        call = lt(operator, self.expression(node.func), *arguments)
         for keyword in node.keywords:
             value = self.expression(keyword.value)
             call.keywords.append(ast.keyword(keyword.arg, value if keyword.arg else lt("keywords", value)))

@@ -27,7 +27,7 @@ def with_lists_settled(stage: Callable[..., Any], given: list[Any], call: Callab
         if python_type(x) not in (list, tuple) or is_static(x):
             return x
         with inside_library():
-            array = call(np.array, x)
+            array = call(np.asarray, x)
         return array if isinstance(array, Choice) else x
 
     with _site.replaced(current_site()):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from lantern import trees
 from lantern._runtime import MISSING
@@ -22,6 +25,7 @@ from lantern.compiler.stage.objects import (
     bind_member,
     can_construct,
     class_member,
+    has_own_new,
     set_attribute,
     set_plain_attribute,
     special_method,
@@ -34,6 +38,8 @@ from lantern.compiler.stage.values import Choice, Deferred, python_type
 @call_by_type.register(type)
 def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if not can_construct(cls):
+        if has_own_new(cls) and not issubclass(cls, enum.Enum | np.ndarray):
+            _refuse_own_making(cls)
         return call_by_type.dispatch(object)(cls, arguments, keywords)
     if cls is OSError and 2 <= len(arguments) <= 5 and issubclass(python_type(arguments[0]), int | Choice):
         cls = type(OSError(static(arguments[0], "the number that chooses the class of an `OSError`"), ""))
@@ -43,8 +49,7 @@ def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
     if cls is SimpleNamespace:
         return new_instance(cls, keywords)
     if type(cls).__call__ is not type.__call__ or not (cls.__new__ is object.__new__ or is_generated(cls.__new__)):
-        problem = f"`{cls.__name__}` is made by its own `__new__` or by a metaclass, which is not supported"
-        refuse(problem, "do that work in `__init__`, or in a function that makes the instance")
+        _refuse_own_making(cls)
     if issubclass(cls, tuple):
         made = natively(cls.__new__, cls, *arguments, **keywords)
         return new_instance(cls, dict(zip(trees.declared_fields(cls), made, strict=True)))
@@ -58,6 +63,11 @@ def construct(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
     elif arguments or keywords:
         throw(TypeError, "{}() takes no arguments", cls.__name__)
     return instance
+
+
+def _refuse_own_making(cls: type) -> NoReturn:
+    problem = f"`{cls.__name__}` is made by its own `__new__` or by a metaclass, which is not supported"
+    refuse(problem, "do that work in `__init__`, or in a function that makes the instance")
 
 
 def new_instance(cls: type, attributes: dict[str, Any]) -> Any:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from lantern.compiler.ir.types import Array, common
 from lantern.compiler.stage.containers import Container, Object
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
@@ -38,6 +40,7 @@ from lantern.compiler.stage.values import (
     describe,
     is_number,
     python_type,
+    real_type,
 )
 
 MOST_ALTERNATIVES = 32
@@ -75,6 +78,8 @@ def _opened(x: Any, since: int, enclosing: tuple[Container, ...] = ()) -> Repres
         contents = x.contents()
         items = TupleRep(tuple, tuple(rep_of(item, since, (*enclosing, x)) for item in contents.values()))
         return CopyRep(x.python_type, tuple(contents), items, x.sites, x, since)
+    if not since and real_type(x) is np.ndarray:
+        return PoisonRep("is an array of objects in a list or record that lives at run time", "fill it with `np.nan`")
     if born(x) < max(since, 1):
         return Fixed(x, since)
     return PoisonRep(f"is {describe(x)} that was made inside a branch, loop or recursive call", "make it outside")

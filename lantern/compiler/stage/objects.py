@@ -107,14 +107,21 @@ def _member_that_may_intercept(cls: type, name: str) -> Any:
     return member
 
 
+def _may_have_rule(x: Any, name: str) -> bool:
+    """The rules for a class are not for its opaque instances. A subclass of `Opaque` has rules of its own."""
+    return not isinstance(x, Opaque) or (type(x) is not Opaque and hasattr(x.object_type, name))
+
+
+def _declared_class(x: Any) -> type:
+    return type(x) if isinstance(x, Opaque) else python_type(x)
+
+
 def special_method(x: Any, name: str) -> Any:
     """A method that Python looks up on the type, bound; or None."""
     cls = python_type(x)
     if has_user_class(x) and class_member(cls, name) is not MISSING:
         return bind_member(cls, name, x)
-    if isinstance(x, Opaque):
-        return None
-    implementation = rules.method_of(cls, name)
+    implementation = rules.method_of(_declared_class(x), name) if _may_have_rule(x, name) else None
     return implementation and Method(implementation, x)
 
 
@@ -133,7 +140,7 @@ def get_attribute(x: Any, name: str, default: Any = UNBOUND) -> Any:
 def _find_attribute(x: Any, name: str) -> Any:
     cls, inputs = python_type(x), current_inputs()
     if name == "__class__":
-        return cls
+        return real_type(x)
     if isinstance(x, Super):
         return _super_attribute(x, name)
     if isinstance(x, ModuleType):
@@ -146,15 +153,18 @@ def _find_attribute(x: Any, name: str) -> Any:
         return function
     if has_user_class(x) and not (isinstance(x, tuple) and _is_tuple_method(cls, name)):
         return _record_attribute(x, name)
-    if not isinstance(x, Opaque):
-        if (getter := rules.attribute_of(cls, name)) is not None:
+    if _may_have_rule(x, name):
+        if (getter := rules.attribute_of(_declared_class(x), name)) is not None:
             return call(getter, x)
-        if (implementation := rules.method_of(cls, name)) is not None:
+        if (implementation := rules.method_of(_declared_class(x), name)) is not None:
             return Method(implementation, x)
     if is_static(x):
         return _static_attribute(x, name)
     if isinstance(x, Deferred):
         try_to_make_static(x, specialise=False)
+    if isinstance(x, Opaque) and has_own_new(cls):
+        problem = f"`.{name}` of {describe(x)} cannot be read, since its class has a `__new__` of its own"
+        refuse(problem, "do that work in `__init__`, or pass in the attribute's value")
     if hasattr(real_type(x), name) or isinstance(x, Opaque) or issubclass(cls, FunctionType | BaseException):
         refuse(
             f"`.{name}` of {describe(x)} is not supported in compiled code",
@@ -277,7 +287,7 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
     if not is_record(x):
         refuse(
             f"setting `.{name}` of {describe(x)} is not supported in compiled code",
-            "use `x = x.reshape(...)`" if name == "shape" else "keep the value in an instance of your own class",
+            "keep the value in an instance of your own class",
         )
     if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
         throw(dataclasses.FrozenInstanceError, "cannot assign to field {!r}", name)
@@ -305,6 +315,10 @@ def _store_attribute(x: Any, name: str, value: Any) -> None:
         x.store(name, value)
     else:
         heap.store_attribute(x, name, value)
+
+
+def has_own_new(cls: type) -> bool:
+    return isinstance(cls.__new__, FunctionType) and not is_foreign(cls.__new__) and not is_generated(cls.__new__)
 
 
 def can_construct(cls: type) -> bool:

@@ -23,6 +23,7 @@ from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.values import (
     Choice,
     Collection,
+    Composite,
     Deferred,
     HeapGradient,
     Opaque,
@@ -210,6 +211,10 @@ def _contains(container: Any, wanted: Any) -> Any:
 
 def _is(a: Any, b: Any) -> Any:
     cls = python_type(a)
+    if (
+        isinstance(a, Composite) and real_type(a) is np.ndarray and cls is python_type(b)
+    ):  # like ones are not told apart
+        refuse(f"`is` cannot compare {describe(a)} with another in compiled code", "keep a flag")
     if a is b or cls is not python_type(b):
         return a is b
     if isinstance(a, Reference) and isinstance(b, Reference):

@@ -27,8 +27,7 @@ REFUSED = {
     },
     "Memory itself, which compiled code may lay out in its own way": {
         "np": "ctypeslib from_dlpack frombuffer isfortran may_share_memory nditer nested_iters require shares_memory",
-        "ndarray": "base byteswap ctypes data device flags getfield resize setfield setflags strides to_device tobytes"
-        " view",
+        "ndarray": "base byteswap ctypes data device flags getfield resize setfield setflags to_device tobytes view",
     },
     "Settings of the process: change them around the call": {
         "np": "get_printoptions getbufsize geterrcall printoptions set_printoptions setbufsize seterrcall"

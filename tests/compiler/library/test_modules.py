@@ -160,6 +160,26 @@ def test_a_function_under_numba_is_its_source():
     assert lantern.grad(energy)(X) == pytest.approx(2 * X)
 
 
+def test_a_ufunc_of_numbas_casts_and_broadcasts():
+    @numba.vectorize(["float64(float64, int64)"])
+    def payoff(price, side):
+        return 0 if side * price < 0 else price**2
+
+    @numba.vectorize(["float32(float32)", "float64(float64)"])
+    def halve(x):
+        return x / 2
+
+    def f(x):
+        return payoff(x[:, None], np.array([1, -1])), payoff(3, 1), halve(x.astype(np.float32)), halve(x[0])
+
+    check_values(f, (X,))
+    check_gradients(lambda x: payoff(x, 1).sum(), (X,))
+    untyped = numba.vectorize(lambda x: x)
+    for function, problem in (lambda x: payoff(x, x), "which signature"), (lambda x: untyped(x), "no signatures"):
+        with pytest.raises(lantern.CompileError, match=problem):
+            lantern.diff(function)(X)
+
+
 def test_progress_bars(capsys):
     def f(x):
         total = 0.0

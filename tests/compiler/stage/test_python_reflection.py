@@ -116,3 +116,85 @@ def test_a_field_that_is_none_elsewhere_is_refused_only_where_it_is():
     check_gradients(f, (X, True), (-X, True), (-X, False))
     with pytest.raises(lantern.CompileError, match="NumPy is given None"):
         lantern.diff(f)(X, False)
+
+
+def test_an_array_of_none_marks_what_is_not_yet_set():
+    def unset_until_seen(x):
+        blank = np.atleast_2d(np.array([None] * 2)).T[:, 0]
+        last = np.array([[None] * 2]).T
+        for element in x:
+            if element > x.min():
+                last = x[:2] * element
+        return last * last, len(blank), blank[0] is None, isinstance(blank, np.ndarray), type(blank) is np.ndarray
+
+    check_values(unset_until_seen, (X,))
+
+
+def check_types(function, values):
+    for name, kind in function.__annotations__.items():
+        kind = kind.__origin__ if hasattr(kind, "__origin__") else kind
+        if not isinstance(values[name], kind):
+            raise TypeError(function.__name__)
+
+
+class Checked:
+    def __init__(self, rate: float | None, steps: list[int]):
+        check_types(self.__init__, locals())
+        self.rate = rate
+
+
+def test_arguments_are_checked_against_annotations():
+    def f(x, steps):
+        return Checked(x[0], steps).rate ** 2
+
+    check_gradients(f, (X, [1]))
+    check_values(f, raising(TypeError, X, 1))
+
+
+def test_locals():
+    def f(x):
+        for n in (1, 2):
+            last = x[n] * X[0]
+        given = locals()
+        return given["last"] * given["x"][0], list(given)
+
+    def twice(x):
+        return locals(), locals()
+
+    def on_one_path(x):
+        if x[0] > 0:
+            y = x
+        return locals()
+
+    check_values(f, (X,))
+    for function, problem in (twice, "only once"), (on_one_path, "only some paths"):
+        with pytest.raises(lantern.CompileError, match=problem):
+            lantern.diff(function)(X)
+
+
+@dataclasses.dataclass
+class Measured:
+    length: float = dataclasses.field(metadata={"scale": 3.0})
+    count: float = 1.0
+
+
+def test_metadata_of_fields():
+    def f(x):
+        made, fields = Measured(x[0], x[1]), dataclasses.fields(Measured)
+        scaled = sum(getattr(made, each.name) ** 2 * each.metadata.get("scale", 1) for each in fields)
+        return scaled * fields[0].metadata["scale"] + len(dict(fields[1].metadata))
+
+    check_gradients(f, (X,))
+
+
+class Interned:
+    def __new__(cls):
+        made = super().__new__(cls)
+        made.rate = 2.0
+        return made
+
+
+def test_a_class_with_its_own_new_is_refused_by_that_name():
+    for function in lambda x: Interned(), lambda x: x.rate:
+        with pytest.raises(lantern.CompileError, match="`__new__`"):
+            lantern.diff(function)(Interned())

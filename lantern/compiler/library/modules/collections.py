@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict, deque
+from types import MappingProxyType
 from typing import Any
 
 from lantern.compiler.library.python import dicts
@@ -58,7 +59,7 @@ def _counter(source: Any = None, /, **entries: Any) -> Any:
 
 @declare(method=(Counter, "update"), compiled=True)
 def _count(x: Any, source: Any = None, /, **entries: Any) -> None:
-    if isinstance(source, dict):
+    if isinstance(source, (dict, MappingProxyType)):
         for key, count in source.items():
             x[key] = count + x[key] if key in x else count
     elif source is not None:

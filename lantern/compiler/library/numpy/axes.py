@@ -22,6 +22,7 @@ from lantern.compiler.library.numpy.operands import (
     stretch,
     view_of,
 )
+from lantern.compiler.library.numpy.placeholders import ObjectArray
 from lantern.compiler.library.numpy.shapes import transpose
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.ops import elementwise as ew
@@ -86,6 +87,8 @@ def _define_at_least(function: Any, *axes_to_add: tuple[int, ...]) -> None:
 
     @declare(function)
     def at_least(*arys: Any) -> Any:
+        if len(arys) == 1 and isinstance(arys[0], ObjectArray):
+            return arys[0].changed(function)
         found = tuple(
             _expand_dims(x, axes_to_add[x.value.rank]) if x.value.rank < len(axes_to_add) else x
             for x in map(as_array, arys)

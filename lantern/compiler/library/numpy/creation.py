@@ -28,6 +28,7 @@ from lantern.compiler.library.numpy.operands import (
     supported,
     tensor,
 )
+from lantern.compiler.library.numpy.placeholders import ObjectArray, shape_of_nones
 from lantern.compiler.library.python.arithmetic import as_int, whole
 from lantern.compiler.library.python.ranges import count_steps
 from lantern.compiler.library.python.sequences import is_on_heap
@@ -44,7 +45,7 @@ from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import Choice, NDArray, is_number, python_type
+from lantern.compiler.stage.values import Choice, NDArray, is_number, is_static, python_type
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."
 
@@ -135,6 +136,15 @@ def _require_copy(copy: Any) -> None:
 
 
 @declare(np.array)
+def _array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+) -> Any:
+    """No subclass of arrays gets into compiled code, so `subok` has no effect."""
+    if dtype is None and copy is True and is_static(ndmin) and ndmin == 0 and (shape := shape_of_nones(object)):
+        return ObjectArray(shape)
+    return array(object, dtype, copy=copy, order=order, ndmin=ndmin)
+
+
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0) -> Any:
     if is_fortran(order, "CK"):
         _require_copy(copy)

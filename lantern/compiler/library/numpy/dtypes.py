@@ -11,7 +11,7 @@ from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import NDArray, Number, is_number, python_type, real_type
+from lantern.compiler.stage.values import NDArray, Number, is_number, real_type
 
 
 def _example(x: Any) -> Any:
@@ -23,7 +23,7 @@ def _example(x: Any) -> Any:
 
 @declare(np.isscalar)
 def _isscalar(element: Any) -> bool:
-    return natively(issubclass, python_type(element), (*np.ScalarType, numbers.Number))
+    return natively(issubclass, real_type(element), (*np.ScalarType, numbers.Number))
 
 
 @declare(np.iterable)

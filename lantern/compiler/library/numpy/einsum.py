@@ -144,6 +144,11 @@ def _contract_all(terms: list[_Term], output: list[Label], sizes: Sizes) -> Valu
     return found
 
 
+def _is_one_product(inputs: list[list[Label]], output: list[Label]) -> bool:
+    """Then no operand is summed, or multiplied by another, in a dtype that is narrower than the result's."""
+    return len(inputs) == 2 and set(inputs[0]) ^ set(inputs[1]) <= set(output)
+
+
 @declare(np.einsum)
 def _einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
     if out is not None:
@@ -155,7 +160,9 @@ def _einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any =
     natively(np.einsum, static(subscripts, "subscripts"), *samples, optimize=static(optimize, "`optimize`"))
     inputs, output = _parse(subscripts, [x.value.rank for x in arrays])
     # The order is always chosen here. In these cases NumPy's choice would show in the type or rounding of the result.
-    if optimize is not False and (not output or len({x.dtype for x in samples}) > 1):
+    if optimize is not False and (
+        not output or (len({x.dtype for x in samples}) > 1 and not _is_one_product(inputs, output))
+    ):
         refuse("`optimize` with a scalar result or with mixed dtypes is not supported", "leave it out")
     terms = [_diagonal(x.value, labels) for x, labels in zip(arrays, inputs, strict=True)]
     sizes = _common_sizes(terms)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,6 +41,8 @@ from lantern.compiler.stage.values import NDArray, python_type
 
 @declare(compiled=True)
 def _sequence(arrays: Any) -> Any:
+    if isinstance(arrays, deque):
+        arrays = list(arrays)
     if not isinstance(arrays, (list, tuple, np.ndarray)):
         raise TypeError("the arrays to join must be passed as a sequence, such as a list or a tuple")
     if len(arrays) == 0:
@@ -97,7 +100,7 @@ def _place(made: NDArray, part: NDArray, axis: int, start: Any) -> NDArray:
 def _concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
     if out is not None:
         return stored(np.concatenate(arrays, axis, dtype=out.dtype), out)
-    _sequence(arrays)
+    arrays = _sequence(arrays)
     wanted = _common_dtype(arrays) if dtype is None else dtype
     if axis is None:
         # Python's numbers adapt to the arrays beside them (NEP 50).
@@ -119,7 +122,7 @@ def _concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any =
 
 @array_rule
 def _stacked(arrays: Any) -> Any:
-    return call(stacked, arrays, None) if is_on_heap(arrays) else call(np.array, arrays)
+    return call(stacked, arrays, None) if is_on_heap(arrays) else call(np.copy, arrays)
 
 
 @declare(np.stack, compiled=True, split="arrays")

@@ -79,7 +79,7 @@ def operand(x: Any) -> Any:
     if not is_array_like(x):
         problem = f"NumPy is given {describe(x)} where it needs numbers"
         (settle_or_refuse if isinstance(x, Choice) else refuse)(problem, "pass an array, a number, or a list of them")
-    if isinstance(made := call(np.array, x), Choice):
+    if isinstance(made := call(np.asarray, x), Choice):
         problem = f"this list would become {describe(made)}, depending on the types that its items have at run time"
         settle_or_refuse(problem, "convert it with `np.array(items)` first, or give all the items one type")
     return made

@@ -30,10 +30,11 @@ from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import product
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.outputs import refuse_unless, require_that, throw
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import get_item
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import NDArray, is_number, number
+from lantern.compiler.stage.values import NDArray, describe, is_number, number
 
 
 @declare(np.shape, attribute=(ARRAYS, "shape"))
@@ -173,3 +174,14 @@ def _ascontiguousarray(a: Any, dtype: Any = None) -> NDArray:
 def _asfortranarray(a: Any, dtype: Any = None) -> NDArray:
     array = transpose(call(np.atleast_1d, as_array(call(np.asarray, a, dtype))))
     return dispatch(contiguous(array, shape_of(array.value), "asfortranarray"), transpose)
+
+
+@declare(method=(np.ndarray, "__set_shape__"))
+def _set_shape(a: NDArray, shape: Any) -> None:
+    """Other names for the array could not be made to follow, so this must change nothing. See `stage.shaping`."""
+    problem = f"setting `.shape` of {describe(a)} is not supported in compiled code"
+    remedy, sizes = "use `x = x.reshape(...)`", sizes_of(shape)
+    if len(sizes) != a.value.rank:
+        refuse(problem, remedy)
+    wanted = shape_of(reshape(NDArray(new(read(a.value))), numbers(sizes)).value)
+    refuse_unless(all_of(list(map(ew.equal, shape_of(a.value), wanted))), problem, remedy)

@@ -25,6 +25,7 @@ from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import (
     PYTHON_KINDS,
     Choice,
+    Composite,
     NDArray,
     describe,
     is_complex,
@@ -48,7 +49,7 @@ def as_int(x: Any) -> Value:
         x = number(read(x.value), x.value.dtype.type)
     if isinstance(x, Choice):
         return scalar(speculate(x, lambda case: number(as_int(case), int)))
-    if has_user_class(x) and (convert := special_method(x, "__index__")) is not None:
+    if (has_user_class(x) or isinstance(x, Composite)) and (convert := special_method(x, "__index__")) is not None:
         return as_int(call(convert))
     if not issubclass(python_type(x), int | np.integer):
         throw(TypeError, "{!r} object cannot be interpreted as an integer", python_type(x).__name__)

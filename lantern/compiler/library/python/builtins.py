@@ -20,14 +20,14 @@ from lantern.compiler.stage.iteration import Pushing, source_of
 from lantern.compiler.stage.outputs import natively, send, throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.values import Composite, python_type
+from lantern.compiler.stage.values import Composite, python_type, real_type
 
 _JOINED = "the number of items that `str.join` is given"
 
 declare(chr, ord, bin, hex, issubclass, frozenset, folds=True)
 declare(len, folds=True)(lambda x, /: protocols.length(x))
 declare(isinstance, split="none")(lambda x, classes, /: operators.is_instance(x, classes))
-declare(type, split="none")(lambda x, /: speculate(x, python_type))
+declare(type, split="none")(lambda x, /: speculate(x, real_type))
 declare(setattr, split="none")(
     lambda x, name, value, /: objects.set_attribute(x, static(name, "an attribute's name"), value)
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 from lantern.compiler.boundary.actions import KEYS
@@ -25,6 +26,8 @@ from lantern.compiler.stage.protocols import condition
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import UNBOUND, Collection, Composite, Number, is_static, python_type, same
+
+_MAPPINGS = dict, MappingProxyType
 
 
 def _find(x: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]) -> Any:
@@ -210,7 +213,7 @@ def _from_keys(keys: Any, value: Any = None, /) -> Any:
 
 @declare(method=(dict, "update"), compiled=True)
 def update(x: Any, source: Any = (), /, **entries: Any) -> None:
-    for key, value in source.items() if isinstance(source, dict) else source:
+    for key, value in source.items() if isinstance(source, _MAPPINGS) else source:
         x[key] = value
     for key, value in entries.items():
         x[key] = value
