@@ -96,3 +96,41 @@ def test_errors():
 def test_refusals(options):
     with pytest.raises(lantern.CompileError, match="`scipy.spatial.distance.cdist` with"):
         lantern.diff(lambda A, B: cdist(A, B, **options))(*operands(4))
+
+
+def zero_phase(A, B):
+    b, a, x = B[0, :3], np.array([2 + B[1, 0] / 4, B[1, 1] / 2, 0.2]), np.concatenate([A, A * A, A[::-1]])
+    sos = np.array([[*b, 1, a[1], 0.2], [0.5, B[1, 0], 0, 1, 0.3, 0]])
+    twice = signal.filtfilt(b, a, x, 0), signal.sosfiltfilt(sos, x, 0, "even", 3)
+    return *twice, signal.lfilter_zi(b[:2], a), signal.sosfilt_zi(sos), *signal.sosfilt(sos, A[0], zi=B[:2, :2])
+
+
+def responses(A, B):
+    _, spread = signal.freqz(A[0], [2, B[0, 0]], 5)
+    chosen, at_points = signal.freqz(A[1], worN=B[0], fs=3.0)
+    return spread.real, spread.imag, chosen, abs(at_points)
+
+
+@in_depth
+@pytest.mark.parametrize("function", [zero_phase, responses])
+def test_filters_in_both_directions_and_responses(function, deep):
+    check(function, operands(4), operands(5), deep)
+
+
+def test_options_of_filters():
+    def calls(A, B):
+        x, sos = A.flatten(), signal.butter(3, 0.3, output="sos")
+        return (
+            [signal.filtfilt(B[0], 1, x, padtype="constant"), signal.filtfilt([0.3], [1, -0.7], A, padtype=None)],
+            [signal.sosfiltfilt(sos, x), signal.sosfilt(sos.astype(np.float32), A.astype(np.float32), 0)],
+            [signal.freqz(B[0] * 1j, worN=4, whole=True), signal.freqz(B[0], worN=4, include_nyquist=True)],
+        )
+
+    check_values(calls, operands(5))
+    wrong = [
+        lambda A, B: signal.filtfilt(B[0], 1, A[0]),
+        lambda A, B: signal.sosfilt(np.full(6, 2.0), A[0]),
+        lambda A, B: signal.lfilter_zi(B[0, :2], [1.0, -1.0]),
+        lambda A, B: signal.freqz(B[0], worN=-1),
+    ]
+    check_errors(wrong, *operands(5))

@@ -16,7 +16,7 @@ from lantern.compiler import library
 from lantern.compiler.stage import rules
 
 HERE = Path(__file__).parent
-MODULES = "linalg", "special", "signal", "spatial.distance", "optimize", "integrate", "interpolate"
+MODULES = "linalg", "special", "signal", "spatial.distance", "optimize", "integrate", "interpolate", "ndimage", "sparse"
 
 
 def known():

@@ -9,11 +9,11 @@ from scipy import signal
 
 from lantern.compiler.library.numpy import fft
 from lantern.compiler.library.numpy.operands import axis_of
-from lantern.compiler.library.scipy.limits import in_any_order
+from lantern.compiler.library.scipy.limits import in_any_order, refuse_use
 from lantern.compiler.stage.real_only import admit_complex
 from lantern.compiler.stage.rules import declare
 
-admit_complex(signal.lfilter, signal.hilbert)
+admit_complex(signal.lfilter, signal.hilbert, signal.freqz)
 
 
 @declare(compiled=True)
@@ -62,3 +62,33 @@ def _hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
     half, count = fft.rfft(x, N, axis), x.shape[axis] if N is None else N
     np.moveaxis(half, axis, -1)[..., 1 : (count + 1) // 2] *= 2
     return in_any_order(fft.ifft(half, count, axis))
+
+
+@declare(signal.freqz, compiled=True, split="arrays")
+def _freqz(
+    b: Any,
+    a: Any = 1,
+    worN: Any = 512,
+    whole: Any = False,
+    plot: Any = None,
+    fs: Any = 2 * np.pi,
+    include_nyquist: Any = False,
+) -> Any:
+    b, a, points = np.atleast_1d(b), np.atleast_1d(a), np.asarray(512 if worN is None else worN)
+    if plot is not None or b.ndim != 1 or a.ndim != 1:
+        refuse_use("signal.freqz", "`plot` or a stack of filters", "call it for each filter, and plot outside")
+    if _is_narrow(b) or _is_narrow(a) or _is_narrow(points):
+        refuse_use("signal.freqz", "single precision", "convert the operands to float64")
+    if points.ndim == 0 and points.dtype.kind in "iu":
+        if points < 0:
+            raise ValueError(f"worN must be nonnegative, got {worN}")
+        angles = np.linspace(0, 2 * np.pi if whole else np.pi, int(points), bool(include_nyquist and not whole))
+    else:
+        angles = 2 * np.pi * np.atleast_1d(points) / fs
+    delay = np.exp(-1j * angles)
+    return angles * (fs / (2 * np.pi)), np.polyval(b[::-1], delay) / np.polyval(a[::-1], delay)
+
+
+@declare(compiled=True)
+def _is_narrow(x: Any) -> Any:
+    return x.dtype in (np.float32, np.complex64)
