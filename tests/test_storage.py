@@ -352,7 +352,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     lantern.save(path, 1)
     for value, message in [
         ({"a": [{1}]}, "'a.0' is a set"),
-        ([np.ones(1, complex)], "'0' has the dtype complex128"),
+        ([np.ones(1, "m8[s]")], "'0' has the dtype timedelta64"),
         ([np.ma.zeros(1)], "MaskedArray"),
         ({b"k": 1}, "key of type bytes"),
     ]:

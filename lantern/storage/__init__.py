@@ -45,6 +45,7 @@ def load(path: str | os.PathLike[str], like: Any = None) -> Any:
     try:
         tensors, metadata = files.read(path)
         nodes = layout.checked_nodes(metadata, tensors)
+        tensors = layout.with_complex_numbers(nodes or [], tensors)
         if like is None:
             return {key: tensor.widened() for key, tensor in tensors.items()}
         made, doubts = restore(nodes, tensors, like)

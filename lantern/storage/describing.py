@@ -108,7 +108,8 @@ class Description:
 
     def _leaf(self, kind: str, value: Any, path: str | None) -> Node:
         if kind == "array" or kind in NUMBERS:
-            return {"tensor": self._add_tensor(arrays.on_cpu(objects.array_of(value)), path)}
+            array = arrays.on_cpu(objects.array_of(value))
+            return {"tensor": self._add_tensor(array, path)} | ({"complex": True} if array.dtype.kind == "c" else {})
         if kind in ("generator", "stream"):
             return generators.node_of(value)
         if kind == "enum":
@@ -120,8 +121,11 @@ class Description:
         return {"text": str(value)} if kind == "str" else {"digits": str(value)} if kind == "bigint" else {}
 
     def _add_tensor(self, array: np.ndarray, path: str | None) -> str:
-        if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-            raise TypeError(f"{place(path)} has the dtype {array.dtype}; only bools, integers and floats can be saved")
+        if array.dtype.kind not in "biufc" or array.real.dtype.itemsize > 8:
+            raise TypeError(
+                f"{place(path)} has the dtype {array.dtype}; only bools, integers, floats and complex numbers can be"
+                " saved, with up to 64 bits in each part"
+            )
         key = wanted = ROOT_KEY if path is None else path.encode(errors="backslashreplace").decode()
         while key in self.tensors or key == METADATA_KEY:
             self._clashes[wanted] += 1
@@ -138,7 +142,9 @@ class Description:
 
 def _is_constant(value: Any) -> bool:
     """Whether it is an accident of Python that two of these are one object."""
-    return isinstance(value, tuple) and all(each is None or isinstance(each, int | float | str) for each in value)
+    return isinstance(value, tuple) and all(
+        each is None or isinstance(each, int | float | complex | str) for each in value
+    )
 
 
 def _key(key: Any, path: str | None) -> Any:

@@ -21,7 +21,13 @@ TOO_MANY_PARTS = (
 )
 METADATA_KEY = "__metadata__"
 _LENGTH_BYTES = 8
-_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"} | {
+_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "C64": "complex64",
+} | {
     f"{kind[0].upper()}{bits}": f"{kind}{bits}"
     for kind, widths in (("int", (8, 16, 32, 64)), ("uint", (8, 16, 32, 64)), ("float", (16, 32, 64)))
     for bits in widths
@@ -74,8 +80,9 @@ def _all_floats_of_a_byte(dtype: str) -> np.ndarray:
 
 
 def packed(array: np.ndarray) -> np.ndarray:
-    """With its bytes as a file has them."""
-    return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+    """With its bytes as a file has them. Safetensors has no complex128, so complex numbers are pairs of floats."""
+    array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
 def write(path: str | os.PathLike[str], tensors: dict[str, np.ndarray], metadata: dict[str, str]) -> None:

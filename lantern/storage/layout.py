@@ -69,6 +69,17 @@ def checked_nodes(metadata: dict[str, str], tensors: dict[str, Tensor]) -> list[
     return nodes or None
 
 
+def with_complex_numbers(nodes: list[Node], tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """In place of the pairs of floats that stand for them."""
+    found = dict(tensors)
+    for key in {node["tensor"] for node in nodes if node.get("complex") and node.get("tensor") in tensors}:
+        if tensors[key].dtype not in ("float32", "float64") or tensors[key].stored.shape[-1:] != (2,):
+            raise BadFile(f"it is damaged: {key!r} is {tensors[key]}, but must hold pairs of floats")
+        numbers = tensors[key].stored.view(np.promote_types(tensors[key].dtype, np.complex64))[..., 0]
+        found[key] = Tensor(numbers.dtype.name, numbers)
+    return found
+
+
 def _parsed(metadata: dict[str, str], key: str, kind: type) -> Any:
     try:
         found = json.loads(metadata[key]) if key in metadata else kind()

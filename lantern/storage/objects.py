@@ -15,7 +15,7 @@ from lantern.optim import schedules
 from lantern.optim.base import Optimizer
 from lantern.wrapper import Wrapper
 
-_PLAIN_KINDS = {type(None): "none", bool: "bool", float: "float", list: "list", tuple: "tuple", dict: "dict"}
+_PLAIN_KINDS = {type(None): "none", complex: "float"} | {cls: cls.__name__ for cls in (bool, float, list, tuple, dict)}
 _KINDS_BY_BASE: dict[Any, str] = {
     enum.Enum: "enum",
     str: "str",
@@ -61,7 +61,7 @@ def kind_of(value: Any) -> str | None:
 
 def array_of(value: Any) -> np.ndarray:
     """On the device where it is."""
-    if isinstance(value, np.ndarray | np.generic | int | float):
+    if isinstance(value, np.ndarray | np.generic | int | float | complex):
         return np.asarray(value)
     return value if arrays.is_on_gpu(value) else arrays.from_dlpack(value)
 

@@ -75,7 +75,7 @@ class _Builder:
             like = None
         if kind == "array":
             array = objects.array_of(like) if objects.kind_of(like) == "array" else None
-            is_parameter = array is not None and array.dtype.kind == "f" and array.size > 0
+            is_parameter = array is not None and array.dtype.kind in "fc" and array.size > 0
             made = self.tensors.array(index, array, fit is Fit.EXACT or (fit is Fit.CLOSE and is_parameter))
             if made.ndim and like is not None and array is None and fit is not Fit.LOOSE:
                 raise self._mismatch(index, like, path)

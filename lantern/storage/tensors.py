@@ -70,7 +70,9 @@ class Tensors:
     def number(self, index: int) -> Any:
         kind, (key, tensor) = self._nodes[index]["kind"], self._tensor(index)
         array = tensor.widened()
-        convert, dtype_kinds = _PYTHON_NUMBERS.get(kind, (array.dtype.type, "biuf"))
+        convert, dtype_kinds = _PYTHON_NUMBERS.get(kind, (array.dtype.type, "biufc"))
+        if kind == "float" and self._nodes[index].get("complex"):
+            convert, dtype_kinds = complex, "fiuc"
         if array.ndim or array.dtype.kind not in dtype_kinds:
             raise BadFile(f"{place(key)} is {tensor} in the file, but must be a single {kind}, of shape ()")
         return convert(array[()])
