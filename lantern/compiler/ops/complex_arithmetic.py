@@ -78,8 +78,12 @@ def is_nan(z: Parts) -> Value:
     return ew.invert(equal(z, z))
 
 
+def _is_infinite(x: Value) -> Value:
+    return ew.equal(ew.absolute(x), math.inf)
+
+
 def is_infinite(z: Parts) -> Value:
-    return ew.bitwise_or(*(ew.equal(ew.absolute(x), math.inf) for x in z))
+    return ew.bitwise_or(*map(_is_infinite, z))
 
 
 def is_finite(z: Parts) -> Value:
@@ -96,7 +100,9 @@ def phase(z: Parts) -> Value:
 
 def sign(z: Parts) -> Parts:
     size = magnitude(z)
-    return select(ew.equal(size, 0), _number(0, 0, z), Parts(ew.divide(z.real, size), ew.divide(z.imag, size)))
+    found = select(ew.equal(size, 0), _number(0, 0, z), Parts(ew.divide(z.real, size), ew.divide(z.imag, size)))
+    axis = Parts(*(ew.select(_is_infinite(x), ew.copysign(1, x), 0) for x in z))
+    return select(ew.not_equal(*map(_is_infinite, z)), axis, found)
 
 
 def swapped(z: Parts) -> Parts:
@@ -115,14 +121,22 @@ def _times(a: Value, b: Value) -> Value:
     return ew.select(ew.equal(product, product), product, ew.chain(a, b))
 
 
+def _infinite_if(is_infinite: Value, found: Parts) -> Parts:
+    """An infinite size at an unknown angle is still infinite."""
+    return Parts(
+        ew.select(ew.bitwise_and(is_infinite, ew.not_equal(found.real, found.real)), math.inf, found.real), found.imag
+    )
+
+
 def exp(z: Parts) -> Parts:
-    return from_polar(ew.exp(z.real), z.imag)
+    return _infinite_if(ew.equal(z.real, math.inf), from_polar(ew.exp(z.real), z.imag))
 
 
 def expm1(z: Parts) -> Parts:
     half_sine = ew.sin(ew.multiply(z.imag, 0.5))
     drop = ew.multiply(ew.multiply(half_sine, half_sine), 2)
-    return Parts(ew.subtract(ew.multiply(ew.expm1(z.real), ew.cos(z.imag)), drop), exp(z).imag)
+    real = ew.subtract(ew.multiply(ew.expm1(z.real), ew.cos(z.imag)), drop)
+    return Parts(real, ew.multiply(ew.exp(z.real), ew.sin(z.imag)))
 
 
 def log(z: Parts) -> Parts:
@@ -138,7 +152,8 @@ def sqrt(z: Parts) -> Parts:
     is_right, side = ew.greater_equal(z.real, 0), ew.copysign(1, z.imag)
     reach = ew.select(is_right, z.real, ew.negative(z.real))  # `absolute` would have no slope at zero
     larger = ew.sqrt(ew.add(ew.multiply(reach, 0.5), ew.multiply(magnitude(z), 0.5)))
-    is_extreme = ew.bitwise_or(ew.equal(larger, 0), ew.equal(ew.absolute(z.imag), math.inf))
+    larger = ew.select(_is_infinite(z.imag), math.inf, larger)
+    is_extreme = ew.bitwise_or(ew.equal(larger, 0), _is_infinite(z.imag))
     smaller = ew.select(is_extreme, z.imag, ew.divide(z.imag, ew.multiply(larger, 2)))
     return select(is_right, Parts(larger, smaller), scaled(Parts(smaller, larger), side))
 
@@ -151,11 +166,22 @@ def power(base: Parts, exponent: Parts) -> Parts:
         found = _whole_power(base, count)
     else:  # for a whole exponent this factor is exactly one, and only carries the derivative
         rest = Parts(ew.subtract(exponent.real, count), exponent.imag)
-        found = exp(multiply(rest, log(base), ew.chain))
+        found = exp(_scaled_logarithm(rest, log(base)))
         found = (
             found if literal(is_whole) is False else select(is_whole, multiply(_whole_power(base, count), found), found)
         )
     return select(has_no_power(base, exponent), _number(math.nan, math.nan, base), found)
+
+
+def _scaled_logarithm(exponent: Parts, logarithm: Parts) -> Parts:
+    """Zero wins, unless the exponent is not finite. C's product then recovers an infinity only from two NaNs."""
+    plain = multiply(exponent, logarithm)
+    has_number = ew.bitwise_or(*(ew.equal(x, x) for x in plain))
+    is_plain = ew.bitwise_or(
+        ew.bitwise_and(is_infinite(exponent), has_number),
+        ew.bitwise_and(is_nan(exponent), ew.invert(is_infinite(exponent))),
+    )
+    return select(is_plain, plain, multiply(exponent, logarithm, ew.chain))
 
 
 def has_no_power(base: Parts, exponent: Parts) -> Value:
@@ -176,11 +202,13 @@ def _whole_power(base: Parts, count: Value) -> Parts:
 
 
 def sinh(z: Parts) -> Parts:
-    return Parts(_times(ew.sinh(z.real), ew.cos(z.imag)), _times(ew.cosh(z.real), ew.sin(z.imag)))
+    found = Parts(_times(ew.sinh(z.real), ew.cos(z.imag)), _times(ew.cosh(z.real), ew.sin(z.imag)))
+    return _infinite_if(_is_infinite(z.real), found)
 
 
 def cosh(z: Parts) -> Parts:
-    return Parts(_times(ew.cosh(z.real), ew.cos(z.imag)), _times(ew.sinh(z.real), ew.sin(z.imag)))
+    found = Parts(_times(ew.cosh(z.real), ew.cos(z.imag)), _times(ew.sinh(z.real), ew.sin(z.imag)))
+    return _infinite_if(_is_infinite(z.real), found)
 
 
 def tanh(z: Parts) -> Parts:
@@ -189,7 +217,17 @@ def tanh(z: Parts) -> Parts:
     tangent, sine = ew.tan(z.imag), ew.sinh(x)
     stretched = ew.multiply(ew.add(ew.multiply(tangent, tangent), 1), sine)
     divisor = ew.add(ew.multiply(stretched, sine), 1)
-    return Parts(ew.divide(ew.multiply(stretched, ew.cosh(x)), divisor), ew.divide(tangent, divisor))
+    found = _zero_where_it_was(
+        z, Parts(ew.divide(ew.multiply(stretched, ew.cosh(x)), divisor), ew.divide(tangent, divisor))
+    )
+    return select(_is_infinite(z.real), of_real(ew.copysign(1, z.real)), found)
+
+
+def _zero_where_it_was(z: Parts, found: Parts) -> Parts:
+    """A part that is zero along a whole axis is so even at an unknown place on it."""
+    return Parts(
+        *(ew.select(ew.bitwise_and(ew.equal(x, 0), ew.not_equal(y, y)), x, y) for x, y in zip(z, found, strict=True))
+    )
 
 
 def _roots_about_one(z: Parts) -> tuple[Parts, Parts]:
@@ -199,17 +237,21 @@ def _roots_about_one(z: Parts) -> tuple[Parts, Parts]:
 
 def arcsin(z: Parts) -> Parts:
     below, above = _roots_about_one(z)
-    return Parts(ew.arctan2(z.real, multiply(below, above).real), ew.arcsinh(multiply(conjugate(below), above).imag))
+    found = Parts(ew.arctan2(z.real, multiply(below, above).real), ew.arcsinh(multiply(conjugate(below), above).imag))
+    return select(is_infinite(z), Parts(ew.arctan2(z.real, ew.absolute(z.imag)), ew.copysign(math.inf, z.imag)), found)
 
 
 def arccos(z: Parts) -> Parts:
     below, above = _roots_about_one(z)
-    return Parts(ew.multiply(ew.arctan2(below.real, above.real), 2), ew.arcsinh(multiply(conjugate(above), below).imag))
+    real, imag = ew.multiply(ew.arctan2(below.real, above.real), 2), ew.arcsinh(multiply(conjugate(above), below).imag)
+    limit = Parts(ew.absolute(phase(z)), ew.negative(ew.copysign(math.inf, z.imag)))
+    return select(is_infinite(z), limit, Parts(real, imag))
 
 
 def arccosh(z: Parts) -> Parts:
     below, above = (sqrt(Parts(ew.add(z.real, shift), z.imag)) for shift in (-1, 1))
-    return Parts(ew.arcsinh(multiply(conjugate(below), above).real), ew.multiply(ew.arctan2(below.imag, above.real), 2))
+    real, imag = ew.arcsinh(multiply(conjugate(below), above).real), ew.multiply(ew.arctan2(below.imag, above.real), 2)
+    return select(is_infinite(z), Parts(constant(math.inf, real.dtype), phase(z)), Parts(real, imag))
 
 
 def arctanh(z: Parts) -> Parts:
@@ -218,13 +260,15 @@ def arctanh(z: Parts) -> Parts:
     gap, square = ew.subtract(1, x), ew.multiply(y, y)
     real = ew.log1p(ew.divide(ew.multiply(x, 4), ew.add(ew.multiply(gap, gap), square)))
     imag = ew.arctan2(ew.multiply(y, 2), ew.subtract(ew.multiply(gap, ew.add(x, 1)), square))
-    return scaled(Parts(ew.multiply(real, 0.25), ew.multiply(imag, 0.5)), side)
+    limit = Parts(constant(0, x.dtype), ew.select(ew.equal(y, y), ew.copysign(math.pi / 2, y), y))
+    return scaled(select(is_infinite(z), limit, Parts(ew.multiply(real, 0.25), ew.multiply(imag, 0.5))), side)
 
 
 # By NumPy's names.
 FUNCTIONS: dict[str, Callable[[Parts], Parts]] = {
-    **{each.__name__: each for each in (exp, expm1, log, log1p, sqrt, sinh, cosh, tanh, sign, conjugate, reciprocal)},
+    **{each.__name__: each for each in (exp, expm1, log, log1p, sqrt, sinh, cosh, tanh, sign, conjugate)},
     **{each.__name__: each for each in (arcsin, arccos, arccosh, arctanh)},
+    "reciprocal": lambda z: select(is_zero(z), _number(math.nan, math.nan, z), reciprocal(z)),
     "exp2": lambda z: exp(scaled(z, math.log(2))),
     "log2": lambda z: scaled(log(z), 1 / math.log(2)),
     "log10": lambda z: scaled(log(z), 1 / math.log(10)),
