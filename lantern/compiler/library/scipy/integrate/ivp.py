@@ -1,7 +1,8 @@
 """`solve_ivp` with an embedded Runge-Kutta pair, which controls its steps as Hairer, Nørsett and Wanner describe.
 
 A derivative holds the sizes of the steps fixed, and so solves the equations of sensitivity on the same steps. The
-error's own slope, which the choice of steps would add, can be many times the solution's.
+error's own slope, which the choice of steps would add, can be many times the solution's. Where SciPy's steps do not
+suit those equations, the derivative comes from a second solve, by the method behind `odeint`.
 """
 
 from __future__ import annotations
@@ -15,9 +16,11 @@ from scipy.integrate._ivp.ivp import MESSAGES, OdeResult
 
 from lantern.compiler.boundary.actions import with_keywords
 from lantern.compiler.library.numpy.operands import setting
+from lantern.compiler.library.scipy.integrate.jumps import may_jump
+from lantern.compiler.library.scipy.integrate.odeint import states_at
 from lantern.compiler.library.scipy.integrate.runge_kutta import LEAST_RTOL, attempt, growth, mean_size, tableau
 from lantern.compiler.library.scipy.limits import in_any_order, refuse_use
-from lantern.compiler.library.slopes import derivative_order, with_slope
+from lantern.compiler.library.slopes import derivative_order, detached, with_slope
 from lantern.compiler.library.transforms.gradients import stop_gradient
 from lantern.compiler.library.transforms.pullbacks import call_without_effects
 from lantern.compiler.stage.constants import static
@@ -27,6 +30,7 @@ from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Deferred
 
 _LOOSEST_RTOL, _LOOSEST_ATOL = 1e-6, 1e-9  # for a derivative, whose error can be hundreds of times the solution's
+_LONG_SHARE = 0.01  # of the span, for a step that is too long to take blindly
 _FINISHED, _STUCK = MESSAGES[0], integrate.OdeSolver.TOO_SMALL_STEP
 _FIELDS = "t", "y", "sol", "t_events", "y_events", "nfev", "njev", "nlu", "status", "message", "success"
 
@@ -151,6 +155,32 @@ def _at_given_times(solve: Any, start: Any, end: Any, y0: Any, times: Any) -> An
     return times[:done].copy(), states[:done], outcome
 
 
+@declare(compiled=True)
+def _as_real(y: Any) -> Any:
+    return np.concatenate((y.real, y.imag)) if np.iscomplexobj(y) else y
+
+
+@declare(compiled=True)
+def _as_state(parts: Any, like: Any) -> Any:
+    n = len(like)
+    return parts[..., :n] + 1j * parts[..., n:] if np.iscomplexobj(like) else parts.copy()
+
+
+@declare(compiled=True)
+def _on_reals(rate_at: Any, y0: Any) -> Any:
+    return lambda t, parts: _as_real(np.broadcast_to(rate_at(t, _as_state(parts, y0)), y0.shape).copy())
+
+
+@declare(compiled=True)
+def _solved_for_slopes(rate_at: Any, start: Any, y0: Any, times: Any, limits: Any) -> Any:
+    atol, rtol = [
+        detached(np.tile(np.minimum(given, loosest) + np.zeros(len(y0)), 1 + np.iscomplexobj(y0)))
+        for given, loosest in ((limits[0], _LOOSEST_ATOL), (limits[1], _LOOSEST_RTOL))
+    ]
+    found = states_at(_on_reals(rate_at, y0), _as_real(y0), np.append(start, times), atol, rtol, limits[2])
+    return _as_state(found[1:], y0)
+
+
 @declare(compiled=True, split="arrays")
 def _as_rate(found: Any, y: Any) -> Any:
     if np.iscomplexobj(np.asarray(found)) and not np.iscomplexobj(y):
@@ -192,22 +222,24 @@ def _solve_ivp(
             return _as_rate(fun(t, y[:, None], *rest), y).flatten()
         return _as_rate(fun(t, y, *rest), y)
 
+    has_rested = np.zeros(1, bool)  # a component at rest does not limit the steps, though its derivatives move
+
     def solve(keep: Any) -> Any:
-        return _solve(rate_at, method, start, end, y0, first_step, limits, keep)
+        def watch(t: Any, y: Any, t_after: Any, y_after: Any, polynomials: Any, rates: Any) -> None:
+            if derivative_order() and abs(t_after - t) > _LONG_SHARE * abs(end - start):
+                has_rested[0] |= np.any(np.abs(y_after - y) <= limits[0])
+            keep(t, y, t_after, y_after, polynomials, rates)
+
+        return _solve(rate_at, method, start, end, y0, first_step, limits, watch)
 
     if t_eval is None:
         times, states, (count, has_ended) = _at_each_step(solve, start, y0)
     else:
         _check_times(t_eval := np.asarray(t_eval), start, end)
         times, states, (count, has_ended) = _at_given_times(solve, start, end, y0, t_eval)
-    if derivative_order() and has_ended and np.any(limits[1] > _LOOSEST_RTOL):
-        tighter = np.minimum(limits[0], _LOOSEST_ATOL), np.minimum(limits[1], _LOOSEST_RTOL), limits[2]
-
-        def solve_closely(keep: Any) -> Any:
-            return _solve(rate_at, method, start, end, y0, first_step, tighter, keep)
-
-        closer = call_without_effects(_at_given_times, solve_closely, start, end, y0, times)[1]
-        if len(closer) == len(states):
-            states = with_slope(states, closer)
+    if derivative_order() and has_ended and len(y0):
+        is_loose = np.any(limits[1] > _LOOSEST_RTOL)
+        if is_loose or has_rested[0] or may_jump(_on_reals(rate_at, y0), start, _as_real(y0)):
+            states = with_slope(states, call_without_effects(_solved_for_slopes, rate_at, start, y0, times, limits))
     status, message = (0, _FINISHED) if has_ended else (-1, _STUCK)
     return _result(times, in_any_order(states.T.copy()), None, None, None, count, 0, 0, status, message, has_ended)

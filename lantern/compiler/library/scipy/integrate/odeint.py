@@ -1,6 +1,6 @@
 """`odeint`, by an explicit pair at a tighter tolerance, since LSODA's steps cannot be reproduced.
 
-A derivative holds the sizes of the steps fixed, as that of `solve_ivp` does.
+A derivative holds the sizes of the steps fixed, so the steps must also suit the equations of sensitivity.
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ import numpy as np
 from scipy import integrate
 from scipy.integrate._odepack import error as OdepackError
 
+from lantern.compiler.library.scipy.integrate.jumps import carried_across, look_across, may_jump
 from lantern.compiler.library.scipy.integrate.runge_kutta import LEAST_RTOL, attempt, growth, mean_size, tableau
 from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
-from lantern.compiler.library.slopes import derivative_order, detached
-from lantern.compiler.library.transforms.pullbacks import pull_without_effects
+from lantern.compiler.library.slopes import derivative_order, detached, with_slope
+from lantern.compiler.library.transforms.pullbacks import call_without_effects, pull_without_effects
 from lantern.compiler.stage.rules import declare
 
 _USUAL_TOLERANCE, _LOOSEST_TOLERANCE = 1.49012e-8, 1e-6
@@ -22,6 +23,7 @@ _MARGIN = 1e3  # between the tolerance and the error of one step, since those ad
 _TINY = float(np.finfo(np.float64).tiny)
 _MOST_STEPS, _MORE_FOR_EACH_TIME = 500_000, 100
 _FIRST_SHARE = 1e-6  # of the whole span
+_JUMP_SHARE = 1e-9  # of it too, for the step across a jump in the rate
 # For a derivative: the share of the fastest mode's time scale in a step that follows it closely, and in a stable one.
 _CLOSE, _STABLE = 0.15, 2.0
 _FEWEST_STEPS, _MOST_CLOSE_STEPS = 100, 20_000
@@ -47,13 +49,14 @@ def _longest_for_slopes(rate_at: Any, t: Any, y: Any, mode: Any, rounds: int, sp
 
 
 @declare(compiled=True)
-def _states_at(rate_at: Any, y: Any, times: Any, atol: Any, rtol: Any, longest: Any, most_steps: Any) -> Any:
+def states_at(rate_at: Any, y: Any, times: Any, atol: Any, rtol: Any, longest: Any, mxstep: int = 0) -> Any:
     """A step ends at each time, even a repeated one, which so gets its derivative."""
     nodes, weights, errors, _, order = tableau("RK45")
     nodes, weights, errors = np.array(nodes), np.array(weights), np.array(errors)
     states, t, span = np.zeros((len(times), len(y))), times[0], detached(abs(times[-1] - times[0]))
     states[0], rate, mode = y, rate_at(t, y), np.ones(len(y))
     done, count, step, was_rejected = 1, 0, _FIRST_SHARE * span, False
+    most_steps, peaks = max(_MOST_STEPS + _MORE_FOR_EACH_TIME * len(times), mxstep), np.zeros(len(y))
     while done < len(times):
         refuse_if(
             count >= most_steps,
@@ -67,7 +70,7 @@ def _states_at(rate_at: Any, y: Any, times: Any, atol: Any, rtol: Any, longest: 
         is_last = abs(left) <= step
         t_after = times[done] if is_last else detached(t + np.sign(left) * step)
         y_after, rate_after, rates = attempt(rate_at, nodes, weights, t, y, rate, t_after - t)
-        scale = atol + np.maximum(np.abs(y), np.abs(y_after)) * rtol
+        scale = atol + _TINY + np.maximum(np.abs(y), np.abs(y_after)) * rtol
         error = detached(mean_size(errors @ rates * (t_after - t) / scale))
         # Across a jump in the rate, even the shortest step may need the margin.
         is_accepted = error < (_MARGIN if step <= shortest else 1)
@@ -78,6 +81,14 @@ def _states_at(rate_at: Any, y: Any, times: Any, atol: Any, rtol: Any, longest: 
         )
         if not (is_accepted and is_last):
             step = detached(abs(t_after - t)) * growth(error, order, was_rejected)
+        if derivative_order() and may_jump(rate_at, t, y):
+            if is_accepted:
+                has_jump, sides, records = look_across(rate_at, t, y, t_after, y_after, peaks, span)
+                if has_jump and abs(t_after - t) > max(_JUMP_SHARE * span, 4 * shortest):
+                    is_accepted, step = np.False_, detached(abs(t_after - t)) / 2
+                elif has_jump:
+                    y_after = with_slope(y_after, carried_across(rate_at, t, y, t_after, y_after, sides, records))
+                    rate_after = with_slope(rate_after, call_without_effects(rate_at, t_after, y_after))
         count, was_rejected = count + 1, not is_accepted
         if is_accepted:
             t, y, rate = t_after, y_after, rate_after
@@ -141,6 +152,5 @@ def _odeint(
             raise RuntimeError(f"the function must return {len(state)} rates, not an array of shape {rate.shape}")
         return rate
 
-    atol, rtol = _tightened(atol, len(y), _TINY), _tightened(rtol, len(y), LEAST_RTOL)
-    most_steps = max(_MOST_STEPS + _MORE_FOR_EACH_TIME * len(times), int(mxstep))
-    return _states_at(rate_at, y, times, atol, rtol, np.float64(hmax if hmax > 0 else np.inf), most_steps)
+    atol, rtol = _tightened(atol, len(y), 0.0), _tightened(rtol, len(y), LEAST_RTOL)
+    return states_at(rate_at, y, times, atol, rtol, np.float64(hmax if hmax > 0 else np.inf), int(mxstep))

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import integrate
 
+from lantern.compiler.library.scipy.integrate.jumps import carried_across, look_across, may_jump
 from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
 from lantern.compiler.library.slopes import derivative_order, detached, variation, with_slope
 from lantern.compiler.library.transforms.pullbacks import call_without_effects
@@ -23,6 +24,7 @@ _MARGIN = 100  # between the tolerance and the aim, since the error is only esti
 _LOOSEST_FOR_SLOPES = 1.49e-8
 _MOST_PANELS = 2000
 _NARROW = 1e-7  # a panel's width beside its place, which only a jump or a singularity calls for
+_BESIDE = 1e-10  # how far from a border to look for a jump, beside its place and its arm's length
 _WIDEST_FOR_SLOPES = 1 / 16  # an integrand may be flat where its derivatives are not
 
 
@@ -117,6 +119,37 @@ def _bisect(f: Any, edges: Any, epsabs: Any, epsrel: Any, most: int) -> Any:
 
 
 @declare(compiled=True)
+def _moves_of_jumps(f: Any, edges: Any, arms: Any, ranges: Any) -> Any:
+    """Zero, with the derivatives that come from jumps on the borders of panels, where no search notices them."""
+    total, nothing = np.float64(0), np.zeros(1)
+
+    def rate_at(x: Any, _: Any) -> Any:
+        return np.full(1, f(x))
+
+    if may_jump(rate_at, edges[0], nothing):
+        for border in range(2 * len(arms)):
+            arm, u = arms[border // 2], ranges[border // 2, border % 2]
+            # Each border counts once. A given point that moves with its jump already has all orders of derivative.
+            is_point = u == 0 and arm > 0 and arm % 2 == 0 and derivative_order() == 1
+            if is_point or (border % 2 == 1 and (u < 1 or arm % 2 == 0)):
+                end, middle = _arm(edges, arm)
+                reach = np.sign(detached(end)) if np.isinf(end) else middle - detached(end)
+                x = (
+                    middle + reach * (1 - u) / u
+                    if np.isinf(end)
+                    else end
+                    if is_point
+                    else detached(end) + reach * u * u
+                )
+                gap = _BESIDE * (abs(detached(x)) + abs(reach))
+                low, high = x - gap, x + 2 * gap  # their middle is not the point, which may be singular
+                has_jump, sides, records = look_across(rate_at, low, nothing, high, nothing, np.zeros(1), 1.0)
+                if has_jump:
+                    total += variation(carried_across(rate_at, low, nothing, high, nothing, sides, records)[0])
+    return total
+
+
+@declare(compiled=True)
 def _over_panels(f: Any, edges: Any, arms: Any, ranges: Any) -> Any:
     total = np.float64(0)
     for i in range(len(arms)):
@@ -133,7 +166,7 @@ def _over_panels(f: Any, edges: Any, arms: Any, ranges: Any) -> Any:
         for part in range(parts):
             low, high = start + width * part / parts, start + width * (part + 1) / parts
             total += np.array(_WEIGHTS) @ _samples(f, edges, arms[i], low, high)
-    return total
+    return total + _moves_of_jumps(f, edges, arms, ranges)
 
 
 @declare(compiled=True, split="arrays")

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from lantern.compiler.library.scipy.limits import refuse_use
+from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.library.transforms.pullbacks import call_without_effects, pull_without_effects
 from lantern.compiler.stage.rules import declare
 
 _LEAST_RTOL = 4 * float(np.finfo(np.float64).eps)
 _NUDGE = 1e-4  # from the secant method's first point to its second
+_NEAR = 1e-3  # Newton's step from a point that counts as a root, beside its size. A function may be that noisy
 
 
 @declare(compiled=True)
-def _as_root(f: Any, outcome: Any, disp: Any) -> Any:
+def _as_root(f: Any, outcome: Any, disp: Any, xtol: Any = None) -> Any:
+    """A search that has an `xtol` only looks for a change of sign."""
     found, has_converged = outcome
     if disp and not has_converged:
         raise RuntimeError(f"the search for a root has failed to converge, and stands at {found}")
@@ -30,7 +32,14 @@ def _as_root(f: Any, outcome: Any, disp: Any) -> Any:
         slope = detached(pull_without_effects(f, (found,), 1.0)[0])
         run = 1 / np.float64(slope if has_converged else np.nan)
         for _ in range(derivative_order()):
-            x = with_slope(found, x - variation(call_without_effects(f, x)) * run)
+            height = call_without_effects(f, x)
+            if xtol is not None:
+                refuse_if(
+                    abs(height * run) > 10 * xtol + _NEAR * (abs(found) + _NEAR),
+                    "`brentq` has found a jump and not a root, which a derivative cannot follow",
+                    "make the function continuous there, as by interpolating",
+                )
+            x = with_slope(found, x - variation(height) * run)
     return x
 
 
@@ -93,7 +102,7 @@ def _brentq(
         return found
 
     a, b, xtol, rtol = [np.float64(detached(float(x))) for x in (a, b, xtol, rtol)]
-    return float(_as_root(residual, _brent(probe, a, b, xtol, rtol, maxiter), disp))
+    return float(_as_root(residual, _brent(probe, a, b, xtol, rtol, maxiter), disp, xtol + rtol * max(abs(a), abs(b))))
 
 
 @declare(compiled=True)
