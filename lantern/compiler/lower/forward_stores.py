@@ -99,10 +99,10 @@ class _Forwarder:
             self.note_read(access)
         elif known is not None and known.unread_store is not None:
             self.dropped.add(known.unread_store)
-        held = known and (known.before if known.unread_store else known.value)
+        held = None if known is None else known.before if known.unread_store else known.value
         if held is op.operands[1] and not is_addition(op):
             self.dropped.add(op)
-            self.note(access, held)
+            self.note(access, op.operands[1])
             return
         others = self.known[access.memory]
         for key in [key for key, other in others.items() if self.dependences.may_meet(access, other.access)]:

@@ -125,7 +125,7 @@ class _Simplifier:
                 if self.integers.decide(less_equal, [first, second]):
                     return first if op.primitive is minimum else second
         if op.primitive is select and (test := op.operands[0].made_by(equal)) and test.operands[1] is ZERO:
-            if (starts := self.starts.get(test.operands[0])) and _agree(*op.operands[1:], starts=starts):
+            if (starts := self.starts.get(test.operands[0])) and _agree(op.operands[1], op.operands[2], starts):
                 return op.operands[2]
         return emit_like(op, *op.operands)
 
