@@ -55,6 +55,7 @@ from lantern.compiler.optimise.long_sums import bank_long_sums, sum_repeats_firs
 from lantern.compiler.optimise.promote import promote_arrays
 from lantern.compiler.optimise.registers import hold_ahead_of_differentiating, hold_in_registers
 from lantern.compiler.optimise.shared_shadows import open_regions_that_share_shadows
+from lantern.compiler.optimise.shared_sums import divide_shared_sums
 from lantern.compiler.optimise.simplify import simplify
 from lantern.compiler.optimise.smooth_squares import smooth_squares
 from lantern.compiler.optimise.sparse_rows import track_touched_rows
@@ -207,7 +208,7 @@ def optimise(program: Program) -> None:
 
 def differentiate(program: Program) -> bool:
     """Returns whether there was anything to differentiate. The outermost derivative is left as the rules made it."""
-    _run((*CLEAN_UP, refuse_dependent_iterations, keep_channels_last), program)
+    _run((*CLEAN_UP, divide_shared_sums, refuse_dependent_iterations, keep_channels_last), program)
     if any([equate_sizes(program), solve_inductions(program)]):
         _run((simplify, remove_dead_code), program)
     if _has_inner_loops(program) and program.device == "cpu":

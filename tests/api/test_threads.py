@@ -11,7 +11,9 @@ import pytest
 
 import lantern
 from lantern import settings
+from lantern.compiler.ir.nodes import literal
 from tests.api.programs import PROGRAMS, V, X, assert_close
+from tests.compiler.structure import find, optimised
 from tests.oracle import assert_same, check_gradients, check_values
 
 BATCH = X + 0.05 * np.random.default_rng(0).standard_normal((37, 3))
@@ -199,7 +201,7 @@ def leaves_early(x):
 def writes_in_a_recursion(x):
     def visit(n):
         if n >= 0:
-            x[n] += 1
+            x[n] = 2 * x[n] + 1
             visit(n - 1)
 
     for i in lantern.prange(len(x)):
@@ -228,6 +230,66 @@ def overlapping_windows(x):
 def test_dependent_iterations_are_refused(f):
     with pytest.raises(lantern.CompileError):
         lantern.diff(f)(np.ones(40))
+
+
+def adds_rows(x):
+    total = np.zeros(3)
+    alias = total
+    for i in lantern.prange(len(x)):
+        total += np.sin(x[i])
+        total[i % 3] -= x[i, 0] ** 2
+    return alias @ total
+
+
+def adds_rows_to_a_number(x):
+    total = 0
+    for i in lantern.prange(len(x)):
+        if x[i, 0] > 0:
+            total = total + x[i] * x[0]
+    return np.sum(total)
+
+
+def counts_in_a_recursion(x):
+    counts = np.zeros(len(x), int)
+
+    def visit(n):
+        if n >= 0:
+            counts[n] += 1
+            visit(n - 1)
+
+    for i in lantern.prange(len(x)):
+        visit(i)
+    return counts @ x[:, 0]
+
+
+@pytest.mark.parametrize("f", [adds_rows, adds_rows_to_a_number, counts_in_a_recursion])
+def test_sums_of_arrays(f):
+    check_gradients(f, (BATCH,), (BATCH[:5],), (BATCH[:0],))
+    assert "lt::parallel(" in lantern.source(f, BATCH)
+    lantern.check_grads(f, (BATCH[:4],), order=2)
+
+
+def test_an_array_that_is_summed_cannot_be_read():
+    def f(x):
+        total = np.zeros(3)
+        for i in lantern.prange(len(x)):
+            total += x[i] * total[0]
+        return total
+
+    with pytest.raises(lantern.CompileError, match="may depend on one another"):
+        lantern.diff(f)(BATCH)
+
+
+def test_a_long_loop_has_tasks_for_many_cores():
+    def f(x):
+        total = 0.0
+        for i in lantern.prange(len(x)):
+            total += np.sin(x[i] * x[0])
+        return total
+
+    x = np.linspace(0, 1, 4000)
+    assert [literal(op.operands[0]) for op in find(optimised(lantern.value_and_grad(f), x), "parallel")] == [256, 256]
+    assert_close(lantern.grad(f)(x)[1:], np.cos(x[1:] * x[0]) * x[0])
 
 
 def test_each_item_may_seed_a_generator_of_its_own():

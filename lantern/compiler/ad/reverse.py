@@ -34,7 +34,18 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Stretch, Table, Tensor, Type, has_adjoint, is_tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import LoopAttrs, LoopKind, call, define, if_, is_chunk, is_counted, loop, signature
+from lantern.compiler.ops.control import (
+    LoopAttrs,
+    LoopKind,
+    call,
+    define,
+    if_,
+    is_chunk,
+    is_counted,
+    loop,
+    repeat,
+    signature,
+)
 from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import index_of, new, read, write
 from lantern.compiler.ops.reductions import may_drift, total
@@ -247,12 +258,20 @@ class _Reverser:
     def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
         again, (count,) = op.blocks.pop(), op.operands
         divided = self.activity.aliases.written_in(again) | self.divided[op]
-        with region(again.params) as backward:
-            inner = PrivateSweep(sweep, count, again.params[0], divided)
-            self.run_delimited(again, lambda _: None, inner)
-            inner.finish_task()
+        groups, group = Value(Tensor(INT), "groups"), Value(Tensor(INT), "group")
+        with region([group]) as backward:
+            inner = PrivateSweep(sweep, group, divided)
+            first, stop = (ew.floor_divide(ew.multiply(n, count), groups) for n in (group, ew.add(group, 1)))
+
+            def replay(offset: Value) -> None:
+                substitute(again, {again.params[0]: ew.add(first, offset)})
+                self.run_delimited(again, lambda _: None, inner.inner([]))
+
+            repeat(ew.subtract(stop, first), replay)
+        chosen = inner.make_rows(count)
+        substitute(backward.block, {groups: chosen})
         attrs = parallel.attrs(op)
-        parallel(count, backward.block, attrs._replace(in_order=attrs.in_order or inner.shares_adjoints))
+        parallel(chosen, backward.block, attrs._replace(in_order=attrs.in_order or inner.shares_adjoints))
         inner.combine()
 
     def reverse_if(self, op: Op, sweep: BlockSweep) -> None:

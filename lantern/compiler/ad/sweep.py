@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.ir.builder import current, named
-from lantern.compiler.ir.nodes import Constant, Value
+from lantern.compiler.ir.nodes import ONE, Constant, Value
 from lantern.compiler.ir.types import Array, Tensor, is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.shadows import Level, shadow
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.views import part_at, root_of, with_root, zeros_like
+from lantern.compiler.ops.views import part_at, product, root_of, with_root, zeros_like
+
+FEWEST_GROUPS, ELEMENTS_IN_ROWS = 16, 1 << 22
 
 
 class BlockSweep:
@@ -93,15 +96,15 @@ class BlockSweep:
 
 
 class PrivateSweep(BlockSweep):
-    """The backward pass over one task of a parallel loop.
+    """The backward pass over one group of the tasks of a parallel loop.
 
-    Each task adds to cells of its own and leaves them in its row, and the rows are summed in order, so no sum depends
+    Each group adds to cells of its own and leaves them in its row, and the rows are summed in order, so no sum depends
     on the threads. An array that is `divided` needs no rows: the tasks keep to their own parts of it.
     """
 
-    def __init__(self, parent: BlockSweep, count: Value, task: Value, divided: frozenset[Memory]) -> None:
+    def __init__(self, parent: BlockSweep, group: Value, divided: frozenset[Memory]) -> None:
         super().__init__(parent.activity, parent.level, parent.epoch, [], parent)
-        self.outside, self.count, self.task, self.divided = parent, count, task, divided
+        self.outside, self.group, self.divided = parent, group, divided
         self.rows: dict[Value, Value] = {}
         self.shares_adjoints = False  # whether the tasks have to run one after another
 
@@ -116,15 +119,20 @@ class PrivateSweep(BlockSweep):
         ):
             self.shares_adjoints = True
             return self.outside._cell(value)
-        with self.outside.builder:
-            self.rows[value] = alloc(self.count, *shape_of(value), dtype=value.dtype, zeroed=False)
         with self.builder:
             self.cells[value] = named(_zero_adjoint(value), f"d_{value.name}")
         return self.cells[value]
 
-    def finish_task(self) -> None:
-        for value, rows in self.rows.items():
-            write(part_at(rows, [self.task]), read(self.cells[value]))
+    def make_rows(self, tasks: Value) -> Value:
+        """Gives the number of groups, which is smaller if their rows are large."""
+        private = [value for value in self.cells if value not in self.owned]
+        elements = reduce(ew.add, (product(shape_of(value)) for value in private), ONE)
+        groups = ew.minimum(ew.maximum(ew.floor_divide(ELEMENTS_IN_ROWS, elements), FEWEST_GROUPS), tasks)
+        self.rows = {value: alloc(groups, *shape_of(value), dtype=value.dtype, zeroed=False) for value in private}
+        with self.builder:
+            for value, rows in self.rows.items():
+                write(part_at(rows, [self.group]), read(self.cells[value]))
+        return groups
 
     def combine(self) -> None:
         for value, rows in self.rows.items():

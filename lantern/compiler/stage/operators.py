@@ -92,6 +92,8 @@ def accumulate(scope: Scope, name: str, symbol: str, term: Thunk) -> None:
     """`x += term` or `x = x + term`, and likewise with `-`. A parallel loop can allow these where it allows no read."""
     if isinstance(marker := scope.slot(name).peek(), Summed):
         value = term()
+        if isinstance(value, NDArray):  # each task's sum needs room that is made beforehand
+            try_to_make_static(get_attribute(value, "shape"))
         marker.partial.store(name, binary(symbol[0], marker.partial.load(name), value))
     else:
         scope[name] = (update if "=" in symbol else binary)(symbol[0], scope[name], term())

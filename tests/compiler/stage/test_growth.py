@@ -208,3 +208,24 @@ def test_passes_over_a_nest_of_loops_do_not_multiply(tmp_path, monkeypatch):
     passes = count_calls(monkeypatch, loops, "staged_region")
     check_values(written(tmp_path, text + "    return total\n"), (0.5, 2))
     assert len(passes) <= 2 * depth**2
+
+
+def test_a_list_that_is_still_empty_can_be_indexed_in_a_branch():
+    def f(x, parents):
+        made = []
+        for node, parent in enumerate(parents):
+            made.append(x[node] if parent < 0 else made[parent] * x[node])
+        return made[-1]
+
+    gradient = lantern.grad(f)(np.array([2.0, 3.0, 5.0]), np.array([-1, 0, 1]))
+    np.testing.assert_array_equal(gradient, [15, 10, 6])
+    with pytest.raises(IndexError):
+        lantern.grad(f)(np.ones(3), np.array([0, 0, 1]))
+
+
+def test_many_lists_that_must_live_at_run_time_take_few_attempts(tmp_path, monkeypatch):
+    appends = "".join(f"    if x > {k}:\n        rows.append([x, x * {k}])\n" for k in range(30))
+    f = written(tmp_path, f"def f(x):\n    rows = []\n{appends}    return sum(sum(row) for row in rows)\n")
+    staged = count_calls(monkeypatch, programs, "_attempt")
+    assert lantern.diff(f)(3.5) == f(3.5)
+    assert len(staged) < 10

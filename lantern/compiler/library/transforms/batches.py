@@ -1,4 +1,4 @@
-"""`vmap`: a parallel loop over the items, so each takes its own path through the control flow."""
+"""`vmap`: whole-array operations if it can be, and otherwise a parallel loop in which each item takes its own path."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from lantern.compiler.library.numpy.operands import axis_of, dtype_of, numbers, 
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.transforms.structures import matching_parts, parts_of, rebuilt
 from lantern.compiler.library.transforms.threads import prange
+from lantern.compiler.library.transforms.whole_batches import as_whole_batch
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, write
 from lantern.compiler.ops.sizes import shape_of
@@ -98,12 +99,20 @@ def _move_batch_axes(room: Any, axes: Any) -> Any:
     return rebuilt(room, {key: _move_batch_axes(part, each[key]) for key, part in parts.items()})
 
 
+@declare(split="none")
+def _whole_batch(f: Any, count: Any, arguments: Any, axes: Any) -> Any:
+    return as_whole_batch(f, as_int(count), lambda function: _over_batched(function, arguments, axes))
+
+
 @declare(compiled=True)
 def vmapped(f: Any, in_axes: Any, out_axes: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """The first item runs alone, to show what shape the results have."""
+    """In the loop, the first item runs alone, to show what shape the results have."""
     if keywords:
         raise TypeError("vmap takes its arguments by position, so that `in_axes` can count them")
     count = _batch_size(arguments, in_axes)
+    whole = _whole_batch(f, count, arguments, in_axes)
+    if whole is not None:
+        return _move_batch_axes(whole[0], out_axes)
     first = f(*_item(arguments, in_axes, 0))
     room = _room_for(first, count)
     _store(room, 0, first)

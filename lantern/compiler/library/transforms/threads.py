@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value
-from lantern.compiler.ir.types import INT, Tensor
+from lantern.compiler.ir.types import INT, Array, Tensor, Type
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
-from lantern.compiler.ops.memory import alloc, read, write
+from lantern.compiler.ops.memory import alloc, new, read, write
+from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import part_at
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.containers import Container, Slot, Summed, current_journal
@@ -22,12 +24,12 @@ from lantern.compiler.stage.positions import call_chain, refusal, refuse
 from lantern.compiler.stage.protocols import binary, condition
 from lantern.compiler.stage.representations import Representation, carried, scalar
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.values import Poison, describe, number
+from lantern.compiler.stage.values import Choice, NDArray, Poison, describe, number
 from lantern.errors import CompileError, Location
 
-# The iterations are dealt out to a fixed number of tasks, so the order of a sum does not depend on the threads.
-TASKS = 16
-_REMEDY = "write each iteration's result to `out[i]`, add numbers up with `+=`, or use `range`"
+# The number of tasks depends only on that of the iterations, so the order of a sum does not depend on the threads.
+USUAL_TASKS, MOST_TASKS, ITERATIONS_PER_TASK = 32, 256, 8
+_REMEDY = "write each iteration's result to `out[i]`, add up with `+=`, or use `range`"
 
 
 def prange(*bounds: Any) -> Any:
@@ -38,7 +40,8 @@ def prange(*bounds: Any) -> Any:
 
 def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> None:
     count = scalar(source.length())
-    tasks, mark, changed = ew.minimum(count, TASKS), current_journal().mark(), list[Slot]()
+    wanted = ew.minimum(ew.maximum(ew.floor_divide(count, ITERATIONS_PER_TASK), USUAL_TASKS), MOST_TASKS)
+    tasks, mark, changed = ew.minimum(count, wanted), current_journal().mark(), list[Slot]()
     problem = "is changed by a parallel loop, so its value depends on the order of the iterations"
 
     def step(start: Value, offset: Value) -> Value:
@@ -76,7 +79,9 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
 
     def add_partials(task: Value) -> Value:
         for slot, (rep, arrays) in columns.items():
-            partial = rep.rebuild(iter([read(array, task) for array in arrays]))
+            partial = rep.rebuild(
+                iter([_entry(array, type, task) for array, type in zip(arrays, rep.types(), strict=True)])
+            )
             slot.container[slot.key] = binary("+", slot.container[slot.key], partial)  # type: ignore[index]
         return TRUE
 
@@ -90,11 +95,23 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
 def _store_partial(
     partial: Any, tasks: Value, task: Value, inside: Any, since: int
 ) -> tuple[Representation, list[Value]]:
-    if not is_numeric(partial):
-        refuse(f"a parallel loop can add up numbers, but here it adds up {describe(partial)}", _REMEDY)
+    for case in partial.alternatives.values() if isinstance(partial, Choice) else [partial]:
+        if not (is_numeric(case) or (isinstance(case, NDArray) and None not in case.value.shape)):
+            problem = (
+                f"a parallel loop can add up numbers and arrays of a fixed size, but here it adds up {describe(case)}"
+            )
+            refuse(problem, "start from `np.zeros`, and add to that array with `+=`")
     rep = rep_of(partial, since)
-    arrays = [alloc(tasks, dtype=type.dtype, zeroed=False) for type in rep.types()]  # type: ignore[union-attr]
+    places = [Value(type) for type in rep.types()]
+    arrays = [alloc(tasks, *shape_of(x), dtype=x.dtype, zeroed=False) for x in places]
     with inside:
         for array, value in zip(arrays, carried(rep, partial), strict=True):
-            write(array, value, ew.iteration(task))
+            if isinstance(value.type, Array):
+                write(part_at(array, [ew.iteration(task)]), read(value))
+            else:
+                write(array, value, ew.iteration(task))
     return rep, arrays
+
+
+def _entry(array: Value, type: Type, task: Value) -> Value:
+    return new(read(part_at(array, [task]))) if isinstance(type, Array) else read(array, task)

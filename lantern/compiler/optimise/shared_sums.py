@@ -1,0 +1,88 @@
+"""Gives each task of a parallel loop its own copy of an array that the iterations only add to.
+
+The copies start as zeros, and are added to the array in order after the loop.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from lantern.compiler.analysis.aliases import Memory
+from lantern.compiler.analysis.dependence import Dependences, Loop
+from lantern.compiler.ir.builder import Builder, located
+from lantern.compiler.ir.nodes import (
+    Block,
+    Effect,
+    Op,
+    Program,
+    Value,
+    blocks_of,
+    free_values,
+    splice,
+    substitute,
+    uses_in,
+    walk,
+)
+from lantern.compiler.ir.types import Array
+from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.memory import alloc, index_of, is_addition, read, write
+from lantern.compiler.ops.reductions import total
+from lantern.compiler.ops.regions import parallel
+from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.views import part_at, root_of, with_root
+
+
+def divide_shared_sums(program: Program) -> None:
+    loops = [(block, op) for block in blocks_of(program.body) for op in block.ops if op.primitive is parallel]
+    if not loops:
+        return
+    dependences = Dependences(program)
+    for home, op, sums in [(home, op, _sums_in(Loop(op), dependences)) for home, op in loops]:
+        for array in sums:
+            _divide(array, op, home)
+
+
+def _sums_in(analysed: Loop, dependences: Dependences) -> list[Value]:
+    (body,), accesses = analysed.op.blocks, dependences.accesses_in(analysed)
+    contested = {a.memory for a, _ in dependences.carried(analysed, accesses)}
+    summing, roots = _summing_accesses(body), defaultdict[Memory, set[Value | None]](set)
+    for access, ops in accesses.items():
+        if access.memory in contested:
+            roots[access.memory].add(
+                access.subscripts[-1][0] if access.subscripts and summing.issuperset(ops) else None
+            )
+    found = [x for group in roots.values() if len(group) == 1 for x in group if x and x not in analysed.varying]
+    return [x for x in found if isinstance(x.type, Array) and x.dtype.kind in "fiu" and x.type.contiguous]
+
+
+def _summing_accesses(body: Block) -> set[Op]:
+    """The additions, and the pairs of a read and a write that make up `array[index] += term`."""
+    uses, found = Counter(uses_in(body)), set(filter(is_addition, walk(body)))
+    uses.subtract(op.operands[0] for op in walk(body) if op.primitive is dim)
+    for block in blocks_of(body):
+        unchanged: dict[Value, Op] = {}  # the reads that no write has followed
+        for op in block.ops:
+            if op.primitive is read:
+                unchanged[op.result] = op
+            elif op.primitive is write:
+                if (step := op.operands[1].made_by(ew.add, ew.subtract)) and uses[step.result] == 1:
+                    olds = (unchanged.get(x) for x in step.operands[: 1 + (step.primitive is ew.add)] if uses[x] == 1)
+                    place = [op.operands[0], *index_of(op)]
+                    found.update(x for old in olds if old and old.operands == place for x in (old, op))
+            if op.blocks or op.primitive.effect in (Effect.WRITES, Effect.REGIONS):
+                unchanged = {}
+    return found
+
+
+def _divide(array: Value, op: Op, home: Block) -> None:
+    (body,) = op.blocks
+    with Builder(Block()) as before, located(op.location):
+        rows = alloc(op.operands[0], *shape_of(array), dtype=array.dtype, zeroed=True)
+    with Builder(Block()) as opening, located(op.location):
+        own = part_at(rows, [ew.iteration(body.params[0])])
+        views = {x: with_root(x, own) for x in free_values(body) if root_of(x) is array}
+    substitute(body, views)
+    body.ops[:0] = opening.block.ops
+    with Builder(Block()) as after, located(op.location):
+        write(array, ew.add(read(array), total(read(rows), [0])))
+    splice(home, op, [*before.block.ops, op, *after.block.ops])
