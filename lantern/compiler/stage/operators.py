@@ -41,7 +41,7 @@ from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.shaping import call_noting_novelty, set_shape
 from lantern.compiler.stage.text import text
-from lantern.compiler.stage.values import UNBOUND, Choice, describe, is_number, python_type, real_type
+from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, describe, is_number, python_type, real_type
 
 __all__ = ["binary", "delete_item", "finally_", "for_", "generator", "get_item", "raise_", "set_item", "truth", "try_"]
 __all__ += ["start_generator", "unary", "while_", "with_", "yield_", "yield_from", "call_noting_novelty", "set_shape"]
