@@ -12,6 +12,7 @@ from lantern.compiler.boundary.devices import Device, OnOtherDevice
 from lantern.compiler.boundary.plans import Plan
 from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.target import GPU
+from lantern.compiler.codegen.successive_powers import tabulate_successive_powers
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
 from lantern.compiler.lower.directions import widen_directions
@@ -105,6 +106,7 @@ LOWERING: Sequence[Pass] = (
     gather_stencils,
     unpack_tiny_tensors,
     simplify,
+    tabulate_successive_powers,
     remove_dead_code,
     lower_tensors,
     expand_powers,

@@ -11,7 +11,7 @@ using namespace lt;
 #define BINARY(name, dtype, T) LOOP(name##_##dtype, T, T, lt::name(a[i], b[i]))
 #define LANES(name, dtype, T) LOOP(lanes_##name##_##dtype, T, T, lanes::name(a[i]))
 #define OVERFLOWS(name, dtype, T) LOOP(name##_overflows_##dtype, bool, T, name##_overflows(a[i], b[i]))
-#define LANES_CHAIN(name, dtype, T) LOOP(lanes_##name##_##dtype, T, T, lanes::name(a[i], b[i]))
+#define LANES_BINARY(name, dtype, T) LOOP(lanes_##name##_##dtype, T, T, lanes::name(a[i], b[i]))
 #define TRUNCATE(name, dtype, I)                                \
     LOOP(name##_##dtype##_float32, I, float, lt::name<I>(a[i])) \
     LOOP(name##_##dtype##_float64, I, double, lt::name<I>(a[i]))
@@ -22,7 +22,8 @@ using namespace lt;
     DEFINE(name, uint8, u8) DEFINE(name, uint16, u16) DEFINE(name, uint32, u32) DEFINE(name, uint64, u64)
 #define NUMBERS(DEFINE, name) FLOATS(DEFINE, name) INTEGERS(DEFINE, name)
 
-FLOATS(LANES, exp) FLOATS(LANES, expm1) FLOATS(LANES, log) FLOATS(LANES, tanh) FLOATS(LANES_CHAIN, chain)
+FLOATS(LANES, exp) FLOATS(LANES, expm1) FLOATS(LANES, log) FLOATS(LANES, tanh) FLOATS(LANES, log1p)
+FLOATS(LANES_BINARY, chain) FLOATS(LANES_BINARY, power)
 
 #ifndef LANES_ONLY
 NUMBERS(BINARY, floor_divide) NUMBERS(BINARY, remainder) NUMBERS(BINARY, fmod) NUMBERS(BINARY, power)

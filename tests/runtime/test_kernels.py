@@ -188,7 +188,7 @@ def test_chain_lets_zero_win(scalar, name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("expm1", 3), ("log", 2), ("tanh", 3)])
+@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("expm1", 3), ("log", 2), ("log1p", 2), ("tanh", 3)])
 def test_lanes_accuracy(lanes, name, ulps, dtype):
     rng = np.random.default_rng(0)
     info = np.finfo(dtype)
@@ -198,6 +198,37 @@ def test_lanes_accuracy(lanes, name, ulps, dtype):
     neighbours = [value + np.arange(-50, 50) * np.spacing(value) for value in thresholds]
     x = np.concatenate([edge_values(dtype), every_exponent, *ranges, *neighbours], dtype=dtype)
     assert_within_ulps(apply(lanes, f"lanes_{name}", x), getattr(np, name)(x.astype(np.longdouble)), ulps)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_lanes_power_is_within_one_ulp(lanes, dtype):
+    rng, info, count = np.random.default_rng(0), np.finfo(dtype), 40_000
+    every_exponent = np.frombuffer(rng.bytes(count * info.bits // 8), dtype)
+    near_one = 1 + rng.integers(-500, 500, count) * info.eps
+    pairs = [edge_pairs(dtype), (every_exponent, every_exponent[::-1])]
+    for bases in np.abs(every_exponent), near_one, rng.uniform(0.5, 2, count), rng.uniform(1.4, 1.43, count):
+        a = bases.astype(dtype)
+        b = (rng.uniform(np.log(info.smallest_subnormal) - 3, np.log(info.max) + 3, count) / np.log(a)).astype(dtype)
+        pairs += [(a, b), (-a, np.rint(b))]
+    whole = 1 / info.eps  # parity ends at twice this
+    large = np.array([whole / 2 - 0.5, whole - 1, whole - 0.5, whole, whole + 1, 2 * whole - 1, 2 * whole + 2], dtype)
+    pairs.append([axis.ravel() for axis in np.meshgrid(edge_values(dtype), np.concatenate([large, -large]))])
+    a, b = (np.concatenate(side) for side in zip(*pairs, strict=True))
+    a, b = (np.where(np.isnan(x), np.nan, x) for x in (a, b))  # libm treats a signalling NaN apart
+    assert_within_ulps(apply(lanes, "lanes_power", a, b), a.astype(np.longdouble) ** b, 0.9)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_lanes_power_is_exact_where_it_can_be(lanes, dtype):
+    info = np.finfo(dtype)
+    cases = [(2, k, 2.0**k) for k in range(info.minexp - info.nmant, info.maxexp)]
+    for root, k in itertools.product(range(2, 3000), range(1, info.nmant + 1)):
+        if root**k < 2 ** (info.nmant + 1):
+            shift = (info.maxexp - info.nmant - 2) // k
+            cases += [(-root, k, (-root) ** k), (root**2, k / 2, root**k)]
+            cases += [(root * 2.0**n, k, root**k * 2.0 ** (n * k)) for n in (shift, -shift)]
+    a, b, exact = np.array(cases, float).T.astype(dtype, "C")
+    assert_array_equal(apply(lanes, "lanes_power", a, b), exact)
 
 
 class Matrix(ctypes.Structure):

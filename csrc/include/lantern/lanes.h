@@ -9,9 +9,16 @@
 namespace lt::lanes {
 namespace detail {
 
+// The sum of its parts, with about twice the precision of one.
+template <class T> struct Wide {
+    T high, low;
+};
+
 // The series are Chebyshev fits, lowest power first:
 //   exp_series(r) = (e^r - 1 - r) / r^2        for |r| <= log(2) / 2,
-//   log_series(s^2) = (2 atanh(s) - 2 s) / s^3  for |s| <= (sqrt(2) - 1) / (sqrt(2) + 1).
+//   log_series(s^2) = (2 atanh(s) - 2 s) / s^3  for |s| <= (sqrt(2) - 1) / (sqrt(2) + 1),
+//   exp2_series(r) = (2^r - 1 - r log(2)) / r^2  for |r| <= 1 / 2,
+//   log2_series(s^2) is the rest of 2 atanh(s) / (s log(2)), over s^6, after the three terms of `log2_leading`.
 // `ln2_high` is short enough that its product with any exponent is exact, with or without FMA.
 template <class T> struct Format;
 
@@ -23,6 +30,14 @@ template <> struct Format<float> {
     static constexpr float exp_underflowed = -105, exp_overflowed = 89, exp_negligible = -20;
     static constexpr float exp_series[] = {0.5f, 0.16666576f, 0.041666552f, 0.008363233f, 0.001392625f};
     static constexpr float log_series[] = {0.66666687f, 0.3998876f, 0.29580986f};
+    static constexpr Wide<float> ln2 = {0.6931472f, -1.9046542e-09f};
+    static constexpr float exp2_series[] = {
+        0.2402265f, 0.05550411f, 0.009618082f, 0.0013333522f, 0.00015453182f, 1.5290963e-05f};
+    static constexpr Wide<float> log2_leading[] = {
+        {2.88539f, 3.851926e-08f},
+        {0.9617967f, -7.028462e-09f},
+        {0.57707804f, -2.8058935e-08f}};
+    static constexpr float log2_series[] = {0.41219878f, 0.32048658f, 0.27239862f};
 };
 
 template <> struct Format<double> {
@@ -38,6 +53,18 @@ template <> struct Format<double> {
     static constexpr double log_series[] = {0.666666666666667,   0.3999999999989889, 0.28571428626253836,
                                             0.22222211089379496, 0.1818289243253687, 0.15331611722055008,
                                             0.14617807153417325};
+    static constexpr Wide<double> ln2 = {0.6931471805599453, 2.3190468138462996e-17};
+    static constexpr double exp2_series[] = {
+        0.24022650695910072, 0.0555041086648216, 0.009618129107628479, 0.0013333558146416916, 0.00015403530393375903,
+        1.525273382986708e-05, 1.3215486802919256e-06, 1.0178062426976924e-07, 7.054899947032901e-09,
+        4.4549643712692967e-10, 2.5725099252888687e-11};
+    static constexpr Wide<double> log2_leading[] = {
+        {2.8853900817779268, 4.0710547481862066e-17},
+        {0.9617966939259756, 5.0577616648125907e-17},
+        {0.5770780163555853, 5.2551030481378675e-17}};
+    static constexpr double log2_series[] = {
+        0.4121985831111328, 0.3205988979741486, 0.2623081898910886, 0.22195295343879556, 0.1923718714485745,
+        0.16911000881723573, 0.1668672027813818};
 };
 
 template <class T> using Bits = typename Format<T>::Bits;
@@ -52,9 +79,11 @@ template <class T> LT_LANE T from_biased_exponent(Bits<T> exponent) {
 
 // Without the instruction, the builtin would be a call to libm.
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA)
+inline constexpr bool has_fma = true;
 LT_LANE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 LT_LANE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #else
+inline constexpr bool has_fma = false;
 template <class T> LT_LANE T multiply_add(T a, T b, T c) { return a * b + c; }
 #endif
 
@@ -90,13 +119,73 @@ template <class T> LT_LANE Exponential<T> split_exponential(T x, int offset) {
     return {to_bits(rounded), multiply_add(polynomial(F::exp_series, r, square), square, r)};
 }
 
+// x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+template <class T> struct Logarithm {
+    T n, f;
+};
+
+template <class T> LT_LANE Logarithm<T> split_logarithm(T x) {
+    using F = Format<T>;
+    constexpr T whole = 1 / F::epsilon;  // The last bit of this number is worth 1.
+    bool subnormal = x < F::least_normal;
+    T normal = x * (subnormal ? whole : T(1));
+    Bits<T> root_half = to_bits(T(0.7071067811865476));
+    Bits<T> shifted = to_bits(normal) + (to_bits(T(1)) - root_half);
+    T f = from_bits<T>((shifted & ((Bits<T>(1) << F::fraction_bits) - 1)) + root_half) - 1;
+    T n = from_bits<T>((shifted >> F::fraction_bits) | to_bits(whole)) -
+          (subnormal ? whole + (F::bias + F::fraction_bits) : whole + F::bias);
+    return {n, f};
+}
+
+// A selection by masks, because GCC threads nested selections into branches that it then cannot vectorise.
+template <class T> LT_LANE Bits<T> mask(bool condition) { return Bits<T>(0) - Bits<T>(condition); }
+template <class T> LT_LANE T blend(Bits<T> chooses, T chosen, T otherwise) {
+    return from_bits<T>((to_bits(chosen) & chooses) | (to_bits(otherwise) & ~chooses));
+}
+
+// a b + c, where c is zero or at least twice as large as the product. It needs FMA.
+template <class T> LT_LANE Wide<T> wide_multiply_add(Wide<T> a, Wide<T> b, Wide<T> c) {
+    T high = multiply_add(a.high, b.high, c.high);
+    T lost = multiply_add(a.high, b.high, c.high - high);
+    return {high, multiply_add(a.high, b.low, multiply_add(a.low, b.high, c.low) + lost)};
+}
+
+// Of a positive, finite number. A power magnifies its error up to a thousand times, so it has 15 bits to spare.
+template <class T> LT_LANE Wide<T> wide_log2(T x) {
+    using F = Format<T>;
+    auto [n, f] = split_logarithm(x);
+    T inverse = 1 / (f + 2), rough = f * inverse;
+    Wide<T> s = {rough, multiply_add(-rough, f, multiply_add(rough, T(-2), f)) * inverse};
+    T square = rough * rough;
+    Wide<T> z = {square, multiply_add(rough + rough, s.low, multiply_add(rough, rough, -square))};
+    Wide<T> sum = {polynomial(F::log2_series, square, square * square), 0};
+    sum = wide_multiply_add(z, sum, F::log2_leading[2]);
+    sum = wide_multiply_add(z, sum, F::log2_leading[1]);
+    sum = wide_multiply_add(z, sum, F::log2_leading[0]);
+    return wide_multiply_add(s, sum, {n, 0});
+}
+
+// 2^(b logarithm), for a product within twice the bias. The error before the last addition is under half a unit in the
+// last place, so a result that can be represented is exact.
+template <class T> LT_LANE T exp2_of_product(T b, Wide<T> logarithm) {
+    using F = Format<T>;
+    T rounder = T(1.5) / F::epsilon + T(2 * F::bias);
+    T rounded = multiply_add(b, logarithm.high, rounder);
+    T r = multiply_add(b, logarithm.high, rounder - rounded), square = r * r;
+    T head = multiply_add(r, F::ln2.high, T(1));
+    T lost = multiply_add(r, F::ln2.low, multiply_add(r, F::ln2.high, 1 - head));
+    T tail = multiply_add(polynomial(F::exp2_series, r, square), square, lost);
+    T fraction = head + multiply_add(b * (logarithm.low * F::ln2.high), head + tail, tail);
+    // Two halves, as in `exp`. With 32 bits in the loop, GCC interleaves two vectors of doubles, which hides latency.
+    u32 exponent = u32(to_bits(rounded)), half = exponent >> 1;
+    return fraction * from_biased_exponent<T>(half) * from_biased_exponent<T>(exponent - half);
+}
+
 }  // namespace detail
 
 template <class T> LT_LANE T chain(T a, T b) {
     using namespace detail;
-    // A mask, because GCC threads nested selections into branches that it then cannot vectorise.
-    const Bits<T> kept = Bits<T>(0) - Bits<T>((a != 0) & (b != 0));
-    return from_bits<T>(to_bits(a * b) & kept);
+    return from_bits<T>(to_bits(a * b) & mask<T>((a != 0) & (b != 0)));
 }
 
 template <class T> LT_LANE T exp(T x) {
@@ -134,16 +223,7 @@ template <class T> LT_LANE T tanh(T x) {
 template <class T> LT_LANE T log(T x) {
     using namespace detail;
     using F = Format<T>;
-    constexpr T whole = 1 / F::epsilon;  // The last bit of this number is worth 1.
-    bool subnormal = x < F::least_normal;
-    T normal = x * (subnormal ? whole : T(1));
-
-    // normal = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-    Bits<T> root_half = to_bits(T(0.7071067811865476));
-    Bits<T> shifted = to_bits(normal) + (to_bits(T(1)) - root_half);
-    T f = from_bits<T>((shifted & ((Bits<T>(1) << F::fraction_bits) - 1)) + root_half) - 1;
-    T n = from_bits<T>((shifted >> F::fraction_bits) | to_bits(whole)) -
-          (subnormal ? whole + (F::bias + F::fraction_bits) : whole + F::bias);
+    auto [n, f] = split_logarithm(x);
 
     // log(1 + f) = 2 atanh(s), and writing 2 s as f - s f keeps the division's error out of the leading term.
     T s = f / (f + 2), square = s * s;
@@ -152,6 +232,38 @@ template <class T> LT_LANE T log(T x) {
 
     T special = x == 0 ? -infinity<T> : x < 0 ? nan<T> : x;
     return ((x > 0) & (x < infinity<T>)) ? result : special;
+}
+
+template <class T> LT_LANE T log1p(T x) {
+    using namespace detail;
+    // The logarithm of the rounded sum, and the slope times what the rounding lost.
+    T sum = 1 + x, lost = x - (sum - 1);
+    T correction = from_bits<T>(to_bits(lost / sum) & mask<T>((sum > 0) & (sum < infinity<T>)));
+    return copysign(log(sum) + correction, x);
+}
+
+// C's `pow`. Most of the work depends only on the base, and leaves a loop in which that does not change.
+template <class T> LT_LANE T power(T a, T b) {
+    using namespace detail;
+    if constexpr (!has_fma || !lt::detail::is_float<T>) {
+        return lt::power(a, b);
+    } else {
+        using F = Format<T>;
+        constexpr T huge = 1 / F::least_normal, out_of_range = F::bias + 2 * F::fraction_bits + 8;
+        T size = absolute(a);
+        Wide<T> logarithm = wide_log2(size);
+        // Zero and infinity get a logarithm, and a stretch of the exponent, that take even a subnormal out of range.
+        Bits<T> is_ordinary = mask<T>((size > 0) & (size < infinity<T>));
+        logarithm = {blend(is_ordinary, logarithm.high, at_most(size - 1, T(1)) * huge), blend(is_ordinary, logarithm.low, T(0))};
+        T stretch = blend(is_ordinary, T(1), huge);
+        T limit = out_of_range / at_least(absolute(logarithm.high), F::epsilon / 4);
+        T magnitude = exp2_of_product(at_least(at_most(b * stretch, limit), -limit), logarithm);
+
+        Bits<T> is_fraction = mask<T>(rint(b) != b), is_odd = mask<T>(rint(b / 2) != b / 2) & ~is_fraction;
+        Bits<T> sign = to_bits(a) & to_bits(T(-0.0)) & is_odd;
+        Bits<T> invalid = is_ordinary & mask<T>(a < 0) & to_bits(nan<T>) & is_fraction;
+        return blend(mask<T>((a == 1) | (b == 0)), T(1), from_bits<T>(to_bits(magnitude) | sign | invalid));
+    }
 }
 
 }  // namespace lt::lanes

@@ -385,4 +385,4 @@ hypot: Elementwise = _Hypot(
 )
 
 # The costly functions that vector lanes can compute. The others are calls to the C library.
-VECTORISED = (exp, expm1, log, tanh, sqrt)
+VECTORISED = (exp, expm1, log, log1p, tanh, sqrt, power)

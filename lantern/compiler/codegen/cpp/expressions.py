@@ -35,7 +35,7 @@ _INFIX = {
     ew.bitwise_or: ("|", LOOSE),
     ew.bitwise_xor: ("^", LOOSE),
 }
-_HAS_LANES_FORM = (ew.exp, ew.expm1, ew.log, ew.tanh, ew.chain)
+_HAS_LANES_FORM = (ew.exp, ew.expm1, ew.log, ew.log1p, ew.tanh, ew.power, ew.chain)
 
 
 class Code(NamedTuple):

@@ -14,6 +14,7 @@ from lantern.compiler.codegen.translation import Translation, describe, has_thre
 from lantern.compiler.ir.nodes import (
     FALSE,
     TRUE,
+    ZERO,
     Block,
     Constant,
     Effect,
@@ -22,7 +23,9 @@ from lantern.compiler.ir.nodes import (
     Program,
     Value,
     blocks_of,
+    defined_in,
     free_values,
+    literal,
     uses_in,
     walk,
 )
@@ -30,6 +33,7 @@ from lantern.compiler.ir.types import Array, has_count, is_scalar, words
 from lantern.compiler.lower.frames import ROOM_BYTES
 from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
+from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import (
     UNTESTED_LIMITS,
     call,
@@ -42,7 +46,7 @@ from lantern.compiler.ops.control import (
 )
 from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.host import Message, check, fill, message_of, send
-from lantern.compiler.ops.memory import alloc, is_addition, write
+from lantern.compiler.ops.memory import alloc, is_addition, read, write
 from lantern.compiler.ops.ownership import is_in_frame, release, retain
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
@@ -74,6 +78,13 @@ def print_cpp(program: Program) -> Translation:
 
 def types_for(program: Program, kind: type[Types], names: Names) -> Types:
     return kind(names, Rows(program), {param.type for block in blocks_of(program.body) for param in block.params})
+
+
+def _is_uniform(op: Op, counter: Value, varying: set[Value]) -> bool:
+    """Whether a `read` has the same address in each iteration."""
+    array, *index = op.operands
+    steps = zip(index, array.layout.strides, strict=True)
+    return array not in varying and all(i not in varying or (i is counter and stride == 0) for i, stride in steps)
 
 
 class Printer:
@@ -298,6 +309,7 @@ class Printer:
             start = ""
         heading = f"for ({start}; {' && '.join(tests)}; ++{i})"
         if lanes := self.has_lanes(op):
+            body = self.read_ahead(body, limit)
             self.statement("#pragma omp simd" + "".join(f" reduction(+ : {target})" for target in targets))
         with self.braces(heading):
             self.start_iteration(op)
@@ -305,6 +317,25 @@ class Printer:
             self.block(body)
             self.assign(targets, outputs)
             self.expressions.in_lanes = outer
+
+    def read_ahead(self, body: Block, limit: Value) -> Block:
+        """Loads what is the same in every lane, so that the C++ compiler can take a power's logarithm out of the loop.
+
+        Gives the rest of the body. Iterations are independent, so none writes what they all read.
+        """
+        if literal(limit) in (0, 1) or not any(op.primitive is ew.power for op in body.ops):
+            return body
+        varying, rest = set(defined_in(body)), Block(body.params)
+        for op in body.ops:
+            if op.primitive is read and _is_uniform(op, body.params[0], varying):
+                array, *index = op.operands
+                element = self.expressions.element(array, [ZERO if i in varying else i for i in index])
+                guarded = element if (literal(limit) or 0) > 0 else f"{self.text(limit)} > 0 ? {element} : 0"
+                self.statement(f"const {self.types.spell(op.result.type)} {self.name(op.result)} = {guarded};")
+            else:
+                rest.ops.append(op)
+        rest.outputs = body.outputs
+        return rest
 
     def has_lanes(self, op: Op) -> bool:
         return is_in_lanes(op)
