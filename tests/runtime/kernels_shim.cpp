@@ -23,6 +23,7 @@ using namespace lt;
 #define NUMBERS(DEFINE, name) FLOATS(DEFINE, name) INTEGERS(DEFINE, name)
 
 FLOATS(LANES, exp) FLOATS(LANES, expm1) FLOATS(LANES, log) FLOATS(LANES, tanh) FLOATS(LANES, log1p)
+FLOATS(LANES, sin) FLOATS(LANES, cos) LOOP(lanes_to_double_int64, double, long, lanes::to_double(a[i]))
 FLOATS(LANES_BINARY, chain) FLOATS(LANES_BINARY, power)
 
 #ifndef LANES_ONLY

@@ -201,6 +201,21 @@ def test_lanes_accuracy(lanes, name, ulps, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_lanes_sine_is_within_one_ulp_of_any_argument(lanes, name, dtype):
+    every_exponent = np.frombuffer(np.random.default_rng(0).bytes(1_600_000), dtype)
+    nearest_to_zeros = [*(np.arange(20_000) * np.pi / 2), *(16367173 * 2.0 ** np.arange(70, 75))]
+    x = np.concatenate([edge_values(dtype), every_exponent, nearest_to_zeros], dtype=dtype)
+    assert_within_ulps(apply(lanes, f"lanes_{name}", x), getattr(np, name)(x.astype(np.longdouble)), 0.9)
+
+
+def test_lanes_convert_integers_as_a_cast_does(lanes):
+    bits = np.frombuffer(np.random.default_rng(0).bytes(80_000), "int64")
+    x = np.concatenate([edge_values("int64"), bits >> np.arange(len(bits)) % 64])
+    assert_identical(apply(lanes, "lanes_to_double", x, result=float), x.astype(float))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_lanes_power_is_within_one_ulp(lanes, dtype):
     rng, info, count = np.random.default_rng(0), np.finfo(dtype), 40_000
     every_exponent = np.frombuffer(rng.bytes(count * info.bits // 8), dtype)

@@ -143,6 +143,10 @@ template <class T> LT_LANE T blend(Bits<T> chooses, T chosen, T otherwise) {
     return from_bits<T>((to_bits(chosen) & chooses) | (to_bits(otherwise) & ~chooses));
 }
 
+template <class T> LT_LANE Wide<T> wide_blend(bool condition, Wide<T> chosen, Wide<T> otherwise) {
+    return {blend(mask<T>(condition), chosen.high, otherwise.high), blend(mask<T>(condition), chosen.low, otherwise.low)};
+}
+
 // a b + c, where c is zero or at least twice as large as the product. It needs FMA.
 template <class T> LT_LANE Wide<T> wide_multiply_add(Wide<T> a, Wide<T> b, Wide<T> c) {
     T high = multiply_add(a.high, b.high, c.high);
@@ -181,7 +185,39 @@ template <class T> LT_LANE T exp2_of_product(T b, Wide<T> logarithm) {
     return fraction * from_biased_exponent<T>(half) * from_biased_exponent<T>(exponent - half);
 }
 
+// sin(pi r) / r as a series in r^2, for |r| <= 0.6.
+inline constexpr double sine_series[] = {3.141592653118719, -5.167712685812663, 2.5501609821359708,
+                                         -0.5992281971875023, 0.08195030288754428, -0.00688248918032039};
+
+// sin(x + pi shift) for any float x >= 0. It needs FMA.
+LT_LANE float shifted_sine(double x, double shift) {
+    // 1 / pi, without the leading bits whose product with so large a float is even.
+    Wide<double> inverse = {0x1.45f306dc9c883p-2, -0x1.6b01ec5417056p-56};
+    inverse = wide_blend(x >= 0x1p50, {-0x1.1b1bbead603d9p-29, 0x1.5f47d4d377037p-83}, inverse);
+    inverse = wide_blend(x >= 0x1p76, {-0x1.5ac07b1505c16p-54, 0x1.a6ee06db14acdp-108}, inverse);
+    inverse = wide_blend(x >= 0x1p102, {-0x1.505c1596447e5p-82, 0x1.b14acc9e21c82p-136}, inverse);
+    double rounder = 0x1.8p52, rounded = multiply_add(x, inverse.high, shift) + rounder;
+    double r = multiply_add(x, inverse.low, multiply_add(x, inverse.high, shift - (rounded - rounder))), square = r * r;
+    return float(from_bits<double>(to_bits(r * polynomial(sine_series, square, square * square)) ^ to_bits(rounded) << 63));
+}
+
 }  // namespace detail
+
+// GCC does not vectorise the loading of a `bool`.
+LT_LANE bool truth(const bool& element) { return reinterpret_cast<const u8&>(element) != 0; }
+
+// Rounds as the conversion does, which x86 has for vectors only with AVX-512.
+LT_LANE double to_double(long x) {
+#if defined(__x86_64__) && !defined(__AVX512DQ__)
+    using namespace detail;
+    // Each half becomes the last bits of a large number. The high one is offset, so as not to be negative.
+    double high = from_bits<double>((u64(x) >> 32) ^ to_bits(0x1p84 + 0x1p63));
+    double low = from_bits<double>((u64(x) & 0xffffffff) | to_bits(0x1p52));
+    return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+#else
+    return double(x);
+#endif
+}
 
 template <class T> LT_LANE T chain(T a, T b) {
     using namespace detail;
@@ -240,6 +276,17 @@ template <class T> LT_LANE T log1p(T x) {
     T sum = 1 + x, lost = x - (sum - 1);
     T correction = from_bits<T>(to_bits(lost / sum) & mask<T>((sum > 0) & (sum < infinity<T>)));
     return copysign(log(sum) + correction, x);
+}
+
+// A large double would need a table of the bits of 1 / pi, so it is left to the C library.
+template <class T> LT_LANE T sin(T x) {
+    if constexpr (!detail::has_fma || sizeof(T) != sizeof(float)) return lt::sin(x);
+    else return detail::shifted_sine(absolute(x), 0) * copysign(1.0f, x);
+}
+
+template <class T> LT_LANE T cos(T x) {
+    if constexpr (!detail::has_fma || sizeof(T) != sizeof(float)) return lt::cos(x);
+    else return detail::shifted_sine(absolute(x), 0.5);
 }
 
 // C's `pow`. Most of the work depends only on the base, and leaves a loop in which that does not change.

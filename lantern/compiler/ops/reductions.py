@@ -130,16 +130,18 @@ def _fold_trailing(x: Elements, combine: ew.Elementwise, outer: Index) -> Value:
     """Combine, in a register, the elements whose index starts with `outer`."""
     if len(outer) == len(x.shape):
         return x.at(outer)
-    wide = accumulator_for(combine, x.dtype)
+    wide = np.dtype(np.uint8) if x.dtype == BOOL else accumulator_for(combine, x.dtype)  # which vectors can hold
 
     def nest(index: Index, so_far: Value) -> Value:
         if len(index) == len(x.shape):
-            return combine(so_far, ew.cast(x.at(index), dtype=wide))
+            term = ew.cast(x.at(index), dtype=wide)
+            # An extreme tests its first operand for NaN, and the next iteration need not wait for that of the term.
+            return combine(term, so_far) if combine is not ew.add else combine(so_far, term)
         in_lanes = combine is ew.add and len(index) == len(x.shape) - 1
         count = x.shape[len(index)]
         return element_loop(count, lambda i, value: [nest([*index, i], value)], [so_far], in_lanes=in_lanes)[0]
 
-    return ew.cast(nest(outer, identity_of(combine, wide)), dtype=x.dtype)
+    return ew.cast(nest(outer, ew.cast(identity_of(combine, x.dtype), dtype=wide)), dtype=x.dtype)
 
 
 reduce = Reduce()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lantern.compiler.codegen.cpp.spelling import Types, number_type
 from lantern.compiler.ir.nodes import Op, Value, literal
-from lantern.compiler.ir.types import BOOL, INT, has_count
+from lantern.compiler.ir.types import BOOL, FLOAT, INT, has_count
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, overlap, read, rereads
 from lantern.compiler.ops.ownership import is_in_frame
@@ -35,7 +35,6 @@ _INFIX = {
     ew.bitwise_or: ("|", LOOSE),
     ew.bitwise_xor: ("^", LOOSE),
 }
-_HAS_LANES_FORM = (ew.exp, ew.expm1, ew.log, ew.log1p, ew.tanh, ew.power, ew.chain)
 
 
 class Code(NamedTuple):
@@ -55,7 +54,8 @@ def infix(left: Code, symbol: str, right: Code, binding: int) -> Code:
 class Expressions:
     def __init__(self, types: Types, code: Callable[[Value, bool], Code]) -> None:
         self.types, self.code = types, code
-        self.in_lanes = False
+        self.lanes_forms: Sequence[ew.Elementwise] = ()  # the functions to take from lanes.h, which may round otherwise
+        self.is_vectorised = False  # whether to spell the same values in ways that suit vector lanes
         self.plain_variables: set[Value] = set()  # arrays with no axes that are only read and written
 
     def plain(self, value: Value) -> Code:
@@ -69,7 +69,8 @@ class Expressions:
         if isinstance(primitive, ew.Elementwise):
             return self.elementwise(op)
         if primitive is read:
-            return Code(self.element(operands[0], operands[1:]))
+            element = self.element(operands[0], operands[1:])
+            return Code(f"lt::lanes::truth({element})" if self.is_vectorised and op.result.dtype == BOOL else element)
         if primitive is get:
             return Code(self.cell(op))
         if primitive is view:
@@ -106,14 +107,16 @@ class Expressions:
         primitive, operands, dtype = op.primitive, op.operands, op.result.dtype
         if primitive in (ew.stop_gradient, ew.iteration):
             return self.code(operands[0], True)
+        if primitive is ew.cast and self.is_vectorised and (operands[0].dtype, dtype) == (INT, FLOAT):
+            return Code(f"lt::lanes::to_double({self.arguments(operands)})")
         if primitive is ew.cast:
             truncates = operands[0].dtype.kind == "f" and dtype.kind in "iu"
             function = f"lt::truncate<{number_type(dtype)}>" if truncates else f"static_cast<{number_type(dtype)}>"
             return Code(f"{function}({self.arguments(operands)})")
-        if primitive in (ew.bitwise_and, ew.bitwise_or) and dtype == BOOL and not self.in_lanes:
+        if primitive in (ew.bitwise_and, ew.bitwise_or) and dtype == BOOL and not self.is_vectorised:
             return Code(f" {_INFIX[primitive][0] * 2} ".join(self.plain(x).within(LOOSE) for x in operands), LOGICAL)
         if primitive not in (*_INFIX, ew.negative, ew.invert):
-            space = "lt::lanes" if self.in_lanes and primitive in _HAS_LANES_FORM else "lt"
+            space = "lt::lanes" if primitive in self.lanes_forms else "lt"
             return Code(f"{space}::{primitive.name}({self.arguments(operands)})")
         # Bare literals alone would be computed as `int`.
         first = self.code(operands[0], all(literal(x) is not None for x in operands))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from lantern.compiler.codegen.cpp.expressions import ATOM, PREFIX, Code, Expressions
+from lantern.compiler.codegen.cpp.simd import declarations_for, extreme_reductions, lanes_forms, uniform_reads
 from lantern.compiler.codegen.cpp.spelling import Names, Types, comment, number_type
 from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.codegen.translation import Translation, describe, has_threads
@@ -23,7 +24,6 @@ from lantern.compiler.ir.nodes import (
     Program,
     Value,
     blocks_of,
-    defined_in,
     free_values,
     literal,
     uses_in,
@@ -33,7 +33,6 @@ from lantern.compiler.ir.types import Array, has_count, is_scalar, words
 from lantern.compiler.lower.frames import ROOM_BYTES
 from lantern.compiler.lower.outlining import closed_functions, is_glue
 from lantern.compiler.lower.polls import must_poll
-from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import (
     UNTESTED_LIMITS,
     call,
@@ -71,6 +70,7 @@ def print_cpp(program: Program) -> Translation:
         heading.insert(1, "#define LANTERN_THREADS")
     if lightly:
         heading.insert(1, "#define LANTERN_MOSTLY_KERNELS")
+    heading += declarations_for(printer.reductions)
     if structs := printer.types.declarations():
         heading += ["namespace {", *structs, "}  // namespace", ""]
     return Translation("\n".join(heading + printer.functions + printer.lines) + "\n", list(printer.sites))
@@ -78,13 +78,6 @@ def print_cpp(program: Program) -> Translation:
 
 def types_for(program: Program, kind: type[Types], names: Names) -> Types:
     return kind(names, Rows(program), {param.type for block in blocks_of(program.body) for param in block.params})
-
-
-def _is_uniform(op: Op, counter: Value, varying: set[Value]) -> bool:
-    """Whether a `read` has the same address in each iteration."""
-    array, *index = op.operands
-    steps = zip(index, array.layout.strides, strict=True)
-    return array not in varying and all(i not in varying or (i is counter and stride == 0) for i, stride in steps)
 
 
 class Printer:
@@ -118,9 +111,11 @@ class Printer:
         self.only_called: set[Value] = set()  # lambdas that are given themselves, and so are called directly
         self.captured: set[Value] = set()  # the arrays that the current lambda holds by reference
         self.glue: set[Block] = set()  # the bodies to optimise lightly
+        self.reductions: set[str] = set()  # OpenMP's operators that the loops use
         self.functions: list[str] = []
         self.lines: list[str] = []
-        self.depth = 0
+        self.depth = self.closures = 0  # of the braces around the next line, and of those that are lambdas
+        self.closures_around: dict[Value, int] = {}  # where each variable was declared
         self.location = self.commented = NOWHERE
 
     def code(self, value: Value, typed: bool = False) -> Code:
@@ -133,7 +128,7 @@ class Printer:
         return self.code(value).text
 
     def name(self, value: Value) -> str:
-        self.variables[value] = self.names.fresh(value.name)
+        self.variables[value], self.closures_around[value] = self.names.fresh(value.name), self.closures
         return self.variables[value]
 
     def line(self, text: str) -> None:
@@ -154,9 +149,10 @@ class Printer:
     @contextmanager
     def braces(self, heading: str, closing: str = "}") -> Iterator[None]:
         self.statement(f"{heading} {{")
-        self.depth += 1
+        outer, is_lambda = (self.depth, self.closures), closing.endswith(";")
+        self.depth, self.closures = self.depth + 1, self.closures + is_lambda
         yield
-        self.depth -= 1
+        self.depth, self.closures = outer
         self.lines.append("    " * self.depth + closing)
 
     def main(self, body: Block, lightly: bool) -> None:
@@ -308,34 +304,45 @@ class Printer:
             self.line(f"{start};")
             start = ""
         heading = f"for ({start}; {' && '.join(tests)}; ++{i})"
-        if lanes := self.has_lanes(op):
-            body = self.read_ahead(body, limit)
-            self.statement("#pragma omp simd" + "".join(f" reduction(+ : {target})" for target in targets))
+        lanes, expressions = self.has_lanes(op), self.expressions
+        reductions = ["+"] * len(targets) if lanes else self.extremes_of(op)
+        originals = self.copy_captures(body) if reductions else {}
+        if reductions is not None:
+            self.reductions.update(reductions)
+            body = self.read_ahead(op) if lanes else body
+            clauses = (f" reduction({each} : {target})" for each, target in zip(reductions, targets, strict=True))
+            self.statement("#pragma omp simd" + "".join(clauses))
         with self.braces(heading):
             self.start_iteration(op)
-            outer, self.expressions.in_lanes = self.expressions.in_lanes, lanes
+            outer = expressions.lanes_forms, expressions.is_vectorised
+            expressions.lanes_forms = lanes_forms(op) if lanes else ()
+            expressions.is_vectorised = reductions is not None
             self.block(body)
             self.assign(targets, outputs)
-            self.expressions.in_lanes = outer
+            expressions.lanes_forms, expressions.is_vectorised = outer
+        self.variables.update(originals)
 
-    def read_ahead(self, body: Block, limit: Value) -> Block:
-        """Loads what is the same in every lane, so that the C++ compiler can take a power's logarithm out of the loop.
+    def copy_captures(self, body: Block) -> dict[Value, str]:
+        """Gives the arrays' own names. GCC takes a reduction to change a closure, and would gather each element."""
+        arrays = [op.operands[0] for op in body.ops if op.primitive in (read, write) and op.operands[0].rank]
+        originals = {x: self.variables[x] for x in arrays if self.closures_around.get(x, self.closures) < self.closures}
+        for array, original in originals.items():
+            self.variables[array] = self.names.fresh(array.name)
+            self.statement(f"const auto {self.variables[array]} = {original};")
+        return originals
 
-        Gives the rest of the body. Iterations are independent, so none writes what they all read.
-        """
-        if literal(limit) in (0, 1) or not any(op.primitive is ew.power for op in body.ops):
-            return body
-        varying, rest = set(defined_in(body)), Block(body.params)
-        for op in body.ops:
-            if op.primitive is read and _is_uniform(op, body.params[0], varying):
-                array, *index = op.operands
-                element = self.expressions.element(array, [ZERO if i in varying else i for i in index])
-                guarded = element if (literal(limit) or 0) > 0 else f"{self.text(limit)} > 0 ? {element} : 0"
-                self.statement(f"const {self.types.spell(op.result.type)} {self.name(op.result)} = {guarded};")
-            else:
-                rest.ops.append(op)
-        rest.outputs = body.outputs
-        return rest
+    def read_ahead(self, op: Op) -> Block:
+        """Gives the rest of the body."""
+        (body,), limit, ahead = op.blocks, op.operands[0], uniform_reads(op)
+        for each in ahead:
+            array, *index = each.operands
+            element = self.expressions.element(array, [ZERO if i is body.params[0] else i for i in index])
+            guarded = element if (literal(limit) or 0) > 0 else f"{self.text(limit)} > 0 ? {element} : 0"
+            self.statement(f"const {self.types.spell(each.result.type)} {self.name(each.result)} = {guarded};")
+        return Block(body.params, [each for each in body.ops if each not in ahead], body.outputs)
+
+    def extremes_of(self, op: Op) -> list[str] | None:
+        return extreme_reductions(op, self.uses)
 
     def has_lanes(self, op: Op) -> bool:
         return is_in_lanes(op)

@@ -98,6 +98,9 @@ class _HostPrinter(Printer):
     def has_lanes(self, op: Op) -> bool:
         return False
 
+    def extremes_of(self, op: Op) -> list[str] | None:
+        return None
+
 
 def _routine(name: str) -> str:
     return f"lt::device::Routine::{name}"

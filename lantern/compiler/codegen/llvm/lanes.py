@@ -1,7 +1,7 @@
 """The branch-free functions of csrc/include/lantern/lanes.h, step for step and with its constants.
 
 They are written out in each loop, since a call would keep LLVM from vectorising it. That header explains the steps.
-Its `power` and `log1p` are not here: those stay calls to the C library.
+Its `power`, `log1p`, `sin` and `cos` are not here: those stay calls to the C library.
 """
 
 from __future__ import annotations
