@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.library.networks import prefers_whole_arrays, touched_rows
+from lantern.compiler.library.networks import touched_rows
+from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.library.vectors import as_floats, as_vectors
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import gradient_arrays

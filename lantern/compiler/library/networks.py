@@ -18,7 +18,6 @@ from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
 from lantern.compiler.ops.views import part_at, transpose
 from lantern.compiler.stage.nesting import nesting
-from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import NDArray
 
 Pair = tuple[Any, Any]
@@ -76,11 +75,6 @@ def normalize(x: NDArray, weight: NDArray, bias: NDArray, epsilon: Any) -> tuple
 def rectify(x: Any) -> Any:
     """Like `np.maximum(x, 0)`, but the slope at zero is zero, and the backward pass needs only the result."""
     return result(ew.rectify(tensor(x)), x)
-
-
-@array_rule
-def prefers_whole_arrays() -> bool:
-    return current_target().prefers_whole_arrays
 
 
 @array_rule

@@ -11,6 +11,8 @@ from lantern.compiler.library.numpy.indexing import get_item
 from lantern.compiler.library.numpy.operands import as_array, axes_of, axis_of
 from lantern.compiler.library.numpy.rows import common_dtype, flattened, shaped
 from lantern.compiler.library.python.arithmetic import as_int
+from lantern.compiler.library.slopes import derivative_order
+from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.views import Walk, Window
@@ -186,15 +188,27 @@ def _mode_name(mode: Any) -> str:
 
 
 @declare(compiled=True)
+def _weighted_shifts(signal: Any, taps: Any, dtype: Any) -> Any:
+    shifts = _shifts(signal, len(taps))
+    if dtype.kind == "f" and signal.dtype == dtype and not (derivative_order() or prefers_whole_arrays()):
+        # An adjoint of this product, or a GPU, would store the whole matrix.
+        return taps.astype(dtype) @ shifts
+    return np.sum(shifts * taps[:, None], 0, dtype)
+
+
+@declare(compiled=True)
 def _slide(signal: Any, taps: Any, mode: Any) -> Any:
     """The correlation with `taps`, which are no longer than the signal."""
     dtype, count = common_dtype(signal, taps), len(taps)
     if mode == "valid":
-        return np.sum(_shifts(signal, count) * taps[:, None], 0, dtype)
+        return _weighted_shifts(signal, taps, dtype)
     before = count // 2 if mode == "same" else count - 1
     size = len(signal) + (count - 1) * (1 if mode == "same" else 2)
-    padded, is_inside = np.zeros(size, signal.dtype), np.zeros(size, bool)
+    padded = np.zeros(size, signal.dtype)
     padded[before : before + len(signal)] = signal
+    if not prefers_whole_arrays() and np.all(np.isfinite(taps)):
+        return _weighted_shifts(padded, taps, dtype)
+    is_inside = np.zeros(size, bool)
     is_inside[before : before + len(signal)] = True
     # The padding is masked, since zero times an infinite tap is not zero.
     return np.sum(np.where(_shifts(is_inside, count), _shifts(padded, count) * taps[:, None], False), 0, dtype)
@@ -237,6 +251,8 @@ def _polyval(p: Any, x: Any) -> Any:
 @declare(np.ediff1d, compiled=True, split="arrays")
 def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     flat = flattened(ary)
+    if to_begin is None and to_end is None:
+        return flat[1:] - flat[:-1]
     before, after = flat[:0] if to_begin is None else to_begin, flat[:0] if to_end is None else to_end
     return np.concatenate((flattened(before), flat[1:] - flat[:-1], flattened(after)), dtype=flat.dtype)
 

@@ -32,8 +32,12 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
     """Of equal elements, the first has the derivative."""
     ar = np.asarray(ar)
     flat = flattened(ar)
-    order = np.argsort(flat)
-    ranked, is_first = flat[order], np.ones(len(flat), np.bool)
+    if _asked_for(return_index) or _asked_for(return_inverse):
+        order = np.argsort(flat)
+        ranked = flat[order]
+    else:
+        ranked = np.sort(flat)
+    is_first = np.ones(len(flat), np.bool)
     is_first[1:] = precedes(ranked[:-1], ranked[1:])
     starts = np.flatnonzero(is_first)
     found: Any = (ranked[starts],)
@@ -50,12 +54,28 @@ def _unique(ar: Any, return_index: Any = False, return_inverse: Any = False, ret
     return found if len(found) > 1 else found[0]
 
 
+@declare(compiled=True)
+def _is_dense(members: Any, sought: Any) -> Any:
+    """Whether they are integers so close together that a table of them all costs no more than the arrays do."""
+    if members.dtype.kind not in "iu" or sought.dtype.kind not in "iu" or common_dtype(members, sought) != np.int64:
+        return False
+    return len(members) > 0 and float(np.max(members)) - float(np.min(members)) < 8 * (len(members) + len(sought))
+
+
 @declare(np.isin, compiled=True, split="arrays")
 def _isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
-    element, ranked = np.asarray(element), np.sort(test_elements, None)
-    sought = flattened(element)
+    element = np.asarray(element)
+    sought, members = flattened(element), flattened(test_elements)
     found = np.zeros(len(sought), np.bool)
-    if len(ranked):
+    if _is_dense(members, sought):
+        low, high = np.int64(np.min(members)), np.int64(np.max(members))
+        table = np.zeros(high - low + 1, np.bool)
+        for member in members:
+            table[member - low] = True
+        for index, value in enumerate(sought):
+            found[index] = table[np.clip(value, low, high) - low] & (low <= value) & (value <= high)
+    elif len(members):
+        ranked = np.sort(members)
         found[:] = ranked[np.minimum(np.searchsorted(ranked, sought), len(ranked) - 1)] == sought
     return np.asarray(shaped(found != bool(invert), element.shape))
 
@@ -72,11 +92,12 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         raise ValueError("'minlength' must not be negative")
     if len(bins) == 0:
         return np.zeros(minlength, np.intp)  # even with weights
-    if np.min(bins) < 0:
+    least, most = np.min(bins), np.max(bins)
+    if least < 0:
         raise ValueError("'list' argument must have no negative elements")
     if weights is not None and np.shape(weights) != bins.shape:
         raise ValueError("The weights and list don't have the same length.")
-    totals = np.zeros(max(int(np.max(bins)) + 1, minlength), np.intp if weights is None else np.float64)
+    totals = np.zeros(max(int(most) + 1, minlength), np.intp if weights is None else np.float64)
     np.add.at(totals, bins, 1 if weights is None else np.asarray(weights, np.float64))
     return totals
 
@@ -103,6 +124,35 @@ def _even_edges(values: Any, count: Any, limits: Any) -> Any:
     return edges
 
 
+@declare(compiled=True)
+def _slots_among(edges: Any, values: Any) -> Any:
+    """The first and last slots take what lies outside. The last bin includes its right edge."""
+    slots = np.searchsorted(edges, values, "right")
+    if len(edges):
+        slots -= values == edges[-1]
+    return slots
+
+
+@declare(compiled=True)
+def _slots_among_even(edges: Any, values: Any) -> Any:
+    """The same, from an estimate that only rounding can make wrong."""
+    slots, last = np.empty(len(values), np.intp), len(edges) - 1
+    low, high = edges[0], edges[last]
+    scale = last / (np.float64(high) - np.float64(low))
+    for index, value in enumerate(values):
+        if low <= value < high:
+            estimate = (np.float64(value) - low) * scale
+            slot = (estimate if estimate < last else np.float64(last - 1)).astype(np.intp)
+            while value < edges[slot]:
+                slot -= 1
+            while value >= edges[slot + 1]:
+                slot += 1
+            slots[index] = slot + 1
+        else:
+            slots[index] = last if value == high else 0
+    return slots
+
+
 @declare(np.histogram, compiled=True, split="arrays")
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     a = np.asarray(a)
@@ -112,8 +162,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     if edges.ndim != 1 or np.any(edges[:-1] > edges[1:]):
         raise ValueError("`bins` must be 1d and increase monotonically, when an array")
     values = detached(flattened(a))
-    # The first and last slots take what lies outside. The last bin includes its right edge.
-    slots = np.searchsorted(edges, values, "right") - np.any(values[:, None] == edges[-1:], 1)
+    slots = (_slots_among if np.ndim(bins) else _slots_among_even)(detached(edges), values)
     amounts = np.intp(1) if weights is None else flattened(weights)
     totals = np.zeros(len(edges) + 1, amounts.dtype)
     np.add.at(totals, slots, amounts)

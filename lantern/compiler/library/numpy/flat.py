@@ -111,7 +111,9 @@ declare(method=(np.ndarray, "put"))(lambda a, indices, values: call(np.put, a, i
 def _resize(a: Any, new_shape: Any) -> Any:
     source, made = flattened(a), np.zeros(shape_tuple(new_shape), np.asarray(a).dtype)
     if len(source):
-        made.reshape(made.size)[:] = source[np.arange(made.size) % len(source)]
+        flat, (copies, rest) = made.reshape(made.size), divmod(made.size, len(source))
+        flat[: made.size - rest].reshape(copies, len(source))[:] = source
+        flat[made.size - rest :] = source[:rest]
     return made
 
 

@@ -26,7 +26,8 @@ from lantern.compiler.library.numpy.operands import (
     tensor,
     view_of,
 )
-from lantern.compiler.library.numpy.ufuncs import COMPUTE, evaluate, every
+from lantern.compiler.library.numpy.rows import flattened
+from lantern.compiler.library.numpy.ufuncs import COMPUTE, evaluate
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.ranges import count_steps, slice_bounds
 from lantern.compiler.library.python.sequences import is_on_heap, position
@@ -74,7 +75,13 @@ class _Selection:
         self.order = [*range(count, count + self.place), *range(count), *range(count + self.place, rank)]
 
     def visit(self, action: Callable[[Sequence[Value], list[Value]], None]) -> None:
-        for_each(self.outer, lambda at: action(at, [read(index, *at) for index in self.indices]), independent=False)
+        sizes = shape_of(self.array)
+
+        def wrapped(at: Sequence[Value]) -> list[Value]:
+            given = [read(index, *at) for index in self.indices]
+            return [ew.select(ew.less(i, 0), ew.add(i, size), i) for i, size in zip(given, sizes, strict=False)]
+
+        for_each(self.outer, lambda at: action(at, wrapped(at)), independent=False)
 
     def spread(self, value: Value) -> Value:
         """A value to assign, with its axes in the order of `shape`."""
@@ -166,7 +173,7 @@ def _select(x: Value, key: Any) -> list[Value] | Value | _Selection:
     if not is_advanced:
         return view
     common = broadcast_shape([shape_of(index) for index, _ in indices.values()], IndexError)
-    checked = [_wrapped(stretch(index, common), shape[along], along) for index, along in indices.values()]
+    checked = [_checked(stretch(index, common), shape[along], along) for index, along in indices.values()]
     order = [*indices, *(axis for axis in range(view.rank) if axis not in indices)]
     adjacent = advanced[-1] - advanced[0] + 1 == len(advanced)
     return _Selection(transpose(view, order), checked, order[0] if adjacent else 0)
@@ -183,12 +190,12 @@ def _integer_indices(entry: Any, sizes: Sequence[Value]) -> list[Value]:
     return [tensor(index) for index in call(np.nonzero, entry)]
 
 
-def _wrapped(index: Value, size: Value, axis: int) -> Value:
-    inside = ew.bitwise_and(ew.less(index, size), ew.greater_equal(index, ew.negative(size)))
+def _checked(index: Value, size: Value, axis: int) -> Value:
     highest, lowest = (reduce(index, combine=each, axes=tuple(range(index.rank))) for each in (ew.maximum, ew.minimum))
     culprit = number(ew.select(ew.less(highest, size), lowest, highest), int)
-    require_that(every(inside), IndexError, _OUT_OF_BOUNDS, culprit, axis, number(size, int))
-    return ew.select(ew.less(index, 0), ew.add(index, size), index)
+    inside = ew.bitwise_and(ew.less(highest, size), ew.greater_equal(lowest, ew.negative(size)))
+    require_that(inside, IndexError, _OUT_OF_BOUNDS, culprit, axis, number(size, int))
+    return index
 
 
 def _with_plain_key(key: Any, action: Callable[[Any], Any]) -> Any:
@@ -325,13 +332,19 @@ def _nonzero(a: Any) -> Any:
     a = np.asarray(a)
     if a.ndim == 0:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    marks = (a != 0).copy().ravel()
-    flat, count = np.empty(np.sum(marks), np.int64), 0
-    for index in range(len(marks)):
-        if marks[index]:
-            flat[count] = index
-            count += 1
-    coordinates: Any = ()
-    for size in a.shape[:0:-1]:
-        coordinates, flat = (flat % size, *coordinates), flat // size
-    return (flat, *coordinates)
+    marks = flattened(a if a.dtype == bool else a != 0)
+    total, width = int(np.sum(marks)), a.shape[-1]
+    # Every position is written, and the next overwrites it unless it is marked. So nothing has to be predicted.
+    columns, lines, count = np.empty(total, np.int64), np.empty(total * (a.ndim > 1), np.int64), np.int64(0)
+    for line in range(len(marks) // max(width, 1)):
+        row, first = marks[line * width : (line + 1) * width], count
+        for column in range(width):
+            if count < total:
+                columns[count] = column
+                count += row[column]
+        if a.ndim > 1:
+            lines[first:count] = line
+    coordinates: Any = (columns,)
+    for size in a.shape[-2:0:-1]:
+        coordinates, lines = (lines % size, *coordinates), lines // size
+    return (lines, *coordinates) if a.ndim > 1 else coordinates

@@ -24,7 +24,7 @@ def _marks(a: Any, mask: Any) -> Any:
 def _putmask(a: Any, /, mask: Any, values: Any) -> None:
     places, values = _marks(a, mask), flattened(values)
     if len(values):
-        np.put(a, places, values[places % len(values)])
+        np.put(a, places, values[places if len(values) >= a.size else places % len(values)])
 
 
 @declare(np.place, compiled=True, split="arrays")

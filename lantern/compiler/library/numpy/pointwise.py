@@ -172,9 +172,13 @@ def _modf(x: Any, /) -> Any:
 @declare(np.gcd, compiled=True, split="arrays", folds=True)
 def _gcd(x1: Any, x2: Any, /) -> Any:
     a, b = np.abs(x1 + np.bitwise_and(x2, 0)), np.abs(x2 + np.bitwise_and(x1, 0))
-    while np.any(b):
-        a, b = np.where(b == 0, a, b)[()], a % np.maximum(b, 1)
-    return a
+    found, others = np.asarray(a).flatten(), np.asarray(b).flatten()
+    for index in range(len(found)):
+        larger, smaller = found[index], others[index]
+        while smaller:
+            larger, smaller = smaller, np.fmod(larger, smaller)
+        found[index] = np.abs(larger)
+    return found.reshape(np.shape(a))[()]
 
 
 @declare(np.lcm, compiled=True, split="arrays", folds=True)

@@ -65,9 +65,10 @@ def _unravel_index(indices: Any, shape: Any) -> Any:
     if np.any((rest < 0) | (rest >= np.prod(sizes))) or (rest.ndim and not sizes):
         raise ValueError(f"an index is out of bounds for an array of shape {sizes}")
     found: Any = ()
-    for size in sizes[::-1]:
-        found, rest = (rest % size, *found), rest // size
-    return found
+    for size in sizes[:0:-1]:
+        quotient = rest // size
+        found, rest = (rest - quotient * size, *found), quotient
+    return (rest + 0, *found) if sizes else ()
 
 
 @declare(np.ravel_multi_index, compiled=True, split="arrays")

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.rows import as_rows, flattened, one_per_row, shaped
-from lantern.compiler.library.numpy.sorting import precedes
-from lantern.compiler.library.slopes import detached
+from lantern.compiler.library.slopes import derivative_order, detached
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
@@ -16,16 +15,23 @@ from lantern.compiler.stage.rules import declare
 
 @declare(compiled=True)
 def _partition(keys: Any, places: Any, low: int, high: int, pivot: int) -> int:
-    """Gives where the pivot ends up. With ties broken by place, many equal keys cannot make this quadratic."""
-    place, places[pivot] = places[pivot], places[high]
-    key, boundary = keys[place], low
+    """Gives where the pivot ends up. Ties go to both sides, by place if there are `places`, so this stays linear."""
+    _swap(keys, places, pivot, high)
+    key, boundary = keys[high], np.intp(low)
     for index in range(low, high):
-        other = places[index]
-        is_lower = precedes(keys[other], key) | (~precedes(key, keys[other]) & (other < place))
-        places[index], places[boundary] = places[boundary], other
-        boundary += int(is_lower)
-    places[high], places[boundary] = places[boundary], place
-    return boundary
+        wins_tie = index & 1 == 0 if places is None else places[index] < places[high]
+        is_lower = np.intp(keys[index] < key) | (np.intp(keys[index] == key) & np.intp(wins_tie))
+        _swap(keys, places, index, boundary)
+        boundary += is_lower
+    _swap(keys, places, high, boundary)
+    return int(boundary)
+
+
+@declare(compiled=True)
+def _swap(keys: Any, places: Any, a: Any, b: Any) -> None:
+    keys[a], keys[b] = keys[b], keys[a]
+    if places is not None:
+        places[a], places[b] = places[b], places[a]
 
 
 @declare(compiled=True)
@@ -47,17 +53,20 @@ def _settle(keys: Any, places: Any, is_settled: Any, rank: Any) -> None:
 @declare(compiled=True)
 def _ranked(rows: Any, ranks: Any) -> Any:
     """For each rank and row: the element that sorting would put there, or NaN if the row has one."""
-    keys, wanted = detached(rows), flattened(ranks)
-    chosen = np.empty((len(wanted), len(rows)), np.intp)
+    follows_places = derivative_order() > 0 and rows.dtype.kind == "f"
+    constant, wanted = detached(rows), flattened(ranks)
+    has_nan = np.any(np.isnan(constant), 1)
+    chosen = np.empty((len(wanted), len(rows)), np.intp if follows_places else rows.dtype)
     for row in range(len(rows)):
-        places, is_settled = np.arange(rows.shape[1]), np.zeros(rows.shape[1], bool)
+        keys, is_settled = constant[row].copy(), np.full(rows.shape[1], has_nan[row])  # a NaN settles every rank
+        places = np.arange(len(keys)) if follows_places else None
         for index in range(len(wanted)):
             if not is_settled[wanted[index]]:
-                _settle(keys[row], places, is_settled, wanted[index])
-            chosen[index, row] = places[wanted[index]]
-    found = rows[np.arange(len(rows)), chosen]
+                _settle(keys, places, is_settled, wanted[index])
+            chosen[index, row] = (keys if places is None else places)[wanted[index]]
+    found = rows[np.arange(len(rows)), chosen] if follows_places else chosen
     if rows.dtype.kind == "f":
-        found = np.where(np.any(np.isnan(rows), 1), np.nan, found)
+        found = np.where(has_nan, np.nan, found)
     return shaped(found, (*ranks.shape, len(rows)))
 
 

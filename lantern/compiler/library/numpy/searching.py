@@ -9,13 +9,28 @@ import numpy as np
 from lantern.compiler.library.numpy.operands import ARRAYS, axis_of
 from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.rows import as_rows, common_dtype, flattened, one_per_row, shaped
-from lantern.compiler.library.numpy.sorting import precedes
+from lantern.compiler.library.numpy.sorting import precedence
 from lantern.compiler.library.slopes import detached
+from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.stage.rules import declare
+
+_STRETCH, _LONG_ROW = 128, 512
+_KEYS_AT_ONCE = 64
 
 
 @declare(compiled=True)
-def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
+def _stretch_with_extreme(row: Any, extreme: Any, is_no_better: Any) -> int:
+    """Where the first such stretch starts. Vector lanes can find an extreme, but not its place."""
+    best, found = row[0], 0
+    for start in range(0, len(row), _STRETCH):
+        candidate = extreme(row[start : start + _STRETCH])
+        if not is_no_better(candidate, best) and best == best:
+            best, found = candidate, start
+    return found
+
+
+@declare(compiled=True)
+def _first_extreme(a: Any, axis: Any, keepdims: Any, extreme: Any, is_no_better: Any) -> Any:
     """A NaN beats every number."""
     a = np.asarray(a)
     if axis is not None:
@@ -27,7 +42,11 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
     found = np.empty(len(rows), np.intp)
     for row in range(len(rows)):
         best, place = rows[row, 0], 0
-        for column in range(rows.shape[1]):
+        start, stop = 0, rows.shape[1]
+        if not prefers_whole_arrays() and stop >= _LONG_ROW:
+            start = _stretch_with_extreme(rows[row], extreme, is_no_better)
+            stop = min(start + _STRETCH, stop)
+        for column in range(start, stop):
             if not is_no_better(rows[row, column], best) and best == best:
                 best, place = rows[row, column], column
         found[row] = place
@@ -36,12 +55,37 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
 
 @declare(np.argmax, method=(ARRAYS, "argmax"), compiled=True, split="arrays", folds=True)
 def _argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return stored(_first_extreme(a, axis, keepdims, np.less_equal), out)
+    return stored(_first_extreme(a, axis, keepdims, np.max, np.less_equal), out)
 
 
 @declare(np.argmin, method=(ARRAYS, "argmin"), compiled=True, split="arrays", folds=True)
 def _argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return stored(_first_extreme(a, axis, keepdims, np.greater_equal), out)
+    return stored(_first_extreme(a, axis, keepdims, np.min, np.greater_equal), out)
+
+
+@declare(compiled=True)
+def _goes_after(key: Any, probe: Any, after_equals: Any) -> Any:
+    probe = probe.astype(key.dtype)
+    return 1 - precedence(key, probe) if after_equals else precedence(probe, key)
+
+
+@declare(compiled=True)
+def _insertion_points(ranked: Any, keys: Any, after_equals: Any) -> Any:
+    """Several searches halve their ranges in step and without branches, so that none waits for its last probe."""
+    found = np.zeros(len(keys), np.intp)
+    if prefers_whole_arrays():  # each search has a thread of its own
+        for index in range(len(keys)):
+            found[index] = _insertion_point(ranked, keys[index], after_equals)
+        return found
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        stop, width = min(start + _KEYS_AT_ONCE, len(keys)), len(ranked) + 1
+        while width > 1:
+            half = width >> 1
+            probes = ranked[half - 1 :]
+            for index in range(start, stop):
+                found[index] += half & -_goes_after(keys[index], probes[found[index]], after_equals)
+            width -= half
+    return found
 
 
 @declare(compiled=True)
@@ -49,8 +93,7 @@ def _insertion_point(ranked: Any, key: Any, after_equals: Any) -> Any:
     low, high = 0, len(ranked)
     while low < high:
         middle = (low + high) >> 1
-        probe = ranked[middle].astype(key.dtype)
-        if not precedes(key, probe) if after_equals else precedes(probe, key):
+        if _goes_after(key, ranked[middle], after_equals):
             low = middle + 1
         else:
             high = middle
@@ -67,10 +110,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     dtype = common_dtype(a, v)
     if v.ndim == 0:
         return _insertion_point(a, v[()].astype(dtype), side == "right")
-    keys, found = flattened(v), np.empty(v.size, np.intp)
-    for index in range(len(keys)):
-        found[index] = _insertion_point(a, keys[index].astype(dtype), side == "right")
-    return shaped(found, v.shape)
+    return shaped(_insertion_points(a, np.asarray(flattened(v), dtype), side == "right"), v.shape)
 
 
 @declare(np.digitize, compiled=True, split="arrays")

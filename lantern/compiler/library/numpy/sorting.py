@@ -8,12 +8,13 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import ARRAYS, axis_of, unsupported
 from lantern.compiler.library.numpy.rows import as_rows, flattened, from_rows
-from lantern.compiler.library.slopes import detached
+from lantern.compiler.library.slopes import derivative_order, detached
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
 
-_INSERTED_RUN = 8
+_LONGEST_INSERTED = 24
+_MOST_DEALS = 4  # of one element, after which the numbers are too unevenly spread for buckets
 
 
 @declare(compiled=True)
@@ -25,6 +26,12 @@ def precedes(a: Any, b: Any) -> Any:
 
 
 @declare(compiled=True)
+def precedence(a: Any, b: Any) -> Any:
+    """The same as 1 or 0. Unlike booleans, integers are combined without a branch."""
+    return np.intp(precedes(a, b)) if np.iscomplexobj(a) else np.intp(~(a >= b)) & np.intp(a == a)
+
+
+@declare(compiled=True)
 def _precedes_by_parts(a: Any, b: Any) -> Any:
     """Those with a NaN come last, by which of the parts it is in."""
     first, second = 2 * np.isnan(a.real) + np.isnan(a.imag), 2 * np.isnan(b.real) + np.isnan(b.imag)
@@ -33,48 +40,125 @@ def _precedes_by_parts(a: Any, b: Any) -> Any:
 
 
 @declare(compiled=True)
-def _sort_runs(keys: Any, places: Any) -> None:
-    for end in range(len(keys)):
-        key, gap = keys[end], end
-        while gap % _INSERTED_RUN and precedes(key, keys[gap - 1]):
-            keys[gap], places[gap] = keys[gap - 1], places[gap - 1]
-            gap -= 1
-        keys[gap], places[gap] = key, end
+def _part(lines: Any, start: Any, stop: Any) -> Any:
+    """`lines` are the keys, then their places if those are wanted. They move together."""
+    return tuple([line[start:stop] for line in lines])
 
 
 @declare(compiled=True)
-def _merge_runs(keys: Any, places: Any, merged_keys: Any, merged_places: Any, run: int) -> None:
-    count = len(keys)
-    for start in range(0, count, 2 * run):
-        middle, stop = min(start + run, count), min(start + 2 * run, count)
-        left, right = start, middle
-        for target in range(start, stop):
-            takes_right = int(left == middle or (right < stop and bool(precedes(keys[right], keys[left]))))
-            source = right if takes_right else left
-            merged_keys[target], merged_places[target] = keys[source], places[source]
-            left, right = left + 1 - takes_right, right + takes_right
+def _move(source: Any, origin: Any, target: Any, place: Any) -> None:
+    for given, taken in zip(source, target, strict=True):
+        taken[place] = given[origin]
+
+
+@declare(compiled=True)
+def _insert_each(lines: Any) -> None:
+    """Quick if no element is far from its place."""
+    keys = lines[0]
+    for end in range(1, len(keys)):
+        held, gap = [line[end] for line in lines], end
+        while gap > 0 and precedes(held[0], keys[gap - 1]):
+            _move(lines, gap - 1, lines, gap)
+            gap -= 1
+        for line, element in zip(lines, held, strict=True):
+            line[gap] = element
+
+
+@declare(compiled=True)
+def _merge_sort(lines: Any, spare: Any) -> None:
+    keys, count, run = lines[0], len(lines[0]), 1
+    while run < count:
+        for start in range(0, count, 2 * run):
+            middle, stop = min(start + run, count), min(start + 2 * run, count)
+            left, right = start, middle
+            for target in range(start, stop):
+                takes_right = int(left == middle or (right < stop and bool(precedes(keys[right], keys[left]))))
+                _move(lines, right if takes_right else left, spare, target)
+                left, right = left + 1 - takes_right, right + takes_right
+        _move(spare, slice(count), lines, slice(count))
+        run *= 2
+
+
+@declare(compiled=True)
+def _heights(keys: Any) -> Any:
+    """Numbers that never fall as the keys rise. They are halved so that no difference overflows."""
+    return np.where(keys == keys, keys.real.astype(np.float64) * 0.5, np.inf)
+
+
+@declare(compiled=True)
+def _choose_buckets(keys: Any, buckets: Any) -> Any:
+    """As many as there are keys, of equal widths. Gives whether that tells any keys apart."""
+    heights = _heights(keys)
+    low = np.min(np.where(heights > -np.inf, heights, np.inf))
+    high = np.max(np.where(heights < np.inf, heights, -np.inf))
+    last = min(len(keys), 2**31) - 1  # vectors convert to 32 bits only
+    scale = last / (high - low)
+    buckets[: len(keys)] = np.clip((_heights(keys) - low) * scale, 0, last)
+    return 0 < scale < np.inf
+
+
+@declare(compiled=True)
+def _deal(lines: Any, spare: Any, buckets: Any, ends: Any) -> None:
+    """A counting sort by bucket, which leaves where each one ends."""
+    count, filled = len(lines[0]), np.intp(0)
+    ends[:count] = 0
+    for index in range(count):
+        ends[buckets[index]] += 1
+    for bucket in range(count):
+        ends[bucket], filled = filled, filled + ends[bucket]
+    for index in range(count):
+        place = ends[buckets[index]]
+        ends[buckets[index]] = place + 1
+        _move(lines, index, spare, place)
+    _move(spare, slice(count), lines, slice(count))
+
+
+@declare(compiled=True)
+def _sort_rows(matrices: Any) -> None:
+    """Deals the keys into buckets by value, and again each bucket that is large. Insertion then finishes them all."""
+    height, count = matrices[0].shape
+    room = count if count > _LONGEST_INSERTED else 0
+    spare = tuple([np.empty(room, matrix.dtype) for matrix in matrices])
+    buckets, ends = np.empty(room, np.int32), np.empty(room, np.intp)
+    pending = np.empty((room // _LONGEST_INSERTED + 1, 3), np.intp)
+    for row in range(height):
+        lines = tuple([matrix[row] for matrix in matrices])
+        pending[0, 0], pending[0, 1], pending[0, 2], waiting = 0, count, 0, int(room > 0)
+        while room > 0 and waiting:
+            waiting -= 1
+            start, stop, deals = pending[waiting, 0], pending[waiting, 1], pending[waiting, 2]
+            part = _part(lines, start, stop)
+            if not np.any(precedes(part[0][1:], part[0][:-1])):
+                continue
+            if deals == _MOST_DEALS or not _choose_buckets(part[0], buckets):
+                _merge_sort(part, spare)
+                continue
+            _deal(part, spare, buckets, ends)
+            first = start
+            for bucket in range(stop - start):
+                end = start + ends[bucket]
+                if end - first > _LONGEST_INSERTED:
+                    pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = first, end, deals + 1
+                    waiting += 1
+                first = end
+        _insert_each(lines)
 
 
 @declare(compiled=True)
 def order_of_rows(rows: Any) -> Any:
-    """A merge sort from the bottom up, back and forth between two buffers."""
-    rows = detached(rows)  # so that moving its elements about costs the backward pass nothing
-    count = rows.shape[1]
-    order, keys, places = np.empty(rows.shape, np.intp), np.empty((2, count), rows.dtype), np.empty((2, count), np.intp)
-    for row in range(len(rows)):
-        keys[0] = rows[row]
-        _sort_runs(keys[0], places[0])
-        side, run = 0, _INSERTED_RUN
-        while run < count:
-            _merge_runs(keys[side], places[side], keys[1 - side], places[1 - side], run)
-            side, run = 1 - side, 2 * run
-        order[row] = places[side]
+    order = np.empty(rows.shape, np.intp)
+    order[:] = np.arange(rows.shape[1])
+    _sort_rows((detached(rows).copy(), order))  # detached, so that moving them costs the backward pass nothing
     return order
 
 
 @declare(compiled=True)
 def sorted_rows(rows: Any) -> Any:
-    return rows[np.arange(len(rows))[:, None], order_of_rows(rows)]
+    if derivative_order() and rows.dtype.kind in "fc":
+        return rows[np.arange(len(rows))[:, None], order_of_rows(rows)]
+    found = rows.copy()
+    _sort_rows((found,))
+    return found
 
 
 @declare()

@@ -10,12 +10,15 @@ from lantern.compiler.ir.nodes import ONE
 from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
 from lantern.compiler.library.numpy.parts import squared_magnitude
 from lantern.compiler.library.numpy.reductions import count_along, stored
-from lantern.compiler.library.slopes import with_slope
+from lantern.compiler.library.slopes import derivative_order, with_slope
+from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import spread
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, number
+
+_NARROWEST_BAND = 48
 
 
 @declare()
@@ -149,7 +152,9 @@ def _nanargmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def _extreme_number(extreme: Any, worst: float, a: Any, axis: Any, keepdims: Any) -> Any:
     a = np.asarray(a)
     found = extreme(_without_nan(a, worst), axis, keepdims=keepdims)
-    return np.where(np.any(a == a, axis, keepdims=keepdims), found, np.nan)[()] if a.dtype.kind == "f" else found
+    if a.dtype.kind != "f" or not (prefers_whole_arrays() or np.any(found == worst)):
+        return found
+    return np.where(np.any(a == a, axis, keepdims=keepdims), found, np.nan)[()]
 
 
 @declare(np.nanmax, compiled=True, split="arrays")
@@ -167,7 +172,7 @@ def _variables(m: Any, y: Any, rowvar: Any) -> Any:
     """A matrix with a row for each variable."""
     if np.ndim(m) > 2 or (y is not None and np.ndim(y) > 2):
         raise ValueError("the observations have more than 2 dimensions")
-    first = np.array(m, np.float64, ndmin=2)
+    first = np.array(m, np.float64, copy=None, ndmin=2)
     first = first if rowvar or np.ndim(m) == 1 else first.T
     if y is None or len(first) == 0:
         return first
@@ -178,7 +183,17 @@ def _variables(m: Any, y: Any, rowvar: Any) -> Any:
 @declare(compiled=True)
 def _covariance(variables: Any, ddof: Any) -> Any:
     centred = variables - np.mean(variables, 1, keepdims=True)
-    return centred @ centred.T * np.divide(1.0, max(float(variables.shape[1] - ddof), 0.0))
+    count, scale = len(centred), np.divide(1.0, max(float(variables.shape[1] - ddof), 0.0))
+    if derivative_order() or prefers_whole_arrays() or count < 2 * _NARROWEST_BAND:
+        return centred @ centred.T * scale
+    # It is symmetric, so each band of rows stops at the diagonal.
+    found, band = np.empty((count, count)), max(_NARROWEST_BAND, count // 48 * 8)
+    for start in range(0, count, band):
+        stop = min(start + band, count)
+        products = centred[start:stop] @ centred[:stop].T * scale
+        found[start:stop, :stop] = products
+        found[:start, start:stop] = products[:, :start].T
+    return found
 
 
 @declare(compiled=True)
