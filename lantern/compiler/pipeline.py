@@ -12,14 +12,15 @@ from lantern.compiler.boundary.devices import Device, OnOtherDevice
 from lantern.compiler.boundary.plans import Plan
 from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.target import GPU
-from lantern.compiler.codegen.successive_powers import tabulate_successive_powers
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
+from lantern.compiler.lower.collect_factors import collect_factors
 from lantern.compiler.lower.directions import widen_directions
 from lantern.compiler.lower.flatten_loops import flatten_loops
 from lantern.compiler.lower.forward_stores import forward_stores
 from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.lower.fuse_loops import fuse_loops
+from lantern.compiler.lower.handed_on import carry_stored_elements
 from lantern.compiler.lower.iteration_order import keep_iteration_order
 from lantern.compiler.lower.lanes import use_lanes
 from lantern.compiler.lower.outlining import outline_loops
@@ -60,6 +61,7 @@ from lantern.compiler.optimise.shared_sums import divide_shared_sums
 from lantern.compiler.optimise.simplify import simplify
 from lantern.compiler.optimise.smooth_squares import smooth_squares
 from lantern.compiler.optimise.sparse_rows import track_touched_rows
+from lantern.compiler.optimise.successive_powers import tabulate_successive_powers
 from lantern.compiler.optimise.tiny_vectors import has_tiny_vectors, spell_out_tiny_vectors
 from lantern.compiler.optimise.unpack_tiny import unpack_tiny_tensors
 from lantern.compiler.stage.decisions import Decisions
@@ -90,7 +92,8 @@ def _speed_up_inner_loops(program: Program) -> None:
     """Each of these makes way for the next. A program of whole-array operations has no use for them."""
     if _has_inner_loops(program):
         _run((version_loops, simplify, forward_stores, remove_dead_code), program)
-        _run((hold_in_registers, simplify, remove_dead_code, use_lanes, remove_dead_code), program)
+        _run((hold_in_registers, simplify, remove_dead_code, use_lanes), program)
+        _run((carry_stored_elements, collect_factors, remove_dead_code), program)
 
 
 # These come after all differentiation: their output cannot be differentiated again.

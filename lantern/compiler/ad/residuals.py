@@ -29,7 +29,7 @@ from lantern.compiler.ir.nodes import (
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import INT, Array, Stretch, Table, Tensor, is_tensor
+from lantern.compiler.ir.types import BOOL, INT, Array, Stretch, Table, Tensor, has_adjoint, is_tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import call, define, is_chunk, is_subroutine
 from lantern.compiler.ops.memory import new, read
@@ -40,6 +40,7 @@ from lantern.compiler.ops.tiny import is_tiny, pack, unpack
 from lantern.compiler.ops.views import root_of, view, window_of
 
 MOST_SOURCES = 3
+DEAREST_TEST = 6  # operations. The outcome of a test that takes more is saved
 
 
 class Residuals:
@@ -139,9 +140,15 @@ class Residuals:
             after[op] = position + 1
             first_use.update({x: position for x in inputs_of(op) if x not in first_use})
         unavailable, ready = set[Value](), dict[Value, int]()
+        extra: dict[Value, int] = {}  # the operations on floats that it would take
         for value in local:
             is_cheap = value.op is not None and (value in self.rereads or self._is_cheap(value.op))
             if value.op and is_cheap and value not in to_save and unavailable.isdisjoint(value.op.operands):
+                extra[value] = 1 + sum(
+                    extra.get(x, 0) for x in value.op.operands if x not in needed and has_adjoint(x.type)
+                )
+                if value.type == Tensor(BOOL) and extra[value] > DEAREST_TEST and value in needed:
+                    continue
                 position = max([after[self.rereads.get(value)], *(ready.get(x, 0) for x in value.op.operands)])
                 if position <= first_use.get(value, position):
                     ready[value] = position

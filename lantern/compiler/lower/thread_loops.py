@@ -29,8 +29,9 @@ from lantern.compiler.ir.nodes import (
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import INT, Array, Function, Table, Tensor, is_scalar
+from lantern.compiler.ir.types import INT, Array, Function, Table, Tensor, is_scalar, known_size
 from lantern.compiler.lower.outlining import closed_functions
+from lantern.compiler.lower.polls import work_of
 from lantern.compiler.lower.work import LEAST_FOR_THREADS, estimate_work
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import (
@@ -57,6 +58,7 @@ from lantern.compiler.ops.views import product, root_of, with_root
 
 MOST_TASKS, FEWEST_ITERATIONS = 128, 8  # with fewer iterations, the operations inside them use the threads better
 WORK_PER_COPIED_ELEMENT = 64  # in each task, so that the copies cost little
+ITERATIONS_PER_COPY = 100  # a copy that is larger than the work of so many is not worth compiling
 LEAST_WORK_PER_TASK = LEAST_FOR_THREADS // 16
 MOST_ACCESSES = 400  # in a loop that is looked into
 DEEPEST = 1  # of the loops and functions around it. Further in, it is likely to be short
@@ -99,6 +101,9 @@ class _Threader:
     def try_to_share(self, op: Op) -> bool:
         recurrence = _recurrence(op.blocks[0])
         if recurrence is None or (sums := self.shared_sums(Loop(op))) is None:
+            return False
+        each = sum(map(work_of, op.blocks[0].ops))
+        if sum(known_size(x.shape) or 0 for x in sums) > ITERATIONS_PER_COPY * each:  # it touches little of them
             return False
         work, integers = estimate_work(op), self.dependences.integers
         if integers.most(integers.form(work)) < LEAST_FOR_THREADS:

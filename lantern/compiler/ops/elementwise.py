@@ -208,6 +208,12 @@ def _simplify_chain(a: Value, b: Value) -> Value | None:
 
 
 def _simplify_accumulate(a: Value, b: Value) -> Value | None:
+    first, second = a.made_by(select), b.made_by(select)
+    if first and second and first.operands[1:] == second.operands[1:] and literal(first.operands[2]) == 0:
+        if first.operands[0] is _undo(second.operands[0], invert) or second.operands[0] is _undo(
+            first.operands[0], invert
+        ):
+            return first.operands[1]  # a selection has parted it, and it meets again
     return a if literal(b) == 0 else b if literal(a) == 0 else None
 
 
@@ -343,6 +349,7 @@ stop_gradient = Elementwise("stop_gradient", lambda a: a)
 # Has the value of its first operand and the derivative of its second.
 straight_through = Elementwise("straight_through", None, lambda y, value, carrier: (None, 1))
 iteration = Elementwise("iteration")  # marks the index of a parallel loop, and equals it
+likely = Elementwise("likely", lambda a: a)  # equals a condition, and says that it nearly always holds
 direction = Elementwise("direction", lambda a: a)  # marks the number of a column or row of a Jacobian, and equals it
 fma = Elementwise("fma", None, lambda y, a, b, c: (b, a, 1))
 

@@ -208,3 +208,28 @@ def test_a_small_whole_power_is_as_close_as_the_c_librarys(exponent, dtype):
         found, wanted = lantern.diff(power)(x), (x.astype(np.longdouble) ** exponent).astype(dtype)
     np.testing.assert_array_max_ulp(found, wanted, 1)
     assert (np.signbit(found) == np.signbit(wanted))[~np.isnan(wanted)].all()
+
+
+def test_what_one_iteration_stores_reaches_the_next_in_a_register():
+    def smooth(x, count):
+        y = x.copy()
+        for i in range(1, count):
+            y[i] = math.sin(y[i - 1]) + x[i]
+        return y @ y
+
+    (loop,) = [op for op in fast_loops(lowered(smooth, X, 30)) if find(op, "sin")]
+    assert len(find(loop, "read")) == 1
+    check_gradients(smooth, (X, 30), (X, 1), (X[:0], 0), (X[:2], 2))
+
+
+def test_collected_factors_still_let_zero_win():
+    def settle(x, steps):
+        y = x[0]
+        for i in range(steps):
+            y = (np.sqrt(y * x[i + 1]) + y) * x[i + 2] + 1.0
+        return y
+
+    assert find(lowered(lantern.grad(settle), X, 9), "likely")
+    check_gradients(settle, (X, 9))
+    x = np.array([2.0, 0.0, 0.0, 3.0])
+    np.testing.assert_array_equal(lantern.grad(settle)(x, 1), [0, 0, 2, 0])

@@ -32,7 +32,7 @@ _ORDERINGS = {ew.less: "lt", ew.less_equal: "le", ew.greater: "gt", ew.greater_e
 _ROUNDINGS = {ew.floor: "floor", ew.ceil: "ceil", ew.trunc: "trunc", ew.rint: "rint"}
 _INTRINSICS = {**_ROUNDINGS, ew.absolute: "fabs", ew.sqrt: "sqrt", ew.copysign: "copysign", ew.fma: "fma"}
 _OVERFLOWS = {ew.add_overflows: "sadd", ew.subtract_overflows: "ssub", ew.multiply_overflows: "smul"}
-_IDENTITIES = (ew.stop_gradient, ew.iteration, ew.straight_through)
+_IDENTITIES = (ew.stop_gradient, ew.iteration, ew.straight_through, ew.likely)
 _IN_LANES = (ew.exp, ew.expm1, ew.log, ew.tanh)
 
 
