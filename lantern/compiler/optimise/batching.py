@@ -104,9 +104,9 @@ class _Batcher:
     def __init__(self, item: Item, count: Value, values: dict[Value, Value]) -> None:
         self.varying, self.count, self.values = item.varying, count, values
         self.rules: Mapping[object, Callable[..., Value | None]] = {
-            alloc: lambda op, *sizes: emit_like(op, count, *sizes),
-            new: lambda op, x: new(self.lifted(op.operands[0])),
-            dim: lambda op, x: dim(x, axis=dim.attrs(op).axis + 1),
+            alloc: self.alloc,
+            new: self.new,
+            dim: self.dim,
             reduce: self.reduce,
             matmul: self.matmul,
             view: self.view,
@@ -146,6 +146,15 @@ class _Batcher:
             return self.lifted(x)
 
         return emit_like(op, *map(operand, op.operands))
+
+    def alloc(self, op: Op, *sizes: Value) -> Value:
+        return emit_like(op, self.count, *sizes)
+
+    def new(self, op: Op, _: Value) -> Value:
+        return new(self.lifted(op.operands[0]))
+
+    def dim(self, op: Op, x: Value) -> Value:
+        return dim(x, axis=dim.attrs(op).axis + 1)
 
     def reduce(self, op: Op, x: Value) -> Value:
         attrs = reduce.attrs(op)
