@@ -12,7 +12,7 @@ from lantern.compiler.ir.builder import Builder, append, located, named
 from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, constant, literal, replaced, walk
 from lantern.compiler.ir.types import FLOAT, Array, Tensor, known_size
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import define, loop
+from lantern.compiler.ops.control import define, is_subroutine, loop
 from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.rules import emit_like
@@ -25,8 +25,13 @@ def spell_out_tiny_vectors(program: Program) -> None:
 
 
 def has_tiny_vectors(program: Program) -> bool:
-    bodies = (op.blocks[0] for op in walk(program.body) if op.primitive in (loop, define))
+    bodies = (op.blocks[0] for op in walk(program.body) if _repeats(op))
     return any(_is_tiny(x) for body in bodies for op in walk(body) for x in op.results)
+
+
+def _repeats(op: Op) -> bool:
+    """A subroutine is there to keep the code short."""
+    return op.primitive is loop or (op.primitive is define and not is_subroutine(op))
 
 
 def _is_tiny(x: Value) -> bool:
@@ -39,7 +44,7 @@ def _rewrite(block: Block, values: dict[Value, Value], repeats: bool) -> None:
         for op in ops:
             op.operands = replaced(op.operands, values)
             for inner in op.blocks:
-                _rewrite(inner, values, repeats or op.primitive in (loop, define))
+                _rewrite(inner, values, repeats or _repeats(op))
             with located(op.location):
                 if repeats and not op.blocks and (found := _as_scalars(op)):
                     values[op.result] = named(found, op.result.name)
