@@ -15,6 +15,7 @@ from lantern.compiler.codegen.cuda.target import GPU
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
 from lantern.compiler.lower.collect_factors import collect_factors
+from lantern.compiler.lower.columns import lay_out_columns
 from lantern.compiler.lower.directions import widen_directions
 from lantern.compiler.lower.flatten_loops import flatten_loops
 from lantern.compiler.lower.forward_stores import forward_stores
@@ -27,7 +28,7 @@ from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.plain_products import use_plain_products
 from lantern.compiler.lower.polls import place_polls
-from lantern.compiler.lower.powers import expand_powers
+from lantern.compiler.lower.powers import carry_successive_powers, expand_powers
 from lantern.compiler.lower.refcounts import count_references
 from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
@@ -92,8 +93,8 @@ def _speed_up_inner_loops(program: Program) -> None:
     """Each of these makes way for the next. A program of whole-array operations has no use for them."""
     if _has_inner_loops(program):
         _run((version_loops, simplify, forward_stores, remove_dead_code), program)
-        _run((hold_in_registers, simplify, remove_dead_code, use_lanes), program)
-        _run((carry_stored_elements, collect_factors, remove_dead_code), program)
+        _run((hold_in_registers, simplify, carry_successive_powers, remove_dead_code, use_lanes), program)
+        _run((lay_out_columns, carry_stored_elements, collect_factors, remove_dead_code), program)
 
 
 # These come after all differentiation: their output cannot be differentiated again.

@@ -35,7 +35,7 @@ class Rows:
             offsets, width = {}, 0
             for position, (_, type) in enumerate(table.fields):
                 if not table.write_once or (key, position) in self._used:
-                    offsets[position], width = width, width + words(type)
+                    offsets[position], width = (0, 1) if table.by_columns else (width, width + words(type))
             references = [offset for position, offset in offsets.items() if has_count(table.fields[position][1])]
             self._rows[key] = Row(offsets, references, max(width, 1))
         return self._rows[key]

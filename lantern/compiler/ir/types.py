@@ -88,6 +88,7 @@ class Table:
     name: str
     fields: list[tuple[str, Type]] = field(default_factory=list, repr=False)
     write_once: bool = False  # whether each cell is put at most once, before any `get` of it
+    by_columns: bool = False  # whether `lower.columns` has made its rows single words, which all the fields share
     stretch: Stretch | None = None  # if it lies on the tape. `lower.tape` takes this from those that must not
 
     def __str__(self) -> str:

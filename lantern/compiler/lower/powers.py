@@ -1,13 +1,27 @@
-"""Writes out a float's power with a small whole exponent as products, which are quick and run in vector lanes.
+"""Writes out a float's power as products, if its exponent is a small whole number or the index of a loop.
 
 Each product's rounding error is carried along and added at the end, so the result is as close as the C library's.
 """
 
 from __future__ import annotations
 
+from lantern.compiler.analysis.integers import Integers
 from lantern.compiler.ir.builder import Builder, append, located, named
-from lantern.compiler.ir.nodes import Program, Value, blocks_of, constant, literal, substitute
+from lantern.compiler.ir.nodes import (
+    Block,
+    Program,
+    Value,
+    blocks_of,
+    constant,
+    defined_in,
+    literal,
+    splice,
+    substitute,
+    walk,
+)
+from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.control import is_element_loop, loop
 
 LARGEST_EXPONENT = 32
 
@@ -27,6 +41,33 @@ def expand_powers(program: Program) -> None:
     substitute(program.body, expanded)
 
 
+def carry_successive_powers(program: Program) -> None:
+    """In a loop over `t`, `x ** t` is a running product."""
+    loops = [op for op in walk(program.body) if op.primitive is loop and not is_element_loop(op)]
+    powers = [(op, inner) for op in loops for inner in op.blocks[0].ops if inner.primitive is ew.power]
+    if not powers:
+        return
+    integers, replacements = Integers(program), dict[Value, Value]()
+    for op, power in powers:
+        (body,), (base, exponent) = op.blocks, power.operands
+        whole = exponent.made_by(ew.cast)
+        if whole is None or whole.operands[0].dtype != INT or base.dtype != FLOAT:
+            continue
+        first = integers.form(whole.operands[0]) - integers.form(body.params[0])
+        if first.terms or first.offset not in (0, 1) or base in defined_in(body):
+            continue
+        rounded, error = Value(base.type, power.result.name), Value(base.type, "error")
+        with Builder(Block()) as step, located(power.location):
+            replacements[power.result] = _corrected(rounded, error)
+            body.outputs += _product(rounded, error, base, None)
+        splice(body, power, step.block.ops)
+        body.params += rounded, error
+        op.operands += base if first.offset else constant(1, FLOAT), constant(0, FLOAT)
+        op.add_result(rounded.type)
+        op.add_result(error.type)
+    substitute(program.body, replacements)
+
+
 def _power(x: Value, exponent: int) -> Value:
     if exponent in (0, -1):
         return ew.divide(1, x) if exponent else constant(1, x.dtype)
@@ -39,7 +80,11 @@ def _power(x: Value, exponent: int) -> Value:
         rounded, error = _product(rounded, error, rounded, error)
         if bit == "1":
             rounded, error = _product(rounded, error, base, base_error)
-    # The test fails for zeros, whose sign a sum would lose, and beside infinities, where the error means nothing.
+    return _corrected(rounded, error)
+
+
+def _corrected(rounded: Value, error: Value | None) -> Value:
+    """The test fails for zeros, whose sign a sum would lose, and beside infinities, where the error means nothing."""
     return ew.select(ew.less(ew.absolute(error), ew.absolute(rounded)), ew.add(rounded, error), rounded)
 
 

@@ -66,5 +66,5 @@ def _is_safe_anywhere(op: Op) -> bool:
 
 def _is_costly(op: Op) -> bool:
     if isinstance(op.primitive, ew.Elementwise):
-        return is_tensor(op.result.type) or op.primitive.cost >= ew.COSTLY
+        return is_tensor(op.result.type) or not op.primitive.cheap
     return op.primitive in (matmul, reduce)

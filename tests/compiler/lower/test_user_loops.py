@@ -233,3 +233,40 @@ def test_collected_factors_still_let_zero_win():
     check_gradients(settle, (X, 9))
     x = np.array([2.0, 0.0, 0.0, 3.0])
     np.testing.assert_array_equal(lantern.grad(settle)(x, 1), [0, 0, 2, 0])
+
+
+def test_a_power_by_the_index_is_a_running_product():
+    def discounted(x, factor, out):
+        for t in range(len(out)):
+            out[t] = factor**t
+        return sum(x[t % 45] * factor ** (t + 1) for t in range(len(out)))
+
+    assert not find(lowered(discounted, X, 0.9, np.zeros(700)), "power")
+    compiled = lantern.diff(discounted)
+    for factor in 0.97, -1.3, 2.0, 0.0, -0.0:
+        compiled(X, factor, out := np.zeros(700))
+        np.testing.assert_array_max_ulp(out, np.array([factor**t for t in range(700)]), 1)
+    check_gradients(discounted, (X, 0.9, np.zeros(50)))
+    check_values(discounted, raising(OverflowError, X, 1e10, np.zeros(50)))
+
+
+@pytest.mark.parametrize("backend", ["cpp", "llvm"])
+def test_wide_rows_that_lanes_reload_become_columns(backend, monkeypatch):
+    def gated(x, steps):
+        y = x.copy()
+        for _ in range(steps):
+            for i in range(len(y)):
+                y[i] = math.tanh(y[i]) * math.exp(-x[i] * y[i]) + (math.sin(x[i]) if y[i] > 0.4 else 0.3) * y[i]
+        return y @ y
+
+    def cubic(x, steps):
+        y = x.copy()
+        for _ in range(steps):
+            for i in range(len(y)):
+                y[i] = math.tanh(y[i]) * math.exp(-x[i] * y[i]) + y[i] / (1 + y[i] * y[i])
+        return y @ y
+
+    monkeypatch.setenv("LANTERN_BACKEND", backend)
+    assert any(op.result.type.by_columns for op in find(lowered(lantern.grad(cubic), X, 3), "table"))
+    for f in gated, cubic:
+        check_gradients(f, (X, 3), (X[:7], 2), (X[:0], 2))

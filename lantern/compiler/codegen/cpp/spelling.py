@@ -118,6 +118,7 @@ class Types:
                 self.field_names[key, position] = names.fresh(wish)
                 members.append(f"    alignas(8) {self.spell(type)} {self.field_names[key, position]};")
             layout = ", ".join(map(str, row.layout))
+            members = ["    union {", *(f"    {line}" for line in members), "    };"] if table.by_columns else members
             self.row_definitions += [f"struct alignas(8) {name} {{", *members]
             self.row_definitions += [f"    static constexpr long layout[] = {{{layout}}};", "};"]
         return self.structs[key]
