@@ -1,14 +1,17 @@
 // A convolution and its two adjoints, each put as a gathered product and shared among threads.
 #include <map>
+#include <numeric>
 #include <tuple>
 #include <utility>
 
 #include "chain_rule.h"
-#include "large_blocks.h"
 #include "gathered_kernel.h"
+#include "large_blocks.h"
 #include "network_kernels.h"
+#include "outer_kernel.h"
 #include "pixels.h"
 #include "threads.h"
+#include "winograd.h"
 
 namespace lantern {
 namespace {
@@ -16,6 +19,9 @@ namespace {
 constexpr double shared_multiplications = 1 << 19;
 // With fewer channels, the weight's adjoint fills its tiles only if no tap has a band of its own.
 constexpr long few_channels = 24;
+constexpr long many_channels = 32;
+// A sum over pixels is cut into sections while their results are small and their terms many.
+constexpr long most_sections = 16, most_partial_sums = 1 << 17, least_section = 1024;
 
 // `has(row, term)` must hold for evenly spaced terms.
 template <class Has, class RowOffset, class TermOffset>
@@ -79,18 +85,6 @@ template <class T> void multiply(T* out, const Gathered<T>& g, GroupStrides grou
             const Share share{start, std::min(grains / across * grain, g.columns - start), task % each / across, each / across,
                               group * groups.a, group * groups.b, group * g.columns};
             dispatch<GatheredProduct>(out + group * g.columns, g, share);
-        }
-    });
-}
-
-template <class T> void transpose_into(T* out, Matrix<T> a) {
-    constexpr long side = 64;
-    share_range(a.columns, a.rows * a.columns < 32768 ? a.columns : 16, [=](long first, long count) {
-        for (long j = first; j < first + count; j += side) {
-            for (long i = 0; i < a.rows; i += 4 * side) {
-                const Matrix<T> part = rows_of(columns_of(a, j, std::min(side, first + count - j)), i, std::min(4 * side, a.rows - i));
-                copy_rows(transposed(part), out + j * a.rows + i, a.rows);
-            }
         }
     });
 }
@@ -192,7 +186,7 @@ template <class T> void pad_input(ConvolveToWeight<T>& c, std::vector<T>& storag
 
 template <class T> void run(const Convolve<T>& c) {
     const auto &x = c.x, &w = c.weight, &out = c.out;
-    if (size_of(out) == 0) return;
+    if (size_of(out) == 0 || winograd::attempt(c)) return;
     if (size_of(w) == 0 || is_depthwise(w, c.geometry)) {
         fill(out, c.bias);
         if (size_of(w) != 0) convolve_depthwise(x, w, out, c.geometry, Missing::y);
@@ -211,6 +205,7 @@ template <class T> void run(const Convolve<T>& c) {
 template <class T> void run(const ConvolveToInput<T>& c) {
     const auto &y = c.y, &w = c.weight, &out = c.out;
     if (size_of(out) == 0 || size_of(w) == 0) return fill(out);
+    if (winograd::attempt(c)) return;
     if (is_depthwise(w, c.geometry)) {
         fill(out);
         return convolve_depthwise(out, w, y, c.geometry, Missing::x);
@@ -224,11 +219,81 @@ template <class T> void run(const ConvolveToInput<T>& c) {
     multiply(out.data, g, {c.geometry.groups, inners, inners * w.strides[0]});
 }
 
+// The pixels of the input and of the output that one tap joins, as offsets.
+struct Joined {
+    std::vector<long> inputs, outputs;
+};
+
+template <class T> Joined joined_by(const ConvolveToWeight<T>& c, long tap_y, long tap_x) {
+    const auto &x = c.x, &y = c.y;
+    const Sliding down = c.geometry.axes[0], across = c.geometry.axes[1];
+    Joined pixels;
+    pixels.inputs.reserve(size_of(y) / y.shape[3]);
+    pixels.outputs.reserve(size_of(y) / y.shape[3]);
+    for (long image = 0; image < y.shape[0]; ++image) {
+        for (long i = 0; i < y.shape[1]; ++i) {
+            const long line = i * down.stride - down.padding + tap_y * down.dilation;
+            for (long j = 0; j < y.shape[2] && is_within(line, x.shape[1]); ++j) {
+                const long place = j * across.stride - across.padding + tap_x * across.dilation;
+                if (!is_within(place, x.shape[2])) continue;
+                pixels.inputs.push_back(image * x.strides[0] + line * x.strides[1] + place * x.strides[2]);
+                pixels.outputs.push_back(image * y.strides[0] + i * y.strides[1] + j * y.strides[2]);
+            }
+        }
+    }
+    return pixels;
+}
+
+// out = transpose(y) x. Threads share out a small result by sections of the sum, which the shape fixes.
+template <class T> void sum_outer_products(T* out, PickedRows<T> y, PickedRows<T> x) {
+    const long size = y.columns * x.columns;
+    if (x.rows == 0) return void(std::fill_n(out, size, T(0)));
+    long sections = 1;
+    while (sections < most_sections && 2 * sections * size <= most_partial_sums && x.rows >= 2 * sections * least_section) sections *= 2;
+    const long threads = std::clamp<double>(double(size) * x.rows / shared_multiplications, 1, thread_count());
+    const long each = sections % threads == 0 ? 1 : threads / std::gcd(threads, sections);
+    const Borrowed<T> partial((sections - 1) * size);
+    share_range(sections * each, threads == 1 ? sections : 1, [&](long first, long count) {
+        for (long task = first; task < first + count; ++task) {
+            const long section = task / each, start = x.rows * section / sections, terms = x.rows * (section + 1) / sections - start;
+            const PickedRows<T> left = y.part(start, terms, 0, y.columns), right = x.part(start, terms, 0, x.columns);
+            T* const sums = section == 0 ? out : partial.data() + (section - 1) * size;
+            const bool by_rows = y.columns > x.columns;
+            const long whole = by_rows ? y.columns : x.columns, grain = by_rows ? tile_rows : 32, grains = divide_up(whole, grain);
+            const long from = grains * (task % each) / each * grain, length = std::min(grains * (task % each + 1) / each * grain, whole) - from;
+            if (length <= 0) continue;
+            if (by_rows) dispatch<OuterProducts>(sums + from * x.columns, x.columns, left.part(0, terms, from, length), right);
+            else dispatch<OuterProducts>(sums + from, x.columns, left, right.part(0, terms, from, length));
+        }
+    });
+    if (sections == 1) return;
+    share_range(size, 4096, [&](long first, long count) {
+        for (long section = 1; section < sections; ++section) {
+            const T* const sums = partial.data() + (section - 1) * size;
+            for (long n = first; n < first + count; ++n) out[n] += sums[n];
+        }
+    });
+}
+
+// With many channels, the pixels of a sum lie so far apart that they evict one another, and packing both sides pays.
+template <class T> void sum_tap_by_tap(const ConvolveToWeight<T>& c) {
+    const long outputs = c.out.shape[0], inputs = c.out.shape[1], taps = c.out.strides[1];
+    const Borrowed<T> by_tap(taps == 1 ? 0 : size_of(c.out));
+    for (long tap = 0; tap < taps && !is_interrupted(); ++tap) {
+        const Joined pixels = joined_by(c, tap / c.out.shape[3], tap % c.out.shape[3]);
+        const long count = pixels.inputs.size();
+        sum_outer_products<T>(taps == 1 ? c.out.data : by_tap.data() + tap * outputs * inputs,
+                              {c.y.data, pixels.outputs.data(), count, outputs}, {c.x.data, pixels.inputs.data(), count, inputs});
+    }
+    if (taps > 1) transpose_into(c.out.data, Matrix<T>{by_tap.data(), taps, outputs * inputs, outputs * inputs, 1});
+}
+
 // The batch and the channels change places, and so do the outputs and the taps.
 template <class T> static void sum_over_pixels(ConvolveToWeight<T> c) {
     const auto &x = c.x, &y = c.y, &out = c.out;
     if (size_of(out) == 0 || size_of(y) == 0) return fill(out);
     if (is_depthwise(out, c.geometry)) return convolve_depthwise(x, out, y, c.geometry, Missing::weight);
+    if (c.geometry.groups == 1 && std::min(out.shape[0], out.shape[1]) >= many_channels && has_narrow_vectors()) return sum_tap_by_tap(c);
     std::vector<T> padded;
     if (out.shape[1] < few_channels) pad_input(c, padded);
     const long outputs = out.shape[0], columns = outputs / c.geometry.groups;
@@ -246,6 +311,7 @@ template <class T> static void sum_over_pixels(ConvolveToWeight<T> c) {
 
 // Only the chain rule asks for this, so a pixel that nothing used must leave no NaN in it.
 template <class T> void run(const ConvolveToWeight<T>& c) {
+    if (winograd::attempt(c)) return;
     sum_over_pixels(c);
     if (is_finite(Matrix<T>{c.out.data, 1, size_of(c.out), 0, 1})) return;
     const auto multiply = [&](T* out, const T* x, const T* y) {

@@ -10,7 +10,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "caches.h"
 #include "packing.h"
+#include "tile.h"
 #include "vectors.h"
 #include "watch.h"
 
@@ -49,17 +51,17 @@ struct Share {
 };
 
 struct GatheredProduct {
-    static constexpr int rows = 6;
-    static constexpr long block_bytes = 256 << 10, most_terms = 1024;
+    static constexpr int rows = tile_rows;
+    // These fix the depth of a block, and so the order of each sum. Only its width depends on the cache.
+    static constexpr long deepest_bytes = 256 << 10, most_terms = 1024;
 
     template <int lanes, int registers, class T> KERNEL static void run(T* out, const Gathered<T>& g, const Share& share) {
-        constexpr int vectors = registers / 8;
-        constexpr long capacity = block_bytes / sizeof(T);
-        alignas(64) T panels[capacity];
-        const long width = std::min<long>(vectors, divide_up(g.columns, lanes)) * lanes;
+        constexpr int vectors = tile_vectors(registers), width = vectors * lanes;
+        alignas(64) T panels[most_block_bytes / sizeof(T)];
         // Gathering from far apart is slow, so such terms serve several panels while they are at hand.
         const long widest = g.sums_channels ? width : std::min(4L, divide_up(g.columns, width)) * width;
-        const Box most = largest_box(g, std::min(most_terms, capacity / widest));
+        const Box most = largest_box(g, std::min<long>(most_terms, deepest_bytes / sizeof(T) / widest));
+        const long capacity = std::max<long>(block_bytes() / sizeof(T), most.size() * widest);
         const long span = width * even_share(divide_up(share.columns, width), capacity / (most.size() * width));
         Lookout lookout;
         for (long done = 0; done < share.columns; done += span) {
@@ -69,7 +71,7 @@ struct GatheredProduct {
                     for (long x = 0; x < g.x.terms(); x += most.x.count) {
                         const Box box = block.box = {most.inner.at(inner, g.inners), most.y.at(y, g.y.terms()), most.x.at(x, g.x.terms())};
                         block.is_last = box.inner.stop() == g.inners && box.y.stop() == g.y.terms() && box.x.stop() == g.x.terms();
-                        pack_block(g, share, block);
+                        pack_block<lanes, width>(g, share, block);
                         for (const Band& down : g.y.bands) {
                             for (const Band& across : g.x.bands) {
                                 if (lookout.is_interrupted_before(box.size())) return;
@@ -104,13 +106,14 @@ struct GatheredProduct {
         Box box;
         bool is_first, is_last;
 
-        // The distances in a panel between two inner indices and between two taps.
-        long inner_pitch(const Gathered<T>& g) const { return g.sums_channels ? width : box.y.count * box.x.count * width; }
-        long tap_pitch(const Gathered<T>& g) const { return g.sums_channels ? box.inner.count * width : width; }
+        // The distances between two inner indices and between two taps, in rows of a panel.
+        long inner_pitch(const Gathered<T>& g) const { return g.sums_channels ? 1 : box.y.count * box.x.count; }
+        long tap_pitch(const Gathered<T>& g) const { return g.sums_channels ? box.inner.count : 1; }
     };
 
+    // Terms that are neighbours in both operands: the first one's offset in `a` and its row in a panel.
     struct Term {
-        long a, b;
+        long a, b, count;
     };
 
     template <class T> static Box largest_box(const Gathered<T>& g, long size) {
@@ -119,7 +122,14 @@ struct GatheredProduct {
         return {{0, even_share(g.inners, size / (x * y))}, {0, y}, {0, x}};
     }
 
-    template <class T> KERNEL static void pack_block(const Gathered<T>& g, const Share& share, const Block<T>& block) {
+    template <int lanes, int width, class T> KERNEL static void pack_rows(const Matrix<T> a, T* to, long pitch) {
+        if (a.column_stride != 1 || a.columns != width) return copy_rows(a, to, pitch);
+        for (long i = 0; i < a.rows; ++i) copy_vectors<lanes, width>(a.data + i * a.row_stride, to + i * pitch);
+    }
+
+    // The last panel is only as many vectors wide as it needs.
+    template <int lanes, int width, class T>
+    KERNEL static void pack_block(const Gathered<T>& g, const Share& share, const Block<T>& block) {
         const Box& box = block.box;
         const long taps = box.y.count * box.x.count;
         const T* const corner = g.b + share.b_offset + box.inner.first * g.b_inner_stride +
@@ -127,15 +137,15 @@ struct GatheredProduct {
         for (long column = 0; column < block.columns; column += block.width) {
             T* const panel = block.panels + column * box.size();
             const T* const from = corner + (block.first_column + column) * g.b_column_stride;
-            const long columns = std::min(block.width, block.columns - column);
-            if (columns < block.width) std::fill_n(panel, block.width * box.size(), T(0));
+            const long columns = std::min(block.width, block.columns - column), padded = divide_up(columns, lanes) * lanes;
+            if (columns < padded) std::fill_n(panel, padded * box.size(), T(0));
             if (taps == 1) {
-                copy_rows(Matrix<T>{from, box.inner.count, columns, g.b_inner_stride, g.b_column_stride}, panel, block.width);
+                pack_rows<lanes, width>(Matrix<T>{from, box.inner.count, columns, g.b_inner_stride, g.b_column_stride}, panel, padded);
                 continue;
             }
             for (long inner = 0; inner < box.inner.count; ++inner) {
-                copy_rows(Matrix<T>{from + inner * g.b_inner_stride, taps, columns, g.b_term_stride, g.b_column_stride},
-                          panel + inner * block.inner_pitch(g), block.tap_pitch(g));
+                pack_rows<lanes, width>(Matrix<T>{from + inner * g.b_inner_stride, taps, columns, g.b_term_stride, g.b_column_stride},
+                                        panel + inner * block.inner_pitch(g) * padded, block.tap_pitch(g) * padded);
             }
         }
     }
@@ -157,7 +167,11 @@ struct GatheredProduct {
                 for (long x = xs.first; x < xs.stop(); x += across.step) {
                     const long a = g.y.term_offsets[y] + g.x.term_offsets[x] + box.inner.first * g.inner_stride;
                     const long b = ((y - box.y.first) * box.x.count + x - box.x.first) * tap_pitch;
-                    for (long i = start; i < start + run; ++i) *next++ = {a + i * g.inner_stride, b + i * inner_pitch};
+                    const Term term{a + start * g.inner_stride, b + start * inner_pitch, run};
+                    const bool follows = g.sums_channels && next != terms && term.a == next[-1].a + next[-1].count &&
+                                         term.b == next[-1].b + next[-1].count;
+                    if (follows) next[-1].count += run;
+                    else *next++ = term;
                 }
             }
         }
@@ -191,19 +205,12 @@ struct GatheredProduct {
         long outer_, y_, x_;
     };
 
-    // Where later tiles will read. Along pixels that is a run of memory; along channels, the next line at each term.
-    template <class T> struct Lookahead {
-        const T* start;
-        long pace, term_mask;
-    };
-
     template <class T> struct Tile {
         const T* a[rows];
         T* out[rows];
         const Term *terms, *end;
-        Lookahead<T> ahead;
         const T* bias;
-        bool adds, rectify;
+        bool has_runs, adds, rectify;
     };
 
     template <int lanes, int vectors, class T>
@@ -218,59 +225,83 @@ struct GatheredProduct {
         tile.terms = terms;
         tile.end = terms + list_terms(terms, g, block, down, across);
         tile.bias = g.bias && block.is_last ? g.bias + share.bias_offset : nullptr;
+        tile.has_runs = g.sums_channels;
         tile.adds = !block.is_first;
         tile.rectify = g.rectify && block.is_last;
-        if (tile.end == terms && !block.is_first && !block.is_last) return;
-        const long last_term = tile.end == terms ? 0 : tile.end[-1].a;
+        if (tile.end == terms && tile.adds && !tile.bias && !tile.rectify) return;
         Rows<T> remaining(g, down, across, first);
-        for (long row = first; row < stop && !lookout.is_interrupted_before(block.box.size()); row += rows) {
-            long a = 0, to = 0;
-            for (int i = 0; i < rows; ++i) {
+        const T* next_a[rows];
+        T* next_out[rows];
+        const auto take_rows = [&](long row) {
+            for (long i = 0, a = 0, to = 0; i < rows; ++i) {
                 if (row + i < stop) remaining.take(a, to);
-                tile.a[i] = g.a + share.a_offset + a;
-                tile.out[i] = out + to;
+                next_a[i] = g.a + share.a_offset + a;
+                next_out[i] = out + to;
             }
-            const T* const last = tile.a[rows - 1];
-            tile.ahead = g.sums_channels ? Lookahead<T>{last + last_term + 2048 / sizeof(T), rows, 0}
-                                         : Lookahead<T>{last + 64 / sizeof(T), 0, -1};
-            for (long column = 0; column < block.columns; column += block.width) {
+        };
+        take_rows(first);
+        // While one tile's rows sweep the panels, the next one's last run is fetched. Its others were mostly read before.
+        const Term last = tile.end == terms ? Term{} : tile.end[-1];
+        const long panels = divide_up(block.columns, block.width), each = divide_up(rows, panels);
+        for (long row = first; row < stop && !lookout.is_interrupted_before(block.box.size()); row += rows) {
+            std::copy_n(next_a, rows, tile.a);
+            std::copy_n(next_out, rows, tile.out);
+            if (row + rows < stop) take_rows(row + rows);
+            for (long panel = 0; panel < panels; ++panel) {
+                const long column = panel * block.width, coming = std::min<long>(panel * each, rows - 1);
                 multiply_tile<lanes, vectors>(tile, block.panels + column * block.box.size(), block.first_column + column,
-                                              std::min(block.width, block.columns - column), std::min<long>(rows, stop - row));
+                                              std::min(block.width, block.columns - column), std::min<long>(rows, stop - row),
+                                              {next_a[coming] + last.a, each * terms_per_fetch * long(sizeof(T))});
             }
         }
     }
 
     // A short tile repeats its last row, and a narrow one multiplies by the panel's padding. Neither is stored.
     template <int lanes, int vectors, class T>
-    KERNEL static void multiply_tile(const Tile<T>& tile, const T* panel, long column, long columns, long count) {
+    KERNEL static void multiply_tile(const Tile<T>& tile, const T* panel, long column, long columns, long count, Coming coming) {
         if constexpr (vectors > 1) {
-            if (columns <= (vectors - 1) * lanes) return multiply_tile<lanes, vectors - 1>(tile, panel, column, columns, count);
+            if (columns <= (vectors - 1) * lanes) return multiply_tile<lanes, vectors - 1>(tile, panel, column, columns, count, coming);
         }
-        using V = Vector<T, lanes>;
-        V sums[rows][vectors] = {};
+        constexpr int width = vectors * lanes;
+        TileSums<T, lanes, vectors> products;
+        auto& sums = products.sums;
         const T* a[rows];
-        Lookahead<T> ahead = tile.ahead;
         UNROLLED for (int i = 0; i < rows; ++i) {
             a[i] = tile.a[i];
-            UNROLLED for (int v = 0; v < vectors; ++v) __builtin_prefetch(tile.out[i] + column + v * lanes, 1);
+            UNROLLED for (int j = 0; j < width; j += 64 / sizeof(T)) __builtin_prefetch(tile.out[i] + column + j, 1);
         }
-        _Pragma("GCC unroll 2") for (const Term* term = tile.terms; term != tile.end; ++term) {
-            __builtin_prefetch(ahead.start + (term->a & ahead.term_mask), 0, 2);
-            ahead.start += ahead.pace;
-            V right[vectors];
-            UNROLLED for (int v = 0; v < vectors; ++v) right[v] = load<lanes>(panel + term->b + v * lanes);
-            UNROLLED for (int i = 0; i < rows; ++i) {
-                const T factor = a[i][term->a];
-                UNROLLED for (int v = 0; v < vectors; ++v) sums[i][v] += factor * right[v];
+        // Along channels the terms come in runs. Along pixels they come singly, and each fetches its next line.
+        if (tile.has_runs) {
+            for (const Term* term = tile.terms; term != tile.end; ++term) {
+                Coming ahead = coming;
+                products.add_terms(a, term->a, 1, panel + term->b * width, width, term->count, ahead);
+            }
+        } else {
+            _Pragma("GCC unroll 2") for (const Term* term = tile.terms; term != tile.end; ++term) {
+                __builtin_prefetch(a[rows - 1] + 64 / sizeof(T) + term->a, 0, 2);
+                products.add_term(a, term->a, panel + term->b * width);
             }
         }
-        if (count == rows && columns == vectors * lanes) {
+        if (count == rows && columns == width) {
+            // Each choice is made once, since a shallow tile has few terms to hide it behind.
+            if (tile.adds) {
+                UNROLLED for (int i = 0; i < rows; ++i) {
+                    UNROLLED for (int v = 0; v < vectors; ++v) sums[i][v] += load<lanes>(tile.out[i] + column + v * lanes);
+                }
+            }
+            if (tile.bias) {
+                UNROLLED for (int n = 0; n < rows * vectors; ++n) sums[n % rows][n / rows] += load<lanes>(tile.bias + column + n / rows * lanes);
+            }
+            if (tile.rectify) {
+                UNROLLED for (int n = 0; n < rows * vectors; ++n) sums[n % rows][n / rows] = rectified(sums[n % rows][n / rows]);
+            }
             UNROLLED for (int i = 0; i < rows; ++i) {
-                UNROLLED for (int v = 0; v < vectors; ++v) finish<lanes>(tile, tile.out[i], column + v * lanes, sums[i][v]);
+                T* const target = tile.out[i] + column;
+                UNROLLED for (int v = 0; v < vectors; ++v) store(target + v * lanes, sums[i][v]);
             }
             return;
         }
-        T partial[rows][vectors * lanes];
+        T partial[rows][width];
         UNROLLED for (int i = 0; i < rows; ++i) {
             UNROLLED for (int v = 0; v < vectors; ++v) store(&partial[i][v * lanes], sums[i][v]);
         }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "products.h"
+#include "threads.h"
 #include "vectors.h"
 
 namespace lantern {
@@ -51,6 +52,10 @@ KERNEL void transpose_square(const T* from, long from_stride, T* to, long to_str
     (store(to + lane * to_stride, rows[lane]), ...);
 }
 
+template <int lanes, int count, class T> KERNEL void copy_vectors(const T* from, T* to) {
+    UNROLLED for (int n = 0; n < count; n += lanes) store(to + n, load<lanes>(from + n));
+}
+
 template <class T> KERNEL void copy_elements(Matrix<T> a, T* to, long row_stride) {
     for (long i = 0; i < a.rows; ++i) {
         for (long j = 0; j < a.columns; ++j) to[i * row_stride + j] = a.data[i * a.row_stride + j * a.column_stride];
@@ -76,6 +81,19 @@ template <class T> KERNEL void copy_rows(Matrix<T> a, T* to, long row_stride) {
 template <class T> Matrix<T> pack(Matrix<T> a, T* storage) {
     copy_rows(a, storage, a.columns);
     return {storage, a.rows, a.columns, a.columns, 1};
+}
+
+// Copies the transpose of a large matrix to `out` in C order.
+template <class T> void transpose_into(T* out, Matrix<T> a) {
+    constexpr long side = 64;
+    share_range(a.columns, a.rows * a.columns < 32768 ? a.columns : 16, [=](long first, long count) {
+        for (long j = first; j < first + count; j += side) {
+            for (long i = 0; i < a.rows; i += 4 * side) {
+                const Matrix<T> part = rows_of(columns_of(a, j, std::min(side, first + count - j)), i, std::min(4 * side, a.rows - i));
+                copy_rows(transposed(part), out + j * a.rows + i, a.rows);
+            }
+        }
+    });
 }
 
 }  // namespace lantern

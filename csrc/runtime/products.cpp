@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "blas.h"
+#include "caches.h"
 #include "packing.h"
 #include "panel_kernel.h"
 #include "thin_kernels.h"
@@ -44,25 +45,28 @@ template <class T> void matvec_by_rows(T* out, const Matrix<T>& a, const T* x, l
     share_range(a.rows, 16, part);
 }
 
-template <class T> void add_columns(T* out, const Matrix<T>& a, const T* x, long x_stride, bool add) {
+// `height` is that of the whole matrix, since the part that a thread gets must not decide the order of a sum.
+template <class T> void add_columns(T* out, const Matrix<T>& a, long height, const T* x, long x_stride, bool add) {
     // A strip takes a short piece of every column. Few columns at a time keep those streams within the reach of the
-    // prefetcher and the TLB.
-    long band = a.rows * sizeof(T) > 1536 ? 64 : longest_run;
+    // prefetcher and the TLB, and from beyond the cache it is faster still to read each column to its end.
+    const bool is_tall = height * sizeof(T) > 1536, streams = is_tall && height * a.columns * long(sizeof(T)) > 2 * block_bytes();
+    const long band = is_tall ? 64 : longest_run;
     for (long first = 0; first < a.columns; first += band) {
         long count = std::min(band, a.columns - first);
         Matrix<T> factors{x + first * x_stride, 1, count, 0, x_stride};
         Matrix<T> columns{a.data + first * a.column_stride, count, a.rows, a.column_stride, 1};
-        dispatch<Tiles<1>>(out, a.rows, factors, columns, add || first > 0);
+        if (streams) dispatch<ScaledRows>(out, factors, columns, add || first > 0);
+        else dispatch<Tiles<1>>(out, a.rows, factors, columns, add || first > 0);
     }
 }
 
 // Threads take whole columns, which are the rows that they took in the product with the transpose. Each group of columns
 // has its own sum, and the groups are fixed by the shape.
 template <class T> void matvec_by_columns(T* out, const Matrix<T>& a, const T* x, long x_stride, bool add) {
-    if (bytes_of(a) < shared_matrix_bytes) return add_columns(out, a, x, x_stride, add);
+    if (bytes_of(a) < shared_matrix_bytes) return add_columns(out, a, a.rows, x, x_stride, add);
     if (a.rows > 8 * a.columns) {
         return share_range(a.rows, 256, [=](long first, long count) {
-            add_columns(out + first, rows_of(a, first, count), x, x_stride, add);
+            add_columns(out + first, rows_of(a, first, count), a.rows, x, x_stride, add);
         });
     }
     long groups = 2;
@@ -74,7 +78,7 @@ template <class T> void matvec_by_columns(T* out, const Matrix<T>& a, const T* x
         for (long group = first; group < first + count; ++group) {
             const long start = a.columns * group / groups, width = a.columns * (group + 1) / groups - start;
             T* const target = group == 0 ? out : sums + (group - 1) * spacing;
-            add_columns(target, columns_of(a, start, width), x + start * x_stride, x_stride, add && group == 0);
+            add_columns(target, columns_of(a, start, width), a.rows, x + start * x_stride, x_stride, add && group == 0);
         }
     });
     for (long group = 1; group < groups; ++group) {

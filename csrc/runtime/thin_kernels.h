@@ -193,4 +193,38 @@ template <int rows> struct Tiles {
     }
 };
 
+// out = a b, for one row `a` and long contiguous rows of `b`, a few of which are read from end to end at a time. Terms
+// are added in the same order as by `Tiles`.
+struct ScaledRows {
+    template <int lanes, int, class T> KERNEL static void run(T* out, Matrix<T> a, Matrix<T> b, bool add) {
+        constexpr int rows = 8;
+        constexpr long longest = 32768 / sizeof(T);
+        alignas(64) T sums[longest + lanes];
+        const long piece = even_share(b.columns, longest);
+        for (long first = 0; first < b.columns; first += piece) {
+            const Matrix<T> part = columns_of(b, first, std::min(piece, b.columns - first));
+            if (part.columns < lanes) return Tiles<1>::run<lanes, 0>(out + first, 0, a, part, add);
+            std::fill_n(sums, part.columns + lanes, T(0));
+            long k = 0;
+            for (; k + rows <= b.rows; k += rows) add_rows<lanes, rows>(sums, columns_of(a, k, rows), rows_of(part, k, rows));
+            for (; k < b.rows; ++k) add_rows<lanes, 1>(sums, columns_of(a, k, 1), rows_of(part, k, 1));
+            const long whole = part.columns / lanes * lanes;
+            std::memmove(sums + whole, sums + whole + lanes - part.columns % lanes, part.columns % lanes * sizeof(T));
+            for (long j = 0; j < part.columns; ++j) out[first + j] = add ? out[first + j] + sums[j] : sums[j];
+        }
+    }
+
+    // The last vector, which overlaps, has a place of its own after the whole ones.
+    template <int lanes, int rows, class T> KERNEL static void add_rows(T* sums, const Matrix<T> a, const Matrix<T> b) {
+        T factors[rows];
+        UNROLLED for (int k = 0; k < rows; ++k) factors[k] = a.data[k * a.column_stride];
+        for (long j = 0; j < b.columns; j += lanes) {
+            const T* const from = b.data + std::min(j, b.columns - lanes);
+            Vector<T, lanes> sum = load<lanes>(sums + j);
+            UNROLLED for (int k = 0; k < rows; ++k) sum += factors[k] * load<lanes>(from + k * b.row_stride);
+            store(sums + j, sum);
+        }
+    }
+};
+
 }  // namespace lantern

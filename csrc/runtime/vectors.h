@@ -81,6 +81,9 @@ template <class Kernel, class T, class... Operands>
 // Not constant, so that tests can reach the narrower kernels.
 inline int vector_bytes = widest_vector_bytes();
 
+// Some methods have been shown to pay only up to AVX2, and are not chosen beyond it.
+inline bool has_narrow_vectors() { return vector_bytes <= 32; }
+
 template <class Kernel, class T, class... Operands> void dispatch(T* out, const Operands&... operands) {
 #ifdef __x86_64__
     if (vector_bytes == 64) return run_avx512<Kernel>(out, operands...);

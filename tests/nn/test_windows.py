@@ -6,7 +6,7 @@ import torch
 
 import lantern
 from lantern import _runtime, nn, settings
-from tests.nn.twins import check_layer, new_step, normal, twins, with_state_of
+from tests.nn.twins import check_layer, new_step, normal, shared_step, twins, with_state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -59,6 +59,11 @@ LARGE = [
     ((40, 40, 3, 2, 1, 1, 40), (3, 40, 9, 10)),
     ((8, 8, (2, 5), 1, (3, 0), (2, 1), 8), (1, 8, 3, 10)),
     ((8, 16, 3, 1, 1, 1, 8), (2, 8, 6, 6)),
+    ((35, 50, 1), (3, 35, 40, 41)),
+    ((600, 33, 3, 2, 1), (2, 600, 27, 25)),
+    ((16, 48, 3, 1, 1), (3, 16, 29, 30)),
+    ((80, 112, 3, 1, (0, 2)), (2, 80, 18, 13)),
+    ((144, 16, 3, 1, (2, 0)), (5, 144, 6, 10)),
 ]
 
 
@@ -68,10 +73,55 @@ def test_large_convolutions(vector_bytes):
         check_layer(*in_float32(*twins("Conv2d", *arguments)), normal(*shape, dtype=np.float32))
 
 
-def test_no_result_depends_on_the_threads():
+def output_and_gradients(layer, x, weights):
+    (_, y), (gradients, x_gradient) = shared_step(layer, x, weights)
+    return y, x_gradient, gradients.weight
+
+
+def test_winograd_rounds_little(vector_bytes):
+    exact, theirs = twins("Conv2d", 64, 64, 3, 1, 1)
+    rounded, _ = in_float32(exact, theirs)
+    x, weights = np.maximum(normal(4, 64, 28, 28), 0), normal(4, 64, 28, 28, seed=1)
+    found = output_and_gradients(rounded, x.astype(np.float32), weights.astype(np.float32))
+    for got, want in zip(found, output_and_gradients(exact, x, weights), strict=True):
+        assert np.abs(got - want).max() < 5e-6 * np.abs(want).max()
+
+
+@pytest.mark.parametrize("value", [1e30, np.inf, np.nan])
+def test_a_pixel_reaches_only_the_windows_that_hold_it(vector_bytes, value):
+    ours, _ = in_float32(*twins("Conv2d", 16, 16, 3, 1, 1))
+    ours.bias[:] = 0
+    x = np.zeros((2, 16, 16, 16), np.float32)
+    x[1, 3, 6, 9] = value
+    y, x_gradient, _ = output_and_gradients(ours, x, x)
+    want = np.zeros_like(x)
+    want[1, :, 5:8, 8:11] = value * ours.weight[:, 3, ::-1, ::-1]
+    np.testing.assert_allclose(y, want, 1e-3)
+    want[1, :, 5:8, 8:11] = value * ours.weight[3]
+    np.testing.assert_allclose(x_gradient, want, 1e-3)
+
+
+def test_an_unused_image_leaves_no_nan_in_the_gradient_of_a_wide_layer(vector_bytes):
+    ours, _ = in_float32(*twins("Conv2d", 32, 32, 3, 1, 1))
+    x, weights = (normal(2, 32, 16, 16, dtype=np.float32, seed=seed) for seed in range(2))
+    weights[1] = 0
+    want = output_and_gradients(ours, x, weights)[2]
+    x[1] = np.nan
+    np.testing.assert_allclose(output_and_gradients(ours, x, weights)[2], want, atol=2e-4)
+
+
+@pytest.mark.parametrize("size", [14, 50])
+def test_no_result_depends_on_the_threads(size):
     lantern.manual_seed(0)
-    model = nn.Sequential(nn.Conv2d(3, 128, 3), nn.BatchNorm2d(128), nn.MaxPool2d(2), nn.Conv2d(128, 256, 3, padding=1))
-    gradient, x = lantern.grad(lambda model, x: np.sum(np.square(model(x)))), normal(4, 3, 14, 14, dtype=np.float32)
+    model = nn.Sequential(
+        nn.Conv2d(3, 128, 3),
+        nn.BatchNorm2d(128),
+        nn.MaxPool2d(2),
+        nn.Conv2d(128, 256, 3, padding=1),
+        nn.Conv2d(256, 40, 1),
+        nn.Conv2d(40, 70, 3, 2),
+    )
+    gradient, x = lantern.grad(lambda model, x: np.sum(np.square(model(x)))), normal(4, 3, size, size, dtype=np.float32)
     before, found = settings.num_threads(), []
     try:
         for threads in 1, 2, 3, 8:

@@ -44,7 +44,7 @@ def _weighted(layer, x, weights):
     return np.sum(y * weights), y
 
 
-_step = lantern.value_and_grad(_weighted, (0, 1), has_aux=True)
+shared_step = lantern.value_and_grad(_weighted, (0, 1), has_aux=True)
 
 
 def check_layer(ours, theirs, x, step=None):
@@ -57,7 +57,7 @@ def check_layer(ours, theirs, x, step=None):
     want = theirs(given)
     weights = np.random.default_rng(1).standard_normal(want.shape).astype(x.dtype)
     want.backward(torch.from_numpy(weights))
-    (_, got), (gradients, x_gradient) = (step or _step)(ours, x, weights)
+    (_, got), (gradients, x_gradient) = (step or shared_step)(ours, x, weights)
     assert_close(got, want, "the output")
     assert_close(x_gradient, given.grad, "the input's gradient")
     expected = {name: each.grad for name, each in theirs.named_parameters() if each.requires_grad}
@@ -69,7 +69,7 @@ def check_layer(ours, theirs, x, step=None):
 
 def new_step():
     """For `check_layer`, to compile with all sizes constant."""
-    return copy.copy(_step)
+    return copy.copy(shared_step)
 
 
 def normal(*shape, dtype=np.float64, seed=0):

@@ -288,6 +288,7 @@ def test_gemm_layouts(products, dtype):
 
 
 LARGE_SHAPES = [(700, 300, 1), (1, 900, 700), (5000, 40, 1), (130, 301, 97), (37, 530, 290), (1030, 515, 520)]
+LARGE_SHAPES += [(700, 80, 1), (259, 1100, 1), (17_001, 67, 1), (2305, 70, 1)]  # tall columns, streamed or not
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
