@@ -19,7 +19,6 @@ namespace {
 constexpr double shared_multiplications = 1 << 19;
 // With fewer channels, the weight's adjoint fills its tiles only if no tap has a band of its own.
 constexpr long few_channels = 24;
-constexpr long many_channels = 32;
 // A sum over pixels is cut into sections while their results are small and their terms many.
 constexpr long most_sections = 16, most_partial_sums = 1 << 17, least_section = 1024;
 
@@ -275,9 +274,14 @@ template <class T> void sum_outer_products(T* out, PickedRows<T> y, PickedRows<T
     });
 }
 
-// With many channels, the pixels of a sum lie so far apart that they evict one another, and packing both sides pays.
+// With many channels, the pixels of a sum lie so far apart that they evict one another, and packing both sides pays. It
+// takes more of them where there are several taps, since each packs both sides anew.
+template <class T> bool has_many_channels(const ConvolveToWeight<T>& c) {
+    return c.geometry.groups == 1 && std::min(c.out.shape[0], c.out.shape[1]) >= (c.out.shape[2] * c.out.shape[3] == 1 ? 32 : 64);
+}
+
 template <class T> void sum_tap_by_tap(const ConvolveToWeight<T>& c) {
-    const long outputs = c.out.shape[0], inputs = c.out.shape[1], taps = c.out.strides[1];
+    const long outputs = c.out.shape[0], inputs = c.out.shape[1], taps = c.out.shape[2] * c.out.shape[3];
     const Borrowed<T> by_tap(taps == 1 ? 0 : size_of(c.out));
     for (long tap = 0; tap < taps && !is_interrupted(); ++tap) {
         const Joined pixels = joined_by(c, tap / c.out.shape[3], tap % c.out.shape[3]);
@@ -293,7 +297,7 @@ template <class T> static void sum_over_pixels(ConvolveToWeight<T> c) {
     const auto &x = c.x, &y = c.y, &out = c.out;
     if (size_of(out) == 0 || size_of(y) == 0) return fill(out);
     if (is_depthwise(out, c.geometry)) return convolve_depthwise(x, out, y, c.geometry, Missing::weight);
-    if (c.geometry.groups == 1 && std::min(out.shape[0], out.shape[1]) >= many_channels && has_narrow_vectors()) return sum_tap_by_tap(c);
+    if (has_many_channels(c) && has_narrow_vectors()) return sum_tap_by_tap(c);
     std::vector<T> padded;
     if (out.shape[1] < few_channels) pad_input(c, padded);
     const long outputs = out.shape[0], columns = outputs / c.geometry.groups;

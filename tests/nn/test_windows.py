@@ -60,7 +60,7 @@ LARGE = [
     ((8, 8, (2, 5), 1, (3, 0), (2, 1), 8), (1, 8, 3, 10)),
     ((8, 16, 3, 1, 1, 1, 8), (2, 8, 6, 6)),
     ((35, 50, 1), (3, 35, 40, 41)),
-    ((600, 33, 3, 2, 1), (2, 600, 27, 25)),
+    ((600, 65, 3, 2, 1), (2, 600, 27, 25)),
     ((16, 48, 3, 1, 1), (3, 16, 29, 30)),
     ((80, 112, 3, 1, (0, 2)), (2, 80, 18, 13)),
     ((144, 16, 3, 1, (2, 0)), (5, 144, 6, 10)),
@@ -118,8 +118,8 @@ def test_no_result_depends_on_the_threads(size):
         nn.BatchNorm2d(128),
         nn.MaxPool2d(2),
         nn.Conv2d(128, 256, 3, padding=1),
-        nn.Conv2d(256, 40, 1),
-        nn.Conv2d(40, 70, 3, 2),
+        nn.Conv2d(256, 72, 1),
+        nn.Conv2d(72, 70, 3, 2),
     )
     gradient, x = lantern.grad(lambda model, x: np.sum(np.square(model(x)))), normal(4, 3, size, size, dtype=np.float32)
     before, found = settings.num_threads(), []
