@@ -11,6 +11,7 @@ import time
 import pytest
 
 from tests.fuzz.generator import PRELUDE, generate
+from tests.fuzz.nests import generate_nests
 from tests.fuzz.runner import check_source, share_every_call, warm_up
 from tests.fuzz.shrink import shrink
 
@@ -26,6 +27,7 @@ def main():
     )
     parser.add_argument("--shared", action="store_true", help="compile every call as a function of its own")
     parser.add_argument("--idioms", action="store_true", help="add `try`, `with`, iterators, dicts and complex numbers")
+    parser.add_argument("--nests", action="store_true", help="loop nests over longer arrays, Jacobians and threads")
     parser.add_argument("--show", action="store_true", help="print each program")
     parser.add_argument(
         "--shrink", type=int, default=0, metavar="ATTEMPTS", help="cut down the first failure or refusal of each kind"
@@ -39,7 +41,7 @@ def main():
     start = time.perf_counter()
     statuses, counts, seeds_by_kind = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for seed in range(options.seed, options.seed + options.count):
-        source = generate(seed, options.composed, options.idioms)
+        source = generate_nests(seed) if options.nests else generate(seed, options.composed, options.idioms)
         if options.show:
             print(source)
         verdict = check_source(source)

@@ -19,6 +19,7 @@ from lantern.compiler.stage import sharing
 from tests.fuzz.compare import Disagreement, check_module, outcome, unchecked
 from tests.fuzz.composed import check_composed
 from tests.fuzz.modules import import_file
+from tests.fuzz.transformed import check_transformed
 
 SECONDS_A_PROGRAM = 180
 SECONDS_IN_CPYTHON = 2
@@ -73,7 +74,7 @@ def verdict_on(path):
         return Verdict("invalid", repr(error))
     counts = collections.Counter()
     try:
-        (check_composed if module.ORDER == 3 else check_module)(module, counts)
+        checker_of(module)(module, counts)
     except lantern.CompileError as error:
         return Verdict("refused", kind_of(error.args[0]), str(error), counts)
     except Disagreement as disagreement:
@@ -85,6 +86,12 @@ def verdict_on(path):
     if names := unchecked(counts):
         return Verdict("skipped", f"all its {names[0]} were excused", counts=counts)
     return Verdict("agreed", counts=counts)
+
+
+def checker_of(module):
+    if hasattr(module, "CHECK"):
+        return check_transformed
+    return check_composed if module.ORDER == 3 else check_module
 
 
 class NeverEnds(BaseException):

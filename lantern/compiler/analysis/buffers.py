@@ -21,10 +21,17 @@ class Life:
     reads: list[tuple[float, Op]] = field(default_factory=list)
     writes: list[tuple[float, Op]] = field(default_factory=list)
     first_escape: float = math.inf  # from then on it may be reached by another name
+    earliest: dict[Op, int] = field(default_factory=dict)  # of each read: its time, or when its function is defined
 
     @property
     def last_write(self) -> float:
         return max((time for time, _ in self.writes), default=-1)
+
+    @property
+    def final_reads(self) -> list[Op]:
+        """Those that no write can follow."""
+        last = self.last_write
+        return [op for op, time in self.earliest.items() if time > last]
 
     @property
     def is_private(self) -> bool:
@@ -43,6 +50,7 @@ def lives_of_buffers(program: Program) -> dict[Value, Life]:
         time = position if functions == around else math.inf
         if op and op.primitive is read:
             life.reads.append((time, op))
+            life.earliest[op] = position
         elif op and op.primitive is write:
             life.writes.append((time, op))
         elif not (op and op.primitive in (view, reshape, dim)):

@@ -114,7 +114,8 @@ class _Differences:
             (x,) = op.operands
             return x not in self.found and (root_of(x) is x or not self.is_wide(x))
         is_plain = op.primitive.effect is not Effect.REGIONS and op.primitive not in (shadow, fork)
-        return is_plain and not any(x in self.found or self.holds_differences(x) for x in op.operands)
+        touched = op.operands if op.primitive is alloc else op.operands + op.results
+        return is_plain and not any(x in self.found or self.holds_differences(x) for x in touched)
 
     def can_be_passed(self, x: Value) -> bool:
         if not isinstance(x.type, Array) or isinstance(x, Constant):

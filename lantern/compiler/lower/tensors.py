@@ -65,7 +65,7 @@ class _Lowerer:
         self.values: dict[Value, Value] = {}
         self.originals: dict[Value, Value] = {}
         lives = [life for life in lives_of_buffers(program).values() if life.is_private]
-        self.last_looks = {op for life in lives for last in [life.last_write] for time, op in life.reads if time > last}
+        self.last_looks = {op for life in lives for op in life.final_reads}
         self.finished: set[Value] = set()  # buffers that have had their last write
         self.borrowed: set[Value] = set()  # arrays that may change once their subroutine has returned
 

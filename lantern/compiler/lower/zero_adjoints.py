@@ -63,7 +63,13 @@ def _is_masked(x: Value, arrays: set[Value], depth: int = _DEEPEST_SOURCE) -> bo
 
 def _decisive_adjoint(op: Op, masked: set[Value]) -> Value | None:
     candidates = [x for x in op.operands[2:] + free_values(op.blocks[0]) if _is_masked(x, masked)]
+    if not (candidates and any(map(_is_part_of_derivative, walk(op.blocks[0])))):
+        return None  # the user's own arithmetic keeps the signs of its zeros
     return next((x for x in candidates if _Zeros(x).changes_nothing(op)), None)
+
+
+def _is_part_of_derivative(op: Op) -> bool:
+    return op.primitive in (ew.chain, ew.accumulate) or is_addition(op)
 
 
 class _Zeros:

@@ -61,7 +61,7 @@ def _solve(op: Op, solved: dict[Value, Value]) -> None:
     op.operands = replaced(op.operands, solved)
     analysed = Loop(op)
     preview, starts = Preview(analysed), dict(zip(body.params[1:], op.operands[2:], strict=True))
-    settled = {n: preview(body.outputs[n]) for n in integers if body.outputs[n] not in analysed.varying}
+    settled = {n: preview(body.outputs[n]) for n in integers if _is_fixed(body.outputs[n], analysed, preview)}
     steps = {n: step for n in integers if (step := _step(body.outputs[n], body.params[n], analysed, preview))}
     if op.operands[0] is FOREVER:
         _count_iterations(op, {body.outputs[n]: (starts[body.params[n]], steps[n]) for n in steps}, analysed, preview)
@@ -80,6 +80,10 @@ def _solve(op: Op, solved: dict[Value, Value]) -> None:
     body.ops[:0] = opening.block.ops
 
 
+def _is_fixed(value: Value, analysed: Loop, preview: Preview) -> bool:
+    return value not in analysed.varying and preview.is_safe(value)
+
+
 def _step(value: Value, param: Value, analysed: Loop, preview: Preview) -> Value | None:
     """What is added to the parameter to make the value, if that is the same in every iteration."""
     if param.dtype != INT:
@@ -91,7 +95,7 @@ def _step(value: Value, param: Value, analysed: Loop, preview: Preview) -> Value
         value, other = (
             op.operands[::-1] if op.primitive is ew.add and op.operands[1] in analysed.varying else op.operands
         )
-        if other in analysed.varying:
+        if not _is_fixed(other, analysed, preview):
             return None
         terms.append((op.primitive, other))
     step = ZERO
@@ -109,7 +113,7 @@ def _count_iterations(op: Op, cursors: dict[Value, tuple[Value, Value]], analyse
     cursor, bound = test.operands
     if cursor not in cursors:
         cursor, bound, rises = bound, cursor, not rises
-    if cursor not in cursors or bound in analysed.varying:
+    if cursor not in cursors or not _is_fixed(bound, analysed, preview):
         return
     start, step = cursors[cursor]
     if (speed := (literal(step) or 0) * (1 if rises else -1)) <= 0:

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 from lantern.compiler.analysis.dependence import Loop
 from lantern.compiler.ir.nodes import Value, blocks_of, defined_in
+from lantern.compiler.ir.types import is_tensor
 from lantern.compiler.ops.rules import emit_like
+from lantern.compiler.ops.sizes import dim
 
 
 class Preview:
@@ -22,3 +24,15 @@ class Preview:
             assert value.op is not None
             self.copies[value] = emit_like(value.op, *map(self, value.op.operands))
         return self.copies.get(value, value)
+
+    def is_safe(self, invariant: Value) -> bool:
+        """Whether it needs none of the loop's checks. Work on tensors may, for its sizes and indices."""
+        pending, seen = [invariant], set[Value]()
+        while pending:
+            if (value := pending.pop()) in self.inside and value not in seen:
+                assert value.op is not None
+                seen.add(value)
+                if value.op.primitive is not dim and any(is_tensor(x.type) for x in [value, *value.op.operands]):
+                    return False
+                pending += value.op.operands
+        return True

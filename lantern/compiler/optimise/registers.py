@@ -58,7 +58,7 @@ def _fixed_elements(analysed: Loop, dependences: Dependences, visible: set[objec
     (body,), groups, is_guarded = analysed.op.blocks, defaultdict(list), False
     for op in body.ops:
         if _takes_one_element(op) and analysed.varying.isdisjoint(place := _place(op)):
-            if not is_guarded or place in groups or _is_always_inside(place, dependences):
+            if not is_guarded or place in groups or _is_always_inside(place, analysed, dependences):
                 groups[place].append(op)
         is_guarded = is_guarded or any(inner.primitive.effect is Effect.ORDERED for inner in walk(Block([], [op])))
     talks = any(op.primitive.effect is Effect.ORDERED and op.primitive is not check for op in walk(body))
@@ -87,12 +87,12 @@ def _fixed_elements(analysed: Loop, dependences: Dependences, visible: set[objec
     return dict([(place, own) for place, own in groups.items() if is_alone(own)][:MOST_ELEMENTS])
 
 
-def _is_always_inside(place: Element, dependences: Dependences) -> bool:
+def _is_always_inside(place: Element, analysed: Loop, dependences: Dependences) -> bool:
     """Whether it needs none of the loop's checks."""
     (array, *index), integers = place, dependences.integers
     forms = zip(map(integers.form, index), array.shape, strict=True)
     is_inside = all(size is not None and integers.least(i) >= 0 and integers.most(i) < size for i, size in forms)
-    return is_inside and not (array.op and array.op.primitive.borrows)
+    return is_inside and not (array.op and array.op.primitive.borrows) and all(map(Preview(analysed).is_safe, index))
 
 
 def _hold(analysed: Loop, held: dict[Element, list[Op]]) -> None:

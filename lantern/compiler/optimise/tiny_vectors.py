@@ -56,12 +56,13 @@ def _as_scalars(op: Op) -> Value | None:
     ):
         return None
     source, result = op.operands[0], op.result
-    if op.primitive is reduce and _is_tiny(source) and source.dtype == FLOAT and reduce.attrs(op).combine is ew.add:
+    is_sum = op.primitive is reduce and reduce.attrs(op).combine is ew.add
+    if is_sum and _is_tiny(source) and source.dtype == FLOAT and result.type == Tensor(FLOAT):
         return fold(ew.add, unpack(source, source.shape), constant(0, FLOAT))
     if not _is_tiny(result):
         return None
     if isinstance(op.primitive, ew.Elementwise):
-        columns = [unpack(x, x.shape) if x.rank else [x] * len(indices(result.shape)) for x in op.operands]
+        columns = [unpack(x, result.shape) if x.rank else [x] * len(indices(result.shape)) for x in op.operands]
         return pack(*(emit_like(op, *row) for row in zip(*columns, strict=True)), shape=result.shape)
     if op.primitive is read and isinstance(source.type, Array):
         return pack(*unpack(source, source.shape), shape=result.shape)
