@@ -1,7 +1,7 @@
 """Writes programs of loop nests over arrays that are long enough for lanes, versions, threads and the tape.
 
 The module is like `generator`'s. `CHECK` says what `transformed` does with it, and `THREADED` that it is compiled as if
-any work were worth the threads. In a template, `<name>` is one of `HOLES`, drawn anew each time; `<Name>` is drawn once.
+any work were worth the threads. In a template, `<name>` is one of `HOLES`, drawn each time; `<Name>` is drawn once.
 """
 
 import random

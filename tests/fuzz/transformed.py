@@ -28,6 +28,7 @@ def thread_any_work(patch):
     for name, least in ("LEAST_FOR_THREADS", 1), ("LEAST_WORK_PER_TASK", 1), ("WORK_PER_COPIED_ELEMENT", 1):
         patch.setattr(thread_loops, name, least)
     patch.setattr(thread_loops, "FEWEST_ITERATIONS", 2)
+    patch.setattr(thread_loops, "LONGEST_STRIP", 15)
 
 
 def bits_on(threads, compiled, arguments):

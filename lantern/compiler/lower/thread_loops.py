@@ -17,12 +17,15 @@ from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.builder import Builder, append, current, located, named, region
 from lantern.compiler.ir.nodes import (
     ONE,
+    TRUE,
+    ZERO,
     Block,
     Op,
     Program,
     Value,
     defined_in,
     free_values,
+    fresh_like,
     inputs_of,
     literal,
     substitute,
@@ -58,6 +61,7 @@ from lantern.compiler.ops.views import product, root_of, with_root
 MOST_TASKS, FEWEST_ITERATIONS = 128, 8  # with fewer iterations, the operations inside them use the threads better
 WORK_PER_COPIED_ELEMENT = 64  # in each task, so that the copies cost little
 LEAST_WORK_PER_TASK = LEAST_FOR_THREADS // 16
+LONGEST_STRIP = 2**18  # of the iterations whose terms are in memory at once
 MOST_ACCESSES = 400  # in a loop that is looked into
 DEEPEST = 1  # of the loops and functions around it. Further in, it is likely to be short
 _ONE_AT_A_TIME = (send, fill, epoch, shadow, fork, snapshot, parallel, run_kernel)
@@ -103,7 +107,10 @@ class _Threader:
         work, integers = estimate_work(op), self.dependences.integers
         if integers.most(integers.form(work)) < LEAST_FOR_THREADS:
             return False
-        _share(op, recurrence, sums, _task_count(op.operands[0], work, sums))
+        if len(op.results) > 1 and integers.most(integers.form(op.operands[0])) > LONGEST_STRIP:
+            _share_in_strips(op, recurrence, sums, work)
+        else:
+            _share(op, recurrence, sums, work, ZERO)
         return True
 
     def shared_sums(self, analysed: Loop) -> list[Value] | None:
@@ -173,9 +180,28 @@ def _task_count(count: Value, work: Value, sums: list[Value]) -> Value:
     return named(ew.select(is_large, tasks, ONE), "tasks")
 
 
-def _share(op: Op, recurrence: list[Op], sums: list[Value], tasks: Value) -> None:
-    """Emits the tasks, and then the loop itself with only its recurrence left in it."""
+def _share_in_strips(op: Op, recurrence: list[Op], sums: list[Value], work: Value) -> None:
+    """So that a long sum needs no memory in proportion to its length. The operation becomes the loop over strips."""
+    count = ew.maximum(op.operands[0], 0)
+    strips = ew.add(ew.floor_divide(ew.subtract(count, 1), LONGEST_STRIP), 1)
+    with region(fresh_like(op.blocks[0].params)) as strip:
+        number, *carried = strip.block.params
+        start = _within_reach(ew.multiply(number, LONGEST_STRIP))
+        length = ew.minimum(ew.subtract(count, start), LONGEST_STRIP)
+        inner = Op(loop, [length, TRUE, *carried], op.attrs, op.blocks, op.location)
+        _, *results = [inner.add_result(x.type, x.name) for x in op.results]
+        _share(inner, recurrence, sums, ew.floor_divide(work, ew.maximum(strips, 1)), start)
+        strip.block.outputs = [TRUE, *results]
+    iterations, op.results[0] = op.results[0], Value(Tensor(INT), "strips", op)
+    op.operands[0], op.blocks = strips, [strip.block]
+    append(op)
+    iterations.op = append(Op(ew.maximum, [count, ZERO], location=op.location, results=[iterations]))
+
+
+def _share(op: Op, recurrence: list[Op], sums: list[Value], work: Value, start: Value) -> None:
+    """Emits the tasks, and then the loop itself with only its recurrence left in it. Its index counts from `start`."""
     (body,), count = op.blocks, ew.maximum(op.operands[0], 0)
+    tasks = _task_count(op.operands[0], work, sums)
     index, late = body.params[0], {*body.params, *(x for each in recurrence for x in each.results)}
     wanted = [*(x for each in recurrence for x in each.operands), *body.outputs]
     early = set(defined_in(body)) - late
@@ -185,7 +211,8 @@ def _share(op: Op, recurrence: list[Op], sums: list[Value], tasks: Value) -> Non
         is_first, row = ew.equal(task.block.params[0], 0), ew.subtract(task.block.params[0], 1)
         own = {x: _own_sum(x, is_first) for x in sums}
         views = {x: with_root(x, own[root_of(x)]) for x in free_values(body) if root_of(x) in own}
-        _emit_part(Block([index], [each for each in body.ops if each not in recurrence]), terms, views, count, tasks)
+        part = Block([index], [each for each in body.ops if each not in recurrence])
+        _emit_part(part, terms, views, start, count, tasks)
         with region() as later:
             for x, copy in copies.items():
                 for_each(shape_of(x), lambda at, x=x, copy=copy: write(copy, read(own[x], *at), row, *at))  # type: ignore[misc]
@@ -193,8 +220,9 @@ def _share(op: Op, recurrence: list[Op], sums: list[Value], tasks: Value) -> Non
     parallel(tasks, task.block, ParallelAttrs())
     for x, copy in copies.items():
         _add_rows(x, copy)
+    (row,) = body.params[:1] = fresh_like([index])
     with Builder(Block()) as loads:
-        loaded = {x: read(array, index) for x, array in terms.items()}
+        loaded = {x: read(array, row) for x, array in terms.items()} | {index: ew.add(start, row)}
     body.ops = loads.block.ops + recurrence
     substitute(body, loaded)
     append(op)
@@ -206,22 +234,29 @@ def _own_sum(x: Value, is_first: Value) -> Value:
     return named(if_(is_first, Block(outputs=[x]), later.block, [x.type])[0], x.name)
 
 
-def _emit_part(body: Block, terms: dict[Value, Value], views: dict[Value, Value], count: Value, tasks: Value) -> None:
+def _emit_part(
+    body: Block, terms: dict[Value, Value], views: dict[Value, Value], start: Value, count: Value, tasks: Value
+) -> None:
     """The iterations of the current task. The first few tasks take one more than the rest."""
     (task,), (index,) = current().block.params, body.params
     share, spare = ew.floor_divide(count, tasks), ew.remainder(count, tasks)
     first = ew.add(ew.multiply(task, share), ew.minimum(task, spare))
     length = ew.add(share, ew.cast(ew.less(task, spare), dtype=INT))
-    first, length = (ew.maximum(ew.minimum(x, UNREACHED_LIMIT), 0) for x in (first, length))  # so no sum of them wraps
+    first, length = _within_reach(ew.add(start, first)), _within_reach(length)
 
     def iteration(offset: Value) -> None:
         position = named(ew.add(first, offset), index.name)
         substitute(body, {index: position} | views)
         current().block.ops += body.ops
         for x, array in terms.items():
-            write(array, x, position)
+            write(array, x, ew.subtract(position, start))
 
     repeat(length, iteration)
+
+
+def _within_reach(x: Value) -> Value:
+    """The same number, now known not to wrap in a sum of two."""
+    return ew.maximum(ew.minimum(x, UNREACHED_LIMIT), 0)
 
 
 def _add_rows(total: Value, rows: Value) -> None:
