@@ -47,6 +47,10 @@ def test_three_orders_agree_in_both_modes_and_with_checkpoints():
     assert_programs_agree(range(7, 15), "--composed")
 
 
+def test_loop_nests_agree_on_any_number_of_threads():
+    assert_programs_agree(range(6), "--nests")
+
+
 def test_a_seed_fixes_its_program():
     assert generate(7) == generate(7) != generate(8)
 

@@ -61,6 +61,8 @@ HOLES = {
         "b = a",
         "b = a[::-1]",
         "a = a.copy()",
+        "<aliasing>",
+        "<aliasing>",
         "a[1:] += 0.2 * b[:-1]",
         "b = np.zeros(len(a)); b[1:-1] = 0.4 * (a[2:] - a[:-2])",
         "b = np.zeros(len(a)); b[1:] += 0.5 * a[:-1] * x[1:]",
@@ -70,6 +72,11 @@ HOLES = {
         "a = 0.1 * (m @ np.tanh(b))",
         "a = a * 0.5 if s > 0.3 else b + 0.1",
         "b = 0.1 * (1.1 + 0.2 * np.sin(a)) ** <power>",
+    ],
+    "aliasing": [
+        "b = a if k == 1 else b",
+        "b = a[::-1] if k == 1 else a if k else b",
+        "wide = np.concatenate((a, [t, s])); a, b = wide[k : k + len(a)], wide[1 : 1 + len(a)]",
     ],
     "step": ["1", "1", "2", "3", "k + 1"],
     "pivot": ["i", "i", "(i if m[i, 0] > 0.01 else 0)", "int(m[i, i]) % n", "i + np.argmax(np.abs(m[i:, i]))"],
@@ -84,6 +91,17 @@ HOLES = {
         "q = z; z = z * 0.9; q[0] = 0.3; s += q[1] * 0.1",
         "z *= 0.9",
     ],
+    "seen": ["own.copy()", "u * own", "own[::-1] + 0.0", "own if t > 0.5 else u"],
+    "touch": ["pass", "pass", "own[depth] *= 0.5", "for i in range(len(u)): u = 0.9 * u + 0.01 * own * u"],
+    "deeper": [
+        "visit(u, depth - 1)",
+        "visit(np.sin(u * own), depth - 1)",
+        "visit(u, depth - 1) * visit(own * t, depth - 2)",
+    ],
+    "kept": ["own", "own.copy()", "own[:i] * 1.0", "own[i:]", "own[: k + 2].copy()"],
+    "handed": ["fresh", "fresh", "fresh if u[1] > 0 else u", "fresh + 0.5 * u"],
+    "touch_u": ["pass", "pass", "fresh[0] = t", "u[-1] += 0.1 * s"],
+    "pure": ["t", "settling(x[i])", "branching(x[i], t, k + 1)"],
     "recursion": [
         "branching(<v>[<fixed>], t, k + 2)",
         "halving(<v>, t)",
@@ -129,6 +147,12 @@ for _ in <steps>:
     for i in <inside>:
         <W>[i] <set> 0.2 * <V>[<near>] + <c> * 0.3 * <V>[<near>] * x[<near>] - 0.1 * <v>[<near>]
     <whole>
+
+<aliasing>
+for _ in <steps>:
+    for i in <inside>:
+        b[i] <set> 0.2 * (a[i - 1] + a[i + 1]) + <c> * 0.3 * a[<near>] * x[<near>]
+    a, b = b, a
 
 for _ in <steps>:
     <whole>
@@ -226,6 +250,49 @@ s += <recursion>
 for i in range(k + 7):
     s = 0.5 * s + np.sin(<recursion>)
     <w>[<fixed>] *= 0.9
+
+own = np.zeros(len(x))
+own[:] = <v>
+def visit(u, depth):
+    if depth <= 0:
+        return <seen>
+    <touch>
+    return <deeper>
+b = visit(<v> * 1.0, k)
+own[<fixed>] = <c>
+s += 0.1 * own[k]
+
+own, kept = np.zeros(len(x)), []
+own[1:] = <c> * x[1:]
+for i in <all>:
+    own[<i>] += <of_i>
+    if x[i] > 0.3: kept.append(<kept>)
+own[k:] *= 0.5
+for item in kept:
+    s += 0.1 * np.sum(item * item)
+s += own[<fixed>]
+
+u = np.zeros(len(x))
+u[k:] = <c> * x[k:]
+for _ in <steps>:
+    fresh = np.zeros(len(u))
+    for i in <inside>:
+        fresh[i] = 0.3 * u[<near>] + 0.2 * <f>(u[<near>]) * <v>[i]
+    u = <handed>
+    <touch_u>
+s += 0.1 * np.sum(u * u)
+
+where = np.argsort(x)
+for i in <all>:
+    <w>[where[<i>]] <set> <of_i> + 0.1 * <v>[where[:2].sum() % 5]
+
+out = np.zeros(len(x))
+for i in lantern.prange(len(x)):
+    u = <c>
+    for j in <part>:
+        u += <of_j>
+    out[i] = u * <pure>
+b = np.sin(out)
 
 try:
     for i in <all>:
