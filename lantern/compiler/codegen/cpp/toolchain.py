@@ -64,7 +64,7 @@ def _machine_and_headers() -> list[str]:
 
 
 def compile_library(source: str, library: Path) -> None:
-    arguments = [*command(), f"-I{PACKAGE_DATA / 'include'}", "-x", "c++", "-", "-o", str(library), *_LIBRARIES]
+    arguments = [*command(), f"-I{PACKAGE_DATA / 'include'}", "-x", "c++", "-", *_LIBRARIES, "-o", str(library)]
     done = subprocess.run(arguments, input=source, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise OSError(f"the C++ compiler {arguments[0]} failed while writing {library}:\n{done.stderr[-4000:]}")
