@@ -269,6 +269,26 @@ def test_sums_of_arrays(f):
     lantern.check_grads(f, (BATCH[:4],), order=2)
 
 
+def test_a_large_sum_has_few_copies():
+    def scattered(x):
+        bins, seen = np.zeros(10**6), np.zeros(len(x))
+        for i in lantern.prange(len(x)):
+            bins[7 * i % 1000] += np.sin(x[i])
+            seen[i] = x[i] ** 2
+        return bins @ bins + seen.sum()
+
+    def rebound(x):
+        total = 0.0
+        for i in lantern.prange(len(x)):
+            total += np.full(10**6, x[i])
+        return np.sum(total)
+
+    x = np.linspace(0, 1, 300)
+    for f, slopes in (scattered, np.sin(2 * x) + 2 * x), (rebound, np.full(300, 1e6)):
+        assert [literal(op.operands[0]) for op in find(optimised(f, x), "parallel")] == [16]
+        assert_close(np.hstack(lantern.value_and_grad(f)(x)), [f(x), *slopes])
+
+
 def test_an_array_that_is_summed_cannot_be_read():
     def f(x):
         total = np.zeros(3)

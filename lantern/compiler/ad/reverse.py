@@ -54,6 +54,7 @@ from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.ops.tape import mark_tape, rewind_tape
+from lantern.compiler.ops.tasks import share_of
 from lantern.compiler.ops.views import Walk, Window, view, window_of
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
@@ -261,13 +262,13 @@ class _Reverser:
         groups, group = Value(Tensor(INT), "groups"), Value(Tensor(INT), "group")
         with region([group]) as backward:
             inner = PrivateSweep(sweep, group, divided)
-            first, stop = (ew.floor_divide(ew.multiply(n, count), groups) for n in (group, ew.add(group, 1)))
+            first, length = share_of(group, groups, count)
 
             def replay(offset: Value) -> None:
                 substitute(again, {again.params[0]: ew.add(first, offset)})
                 self.run_delimited(again, lambda _: None, inner.inner([]))
 
-            repeat(ew.subtract(stop, first), replay)
+            repeat(length, replay)
         chosen = inner.make_rows(count)
         substitute(backward.block, {groups: chosen})
         attrs = parallel.attrs(op)

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
 
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.ir.builder import current, named
-from lantern.compiler.ir.nodes import ONE, Constant, Value
+from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ir.types import Array, Tensor, is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.shadows import Level, shadow
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.views import part_at, product, root_of, with_root, zeros_like
-
-FEWEST_GROUPS, ELEMENTS_IN_ROWS = 16, 1 << 22
+from lantern.compiler.ops.tasks import most_copies
+from lantern.compiler.ops.views import part_at, root_of, with_root, zeros_like
 
 
 class BlockSweep:
@@ -126,8 +124,7 @@ class PrivateSweep(BlockSweep):
     def make_rows(self, tasks: Value) -> Value:
         """Gives the number of groups, which is smaller if their rows are large."""
         private = [value for value in self.cells if value not in self.owned]
-        elements = reduce(ew.add, (product(shape_of(value)) for value in private), ONE)
-        groups = ew.minimum(ew.maximum(ew.floor_divide(ELEMENTS_IN_ROWS, elements), FEWEST_GROUPS), tasks)
+        groups = ew.minimum(most_copies(private), tasks)
         self.rows = {value: alloc(groups, *shape_of(value), dtype=value.dtype, zeroed=False) for value in private}
         with self.builder:
             for value, rows in self.rows.items():

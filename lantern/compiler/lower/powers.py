@@ -6,7 +6,7 @@ Each product's rounding error is carried along and added at the end, so the resu
 from __future__ import annotations
 
 from lantern.compiler.analysis.integers import Integers
-from lantern.compiler.ir.builder import Builder, append, located, named
+from lantern.compiler.ir.builder import Builder, append, located, named, region
 from lantern.compiler.ir.nodes import (
     Block,
     Program,
@@ -21,9 +21,10 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import is_element_loop, loop
+from lantern.compiler.ops.control import if_, is_element_loop, loop
 
 LARGEST_EXPONENT = 32
+SMALLEST_PRECISE = 2.0**-900  # below it, rounding errors underflow, and a running product may never reach zero
 
 
 def expand_powers(program: Program) -> None:
@@ -58,8 +59,14 @@ def carry_successive_powers(program: Program) -> None:
             continue
         rounded, error = Value(base.type, power.result.name), Value(base.type, "error")
         with Builder(Block()) as step, located(power.location):
-            replacements[power.result] = _corrected(rounded, error)
-            body.outputs += _product(rounded, error, base, None)
+            is_precise = ew.greater(ew.absolute(rounded), SMALLEST_PRECISE)
+            with region() as running:
+                running.block.outputs = [_corrected(rounded, error), *_product(rounded, error, base, None)]
+            with region() as afresh:
+                afresh.block.outputs = [ew.power(base, exponent), *[constant(0, FLOAT)] * 2]
+            found = if_(ew.likely(is_precise), running.block, afresh.block, [base.type] * 3)
+            replacements[power.result] = found[0]
+            body.outputs += found[1:]
         splice(body, power, step.block.ops)
         body.params += rounded, error
         op.operands += base if first.offset else constant(1, FLOAT), constant(0, FLOAT)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Dependences, Loop
-from lantern.compiler.ir.builder import Builder, located
+from lantern.compiler.ir.builder import Builder, current, located
 from lantern.compiler.ir.nodes import (
     Block,
     Effect,
@@ -18,6 +18,7 @@ from lantern.compiler.ir.nodes import (
     Value,
     blocks_of,
     free_values,
+    fresh_like,
     splice,
     substitute,
     uses_in,
@@ -25,10 +26,12 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import Array
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.control import repeat
 from lantern.compiler.ops.memory import alloc, index_of, is_addition, read, write
 from lantern.compiler.ops.reductions import total
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.sizes import dim, shape_of
+from lantern.compiler.ops.tasks import most_copies, share_of
 from lantern.compiler.ops.views import part_at, root_of, with_root
 
 
@@ -38,6 +41,8 @@ def divide_shared_sums(program: Program) -> None:
         return
     dependences = Dependences(program)
     for home, op, sums in [(home, op, _sums_in(Loop(op), dependences)) for home, op in loops]:
+        if sums:
+            _group_tasks(sums, op, home)
         for array in sums:
             _divide(array, op, home)
 
@@ -72,6 +77,23 @@ def _summing_accesses(body: Block) -> set[Op]:
             if op.blocks or op.primitive.effect in (Effect.WRITES, Effect.REGIONS):
                 unchanged = {}
     return found
+
+
+def _group_tasks(sums: list[Value], op: Op, home: Block) -> None:
+    """So that the copies of large arrays are few."""
+    (body,), (tasks,) = op.blocks, op.operands
+    with Builder(Block()) as before, located(op.location):
+        groups = ew.minimum(most_copies(sums), tasks)
+    with Builder(Block(fresh_like(body.params))) as group, located(op.location):
+        first, length = share_of(group.block.params[0], groups, tasks)
+
+        def run(offset: Value) -> None:
+            substitute(body, {body.params[0]: ew.add(first, offset)})
+            current().block.ops += body.ops
+
+        repeat(length, run)
+    op.operands, op.blocks = [groups], [group.block]
+    splice(home, op, [*before.block.ops, op])
 
 
 def _divide(array: Value, op: Op, home: Block) -> None:

@@ -241,11 +241,14 @@ def test_a_power_by_the_index_is_a_running_product():
             out[t] = factor**t
         return sum(x[t % 45] * factor ** (t + 1) for t in range(len(out)))
 
-    assert not find(lowered(discounted, X, 0.9, np.zeros(700)), "power")
+    loops = find(lowered(discounted, X, 0.9, np.zeros(700)), "loop")
+    assert loops and not any(op.primitive.name == "power" for loop in loops for op in loop.blocks[0].ops)
     compiled = lantern.diff(discounted)
-    for factor in 0.97, -1.3, 2.0, 0.0, -0.0:
+    for factor in 0.97, -1.3, 2.0, 0.0, -0.0, 0.2, -1e-200:
         compiled(X, factor, out := np.zeros(700))
         np.testing.assert_array_max_ulp(out, np.array([factor**t for t in range(700)]), 1)
+    compiled(X, 0.9, out := np.ones(8000))
+    np.testing.assert_array_equal(out[6500:], [0.9**t for t in range(6500, 8000)])  # on the way to zero
     check_gradients(discounted, (X, 0.9, np.zeros(50)))
     check_values(discounted, raising(OverflowError, X, 1e10, np.zeros(50)))
 

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from lantern.compiler.ir.nodes import FALSE, TRUE, Value
+from lantern.compiler.ir.nodes import FALSE, TRUE, Value, literal
 from lantern.compiler.ir.types import INT, Array, Tensor, Type
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import regions
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.tasks import most_copies, share_of
 from lantern.compiler.ops.views import part_at
 from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call, is_numeric
@@ -42,6 +43,7 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
     count = scalar(source.length())
     wanted = ew.minimum(ew.maximum(ew.floor_divide(count, ITERATIONS_PER_TASK), USUAL_TASKS), MOST_TASKS)
     tasks, mark, changed = ew.minimum(count, wanted), current_journal().mark(), list[Slot]()
+    limit = MOST_TASKS
     problem = "is changed by a parallel loop, so its value depends on the order of the iterations"
 
     def step(start: Value, offset: Value) -> Value:
@@ -56,18 +58,22 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
             markers = {slot: Summed(problem, _REMEDY, partial=Container({slot.key: 0})) for slot in changed}
             for slot, marker in markers.items():
                 current_journal().write(slot, marker)
-            start, stop = (ew.floor_divide(ew.multiply(n, count), tasks) for n in (task, ew.add(task, 1)))
-            staged_loop(ew.subtract(stop, start), TRUE, lambda offset, start=start: step(start, offset))  # type: ignore[misc]
+            start, length = share_of(task, tasks, count)
+            staged_loop(length, TRUE, lambda offset, start=start: step(start, offset))  # type: ignore[misc]
         latest = current_journal().roll_back(mark)
         if latest.keys() <= set(changed):
-            break
+            sums = {slot: marker.partial.load(slot.key) for slot, marker in markers.items() if latest[slot] is marker}
+            places = {slot: _places_for(partial, mark.time) for slot, partial in sums.items()}
+            if (most := literal(most_copies(x for _, own in places.values() for x in own))) >= limit:
+                break
+            tasks, limit = ew.minimum(tasks, most), most
+            continue
         changed = list(latest)
         for slot in changed:
             if not isinstance(slot.container, Scope):
                 refuse(f"a parallel loop changes {describe(slot.container)} that its iterations share", _REMEDY)
 
-    sums = {slot: marker.partial.load(slot.key) for slot, marker in markers.items() if latest[slot] is marker}
-    columns = {slot: _store_partial(partial, tasks, task, builder, mark.time) for slot, partial in sums.items()}
+    columns = {slot: _store_partial(partial, *places[slot], tasks, task, builder) for slot, partial in sums.items()}
     calls = call_chain()
 
     def dependent(where: Location) -> CompileError:
@@ -92,9 +98,7 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
             current_journal().write(slot, Poison(problem, _REMEDY))
 
 
-def _store_partial(
-    partial: Any, tasks: Value, task: Value, inside: Any, since: int
-) -> tuple[Representation, list[Value]]:
+def _places_for(partial: Any, since: int) -> tuple[Representation, list[Value]]:
     for case in partial.alternatives.values() if isinstance(partial, Choice) else [partial]:
         if not (is_numeric(case) or (isinstance(case, NDArray) and None not in case.value.shape)):
             problem = (
@@ -102,7 +106,12 @@ def _store_partial(
             )
             refuse(problem, "start from `np.zeros`, and add to that array with `+=`")
     rep = rep_of(partial, since)
-    places = [Value(type) for type in rep.types()]
+    return rep, [Value(type) for type in rep.types()]
+
+
+def _store_partial(
+    partial: Any, rep: Representation, places: list[Value], tasks: Value, task: Value, inside: Any
+) -> tuple[Representation, list[Value]]:
     arrays = [alloc(tasks, *shape_of(x), dtype=x.dtype, zeroed=False) for x in places]
     with inside:
         for array, value in zip(arrays, carried(rep, partial), strict=True):
