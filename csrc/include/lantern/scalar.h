@@ -115,7 +115,7 @@ inline double lgamma(double x) {
 
 // Both sides are computed, so that loops which hold it can be vectorised.
 template <class T> LT_ANYWHERE inline T select(bool condition, T chosen, T otherwise) { return condition ? chosen : otherwise; }
-[[gnu::always_inline]] LT_ANYWHERE inline bool likely(bool condition) { return __builtin_expect(condition, true); }
+__attribute__((always_inline)) LT_ANYWHERE inline bool likely(bool condition) { return __builtin_expect(condition, true); }
 template <class T> LT_ANYWHERE inline T rectify(T x) { return x <= 0 ? T(0) : x; }
 template <class T> LT_ANYWHERE inline T straight_through(T value, T) { return value; }
 

@@ -81,6 +81,8 @@ def types_for(program: Program, kind: type[Types], names: Names) -> Types:
 
 
 class Printer:
+    uses_simd = True
+
     def __init__(self, expressions: type[Expressions], types: Types, uses: Counter[Value]) -> None:
         self.names, self.types, self.uses = types.names, types, uses
         self.expressions = expressions(types, self.code)
@@ -304,8 +306,9 @@ class Printer:
             self.line(f"{start};")
             start = ""
         heading = f"for ({start}; {' && '.join(tests)}; ++{i})"
-        lanes, expressions = self.has_lanes(op), self.expressions
-        reductions = ["+"] * len(targets) if lanes else self.extremes_of(op)
+        lanes, expressions = self.uses_simd and is_in_lanes(op), self.expressions
+        extremes = extreme_reductions(op, self.uses) if self.uses_simd else None
+        reductions = ["+"] * len(targets) if lanes else extremes
         originals = self.copy_captures(body) if reductions else {}
         if reductions is not None:
             self.reductions.update(reductions)
@@ -340,12 +343,6 @@ class Printer:
             guarded = element if (literal(limit) or 0) > 0 else f"{self.text(limit)} > 0 ? {element} : 0"
             self.statement(f"const {self.types.spell(each.result.type)} {self.name(each.result)} = {guarded};")
         return Block(body.params, [each for each in body.ops if each not in ahead], body.outputs)
-
-    def extremes_of(self, op: Op) -> list[str] | None:
-        return extreme_reductions(op, self.uses)
-
-    def has_lanes(self, op: Op) -> bool:
-        return is_in_lanes(op)
 
     def start_iteration(self, op: Op) -> None:
         if must_poll(op):

@@ -72,6 +72,8 @@ class _KernelExpressions(Expressions):
 
 
 class _KernelPrinter(Printer):
+    uses_simd = False
+
     def __init__(self, types: Types, uses: Counter[Value], is_team: bool) -> None:
         super().__init__(_KernelExpressions, types, uses)
         self.statements[add_atomically] = self.write
@@ -143,9 +145,6 @@ class _KernelPrinter(Printer):
         at_start = self.unfinished
         super().arm(block, results)
         self.unfinished = self.unfinished | at_start
-
-    def has_lanes(self, op: Op) -> bool:
-        return False
 
     def start_iteration(self, op: Op) -> None:
         pass

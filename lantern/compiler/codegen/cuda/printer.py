@@ -65,6 +65,8 @@ class _HostExpressions(Expressions):
 
 
 class _HostPrinter(Printer):
+    uses_simd = False
+
     def __init__(self, program: Program) -> None:
         types = types_for(program, _HostTypes, Names(SUFFIX))
         super().__init__(_HostExpressions, types, Counter(uses_in(program.body)))
@@ -94,12 +96,6 @@ class _HostPrinter(Printer):
     def kernel(self, op: Op) -> None:
         arguments = self.expressions.arguments(op.operands, "cx", _routine(run_kernel.attrs(op).kernel))
         self.statement(f"lt::device::run({arguments});")
-
-    def has_lanes(self, op: Op) -> bool:
-        return False
-
-    def extremes_of(self, op: Op) -> list[str] | None:
-        return None
 
 
 def _routine(name: str) -> str:
