@@ -14,16 +14,12 @@ from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.target import GPU
 from lantern.compiler.ir.checker import check_program
 from lantern.compiler.ir.nodes import Program, walk
-from lantern.compiler.lower.collect_factors import collect_factors
-from lantern.compiler.lower.columns import lay_out_columns
 from lantern.compiler.lower.directions import widen_directions
 from lantern.compiler.lower.flatten_loops import flatten_loops
 from lantern.compiler.lower.forward_stores import forward_stores
 from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.lower.fuse_loops import fuse_loops
-from lantern.compiler.lower.handed_on import carry_stored_elements
 from lantern.compiler.lower.iteration_order import keep_iteration_order
-from lantern.compiler.lower.lanes import use_lanes
 from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.plain_products import use_plain_products
@@ -35,7 +31,6 @@ from lantern.compiler.lower.split_loops import split_loops
 from lantern.compiler.lower.tape import place_on_tape
 from lantern.compiler.lower.tensors import lower_tensors
 from lantern.compiler.lower.thread_loops import thread_loops
-from lantern.compiler.lower.versioning import version_loops
 from lantern.compiler.lower.zero_adjoints import skip_zero_adjoints
 from lantern.compiler.ops.control import call, is_element_loop, is_innermost, loop
 from lantern.compiler.ops.products import gemm, matvec
@@ -90,8 +85,14 @@ def _has_inner_loops(program: Program) -> bool:
 
 
 def _speed_up_inner_loops(program: Program) -> None:
-    """Each of these makes way for the next. A program of whole-array operations has no use for them."""
+    """Each of these makes way for the next. A program of whole-array operations does not even import them."""
     if _has_inner_loops(program):
+        from lantern.compiler.lower.collect_factors import collect_factors
+        from lantern.compiler.lower.columns import lay_out_columns
+        from lantern.compiler.lower.handed_on import carry_stored_elements
+        from lantern.compiler.lower.lanes import use_lanes
+        from lantern.compiler.lower.versioning import version_loops
+
         _run((version_loops, simplify, forward_stores, remove_dead_code), program)
         _run((hold_in_registers, simplify, carry_successive_powers, remove_dead_code, use_lanes), program)
         _run((lay_out_columns, carry_stored_elements, collect_factors, remove_dead_code), program)

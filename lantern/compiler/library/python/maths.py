@@ -33,10 +33,10 @@ def _define(
     function: Any, compute: Callable[..., Value], outside: Test | None = None, may_overflow: bool = False
 ) -> None:
     """`outside` tests for arguments outside the domain; NaN never is."""
-    counts = (1, 2) if function is math.log else (len(inspect.signature(function).parameters.keys() - {"steps"}),)
 
     @declare(function, split="none", folds=True)
     def apply(*arguments: Any) -> Any:
+        counts = (1, 2) if function is math.log else (len(inspect.signature(function).parameters.keys() - {"steps"}),)
         if len(arguments) not in counts:
             throw(TypeError, "math.{}() does not take {} arguments", function.__name__, len(arguments))
         values = list(map(real, arguments))
