@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from lantern.compiler.ad.activity import Activity
+from lantern.compiler.ad.eager_loops import seed_eager_loops
 from lantern.compiler.ad.forward import push_forward
 from lantern.compiler.ad.halves import choose_halves
 from lantern.compiler.ad.open_loops import rewrite_open_loops
@@ -32,8 +33,10 @@ def differentiate_innermost(program: Program) -> bool:
     # A derivative of this one would need the headers of its tables, and need them for longer.
     has_tape = program.device == "cpu" and not any(op in walk(outer.blocks[0]) for _, outer in found[:-1])
     undoing = Undoing(program, op) if op.primitive is gradient else None
+    seeds = {}
     if undoing:
-        working = Activity(program, op, undoing.overwritten).has_backward_step
+        before = Activity(program, op, undoing.overwritten)
+        seeds, working = seed_eager_loops(op, before, undoing), before.has_backward_step
         add_copies_to_replay(op.blocks[0], working)
         choose_halves(op.blocks[0], working, has_tape)
         rewrite_open_loops(op.blocks[0], working, has_tape)
@@ -45,7 +48,7 @@ def differentiate_innermost(program: Program) -> bool:
             named(leaf, param.name)
             if isinstance(leaf.type, Array) and not activity.has_own_shadow(param):
                 leaves[param] = named(fork(leaf, op.operands[0], level=level_of(op)), param.name)
-        results = pull_back(op, activity, undoing, has_tape) if undoing else push_forward(op, activity)
+        results = pull_back(op, activity, undoing, seeds, has_tape) if undoing else push_forward(op, activity)
     splice(home, op, builder.block.ops)
     substitute(program.body, leaves | {old: leaves.get(new, new) for old, new in zip(op.results, results, strict=True)})
     return True

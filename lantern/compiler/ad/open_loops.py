@@ -15,7 +15,17 @@ from lantern.compiler.ir.builder import Builder, append, current, located, regio
 from lantern.compiler.ir.nodes import ZERO, Block, Op, Value, constant, fresh_like, substitute, types_of
 from lantern.compiler.ir.types import BOOL, INT, Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import FunctionAttrs, LoopAttrs, LoopKind, call, define, if_, is_counted, loop
+from lantern.compiler.ops.control import (
+    FunctionAttrs,
+    LoopAttrs,
+    LoopKind,
+    call,
+    define,
+    if_,
+    is_counted,
+    is_eager,
+    loop,
+)
 
 FIRST_CHUNK, LARGEST_CHUNK = 4, 256
 
@@ -23,21 +33,21 @@ FIRST_CHUNK, LARGEST_CHUNK = 4, 256
 def rewrite_open_loops(
     block: Block, has_backward_step: Callable[[Op], bool], has_tape: bool, is_frequent: bool = False
 ) -> bool:
-    """Returns whether the block now holds a call that needs a continuation."""
+    """Returns whether the block now holds a call that needs a continuation. An eager loop saves nothing, and stays."""
     ops, block.ops, unbounded = block.ops, [], False
     with Builder(block):
         for op in ops:
             if not has_backward_step(op):
                 append(op)
                 continue
-            is_open = op.primitive is loop and not is_counted(op)
+            is_open = op.primitive is loop and not is_counted(op) and not is_eager(op)
             in_halves = is_open and has_tape and is_frequent and is_scalar_code(op.blocks[0], has_backward_step)
             repeats = _repeats_its_body(op) or (is_frequent and op.primitive is if_)
             holds_call = any(
                 [rewrite_open_loops(inner, has_backward_step, has_tape, repeats) for inner in blocks_to_reverse(op)]
             )
             with located(op.location):
-                if op.primitive is loop and holds_call:
+                if op.primitive is loop and holds_call and not is_eager(op):
                     _frame_each_iteration(op)
                 elif is_open:
                     _frame_each_chunk(op, in_halves)
@@ -48,13 +58,13 @@ def rewrite_open_loops(
 
 
 def _repeats_its_body(op: Op) -> bool:
-    return op.primitive is loop or (op.primitive is define and define.attrs(op).in_halves)
+    return (op.primitive is loop and not is_eager(op)) or (op.primitive is define and define.attrs(op).in_halves)
 
 
 def holds_call(op: Op, has_backward_step: Callable[[Op], bool]) -> bool:
     if op.primitive is call:
         return has_backward_step(op) and not calls_in_halves(op)
-    blocks = op.blocks if op.primitive in (if_, loop) else []
+    blocks = op.blocks if op.primitive in (if_, loop) and not is_eager(op) else []
     return any(holds_call(inner, has_backward_step) for block in blocks for inner in block.ops)
 
 

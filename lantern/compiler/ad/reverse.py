@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from lantern.compiler.ad.activity import Activity
+from lantern.compiler.ad.eager_loops import Seeds
 from lantern.compiler.ad.open_loops import holds_call
 from lantern.compiler.ad.replays import rewound, take_snapshots, written_from
 from lantern.compiler.ad.residuals import Residuals
@@ -25,16 +26,19 @@ from lantern.compiler.ir.nodes import (
     TRUE,
     ZERO,
     Block,
+    Constant,
     Op,
     Value,
     constant,
     defined_in,
+    replaced,
     substitute,
     types_of,
 )
 from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Stretch, Table, Tensor, Type, has_adjoint, is_tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import (
+    PLAIN_LOOP,
     LoopAttrs,
     LoopKind,
     call,
@@ -55,15 +59,15 @@ from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.ops.tape import mark_tape, rewind_tape
 from lantern.compiler.ops.tasks import share_of
-from lantern.compiler.ops.views import Walk, Window, view, window_of
+from lantern.compiler.ops.views import Walk, Window, spread, view, window_of
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
 Ending = Value | Callable[[BlockSweep], None]
 
 
-def pull_back(op: Op, activity: Activity, undoing: Undoing, has_tape: bool) -> list[Value]:
+def pull_back(op: Op, activity: Activity, undoing: Undoing, seeds: dict[Op, Seeds], has_tape: bool) -> list[Value]:
     """Emit the forward and backward passes of a `gradient`. Returns what stands for its results."""
-    (body,), reverser = op.blocks, _Reverser(activity, undoing, has_tape)
+    (body,), reverser = op.blocks, _Reverser(activity, undoing, seeds, has_tape)
     y, *others = body.outputs
     exit = _Exit(others, any(map(reverser.takes_continuation, body.ops)))
 
@@ -82,9 +86,10 @@ def pull_back(op: Op, activity: Activity, undoing: Undoing, has_tape: bool) -> l
 
 
 class _Reverser:
-    def __init__(self, activity: Activity, undoing: Undoing, has_tape: bool) -> None:
+    def __init__(self, activity: Activity, undoing: Undoing, seeds: dict[Op, Seeds], has_tape: bool) -> None:
         self.activity, self.has_tape, self.residuals = activity, has_tape, Residuals(activity)
-        self.undoing = undoing
+        self.undoing, self.seeds = undoing, seeds
+        self.forestalled = {op for each in seeds.values() for op in each.reads}
         # Found while the program is still whole.
         replayed = [op for op in activity.ops if op.primitive in (checkpoint, parallel) and len(op.blocks) == 2]
         self.overwritten = {op: written_from(op, activity.body, activity.aliases) for op in replayed}
@@ -119,7 +124,11 @@ class _Reverser:
             sweep.owned.update(op.results)
             if op.primitive is define and self.activity.has_backward_step(op):
                 (self.split_function if define.attrs(op).in_halves else self.convert_function)(op, sweep)
-            append(op)
+            if op in self.seeds:
+                with located(op.location):
+                    self.run_eagerly(op, sweep)
+            else:
+                append(op)
         if split < len(ops):
             with located(ops[split].location):
                 self.continue_from(
@@ -130,6 +139,34 @@ class _Reverser:
         else:
             ending(sweep)
         self.reverse(ops[:split], current().block, sweep)
+
+    def run_eagerly(self, op: Op, sweep: BlockSweep) -> None:
+        """Emit a loop together with its backward pass."""
+        seeds = self.seeds[op]
+        for array, seed in seeds.arrays.items():
+            write(sweep.shadow(array), spread(seed, shape_of(array)), add=True)
+        if op.primitive is parallel:
+            self.reverse_parallel(op, sweep)
+            return
+        (body,) = op.blocks
+        with region(body.params) as both:
+            inner = sweep.inner(body.params, return_scalars=True)
+            exit = _Exit(body.outputs, any(map(self.takes_continuation, body.ops)))
+
+            def seed_sums(last: BlockSweep) -> None:
+                exit.store()
+                for position, seed in seeds.sums.items():
+                    last.add(body.outputs[position], seed)
+
+            self.run_delimited(body, seed_sums, inner)
+            both.block.outputs = exit.load()
+            outer = inner.outer_terms()
+            op.operands += _carry_sums(outer, op.operands[0])
+        op.blocks, op.attrs = [both.block], PLAIN_LOOP
+        sums = [op.add_result(x.type, x.name) for x in both.block.params[len(body.params) :]]
+        append(op)
+        for value, adjoint in zip(outer, sums, strict=True):
+            sweep.add(value, ew.cast(adjoint, dtype=value.dtype))
 
     def continuation(
         self, op: Op, rest: Sequence[Op], outputs: Sequence[Value], ending: Ending, sweep: BlockSweep
@@ -213,7 +250,12 @@ class _Reverser:
                     undone = next(x for x in reversed(current().block.ops) if x.blocks or x.primitive in (write, call))
 
     def reverse_step(self, op: Op, home: Block, sweep: BlockSweep) -> None:
-        if op in self.undoing.overwritten:
+        if op in self.seeds:
+            for position in self.seeds[op].sums:
+                sweep.add(op.operands[position + 1], sweep.take_or_zero(op.results[position]))
+        elif op in self.forestalled:
+            sweep.take(op.result)
+        elif op in self.undoing.overwritten:
             self.undo(op, sweep)
         elif op.primitive is view:
             _reverse_view(op, sweep)
@@ -305,11 +347,7 @@ class _Reverser:
             self.reverse(body.ops, body, inner)
             backward.block.outputs = [TRUE, *(inner.take_or_zero(body.params[n]) for n in carried)]
             outer = inner.outer_terms()
-            for value, term in outer.items():
-                dtype = FLOAT if may_drift(value.dtype, [count]) else value.dtype
-                backward.block.params.append(Value(Tensor(dtype), f"d_{value.name}"))
-                backward.block.outputs.append(ew.accumulate(backward.block.params[-1], ew.cast(term, dtype=dtype)))
-                initial.append(constant(0, dtype))
+            initial += _carry_sums(outer, count)
         self.residuals.connect_loop(home, op, backward.block, row, prologue.block)
         sums = loop(
             count, TRUE, initial, backward.block, LoopAttrs(LoopKind.CHUNK if is_chunk(op) else LoopKind.PLAIN)
@@ -322,20 +360,31 @@ class _Exit:
     """Takes values out of the innermost continuation, which can only return adjoints."""
 
     def __init__(self, values: Sequence[Value], from_continuation: bool) -> None:
-        self.values = list(values)
-        types = [Array.dense(x.dtype, x.shape) if is_tensor(x.type) else x.type for x in values]
-        table = Table("Results", [(x.name, type) for x, type in zip(values, types, strict=True)], write_once=True)
+        self.values, self.stored = list(values), list(dict.fromkeys(x for x in values if not isinstance(x, Constant)))
+        fields = [(x.name, Array.dense(x.dtype, x.shape) if is_tensor(x.type) else x.type) for x in self.stored]
+        table = Table("Results", fields, write_once=True)
         self.table = named(new_table(ONE, of=table), "results") if from_continuation else None
 
     def store(self) -> None:
-        for field, value in enumerate(self.values if self.table else []):
+        for field, value in enumerate(self.stored if self.table else []):
             put(self.table, ZERO, new(value) if is_tensor(value.type) else value, field=field)
 
     def load(self) -> list[Value]:
         if self.table is None:
-            return self.values
-        loaded = [get(self.table, ZERO, field=field) for field in range(len(self.values))]
-        return [read(x) if is_tensor(value.type) else x for x, value in zip(loaded, self.values, strict=True)]
+            return list(self.values)
+        loaded = {x: get(self.table, ZERO, field=field) for field, x in enumerate(self.stored)}
+        return replaced(self.values, {x: read(item) if is_tensor(x.type) else item for x, item in loaded.items()})
+
+
+def _carry_sums(terms: dict[Value, Value], count: Value) -> list[Value]:
+    """Has the loop whose body is being built add up a term for each value. Gives the zeros to start from."""
+    body, zeros = current().block, []
+    for value, term in terms.items():
+        dtype = FLOAT if may_drift(value.dtype, [count]) else value.dtype
+        body.params.append(Value(Tensor(dtype), f"d_{value.name}"))
+        body.outputs.append(ew.accumulate(body.params[-1], ew.cast(term, dtype=dtype)))
+        zeros.append(constant(0, dtype))
+    return zeros
 
 
 def _reverse_view(op: Op, sweep: BlockSweep) -> None:

@@ -10,13 +10,15 @@ from collections.abc import Hashable
 from lantern.compiler.analysis.reach import close
 from lantern.compiler.ir.nodes import Program, blocks_of, walk
 from lantern.compiler.ir.types import Table, has_count
+from lantern.compiler.ops.control import loop
 from lantern.compiler.ops.tables import new_table, put, table_type
 from lantern.compiler.ops.tape import mark_tape, rewind_tape
 
 
 def place_on_tape(program: Program) -> None:
     ops, on_heap = list(walk(program.body)), set[Hashable]()
-    for block in blocks_of(program.body):
+    repeated = {block for op in ops if op.primitive is loop for block in op.blocks}
+    for block in set(blocks_of(program.body)) - repeated:
         begun = {mark_tape.attrs(op).stretch for op in block.ops if op.primitive is mark_tape}
         made = (table_type(op.result) for op in block.ops if op.primitive is new_table)
         on_heap.update(table for table in made if table.stretch in begun)

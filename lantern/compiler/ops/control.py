@@ -57,6 +57,7 @@ class LoopKind(StrEnum):
     PLAIN = auto()
     OVER_ELEMENTS = auto()  # of a tensor. Passes merge and cut these, so nothing may use the count that one gives
     OVER_TERMS = auto()  # the same, for the terms of one element of a product, or of a reduction on a GPU
+    EAGER = auto()  # while a gradient is being taken: each iteration is to be followed by its own backward pass
     CHUNK = auto()  # a few iterations of a loop of unknown length, or the backward twin of those
     PARALLEL = auto()  # what a `parallel` becomes on a GPU: its iterations are known to be independent
 
@@ -172,6 +173,10 @@ def is_innermost(op: Op) -> bool:
 
 def is_chunk(op: Op) -> bool:
     return op.primitive is loop and loop.attrs(op).kind is LoopKind.CHUNK
+
+
+def is_eager(op: Op) -> bool:
+    return op.primitive is loop and loop.attrs(op).kind is LoopKind.EAGER
 
 
 def is_in_lanes(op: Op) -> bool:

@@ -210,6 +210,19 @@ def root_of(x: Value) -> Value:
     return x
 
 
+def is_whole(array: Value) -> bool:
+    """Whether it has each element of its root exactly once."""
+    if (op := array.made_by(view, reshape)) is None:
+        return True
+    if op.primitive is view:
+        window, base = window_of(op), op.operands[0]
+        if None in base.shape or not window.only_rearranges(base):
+            return False
+        if any(array.shape[axis] != 1 for axis in window.repeated_axes()):
+            return False
+    return is_whole(op.operands[0])
+
+
 def with_root(x: Value, root: Value) -> Value:
     """Apply the views that lead to `x` to another root of the same shape."""
     op = x.made_by(view, reshape)

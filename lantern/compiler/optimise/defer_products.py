@@ -18,8 +18,7 @@ from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.memory import WriteAttrs, alloc, is_addition, read, write
 from lantern.compiler.ops.products import INLINE_MULTIPLICATIONS, matmul
 from lantern.compiler.ops.sizes import dim, shape_of
-from lantern.compiler.ops.views import reshape, root_of, rows_of, transpose, view, with_root
-from lantern.compiler.optimise.first_writes import is_whole
+from lantern.compiler.ops.views import is_whole, reshape, root_of, rows_of, transpose, view, with_root
 
 THICKEST_FACTOR = 16
 LONGEST_QUEUE = 128  # rows

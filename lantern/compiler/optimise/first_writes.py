@@ -22,7 +22,7 @@ from lantern.compiler.ir.types import Array, known_size
 from lantern.compiler.ops.elementwise import subtract
 from lantern.compiler.ops.memory import WriteAttrs, alloc, allocates_zeros, write
 from lantern.compiler.ops.sizes import dim
-from lantern.compiler.ops.views import reshape, root_of, view, window_of
+from lantern.compiler.ops.views import is_whole, reshape, root_of, view, window_of
 
 Box = list[range]
 MOST_PIECES = 16
@@ -91,19 +91,6 @@ def _zero_only(ends: tuple[int, int], first_write: Op, block: Block) -> None:
             write(root, constant(0, root.dtype), index)
     insert_before(block, first_write, zeros.block.ops)
     root.op.attrs, first_write.attrs = alloc.attrs(root.op)._replace(zeroed=False), WriteAttrs()
-
-
-def is_whole(array: Value) -> bool:
-    """Whether it has each element of its root exactly once."""
-    if (op := array.made_by(view, reshape)) is None:
-        return True
-    if op.primitive is view:
-        window, base = window_of(op), op.operands[0]
-        if None in base.shape or not window.only_rearranges(base):
-            return False
-        if any(array.shape[axis] != 1 for axis in window.repeated_axes()):
-            return False
-    return is_whole(op.operands[0])
 
 
 def _box(array: Value) -> Box | None:
