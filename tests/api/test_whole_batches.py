@@ -71,8 +71,68 @@ def test_a_shared_weight_meets_the_batch_in_one_product():
     assert [op.result.shape for op in products] == [(37, 6), (37, 6)]
 
 
-def test_a_bad_index_in_one_item_raises():
-    labels = np.where(np.arange(37) == 20, 6, LABELS)
+def test_a_weights_adjoint_needs_no_array_of_its_own_in_a_long_batch(monkeypatch):
+    monkeypatch.setattr(whole_batches, "CHUNK_BYTES", 1)
+    made = find(optimised(lantern.grad(mapped(layers)), W, BATCH, LABELS), "alloc")
+    assert len([op for op in made if op.result.shape == W.shape]) == 1
+
+
+def test_a_large_view_is_not_copied_for_each_item():
+    def look_up(tables, label):
+        table = tables[label]
+        return table[3, 4]
+
+    tables, labels = np.zeros((2, 2000, 2000)), np.arange(60000) % 2
+    tables[:, 3, 4] = 2, 5
+    found = lantern.vmap(look_up, in_axes=(None, 0))(tables, labels)
+    assert_close(found, [look_up(tables, label) for label in labels])
+
+
+def test_copies_for_each_item_count_towards_a_chunk():
+    def replaces_first(w, x):
+        own = w.copy()
+        own[0] = x
+        return own[:3].sum()
+
+    def total(w, batch):
+        return lantern.vmap(replaces_first, in_axes=(None, 0))(w, batch).sum()
+
+    w, batch = np.ones(10**5), np.arange(500.0)
+    made = [op.result.shape for name in ("alloc", "new") for op in find(optimised(total, w, batch), name)]
+    assert max(8 * np.prod(shape) for shape in made) <= whole_batches.CHUNK_BYTES
+    assert_close(lantern.diff(total)(w, batch), sum(replaces_first(w, x) for x in batch))
+
+
+def test_a_chunk_follows_sizes_that_are_known_only_at_run_time():
+    def total(w, batch):
+        return lantern.vmap(lambda x: np.tanh(np.tanh(x * w)).sum())(batch).sum()
+
+    compiled = lantern.grad(total)
+    for size, count in (3, 5), (4, 6), (10**5, 100):
+        w, batch = np.linspace(0, 1, size), np.linspace(-1, 2, count)
+        inner = (np.tanh(x * w) for x in batch)
+        wanted = sum(x * (1 - y**2) * (1 - np.tanh(y) ** 2) for x, y in zip(batch, inner, strict=True))
+        assert_close(compiled(w, batch), wanted)
+    assert f" = floor_divide({whole_batches.CHUNK_BYTES // 8}, %" in lantern.source(compiled, w, batch, stage="ir")
+
+
+def test_a_bad_size_raises_before_room_is_made_for_the_results():
+    compiled = lantern.diff(lambda batch, size: lantern.vmap(lambda x: x.reshape(size, 2) * 2)(batch))
+    for count, size in (37, 3), (20, -1):
+        assert_close(compiled(BATCH[:count], size), 2 * BATCH[:count].reshape(count, 3, 2))
+    with pytest.raises(ValueError, match="reshape"):
+        compiled(BATCH, 10**15)
+
+
+def test_empty_containers_keep_their_types():
+    assert lantern.vmap(lambda x: (x[0], (), [], {}, None))(BATCH)[1:] == ((), [], {}, None)
+
+
+@pytest.mark.parametrize("chunk_bytes", [whole_batches.CHUNK_BYTES, 1])
+@pytest.mark.parametrize("item", [0, 20, 36])
+def test_a_bad_index_in_one_item_raises(item, chunk_bytes, monkeypatch):
+    monkeypatch.setattr(whole_batches, "CHUNK_BYTES", chunk_bytes)
+    labels = np.where(np.arange(37) == item, 6, LABELS)
     with pytest.raises(IndexError, match="index 6 is out of bounds"):
         lantern.vmap(layers, in_axes=(None, 0, 0))(W, BATCH, labels)
 

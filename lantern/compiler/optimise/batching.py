@@ -86,13 +86,13 @@ class Item:
     def shares_a_factor(self) -> bool:
         return any(op.primitive is matmul and len(self.varying.intersection(op.operands)) == 1 for op in self.ops)
 
-    def batched(self, count: Value, arguments: Sequence[Value]) -> list[Value]:
-        """Emits the operations. The outputs are tensors or numbers, and come back as tensors."""
+    def batched(self, count: Value, arguments: Sequence[Value], wanted: Sequence[Value]) -> list[Value]:
+        """Emits the operations, and gives the batch of each value that is wanted. Numbers come back as tensors."""
         batcher = _Batcher(self, count, dict(zip(self.block.params, arguments, strict=True)))
         for op in self.block.ops:
             with located(op.location):
                 batcher.emit(op)
-        return list(map(batcher.lifted, self.block.outputs))
+        return list(map(batcher.lifted, wanted))
 
 
 def _is_known(op: Op) -> bool:
@@ -102,7 +102,7 @@ def _is_known(op: Op) -> bool:
 
 class _Batcher:
     def __init__(self, item: Item, count: Value, values: dict[Value, Value]) -> None:
-        self.varying, self.count, self.values = item.varying, count, values
+        self.varying, self.own, self.count, self.values = item.varying, item.own, count, values
         self.rules: Mapping[object, Callable[..., Value | None]] = {
             alloc: self.alloc,
             new: self.new,
@@ -165,11 +165,17 @@ class _Batcher:
         if not right:
             return self.times_shared(op, a, b)
         if not left:
-            return transpose(self.times_shared(op, transpose(b, (0, 2, 1)), transpose(a, (1, 0))), (0, 2, 1))
+            return transpose(self.times_shared(op, transpose(b, (0, 2, 1)), self.flipped(op.operands[0])), (0, 2, 1))
         if 1 not in (*a.shape[1:], b.shape[2]):
             return self.item_by_item(op)
         shape = [*shape_of(a)[:2], dim(b, axis=2), dim(a, axis=2)]
         return total(multiplication_of(op)(spread(a, shape, (0, 1, 3)), spread(b, shape, (0, 3, 2))), [3])
+
+    def flipped(self, matrix: Value) -> Value:
+        """A shared matrix, transposed in its array if it can be, so that its adjoint goes straight to the shadow."""
+        op = matrix.made_by(read) if matrix in self.own else None  # nothing has written the array since
+        source = op.operands[0] if op else matrix
+        return read(transpose(self.values.get(source, source), (1, 0)))
 
     def times_shared(self, op: Op, stack: Value, matrix: Value) -> Value:
         count, rows, depth = shape_of(stack)
