@@ -269,6 +269,28 @@ def test_sums_of_arrays(f):
     lantern.check_grads(f, (BATCH[:4],), order=2)
 
 
+def test_a_sum_leaves_the_elements_that_nothing_is_added_to():
+    def count(bins, places):
+        for i in lantern.prange(len(places)):
+            bins[places[i]] += 1
+        return np.signbit(bins * 1.0)
+
+    check_values(count, (-np.zeros(3), np.array([0, 0])), (-np.zeros(3), np.zeros(0, int)))
+    check_values(count, (np.arange(3, dtype=np.uint8), np.array([0, 2, 0])))
+
+
+def test_float64_terms_can_be_added_to_a_float32_array():
+    def gather(x, sums):
+        for i in lantern.prange(len(x)):
+            sums[i % 3] += x[i, 0]
+            sums -= x[i] ** 2
+        return sums.sum()
+
+    sums = np.ones(3, np.float32)
+    check_values(gather, (BATCH, sums), (BATCH[:5], sums))
+    assert_close(lantern.grad(gather)(BATCH, sums).astype(np.float32), ([1, 0, 0] - 2 * BATCH).astype(np.float32))
+
+
 def test_a_large_sum_has_few_copies():
     def scattered(x):
         bins, seen = np.zeros(10**6), np.zeros(len(x))

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+import numpy as np
+
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.ir.builder import Builder, current, located
@@ -24,7 +26,7 @@ from lantern.compiler.ir.nodes import (
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import Array
+from lantern.compiler.ir.types import FLOAT, Array
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import repeat
 from lantern.compiler.ops.memory import alloc, index_of, is_addition, read, write
@@ -33,6 +35,8 @@ from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.tasks import most_copies, share_of
 from lantern.compiler.ops.views import part_at, root_of, with_root
+
+_SINGLE = np.dtype(np.float32)
 
 
 def divide_shared_sums(program: Program) -> None:
@@ -64,14 +68,22 @@ def _summing_accesses(body: Block) -> set[Op]:
     """The additions, and the pairs of a read and a write that make up `array[index] += term`."""
     uses, found = Counter(uses_in(body)), set(filter(is_addition, walk(body)))
     uses.subtract(op.operands[0] for op in walk(body) if op.primitive is dim)
+
+    def uncast(x: Value, source: np.dtype, target: np.dtype) -> Value:
+        """A float64 term is added to a float32 array in float64."""
+        op = x.made_by(ew.cast)
+        return op.operands[0] if op and uses[x] == 1 and (op.operands[0].dtype, x.dtype) == (source, target) else x
+
     for block in blocks_of(body):
         unchanged: dict[Value, Op] = {}  # the reads that no write has followed
         for op in block.ops:
             if op.primitive is read:
                 unchanged[op.result] = op
             elif op.primitive is write:
-                if (step := op.operands[1].made_by(ew.add, ew.subtract)) and uses[step.result] == 1:
-                    olds = (unchanged.get(x) for x in step.operands[: 1 + (step.primitive is ew.add)] if uses[x] == 1)
+                step = uncast(op.operands[1], FLOAT, _SINGLE).made_by(ew.add, ew.subtract)
+                if step and uses[step.result] == 1:
+                    sources = (uncast(x, _SINGLE, FLOAT) for x in step.operands[: 1 + (step.primitive is ew.add)])
+                    olds = (unchanged.get(x) for x in sources if uses[x] == 1)
                     place = [op.operands[0], *index_of(op)]
                     found.update(x for old in olds if old and old.operands == place for x in (old, op))
             if op.blocks or op.primitive.effect in (Effect.WRITES, Effect.REGIONS):
@@ -106,5 +118,6 @@ def _divide(array: Value, op: Op, home: Block) -> None:
     substitute(body, views)
     body.ops[:0] = opening.block.ops
     with Builder(Block()) as after, located(op.location):
-        write(array, ew.add(read(array), total(read(rows), [0])))
+        # To subtract a zero leaves -0.0 as it is, in an element that no iteration has touched.
+        write(array, ew.subtract(read(array), total(ew.negative(read(rows)), [0])))
     splice(home, op, [*before.block.ops, op, *after.block.ops])
