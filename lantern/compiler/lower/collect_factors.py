@@ -2,8 +2,8 @@
 
 A small backward loop is linear in what the iteration before it left, and spends its time waiting for that. With the
 factors collected, it waits for one or two products. The order of the factors matters only near the ends of the range of
-floats, and for the zero that must win over infinity. So it is for float64, and a result that is not finite is computed
-again as written.
+floats, and for the zero that must win over infinity. So it is for float64, and a result is computed again as written if
+it is not finite, or if its source is so large that an underflow among the factors could have lost it.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ from lantern.compiler.ops.rules import emit_like
 
 MOST_OPERATIONS, MOST_SOURCES = 100, 2
 SHORTEST_PATH = 3  # operations from a source, for a gain
+OVERFLOWING = 2.0**960  # its product with a source beyond 2 ** 64 is not finite
 
 
 def collect_factors(program: Program) -> None:
@@ -53,6 +54,7 @@ class _Sum(NamedTuple):
 
     weights: dict[Value, Value]
     path: int = 0
+    is_derivative: bool = False  # if not, it may be the user's own arithmetic, which keeps its order
 
 
 class _Collector:
@@ -87,7 +89,10 @@ class _Collector:
                 del self.sums[x]
         op.operands = [x if x in self.sums else self.collected.get(x, x) for x in op.operands]
         if is_late and is_awaited and (found := self.as_sum(op)) and len(found.weights) <= MOST_SOURCES:
-            self.sums[op.result] = found
+            derives = op.primitive in (ew.chain, ew.accumulate) or any(
+                self.sum_of(x).is_derivative for x in op.operands
+            )
+            self.sums[op.result] = found._replace(is_derivative=derives)
         elif is_awaited or op.blocks or not op.results:
             self.collect(inputs_of(op))
             substitute(Block(ops=[op]), self.collected)
@@ -95,12 +100,12 @@ class _Collector:
     def collect(self, values: list[Value]) -> None:
         """One test serves them all."""
         wanted = [x for x in dict.fromkeys(values) if x in self.sums and x not in self.collected]
-        if wanted := [x for x in wanted if self.sums[x].path >= SHORTEST_PATH]:
+        if wanted := [x for x in wanted if self.sums[x].path >= SHORTEST_PATH and self.sums[x].is_derivative]:
             quick, copies = [_total(self.sums[x]) for x in wanted], dict[Value, Value]()
             with Builder(Block()) as careful:
                 careful.block.outputs = [self.as_written(x, copies) for x in wanted]
-            is_finite = ew.less(ew.absolute(reduce(ew.add, quick)), math.inf)
-            found = if_(ew.likely(is_finite), Block(outputs=quick), careful.block, types_of(wanted))
+            is_safe = _is_in_range(quick, [self.sums[x] for x in wanted])
+            found = if_(ew.likely(is_safe), Block(outputs=quick), careful.block, types_of(wanted))
             self.collected.update({x: named(y, x.name) for x, y in zip(wanted, found, strict=True)})
             self.late.update(found)
 
@@ -138,6 +143,13 @@ class _Collector:
 def _is_total(param: Value, body: Block, uses: Counter[Value]) -> bool:
     total = body.outputs[body.params.index(param)].made_by(ew.accumulate)
     return uses[param] == 1 and total is not None and param in total.operands
+
+
+def _is_in_range(totals: list[Value], sums: list[_Sum]) -> Value:
+    probe = reduce(ew.add, totals)
+    for source in dict.fromkeys(x for each in sums for x, weight in each.weights.items() if not literal(weight)):
+        probe = ew.fma(source, OVERFLOWING, probe)
+    return ew.less(ew.absolute(probe), math.inf)
 
 
 def _total(terms: _Sum) -> Value:

@@ -6,6 +6,10 @@ every product of the chain rule, so the loop would have added only zeros.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
+from lantern.compiler.analysis.flows import Flows
+from lantern.compiler.analysis.reach import close
 from lantern.compiler.ir.builder import Builder, append, located
 from lantern.compiler.ir.nodes import (
     ZERO,
@@ -23,6 +27,7 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, is_counted, is_element_loop, loop
 from lantern.compiler.ops.memory import is_addition, read, write
 from lantern.compiler.ops.tables import get
+from lantern.compiler.ops.views import root_of
 
 _SUMS = (ew.add, ew.accumulate, ew.subtract, ew.negative, ew.cast)
 _DEEPEST_SOURCE = 6
@@ -32,20 +37,38 @@ def skip_zero_adjoints(program: Program) -> None:
     masked = {
         op.operands[0] for op in walk(program.body) if op.primitive is write and _is_masked(op.operands[1], set())
     }
-    _skip_in(program.body, masked, repeats=False)
+    _skip_in(program.body, masked, _derivatives_in(program), repeats=False)
 
 
-def _skip_in(block: Block, masked: set[Value], repeats: bool) -> None:
+def _derivatives_in(program: Program) -> set[Hashable]:
+    """The numbers and arrays that follow from a step of the chain rule. The signs of their zeros mean nothing."""
+    flows = Flows(program)
+    steps = filter(_is_part_of_derivative, flows.ops)
+    found: set[Hashable] = {root_of(op.operands[0]) if is_addition(op) else op.result for op in steps}
+    edges: list[tuple[Hashable, Hashable]] = [edge for op in flows.joins for edge in flows.edges(op)]
+    edges += [(x, y) for op in flows.ops if not op.blocks for x in op.operands for y in op.results]
+    close(found, edges if found else ())
+    return found
+
+
+def _skip_in(block: Block, masked: set[Value], derivatives: set[Hashable], repeats: bool) -> None:
     ops, block.ops = block.ops, []
     with Builder(block):
         for op in ops:
-            if op.primitive is loop and repeats and is_counted(op) and (adjoint := _decisive_adjoint(op, masked)):
+            may_skip = op.primitive is loop and repeats and is_counted(op) and _carries_only(derivatives, op)
+            if may_skip and (adjoint := _decisive_adjoint(op, masked)):
                 with located(op.location):
                     _guard(op, adjoint)
             elif not is_element_loop(op):
                 for inner in op.blocks:
-                    _skip_in(inner, masked, repeats or op.primitive is not if_)
+                    _skip_in(inner, masked, derivatives, repeats or op.primitive is not if_)
             append(op)
+
+
+def _carries_only(derivatives: set[Hashable], op: Op) -> bool:
+    """The user's own arithmetic keeps the signs of its zeros, also in a loop that takes a derivative."""
+    (body,) = op.blocks
+    return all(x is y or x in derivatives for x, y in zip(body.params[1:], body.outputs[1:], strict=True))
 
 
 def _is_masked(x: Value, arrays: set[Value], depth: int = _DEEPEST_SOURCE) -> bool:
@@ -64,7 +87,7 @@ def _is_masked(x: Value, arrays: set[Value], depth: int = _DEEPEST_SOURCE) -> bo
 def _decisive_adjoint(op: Op, masked: set[Value]) -> Value | None:
     candidates = [x for x in op.operands[2:] + free_values(op.blocks[0]) if _is_masked(x, masked)]
     if not (candidates and any(map(_is_part_of_derivative, walk(op.blocks[0])))):
-        return None  # the user's own arithmetic keeps the signs of its zeros
+        return None
     return next((x for x in candidates if _Zeros(x).changes_nothing(op)), None)
 
 

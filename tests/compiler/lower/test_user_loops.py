@@ -131,6 +131,31 @@ def test_the_backward_pass_skips_the_losers():
     check_gradients(nearest, (X,))
 
 
+def test_a_loop_that_takes_a_derivative_keeps_the_signs_of_its_own_zeros():
+    def sums(x):
+        totals, slopes = np.zeros(len(x)), np.zeros(len(x))
+        for k in range(len(x)):
+            weight, total, slope = x[k] if x[k] > 0 else 0.0, x[k], 0.0
+            for j in range(len(x)):
+                total += weight
+                slope += lantern.grad(lambda v, weight=weight: weight * np.sin(v))(x[j])
+            totals[k], slopes[k] = total, slope
+        return np.signbit(totals), slopes
+
+    signs, _ = lantern.diff(sums)(-np.zeros(40))
+    np.testing.assert_array_equal(signs, np.signbit(-np.zeros(40) + 0.0))
+
+
+def test_adding_masked_terms_at_indices_keeps_signs_and_nan():
+    def scatter(x, places):
+        out = np.array([-0.0, -0.0, np.nan])
+        for item in x:
+            np.add.at(out, places, item if item > 0 else 0.0)
+        return out, np.signbit(out[:2])
+
+    check_values(scatter, (-X, np.array([0, 2] * 20)))
+
+
 def ensemble(x, starts, steps):
     ends, total = np.zeros(len(starts)), 0.0
     for i in range(len(starts)):
@@ -233,6 +258,28 @@ def test_collected_factors_still_let_zero_win():
     check_gradients(settle, (X, 9))
     x = np.array([2.0, 0.0, 0.0, 3.0])
     np.testing.assert_array_equal(lantern.grad(settle)(x, 1), [0, 0, 2, 0])
+
+
+def test_collected_factors_do_not_underflow_where_the_adjoint_would_not():
+    def scaled(y, factors):
+        for i in range(len(factors)):
+            y = y * factors[i, 0] * factors[i, 1] * factors[i, 2]
+        return y * 1e200
+
+    factors = np.ones((9, 3))
+    factors[8] = 1e200, 1e-200, 1e-200
+    assert find(lowered(lantern.grad(scaled), 1.0, factors), "likely")
+    check_gradients(scaled, (1.0, factors))
+
+
+def test_the_users_factors_keep_their_order_beside_a_derivative():
+    def decay(start):
+        y = wave = start
+        for item in X:
+            y, wave = y * 0.1 * 0.3 * 0.7 * 47.0, math.sin(wave) * item
+        return y, wave
+
+    assert lantern.jvp(decay, (-1.1,), (1.0,))[0] == decay(-1.1)
 
 
 def test_a_power_by_the_index_is_a_running_product():
