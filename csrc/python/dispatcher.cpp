@@ -39,7 +39,7 @@ class Session final : Host {
         call_.reset();
     }
 
-    py::object run(const Version& version) {
+    py::object run(Version& version) {
         version_ = &version;
         const bool attentive = !version.is_brief && PyThread_get_thread_ident() == main_thread;
         const auto go = [&] { return call_.run(version.entry, loader.words.data(), *this, version.stack_limit, attentive); };
@@ -60,6 +60,10 @@ class Session final : Host {
                 return builder.build(*version.result, call_.words.data());
             case Outcome::failed: {
                 const py::object error = deliver(call_.failed_site, builder, call_.words.data());
+                if (py::isinstance<Miss>(error)) {
+                    version.has_met_nan = true;
+                    return error;
+                }
                 PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error.ptr())), error.ptr());
                 break;
             }
@@ -156,11 +160,14 @@ py::object Dispatcher::with_fitting_version(py::handle given, py::handle recall,
         if (!candidates[n]) continue;
         Version& version = *table->versions[n];
         if (session->loader.fits(version.steps, version.classes, version.input_words, version.gpu.get(), given)) {
-            if (!session->loader.unite_overlapping_arrays() || version.inputs_overlap) {
+            if (session->loader.unite_overlapping_arrays() && !version.inputs_overlap) {
+                miss = Miss::inputs_overlap;
+            } else if (!version.has_met_nan) {
                 version.last_used = ++clock_;
                 return action(*session, version);
+            } else if (miss == Miss::none_fits) {
+                miss = Miss::met_nan;
             }
-            miss = Miss::inputs_overlap;
         }
         session->clear();
     }
@@ -170,7 +177,7 @@ py::object Dispatcher::with_fitting_version(py::handle given, py::handle recall,
 py::object Dispatcher::call(py::handle given) { return call_recalling(py::handle(), given); }
 
 py::object Dispatcher::call_recalling(py::handle recall, py::handle given) {
-    return with_fitting_version(given, recall, [](Session& session, const Version& version) { return session.run(version); });
+    return with_fitting_version(given, recall, [](Session& session, Version& version) { return session.run(version); });
 }
 
 py::object Dispatcher::find(py::handle recall, py::handle given) {

@@ -21,11 +21,12 @@ struct Version {
     std::shared_ptr<Gpu> gpu;  // null for the CPU
     py::object notes;          // what Python keeps about it
     unsigned long last_used = 0;
+    bool has_met_nan = false;  // in an optimistic derivative. That call changed nothing, and no later one runs it
 };
 
 Entry load_entry(const std::string& library_path);
 
-enum class Miss { none_fits, inputs_overlap };
+enum class Miss { none_fits, inputs_overlap, met_nan };
 
 class Dispatcher {
   public:

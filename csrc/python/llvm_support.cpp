@@ -66,7 +66,7 @@ void define_llvm_support(py::module_& module) {
     module.attr("CONTEXT_OFFSETS") =
         py::dict(FIELD(stack_mark), FIELD(attention), FIELD(epoch), FIELD(pass_stack_mark), FIELD(attend), FIELD(allocate),
                  FIELD(destroy), FIELD(shadow), FIELD(fork), FIELD(snapshot), FIELD(finish), FIELD(fail), FIELD(send),
-                 FIELD(parallel), FIELD(split), FIELD(multiply_floats), FIELD(multiply_doubles), FIELD(tuned_kernel),
+                 FIELD(parallel), FIELD(in_turns), FIELD(split), FIELD(multiply_floats), FIELD(multiply_doubles), FIELD(tuned_kernel),
                  FIELD(tape_top), FIELD(tape_end), FIELD(extend_tape), FIELD(rewind_tape));
     module.attr("BLOCK_OFFSETS") =
         py::dict("references"_a = offsetof(lt::Block, references), "row"_a = offsetof(lt::Block, row), "contents"_a = sizeof(lt::Block));

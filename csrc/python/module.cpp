@@ -54,7 +54,10 @@ PYBIND11_MODULE(_runtime, module) {
         .value("ATTRIBUTE", Fetch::attribute)
         .value("CLASS_ATTRIBUTE", Fetch::class_attribute)
         .value("CALL", Fetch::call);
-    py::enum_<Miss>(module, "Miss").value("NONE_FITS", Miss::none_fits).value("INPUTS_OVERLAP", Miss::inputs_overlap);
+    py::enum_<Miss>(module, "Miss")
+        .value("NONE_FITS", Miss::none_fits)
+        .value("INPUTS_OVERLAP", Miss::inputs_overlap)
+        .value("MET_NAN", Miss::met_nan);
 
     py::class_<Layout, std::shared_ptr<Layout>>(module, "Layout")
         .def(py::init([](Kind kind, py::object object, long at, long index, Layouts children, std::vector<long> sizes,

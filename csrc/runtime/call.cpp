@@ -1,9 +1,6 @@
 #include "call.h"
 
-#include <algorithm>
-#include <atomic>
 #include <stdexcept>
-#include <thread>
 
 #include "chain_rule.h"
 #include "kernels.h"
@@ -19,8 +16,8 @@ namespace {
 // Memory that runs out this deep in the stack is blamed on the recursion.
 constexpr long runaway_depth = 1L << 20;
 constexpr long slow_to_fill_bytes = 1L << 24;
+constexpr long fewest_sharers = 4;  // of a product, that repay packing its matrix
 constexpr double brief_product = 1 << 24;  // multiplications
-const bool never = false;
 
 // A part of a split loop asks nothing of its context but whether to stop.
 void run_part(lt::Part part, long first, long length, const void* captures) {
@@ -84,10 +81,22 @@ void Call::run_watched(const Kernel& kernel) {
 }
 
 template <class T>
-void Call::multiply(lt::Context* context, T* out, const lt::Strided<T>& a, const lt::Strided<T>& b, bool add, bool chained) {
+void Call::multiply(lt::Context* context, T* out, const lt::Strided<T>& a, const lt::Strided<T>& b, bool add, bool chained,
+                    bool shared) {
     const auto matrix = [](lt::Strided<T> x) { return Matrix<T>{x.data, x.rows, x.columns, x.row_stride, x.column_stride}; };
+    if (Call& call = *static_cast<Call*>(context); shared && call.takes_turns_ && a.rows > 0 && a.columns > 0) {
+        call.awaited_ = VectorProduct<T>{out, matrix(a), matrix(b), chained};
+        return call.fiber_.suspend();
+    }
     const auto product = [&] { (chained ? chain_gemm<T> : gemm<T>)(out, matrix(a), matrix(b), add); };
     serve(context, [&](Call& call) { double(a.rows) * a.columns * b.columns < brief_product ? product() : call.run_watched(product); });
+}
+
+template <Outcome (Call::*run)(long, Task, const void*)>
+void Call::run_loop(lt::Context* context, long count, Task task, const void* captures) {
+    if (count <= 0) return;
+    const Outcome outcome = serve(context, [=](Call& call) { return (call.*run)(count, task, captures); });
+    if (outcome != Outcome::finished) static_cast<Call*>(context)->abandon(outcome);
 }
 
 Call::Call() : lt::Context{} {
@@ -134,10 +143,12 @@ Call::Call() : lt::Context{} {
         serve(context, [=](Call& call) { call.host_->receive(site, words, is_reference, count, call.pool); });
     };
     parallel = [](lt::Context* context, long count, Task task, const void* captures) {
-        if (count <= 0) return;
-        if (count == 1) return task(context, 0, captures);
-        const Outcome outcome = serve(context, [=](Call& call) { return call.run_tasks(count, task, captures); });
-        if (outcome != Outcome::finished) static_cast<Call*>(context)->abandon(outcome);
+        if (count == 1) task(context, 0, captures);
+        else run_loop<&Call::run_on_threads>(context, count, task, captures);
+    };
+    in_turns = [](lt::Context* context, long count, Task task, const void* captures) {
+        if (count >= fewest_sharers) return run_loop<&Call::run_in_turns>(context, count, task, captures);
+        for (long index = 0; index < count; ++index) task(context, index, captures);
     };
     split = [](lt::Context* context, long count, lt::Part part, const void* captures) {
         const auto run = [=](long first, long length) { run_part(part, first, length, captures); };
@@ -179,7 +190,7 @@ Outcome Call::run(Entry entry, const Word* inputs, Host& host, long stack_limit,
     epoch = 0;
     const std::pair start(entry, inputs);
     const Outcome outcome =
-        enter(host, stack_limit, attentive ? ticking_flag() : &never, [this, &start] { start.first(this, start.second); });
+        enter(host, stack_limit, attentive ? ticking_flag() : &never_set, [this, &start] { start.first(this, start.second); });
     // The device's work was queued before whatever ended the call, so a failure there comes first.
     try {
         if (pool.device) pool.device->wait();
@@ -189,84 +200,25 @@ Outcome Call::run(Entry entry, const Word* inputs, Host& host, long stack_limit,
     return outcome;
 }
 
-Outcome Call::enter(Host& host, long stack_limit, const volatile bool* flag, std::function<void()> body) {
+void Call::prepare(Host& host, long stack_limit, const volatile bool* flag, std::function<void()> body) {
     stack_.reserve(stack_limit_ = stack_limit);
     stack_mark = stack_.shallow_mark();
     attention = flag;
     host_ = &host;
     body_ = std::move(body);
+    takes_turns_ = false;
     outcome_ = Outcome::finished;
-    stack_.run(
-        [](void* opaque) {
-            Call* call = static_cast<Call*>(opaque);
-            if (!_setjmp(call->exit_)) call->body_();
-        },
-        this);
-    if (stack_mark != stack_.shallow_mark()) stack_.return_deep_pages();
-    return outcome_;
 }
 
-// Of the tasks that fail, the first in order decides the outcome, whichever failed first in time.
-Outcome Call::run_tasks(long count, Task task, const void* captures) {
-    struct Team final : Host {
-        Host& caller;
-        std::thread::id home = std::this_thread::get_id();
-        volatile bool cancelled = false;
+void Call::run_body() {
+    if (!_setjmp(exit_)) body_();
+}
 
-        explicit Team(Host& host) : caller(host) {}
-        void attend() override {
-            if (std::this_thread::get_id() != home) throw std::runtime_error("cancelled");
-            caller.attend();
-        }
-        void receive(long site, const Word* words, const bool* is_reference, long length, Pool& pool) override {
-            caller.receive(site, words, is_reference, length, pool);
-        }
-    } team(*host_);
-
-    const int threads = std::min<long>(count, thread_count());
-    while (static_cast<int>(helpers_.size()) < threads) helpers_.push_back(std::make_unique<Call>());
-    for (int thread = 0; thread < threads; ++thread) {
-        helpers_[thread]->stack_.reserve(stack_limit_);
-        helpers_[thread]->pool.borrow_from(pool);
-    }
-    std::vector<long> failed_at(threads, count);
-    std::atomic<long> next = 0;
-    const auto work = [&](int thread) {
-        if (next >= count) return;
-        Call& helper = *helpers_[thread];
-        long index = 0;
-        const auto body = [&] {
-            while ((index = next++) < count) task(&helper, index, captures);
-        };
-        if (helper.enter(team, stack_limit_, thread ? &team.cancelled : attention, std::cref(body)) == Outcome::finished) return;
-        next = count;
-        const bool interrupted = thread == 0 && helper.outcome_ == Outcome::threw;
-        failed_at[thread] = interrupted ? -1 : index;
-        if (interrupted) set_flag(&team.cancelled);
-    };
-    std::exception_ptr interruption;
-    const auto watch = [&](int) {
-        try {
-            if (attention != &never && !is_set(&team.cancelled)) host_->attend();
-        } catch (const std::exception&) {
-            interruption = std::current_exception();
-            set_flag(&team.cancelled);
-        }
-    };
-    const Job waiting = job_of(watch);
-    run_job(threads, job_of(work), &waiting);
-    for (int thread = 0; thread < threads; ++thread) {  // what the tasks have saved outlives them
-        pool.adopt(helpers_[thread]->pool);
-        tape_.adopt(helpers_[thread]->tape_);
-    }
-    if (interruption) std::rethrow_exception(interruption);
-    const auto first = std::min_element(failed_at.begin(), failed_at.end());
-    if (first == failed_at.end() || *first == count) return Outcome::finished;
-    const Call& culprit = *helpers_[first - failed_at.begin()];
-    words = culprit.words;
-    failed_site = culprit.failed_site;
-    thrown = culprit.thrown;
-    return culprit.outcome_;
+Outcome Call::enter(Host& host, long stack_limit, const volatile bool* flag, std::function<void()> body) {
+    prepare(host, stack_limit, flag, std::move(body));
+    stack_.run([](void* call) { static_cast<Call*>(call)->run_body(); }, this);
+    if (has_gone_deep()) stack_.return_deep_pages();
+    return outcome_;
 }
 
 void Call::reset() {

@@ -8,7 +8,6 @@
 namespace lantern {
 namespace {
 
-constexpr long slab_bytes = 1L << 20;
 constexpr int borrowed_at_once = 32;
 
 long capacity_of(int size_class) { return (4L + size_class % 4) << (6 + size_class / 4); }

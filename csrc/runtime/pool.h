@@ -62,11 +62,13 @@ class Pool {
     // Lets a block's memory on the device outlive the call. It must later go to `Device::release`.
     void detach_from_device(Block* block) { on_device_.erase(block); }
 
+    long bytes_in_large_blocks() const { return bytes_in_use_ - static_cast<long>(slabs_in_use_) * slab_bytes; }
+
     Device* device = nullptr;
 
   private:
     static constexpr int small_classes = 33;
-    static constexpr long largest_small = 1L << 16;
+    static constexpr long largest_small = 1L << 16, slab_bytes = 1L << 20;
 
     // Capacities start at 256 bytes and take four steps to each doubling, so all are multiples of 64.
     static int class_of(long capacity) {

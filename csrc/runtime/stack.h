@@ -12,6 +12,8 @@ class Stack {
     void reserve(long limit);
     void run(void (*function)(void*), void* argument);
 
+    char* bottom() const { return bottom_; }
+    char* top() const { return top_; }
     // A call that stays above this keeps its pages for the next one.
     const char* shallow_mark() const;
     const char* limit_mark() const { return top_ - limit_; }

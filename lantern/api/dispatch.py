@@ -69,6 +69,7 @@ class Notes(NamedTuple):
 
     decisions: Decisions | StoredDecisions
     inputs_overlap: bool
+    may_retry: bool
     guards: list[reasons.Guard]
 
 
@@ -80,9 +81,10 @@ def add_version(function: Versioned, given: tuple[Any, Any], recall: Recall | No
             return
         backend, stack_limit = choice.chosen_name(function._backend), settings.stack_limit()
         configure_threads()
-        reason = _why_none_fits(function, given, recall)
+        reason = reasons.MET_NAN if miss == Miss.MET_NAN else _why_none_fits(function, given, recall)
+        function._history.has_met_nan |= miss == Miss.MET_NAN
         plan, binary, gpu, decisions = _load_or_build(function, given, recall, miss == Miss.INPUTS_OVERLAP, backend)
-        notes = Notes(decisions, plan.inputs_overlap, reasons.guards_of(plan.steps))
+        notes = Notes(decisions, plan.inputs_overlap, not function._history.has_met_nan, reasons.guards_of(plan.steps))
         function._dispatcher.add(plan.for_runtime(binary.entry, stack_limit, gpu, notes))
         function._count_compile(reason)
 

@@ -60,6 +60,7 @@ class History:
         # Plans are stored under it, so a warm process gets the versions that a cold one would: none with a size left
         # open, and so slower, before that size has varied.
         self.digest = ""
+        self.has_met_nan = False  # then no later version is optimistic
         self._decisions: Decisions | None = None
         self._unread: list[StoredDecisions] = []
 

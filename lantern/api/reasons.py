@@ -15,6 +15,7 @@ from lantern.compiler.boundary.paths import ARGUMENTS, Path, name_of
 from lantern.compiler.boundary.plans import Step
 
 SHARING = "the arrays or containers share memory in another way"
+MET_NAN = "a derivative met NaN, so its products now test for a zero factor"
 _SHOWN_BY_VALUE = (str, bytes, range, frozenset, int, float, slice, np.generic, np.dtype, enum.Enum, type)
 # For guards that test something other than the facts of one object.
 _OTHER_CHANGES = {

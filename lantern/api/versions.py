@@ -27,7 +27,8 @@ def build(
 ) -> Built:
     decisions = function._history.decisions()
     with Progress(function._description) as progress:
-        request = request_for(function, *given, inputs_overlap, runs_here=True, recall=recall)
+        may_retry = not function._history.has_met_nan
+        request = request_for(function, *given, inputs_overlap, runs_here=True, recall=recall, may_retry=may_retry)
         plan, binary, gpu = pipeline.compile_call(request, decisions, backend, progress.begin)
     return Built(plan, binary, gpu, decisions.copy())
 
@@ -36,12 +37,13 @@ def stage_as_called(function: Versioned, args: tuple[Any, ...], kwargs: dict[str
     """The version that such a call would run now, or would compile. The function learns nothing from it."""
     found = function._dispatcher.find(None, (args, kwargs))
     if not isinstance(found, Miss):
-        return stage_call(
-            function, args, kwargs, found.decisions.copy(), inputs_overlap=found.inputs_overlap, runs_here=True
-        )
+        options = {"inputs_overlap": found.inputs_overlap, "may_retry": found.may_retry}
+        return stage_call(function, args, kwargs, found.decisions.copy(), runs_here=True, **options)
     decisions = function._history.decisions().copy()
-    if found == Miss.NONE_FITS:
-        staged = stage_call(function, args, kwargs, decisions, runs_here=True)
+    if found != Miss.INPUTS_OVERLAP:
+        staged = stage_call(
+            function, args, kwargs, decisions, runs_here=True, may_retry=not function._history.has_met_nan
+        )
         if staged.plan.try_on((args, kwargs), gpu=pipeline.gpu_of(staged)) != Miss.INPUTS_OVERLAP:
             return staged
     return stage_call(function, args, kwargs, decisions, inputs_overlap=True, runs_here=True)
@@ -66,6 +68,7 @@ def request_for(
     device: str | None = None,
     runs_here: bool = False,
     recall: Recall | None = None,
+    may_retry: bool = False,
 ) -> Request:
     code, names = getattr(function._undecorated, "__code__", None), function._parameters
 
@@ -82,5 +85,17 @@ def request_for(
     name = f"{'The gradient of ' * bool(function._derivative)}{getattr(function, '__name__', 'a function')}"
     static = places(function._static_argnums)
     return Request(
-        name, location, callee, names, args, kwargs, differentiated, static, inputs_overlap, device, runs_here, recall
+        name,
+        location,
+        callee,
+        names,
+        args,
+        kwargs,
+        differentiated,
+        static,
+        inputs_overlap,
+        device,
+        runs_here,
+        recall,
+        may_retry,
     )

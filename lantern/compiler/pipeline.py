@@ -19,7 +19,9 @@ from lantern.compiler.lower.flatten_loops import flatten_loops
 from lantern.compiler.lower.forward_stores import forward_stores
 from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.lower.fuse_loops import fuse_loops
+from lantern.compiler.lower.interleaving import choose_interleaved_loops, interleave_loops
 from lantern.compiler.lower.iteration_order import keep_iteration_order
+from lantern.compiler.lower.optimistic_products import multiply_optimistically
 from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.plain_products import use_plain_products
@@ -103,6 +105,7 @@ LOWERING: Sequence[Pass] = (
     place_on_tape,
     track_touched_rows,
     fuse_epilogues,
+    choose_interleaved_loops,  # before the queues of products make iterations depend on one another
     batch_products,
     defer_products,
     sum_repeats_first,
@@ -115,6 +118,7 @@ LOWERING: Sequence[Pass] = (
     tabulate_successive_powers,
     remove_dead_code,
     lower_tensors,
+    interleave_loops,
     expand_powers,
     pack_weights,
     remove_dead_code,
@@ -130,6 +134,7 @@ LOWERING: Sequence[Pass] = (
     regroup_sums,
     split_loops,
     place_polls,
+    multiply_optimistically,
     use_plain_products,
     remove_dead_code,
     keep_iteration_order,

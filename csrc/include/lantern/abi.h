@@ -111,9 +111,13 @@ struct Context {
     void (*fail)(Context*, long site, const Word*, long count);
     void (*send)(Context*, long site, const Word*, const bool* is_reference, long count);
     void (*parallel)(Context*, long count, void (*task)(Context*, long, const void*), const void* captures);
+    void (*in_turns)(Context*, long count, void (*task)(Context*, long, const void*), const void* captures);
     void (*split)(Context*, long count, Part, const void* captures);
-    void (*multiply_floats)(Context*, float* out, const Strided<float>&, const Strided<float>&, bool add, bool chained);
-    void (*multiply_doubles)(Context*, double* out, const Strided<double>&, const Strided<double>&, bool add, bool chained);
+    // A `shared` product is one with a vector, in a task of `in_turns`. Other tasks may run before it returns.
+    void (*multiply_floats)(Context*, float* out, const Strided<float>&, const Strided<float>&, bool add, bool chained,
+                            bool shared);
+    void (*multiply_doubles)(Context*, double* out, const Strided<double>&, const Strided<double>&, bool add, bool chained,
+                             bool shared);
     void (*tuned_kernel)(Context*, Kernel, bool is_double, const Word* operands);
 
     // For programs that run on a GPU.

@@ -47,10 +47,19 @@ inline void keep_order() { asm volatile(""); }
 }
 
 template <class Task>
+void run_task(Context* own, long index, const void* captures) {
+    (*static_cast<const Task*>(captures))(own, index);
+}
+
+template <class Task>
 inline void parallel(Context* cx, long count, const Task& task) {
     if (count == 1) return task(cx, 0);
-    const auto run = [](Context* own, long index, const void* captures) { (*static_cast<const Task*>(captures))(own, index); };
-    cx->parallel(cx, count, run, &task);
+    cx->parallel(cx, count, run_task<Task>, &task);
+}
+
+template <class Task>
+inline void in_turns(Context* cx, long count, const Task& task) {
+    cx->in_turns(cx, count, run_task<Task>, &task);
 }
 
 // Keeps a loop out of its caller, so that it is compiled once and on its own.
@@ -150,7 +159,7 @@ template <class T, int Rank, class... Values>
     cx->tuned_kernel(cx, kernel, sizeof(T) == sizeof(double), packed.words);
 }
 
-[[maybe_unused]] constexpr bool store_in = false, add_to = true, plainly = false, chained = true;
+[[maybe_unused]] constexpr bool store_in = false, add_to = true, plainly = false, chained = true, shared = true;
 
 template <class T>
 inline Strided<T> strided(const Array<T, 2>& x) {
@@ -164,14 +173,14 @@ inline Strided<T> strided(const Array<T, 1>& column) {
 
 template <int Rank>
 inline void product(Context* cx, bool add, bool is_chained, const Array<float, Rank>& out, const Array<float, 2>& a,
-                    const Array<float, Rank>& b) {
-    cx->multiply_floats(cx, out.data, strided(a), strided(b), add, is_chained);
+                    const Array<float, Rank>& b, bool is_shared = false) {
+    cx->multiply_floats(cx, out.data, strided(a), strided(b), add, is_chained, is_shared);
 }
 
 template <int Rank>
 inline void product(Context* cx, bool add, bool is_chained, const Array<double, Rank>& out, const Array<double, 2>& a,
-                    const Array<double, Rank>& b) {
-    cx->multiply_doubles(cx, out.data, strided(a), strided(b), add, is_chained);
+                    const Array<double, Rank>& b, bool is_shared = false) {
+    cx->multiply_doubles(cx, out.data, strided(a), strided(b), add, is_chained, is_shared);
 }
 
 }  // namespace lt

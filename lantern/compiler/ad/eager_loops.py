@@ -158,7 +158,7 @@ class _Finder:
         return seeds
 
     def reaches_out(self, op: Op, outside: set[Memory]) -> bool:
-        """An array that outlives its iteration gets more adjoints later. A custom rule may print, in the usual order."""
+        """An array that outlives its iteration gets more adjoints later, and a custom rule may print."""
         if op.primitive is put and self.aliases.touched_by(op) in outside:
             return self.activity.reaches_active_memory(op.operands[2])
         return op.primitive is custom_adjoint

@@ -20,6 +20,7 @@ from lantern.compiler.ad.sweep import BlockSweep, PrivateSweep
 from lantern.compiler.ad.undoing import Undoing
 from lantern.compiler.analysis.aliases import Memory
 from lantern.compiler.analysis.dependence import Dependences, Loop
+from lantern.compiler.analysis.weights import products_of_weights
 from lantern.compiler.ir.builder import Builder, append, current, located, named, region
 from lantern.compiler.ir.nodes import (
     ONE,
@@ -58,7 +59,7 @@ from lantern.compiler.ops.rules import Operation
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.ops.tape import mark_tape, rewind_tape
-from lantern.compiler.ops.tasks import share_of
+from lantern.compiler.ops.tasks import groups_that_share_products, share_of
 from lantern.compiler.ops.views import Walk, Window, spread, view, window_of
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
@@ -89,7 +90,7 @@ class _Reverser:
     def __init__(self, activity: Activity, undoing: Undoing, seeds: dict[Op, Seeds], has_tape: bool) -> None:
         self.activity, self.has_tape, self.residuals = activity, has_tape, Residuals(activity)
         self.undoing, self.seeds = undoing, seeds
-        self.forestalled = {op for each in seeds.values() for op in each.reads}
+        activity.varied -= {op.result for each in seeds.values() for op in each.reads}
         # Found while the program is still whole.
         replayed = [op for op in activity.ops if op.primitive in (checkpoint, parallel) and len(op.blocks) == 2]
         self.overwritten = {op: written_from(op, activity.body, activity.aliases) for op in replayed}
@@ -253,8 +254,6 @@ class _Reverser:
         if op in self.seeds:
             for position in self.seeds[op].sums:
                 sweep.add(op.operands[position + 1], sweep.take_or_zero(op.results[position]))
-        elif op in self.forestalled:
-            sweep.take(op.result)
         elif op in self.undoing.overwritten:
             self.undo(op, sweep)
         elif op.primitive is view:
@@ -301,6 +300,7 @@ class _Reverser:
     def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
         again, (count,) = op.blocks.pop(), op.operands
         divided = self.activity.aliases.written_in(again) | self.divided[op]
+        shares = self.has_tape and bool(products_of_weights(again, self.activity.aliases))
         groups, group = Value(Tensor(INT), "groups"), Value(Tensor(INT), "group")
         with region([group]) as backward:
             inner = PrivateSweep(sweep, group, divided)
@@ -310,8 +310,8 @@ class _Reverser:
                 substitute(again, {again.params[0]: ew.add(first, offset)})
                 self.run_delimited(again, lambda _: None, inner.inner([]))
 
-            repeat(length, replay)
-        chosen = inner.make_rows(count)
+            repeat(length, replay, attrs=LoopAttrs(LoopKind.TASKS if shares else LoopKind.PLAIN))
+        chosen = inner.make_rows(groups_that_share_products(count) if shares else count)
         substitute(backward.block, {groups: chosen})
         attrs = parallel.attrs(op)
         parallel(chosen, backward.block, attrs._replace(in_order=attrs.in_order or inner.shares_adjoints))

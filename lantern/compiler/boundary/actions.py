@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lantern import trees
-from lantern._runtime import MISSING
+from lantern._runtime import MISSING, Miss
 from lantern.errors import CompileError
 
 Function = Callable[..., Any]
@@ -54,6 +54,10 @@ def print_values(sep: Any, end: Any, file: Any, flush: Any, *values: Any) -> Non
 
 
 # Exceptions.
+
+
+def met_nan(_: None) -> Miss:
+    return Miss.MET_NAN
 
 
 def formatted_error(kind: type[BaseException], template: str, *values: Any) -> BaseException:

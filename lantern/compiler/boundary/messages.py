@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lantern import _runtime
-from lantern._runtime import Kind, Layout
+from lantern._runtime import Kind, Layout, Miss
 from lantern.errors import CompileError, Location
 
 Trace = tuple[Location, ...]
@@ -16,7 +16,7 @@ class Handler(NamedTuple):
     """What Python does at one `check`, `send` or `fill` of a program."""
 
     layout: Layout
-    receive: Callable[[Any], Any]  # for a `check`, it returns the exception
+    receive: Callable[[Any], Any]  # for a `check`, it returns the exception, or why to try another version
     slot: int | None
     traces: tuple[Trace, ...]
     trace_word: int | None  # the word of the operands that chooses among the traces
@@ -26,12 +26,14 @@ class Handler(NamedTuple):
         layout = Layout(Kind.SEQUENCE, tuple, children=[self.layout, which])
         return _runtime.Handler(layout, self._deliver, -1 if self.slot is None else self.slot)
 
-    def _deliver(self, received: tuple[Any, int]) -> BaseException | None:
+    def _deliver(self, received: tuple[Any, int]) -> BaseException | Miss | None:
         operands, trace = received[0], self.traces[received[1]]
         try:
             made = self.receive(operands)
         except Exception as error:
             raise _with_trace(error, trace) from error.__cause__
+        if isinstance(made, Miss):
+            return made
         if isinstance(made, CompileError):
             problem, remedy, _ = made.args
             return CompileError(problem, remedy, trace)

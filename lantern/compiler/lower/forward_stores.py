@@ -25,7 +25,7 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.memory import WriteAttrs, allocates_zeros, is_addition, read, write
+from lantern.compiler.ops.memory import WriteAttrs, allocates_zeros, is_addition, read, uses_host_variable, write
 from lantern.compiler.ops.tiny import indices, is_tiny
 
 MOST_KNOWN = 48  # elements of one class of memory, which keeps the pass linear
@@ -61,6 +61,8 @@ class _Forwarder:
         block.ops = [op for op in builder.block.ops if op not in self.dropped]
 
     def visit(self, op: Op) -> None:
+        if uses_host_variable(op):  # another iteration of an interleaved loop may change it
+            return
         if op.primitive is read:
             self.load(op, *self.dependences.accesses(op))
         elif op.primitive is write:

@@ -7,26 +7,27 @@ values of loops, pass ownership on.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import pairwise
 
 from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.analysis.lifetimes import last_uses
 from lantern.compiler.ir.builder import Builder, append
-from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value
+from lantern.compiler.ir.nodes import Block, Constant, Op, Program, Value, blocks_of, uses_in
 from lantern.compiler.ir.types import has_count
 from lantern.compiler.ops.control import loop
 from lantern.compiler.ops.device import launch
 from lantern.compiler.ops.ownership import is_in_frame, release, retain
-from lantern.compiler.ops.tables import get
+from lantern.compiler.ops.tables import get, put
 from lantern.compiler.ops.views import root_of
 
 
 def count_references(program: Program) -> None:
-    aliases = Aliases(program)
+    aliases, glances = Aliases(program), _glances(program)
 
     def borrows(op: Op) -> bool:
         if op.primitive is get:
-            return has_count(op.result.type) and aliases.is_stable(op, aliases.written)
+            return has_count(op.result.type) and (op in glances or aliases.is_stable(op, aliases.written))
         return op.primitive.borrows
 
     def rewrite(block: Block, owned_params: list[Value]) -> None:
@@ -60,6 +61,18 @@ def count_references(program: Program) -> None:
                 release(value)
 
     rewrite(program.body, [])
+
+
+def _glances(program: Program) -> set[Op]:
+    """Those that fetch a list's rows only for the next operation, which moves a number in or out."""
+    uses = Counter(uses_in(program.body))
+    return {
+        op
+        for block in blocks_of(program.body)
+        for op, user in pairwise(block.ops)
+        if op.primitive is get and user.primitive in (get, put) and uses[op.result] == 1
+        if user.operands[0] is op.result and not any(has_count(x.type) for x in user.operands[1:] + user.results)
+    }
 
 
 def _is_counted(value: Value) -> bool:

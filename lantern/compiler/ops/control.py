@@ -59,6 +59,8 @@ class LoopKind(StrEnum):
     OVER_TERMS = auto()  # the same, for the terms of one element of a product, or of a reduction on a GPU
     EAGER = auto()  # while a gradient is being taken: each iteration is to be followed by its own backward pass
     CHUNK = auto()  # a few iterations of a loop of unknown length, or the backward twin of those
+    TASKS = auto()  # some tasks of a parallel loop, on one thread. They meet only in what they add to
+    INTERLEAVED = auto()  # chosen by `lower.interleaving`
     PARALLEL = auto()  # what a `parallel` becomes on a GPU: its iterations are known to be independent
 
 

@@ -21,11 +21,16 @@ from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.views import Walk, Window, transpose
 
 INLINE_MULTIPLICATIONS = 256
+SMALLEST_WEIGHT = 64 << 10  # bytes; less stays in the nearest cache
+NARROWEST_WEIGHT = 32
 
 
 class MatmulAttrs(NamedTuple):
     chained: bool = False  # whether it multiplies as `chain` does, so that zero wins over infinity and NaN
     settled: bool = False  # whether it must not be regrouped with its neighbours
+    shared: bool = (
+        False  # whether other iterations of an interleaved loop run while it waits to be computed with theirs
+    )
 
 
 class _Matmul(Operation[MatmulAttrs]):
@@ -59,7 +64,7 @@ class _Matmul(Operation[MatmulAttrs]):
         a, b = left.array, right.array
         assert a is not None and b is not None
         shape, loads = (left.shape[0], right.shape[1]), frozenset([(a, False), (b, False)])
-        chained, times = self.attrs(op).chained, multiplication_of(op)
+        (chained, _, shared), times = self.attrs(op), multiplication_of(op)
         if a.shape[1] == 1:  # an outer product fuses like any elementwise one
 
             def outer(index: Index) -> Value:
@@ -77,14 +82,25 @@ class _Matmul(Operation[MatmulAttrs]):
             elif not out.layout.contiguous:
                 store(elements_of(compute(product)), out, add)
             elif b.shape[1] == 1:
-                matvec(_line(out, 0), a, _line(b, 0), add=add, chained=chained)
+                matvec(_line(out, 0), a, _line(b, 0), add=add, chained=chained, shared=shared)
             elif a.shape[0] == 1:
-                matvec(_line(out, 1), transpose(b, (1, 0)), _line(a, 1), add=add, chained=chained)
+                matvec(_line(out, 1), transpose(b, (1, 0)), _line(a, 1), add=add, chained=chained, shared=shared)
             else:
                 gemm(out, a, b, add=add, chained=chained)
 
         product = Elements(a.dtype, shape, only_whole, loads=loads, into=into)
-        lowering.define(op.result, product)
+        # A shared one must not wait in the middle of its user's work, such as the filling of a queue.
+        lowering.define(op.result, elements_of(compute(product)) if shared else product)
+
+
+def weight_and_vector(op: Op) -> tuple[Value, Value] | None:
+    """The factors of a product whose time goes to reading its matrix, so that it gains from more vectors at once."""
+    if op.primitive is not matmul or op.result.dtype.kind != "f":
+        return None
+    matrix, vector = op.operands if op.result.shape[1] == 1 else reversed(op.operands)
+    rows, columns = (size or 0 for size in matrix.shape)
+    is_large = min(rows, columns) >= NARROWEST_WEIGHT and rows * columns * matrix.dtype.itemsize >= SMALLEST_WEIGHT
+    return (matrix, vector) if is_large and 1 in op.result.shape else None
 
 
 def multiplication_of(product: Op) -> ew.Elementwise:
@@ -157,6 +173,7 @@ def _line(matrix: Value, axis: int) -> Value:
 class ProductKernelAttrs(NamedTuple):
     add: bool = False
     chained: bool = False  # as for `matmul`
+    shared: bool = False
 
 
 class _ProductKernel(Operation[ProductKernelAttrs]):

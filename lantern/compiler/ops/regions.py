@@ -77,6 +77,7 @@ class ParallelAttrs(NamedTuple):
     refusal: CompileError | None = None
     dependence_error: Callable[[Location], CompileError] | None = None  # for iterations that may meet there
     in_order: bool = False  # whether the iterations share adjoints, so that it has to become a plain loop
+    in_turns: bool = False  # whether they run on one thread, and give way to one another only at shared products
 
 
 class _Parallel(Primitive[ParallelAttrs]):

@@ -32,14 +32,12 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, is_counted, loop
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, new, read, write
-from lantern.compiler.ops.products import matmul
+from lantern.compiler.ops.products import matmul, weight_and_vector
 from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.views import reshape, rows_of, transpose, view
 
 BATCH = 32
-SMALLEST_MATRIX = 64 << 10  # bytes; less stays in the nearest cache
-NARROWEST_MATRIX = 32
 MOST_CHECKS = 32  # each nests the look-ahead one level deeper, and C++ compilers limit that
 
 
@@ -58,17 +56,11 @@ def _may_gain(op: Op) -> bool:
     if op.primitive is not loop or not is_counted(op):
         return False
     count = literal(op.operands[0])
-    return (count is None or count >= BATCH) and any(map(_factors, op.blocks[0].ops))
+    return (count is None or count >= BATCH) and any(map(_unshared_factors, op.blocks[0].ops))
 
 
-def _factors(op: Op) -> tuple[Value, Value] | None:
-    """The matrix and the vector of a product that is worth batching."""
-    if op.primitive is not matmul or op.result.dtype.kind != "f":
-        return None
-    matrix, vector = op.operands if op.result.shape[1] == 1 else reversed(op.operands)
-    rows, columns = (size or 0 for size in matrix.shape)
-    is_large = min(rows, columns) >= NARROWEST_MATRIX and rows * columns * matrix.dtype.itemsize >= SMALLEST_MATRIX
-    return (matrix, vector) if is_large and 1 in op.result.shape else None
+def _unshared_factors(op: Op) -> tuple[Value, Value] | None:
+    return weight_and_vector(op) if op.primitive is matmul and not matmul.attrs(op).shared else None
 
 
 def _batchable(outer: Op, aliases: Aliases) -> Iterator[tuple[Op, list[Op]]]:
@@ -77,7 +69,7 @@ def _batchable(outer: Op, aliases: Aliases) -> Iterator[tuple[Op, list[Op]]]:
     counter, *carried = body.params
     varying, unknown, ahead, checks = {counter}, set(carried), list[Op](), 0
     for op in body.ops:
-        if (factors := _factors(op)) and unknown.isdisjoint(factors) and factors[0] not in varying:
+        if (factors := _unshared_factors(op)) and unknown.isdisjoint(factors) and factors[0] not in varying:
             yield op, list(ahead)
         if unknown.isdisjoint(op.operands) and _can_run_ahead(op, aliases, written):
             if (checks := checks + (op.primitive is check)) > MOST_CHECKS:
@@ -98,7 +90,7 @@ def _can_run_ahead(op: Op, aliases: Aliases, written: frozenset[object]) -> bool
 
 def _batch(home: Block, outer: Op, product: Op, ahead: Sequence[Op]) -> Value:
     """Gives what takes the place of the product's result."""
-    (body,), limit, factors = outer.blocks, outer.operands[0], _factors(product)
+    (body,), limit, factors = outer.blocks, outer.operands[0], weight_and_vector(product)
     assert factors is not None
     (matrix, vector), counter = factors, body.params[0]
     is_column = matrix is product.operands[0]

@@ -14,7 +14,7 @@ from lantern.compiler.ir.types import Array
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, is_element_loop, is_innermost, loop
 from lantern.compiler.ops.host import check
-from lantern.compiler.ops.memory import index_of, is_addition, read, write
+from lantern.compiler.ops.memory import index_of, is_addition, read, uses_host_variable, write
 from lantern.compiler.optimise.invariants import Preview
 
 MOST_ELEMENTS = 12  # there are no registers for more
@@ -46,8 +46,9 @@ def hold_in_registers(program: Program, only_written: bool = False) -> None:
 
 
 def _takes_one_element(op: Op) -> bool:
+    """Another iteration of an interleaved loop may change a host variable."""
     is_access = op.primitive in (read, write) and isinstance(op.operands[0].type, Array)
-    return is_access and len(index_of(op)) == op.operands[0].rank
+    return is_access and len(index_of(op)) == op.operands[0].rank and not uses_host_variable(op)
 
 
 def _place(op: Op) -> Element:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lantern.compiler.ir.builder import named
-from lantern.compiler.ir.nodes import ONE, ZERO, Value
+from lantern.compiler.ir.nodes import ONE, ZERO, Value, constant
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.element_loops import element_loop
 from lantern.compiler.ops.tables import get, new_table, put
@@ -81,10 +81,13 @@ def new_list(items: Iterable[Any]) -> List | Reference:
 def heap_list(site: DecisionKey, items: Iterable[Any] = ()) -> Reference:
     heap_class = class_at(site)
     made = Reference(new_table(ONE, of=heap_class.table), heap_class)
-    put(made.value, ZERO, ZERO, field=LENGTH)
-    put(made.value, ZERO, ZERO, field=CAPACITY)
-    for item in items:
-        append_item(made, item)
+    if items := list(items):
+        make_room(made, constant(len(items)))
+    else:
+        put(made.value, ZERO, ZERO, field=LENGTH)
+        put(made.value, ZERO, ZERO, field=CAPACITY)
+    for index, item in enumerate(items):
+        store_item(made, constant(index), item)
     return made
 
 
@@ -122,6 +125,13 @@ def load_item(x: Reference, index: Value) -> Any:
 
 def store_item(x: Reference, index: Value, item: Any) -> None:
     _store(x.heap_class, get(x.value, ZERO, field=ROWS), index, ITEM, item)
+
+
+def make_room(x: Reference, count: Value) -> None:
+    """For a new list, which then has so many items, each to be stored."""
+    put(x.value, ZERO, new_table(count, of=x.heap_class.rows), field=ROWS)
+    put(x.value, ZERO, count, field=CAPACITY)
+    put(x.value, ZERO, count, field=LENGTH)
 
 
 def append_item(x: Reference, item: Any) -> None:

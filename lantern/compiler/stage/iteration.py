@@ -31,7 +31,17 @@ from lantern.compiler.stage.positions import call_stack, current_site, refuse
 from lantern.compiler.stage.protocols import call_special, condition
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.sharing import current_sharing
-from lantern.compiler.stage.values import Choice, Staged, describe, is_number, number, python_type, same
+from lantern.compiler.stage.values import (
+    Choice,
+    HeapClass,
+    Reference,
+    Staged,
+    describe,
+    is_number,
+    number,
+    python_type,
+    same,
+)
 
 MOST_STATIC_ITEMS = 10_000
 DEEPEST_RECIPE = 4  # so that an iterator which a loop keeps wrapping still settles
@@ -194,7 +204,7 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
             return
         length = source.length()
         decisions = current_decisions()
-        if site in decisions.rolled and site not in decisions.unrolled and _has_like_numbers(source):
+        if site in decisions.rolled and site not in decisions.unrolled and _has_like_items(source):
             source = _by_run_time_index(source)
         if source.unlike or (isinstance(length, int) and (length <= 1 or site in decisions.unrolled)):
             _unroll(source, body, stopped, site)
@@ -218,7 +228,7 @@ def for_(iterable: Any, body: Callable[[Any], Any], stopped: Thunk = lambda: Fal
 def _unroll(source: Sequence, body: Callable[[Any], Any], stopped: Thunk, site: DecisionKey) -> None:
     ops = current().block.ops
     # Asked before the body has had a chance to change the sequence.
-    count = source.length() if site not in current_decisions().unrolled and _has_like_numbers(source) else 1
+    count = source.length() if site not in current_decisions().unrolled and _has_like_items(source) else 1
     start = len(ops)
     for index in range(MOST_STATIC_ITEMS):
         runs = ew.bitwise_and(_has_item(source, index), ew.invert(condition(stopped())))
@@ -245,11 +255,13 @@ def _run_body(body: Any, item: Any, site: DecisionKey) -> None:
     )
 
 
-def _has_like_numbers(source: Sequence) -> bool:
-    """Floats, which seldom matter at compile time, perhaps with other numbers beside them."""
+def _has_like_items(source: Sequence) -> bool:
+    """Floats or run-time records, which seldom matter at compile time, perhaps with other numbers beside them."""
 
     def kind(x: Any) -> Any:
-        return (type(x), *map(kind, x)) if isinstance(x, tuple) else python_type(x) if is_number(x) else None
+        if isinstance(x, tuple):
+            return type(x), *map(kind, x)
+        return x.heap_class if isinstance(x, Reference) else python_type(x) if is_number(x) else None
 
     def leaves(x: Any) -> list[Any]:
         return [leaf for part in x[1:] for leaf in leaves(part)] if isinstance(x, tuple) else [x]
@@ -257,7 +269,7 @@ def _has_like_numbers(source: Sequence) -> bool:
     if not source.unlike or not isinstance(length := source.length(), int) or not 1 < length <= LONGEST_UNROLLED:
         return False
     found = leaves(first := kind(source.item(0)))
-    if None in found or not any(issubclass(each, float | np.floating) for each in found):
+    if None in found or not any(isinstance(each, HeapClass) or issubclass(each, float | np.floating) for each in found):
         return False
     return all(kind(source.item(index)) == first for index in range(1, length))
 

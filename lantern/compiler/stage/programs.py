@@ -49,6 +49,7 @@ class Request:
     device: str | None = None  # by default, that of the arrays
     runs_here: bool = False  # whether it is to run in this process, under its `np.errstate`
     recall: Recall | None = None
+    may_retry: bool = False  # as for a `Program`
 
 
 @dataclass
@@ -98,7 +99,8 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
     current_sharing().start_again_if_worthwhile()
     top.block.ops[:0] = inputs.prologue
     top.block.outputs = writer.values
-    program = Program(request.name, top.block, request.inputs_overlap, device.name, precision, inputs.twin_sizes)
+    program = Program(request.name, top.block, request.inputs_overlap, device.name, precision)
+    program.may_retry, program.twin_sizes = request.may_retry and not request.inputs_overlap, inputs.twin_sizes
     aliases = finish(program)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written

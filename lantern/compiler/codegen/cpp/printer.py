@@ -220,7 +220,8 @@ class Printer:
     def product(self, op: Op) -> None:
         mode = "lt::add_to" if gemm.attrs(op).add else "lt::store_in"
         manner = "lt::chained" if gemm.attrs(op).chained else "lt::plainly"
-        self.statement(f"lt::product({self.expressions.arguments(op.operands, 'cx', mode, manner)});")
+        shared = ", lt::shared" * gemm.attrs(op).shared
+        self.statement(f"lt::product({self.expressions.arguments(op.operands, 'cx', mode, manner)}{shared});")
 
     def kernel(self, op: Op) -> None:
         kernel = f"lt::Kernel::{run_kernel.attrs(op).kernel}"
@@ -398,7 +399,8 @@ class Printer:
         (body,) = op.blocks
         task = f" {self.name(body.params[0])}" if self.uses[body.params[0]] else ""
         heading = f"[{', '.join(['&', *self.scalars_used(body)])}](lt::Context* cx, long{task}) LANTERN_APART"
-        with self.braces(f"lt::parallel(cx, {self.text(op.operands[0])}, {heading}", "});"), self.capturing(body):
+        service = "in_turns" if parallel.attrs(op).in_turns else "parallel"
+        with self.braces(f"lt::{service}(cx, {self.text(op.operands[0])}, {heading}", "});"), self.capturing(body):
             self.line("lt::enter(cx);")
             self.block(body)
 

@@ -229,7 +229,7 @@ class Memory:
             return out.words([out.parts(x)[1], *self.sizes(x), *column, *self.strides(x), *column])
 
         service = "multiply_floats" if result.dtype.itemsize == 4 else "multiply_doubles"
-        manner = number("i1", attrs.add), number("i1", attrs.chained)
+        manner = [number("i1", flag) for flag in (attrs.add, attrs.chained, attrs.shared)]
         out.service(service, out.parts(result)[1], *map(matrix, factors), *manner)
 
     def run_kernel(self, op: Op) -> None:

@@ -243,7 +243,8 @@ class _Printer:
     def parallel(self, op: Op) -> None:
         params, fill_in = self.body_of(op.blocks[0])
         task = self.closure("task", [CONTEXT, *params, ENVIRONMENT], fill_in)
-        self.out.service("parallel", self.out.scalar(op.operands[0]), *task)
+        service = "in_turns" if parallel.attrs(op).in_turns else "parallel"
+        self.out.service(service, self.out.scalar(op.operands[0]), *task)
 
     def split(self, op: Op) -> None:
         out, (count, is_large) = self.out, self.all_parts(op.operands)

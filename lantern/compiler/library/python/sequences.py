@@ -20,6 +20,7 @@ from lantern.compiler.stage.joins import merged
 from lantern.compiler.stage.objects import is_record
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, refuse_unless, require_that
+from lantern.compiler.stage.positions import current_site
 from lantern.compiler.stage.protocols import compare
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
@@ -69,7 +70,7 @@ def get_item(x: Any, key: Any) -> Any:
     if isinstance(key, slice):
         if is_on_heap(x) or not is_static(key):
             try_to_make_static(key, specialise=python_type(x) is not list)
-            return call(_slice_of, x, key)
+            return call(_slice_on_heap if is_on_heap(x) else _slice_of, x, key)
         return like(x, natively(operator.getitem, members(x), key))
     if type(key) is int and not is_on_heap(x) and 0 <= key < len(found := members(x)):
         return found[key]
@@ -91,6 +92,28 @@ def get_item(x: Any, key: Any) -> Any:
 def _slice_of(x: Any, key: Any) -> Any:
     found = [x[index] for index in range(*key.indices(len(x)))]
     return found if isinstance(x, list) else tuple(found)
+
+
+@declare(compiled=True)
+def _slice_on_heap(x: Any, key: Any) -> Any:
+    chosen = range(*key.indices(len(x)))
+    found = _with_room(len(chosen))
+    for place, index in enumerate(chosen):
+        _move_item(x, index, found, place)
+    return found
+
+
+@declare()
+def _with_room(count: Any) -> Reference:
+    decide(current_decisions().on_heap, site := current_site())
+    heap.make_room(made := heap.heap_list(site), as_int(count))
+    return made
+
+
+@declare()
+def _move_item(source: Reference, index: Any, target: Reference, place: Any) -> None:
+    """Both positions are known to be in range."""
+    heap.store_item(target, as_int(place), _heap_item(source, as_int(index)))
 
 
 @declare(method=(EITHER, "__iter__"))
@@ -122,6 +145,8 @@ def _collect(iterable: Any) -> Any:
 def _add(a: Any, b: Any) -> Any:
     if (python_type(a) is list) != (python_type(b) is list) or not issubclass(python_type(b), EITHER):
         return NotImplemented
+    if is_on_heap(a) and is_on_heap(b):
+        return call(_concatenate_on_heap, a, b)
     return call(_concatenate, a, b) if is_on_heap(a) or is_on_heap(b) else like(a, members(a) + members(b))
 
 
@@ -129,6 +154,17 @@ def _add(a: Any, b: Any) -> Any:
 def _concatenate(a: Any, b: Any) -> Any:
     joined = list(a)
     joined.extend(b)
+    return joined
+
+
+@declare(compiled=True)
+def _concatenate_on_heap(a: Any, b: Any) -> Any:
+    start, count = len(a), len(b)
+    joined = _with_room(start + count)
+    for index in range(start):
+        _move_item(a, index, joined, index)
+    for index in range(count):
+        _move_item(b, index, joined, start + index)
     return joined
 
 

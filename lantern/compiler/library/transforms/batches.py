@@ -69,7 +69,7 @@ def _room_for(x: Any, count: Any) -> Any:
         return NDArray(alloc(as_int(count), *sizes, dtype=_dtype(x), zeroed=False))
     if (parts := parts_of(x)) is None and x is not None:
         refuse(f"`vmap` cannot stack {describe(x)}", "return numbers and arrays, in the same structure on every path")
-    return parts and rebuilt(x, {key: _room_for(part, count) for key, part in parts.items()})
+    return None if parts is None else rebuilt(x, {key: _room_for(part, count) for key, part in parts.items()})
 
 
 @declare(split="none")
