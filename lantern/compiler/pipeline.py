@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
+from types import ModuleType
 
 from lantern import _runtime
 from lantern.compiler import library
@@ -26,7 +28,7 @@ from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
 from lantern.compiler.lower.plain_products import use_plain_products
 from lantern.compiler.lower.polls import place_polls
-from lantern.compiler.lower.powers import carry_successive_powers, expand_powers
+from lantern.compiler.lower.powers import expand_powers
 from lantern.compiler.lower.refcounts import count_references
 from lantern.compiler.lower.regroup_sums import regroup_sums
 from lantern.compiler.lower.split_loops import split_loops
@@ -53,7 +55,6 @@ from lantern.compiler.optimise.inductions import solve_inductions
 from lantern.compiler.optimise.last_writes import drop_unread_writes
 from lantern.compiler.optimise.long_sums import bank_long_sums, sum_repeats_first
 from lantern.compiler.optimise.promote import promote_arrays
-from lantern.compiler.optimise.registers import hold_ahead_of_differentiating, hold_in_registers
 from lantern.compiler.optimise.shared_shadows import open_regions_that_share_shadows
 from lantern.compiler.optimise.shared_sums import divide_shared_sums
 from lantern.compiler.optimise.simplify import simplify
@@ -86,18 +87,14 @@ def _has_inner_loops(program: Program) -> bool:
     return any(is_innermost(op) and not is_element_loop(op) for op in walk(program.body))
 
 
-def _speed_up_inner_loops(program: Program) -> None:
-    """Each of these makes way for the next. A program of whole-array operations does not even import them."""
-    if _has_inner_loops(program):
-        from lantern.compiler.lower.collect_factors import collect_factors
-        from lantern.compiler.lower.columns import lay_out_columns
-        from lantern.compiler.lower.handed_on import carry_stored_elements
-        from lantern.compiler.lower.lanes import use_lanes
-        from lantern.compiler.lower.versioning import version_loops
+def _inner_loop_passes() -> ModuleType:
+    """A program of whole-array operations does not even import them."""
+    return importlib.import_module("lantern.compiler.lower.inner_loops")
 
-        _run((version_loops, simplify, forward_stores, remove_dead_code), program)
-        _run((hold_in_registers, simplify, carry_successive_powers, remove_dead_code, use_lanes), program)
-        _run((lay_out_columns, carry_stored_elements, collect_factors, remove_dead_code), program)
+
+def _speed_up_inner_loops(program: Program) -> None:
+    if _has_inner_loops(program):
+        _run(_inner_loop_passes().AFTER_LOWERING, program)
 
 
 # These come after all differentiation: their output cannot be differentiated again.
@@ -224,7 +221,7 @@ def differentiate(program: Program) -> bool:
     if any([equate_sizes(program), solve_inductions(program)]):
         _run((simplify, remove_dead_code), program)
     if _has_inner_loops(program) and program.device == "cpu":
-        _run((hold_ahead_of_differentiating,), program)
+        _run(_inner_loop_passes().BEFORE_DIFFERENTIATING, program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)
     if program.device == "cpu" and has_tiny_vectors(program):
         _run((unpack_tiny_tensors, spell_out_tiny_vectors, simplify, remove_dead_code), program)

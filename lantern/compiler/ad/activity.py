@@ -11,10 +11,10 @@ from lantern.compiler.analysis.flows import Partition
 from lantern.compiler.analysis.reach import close
 from lantern.compiler.ir.nodes import Block, Constant, Effect, Op, Program, Value, blocks_of, defined_in, uses_in, walk
 from lantern.compiler.ir.types import Array, Function, Tensor, has_adjoint
-from lantern.compiler.ops.control import call, define, if_
+from lantern.compiler.ops.control import call, define, if_, is_eager
 from lantern.compiler.ops.elementwise import Elementwise
 from lantern.compiler.ops.memory import alloc, new
-from lantern.compiler.ops.regions import custom_adjoint, level_of, refusal_of, values_of
+from lantern.compiler.ops.regions import custom_adjoint, gradient, level_of, refusal_of, values_of
 from lantern.compiler.ops.views import reshape, root_of
 
 
@@ -40,6 +40,8 @@ class Activity:
         for value in *self.body.params, *uses_in(self.body):
             if isinstance(value.type, Array) and not isinstance(value, Constant):
                 self.roots[self.aliases.of(value)][root_of(value)] = None
+        self.passed_shadows: dict[Value, list[int]] = {}  # by function: the parameters that come with their shadows
+        self._passed_down = self._find_passed_down() if derivative.primitive is gradient else set()
         self._final_reads: set[Op] = set()
         self._find_final_reads(self.body, frozenset())
         self._reshaped = {self.aliases.of(op.result) for op in self.aliases.flows.ops if op.primitive is reshape}
@@ -58,22 +60,40 @@ class Activity:
         return read in self._final_reads or self.aliases.is_stable(read, self.written)
 
     def has_own_shadow(self, root: Value) -> bool:
-        """Whether every access to a buffer visibly goes through this root, so its shadow can be a local array."""
+        """Whether a buffer is reached only through this root or parameters, so its shadow can be a local array."""
         made_once = root.made_by(alloc, new) or root in self.body.params or root not in self.inside
-        return bool(made_once) and self.may_have_dense_shadow(root) and len(self.roots[self.aliases.of(root)]) == 1
+        is_alone = len(self.roots[memory := self.aliases.of(root)]) == 1 or memory in self._passed_down
+        return bool(made_once) and self.may_have_dense_shadow(root) and is_alone
 
     def may_have_dense_shadow(self, root: Value) -> bool:
         """A `reshape` relies on the layout of what it is applied to."""
         return root.layout.contiguous or self.aliases.of(root) not in self._reshaped
+
+    def _find_passed_down(self) -> set[Memory]:
+        """The arrays that reach functions only as the arguments of calls by name. Their shadows can go the same way."""
+        as_values = {x for op in self.ops if op.primitive is call for x in op.operands[1:]}
+        named = (op for op in self.ops if op.primitive is define and op.result not in as_values)
+        params = {x: (op.result, n) for op in named for n, x in enumerate(op.blocks[0].params)}
+        found = set()
+        for memory, roots in self.roots.items():
+            buffers = [x for x in roots if x not in params]
+            outer = [x for x in buffers if x in self.body.params or x not in self.inside]
+            is_plain = all(x.layout.contiguous and (x in outer or x.made_by(alloc, new)) for x in buffers)
+            are_apart = len(outer) <= 1 or memory not in self.written
+            if memory in self.varied and len(buffers) < len(roots) and is_plain and are_apart:
+                found.add(memory)
+                for function, position in (params[x] for x in roots if x in params):
+                    self.passed_shadows.setdefault(function, []).append(position)
+        return found
 
     def _find_final_reads(self, block: Block, later: frozenset[Memory]) -> None:
         """Those after which nothing writes their memory. `later` is what may be written once the block has ended."""
         for op in reversed(block.ops):
             if op.primitive.effect is Effect.READS and self.aliases.touched_by(op) not in later:
                 self._final_reads.add(op)
-            for inner in op.blocks:  # any but a branch may run again
+            for inner in op.blocks:  # any but a branch may run again, but an eager iteration has been reversed by then
                 again = () if op.primitive is if_ else map(self.aliases.writes, inner.ops)
-                self._find_final_reads(inner, later.union(*again))
+                self._find_final_reads(inner, frozenset() if is_eager(op) else later.union(*again))
             if not (written := self.aliases.writes(op)) <= later:
                 later |= written
 

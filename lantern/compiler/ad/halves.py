@@ -14,9 +14,12 @@ from lantern.compiler.analysis.reach import close
 from lantern.compiler.ir.nodes import Block, Op, blocks_of, free_values
 from lantern.compiler.ir.types import is_tensor
 from lantern.compiler.ops.control import call, define, if_, is_counted, is_subroutine, loop
+from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.tiny import is_tiny
+from lantern.compiler.ops.views import reshape, view
 
 _IN_SAME_REGION = (if_, loop, define)
+_COPYING = (read, view, reshape)
 
 
 def choose_halves(region: Block, has_backward_step: Callable[[Op], bool], has_tape: bool) -> None:
@@ -39,8 +42,8 @@ def calls_in_halves(op: Op) -> bool:
 
 
 def is_scalar_code(block: Block, has_backward_step: Callable[[Op], bool]) -> bool:
-    """What it saves would lie on the tape. Tensors do better in frames, and are work enough to pay for one."""
-    values = (x for op in _ops_in(block) if has_backward_step(op) for x in op.results)
+    """What it saves would lie on the tape. Work on tensors does better in frames, and is enough to pay for one."""
+    values = (x for op in _ops_in(block) if has_backward_step(op) and op.primitive not in _COPYING for x in op.results)
     return not any(is_tensor(x.type) and not is_tiny(x.type) for x in values)
 
 

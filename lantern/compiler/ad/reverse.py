@@ -36,7 +36,19 @@ from lantern.compiler.ir.nodes import (
     substitute,
     types_of,
 )
-from lantern.compiler.ir.types import FLOAT, INT, Array, Function, Stretch, Table, Tensor, Type, has_adjoint, is_tensor
+from lantern.compiler.ir.types import (
+    FLOAT,
+    INT,
+    Array,
+    Function,
+    Stretch,
+    Table,
+    Tensor,
+    Type,
+    has_adjoint,
+    is_scalar,
+    is_tensor,
+)
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import (
     PLAIN_LOOP,
@@ -52,10 +64,10 @@ from lantern.compiler.ops.control import (
     signature,
 )
 from lantern.compiler.ops.element_loops import for_each
-from lantern.compiler.ops.memory import index_of, new, read, write
+from lantern.compiler.ops.memory import alloc, index_of, new, read, write
 from lantern.compiler.ops.reductions import may_drift, total
 from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, level_of, parallel, refusal_of, values_of
-from lantern.compiler.ops.rules import Operation
+from lantern.compiler.ops.rules import Operation, emit_like
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.ops.tape import mark_tape, rewind_tape
@@ -72,8 +84,12 @@ def pull_back(op: Op, activity: Activity, undoing: Undoing, seeds: dict[Op, Seed
     y, *others = body.outputs
     exit = _Exit(others, any(map(reverser.takes_continuation, body.ops)))
 
+    outcomes = {x: alloc(*shape_of(x), dtype=x.dtype, zeroed=False) for x in undoing.arguments}
+
     def seed(sweep: BlockSweep) -> None:
         exit.store()
+        for argument, outcome in outcomes.items():
+            write(outcome, read(argument))
         sweep.add(y, constant(1, y.dtype))
 
     def gradient_of(leaf: Value) -> Value:
@@ -83,6 +99,8 @@ def pull_back(op: Op, activity: Activity, undoing: Undoing, seeds: dict[Op, Seed
 
     sweep = BlockSweep(activity, level_of(op), op.operands[0], body.params)
     reverser.run_delimited(body, seed, sweep)
+    for argument, outcome in outcomes.items():
+        write(argument, read(outcome))
     return [*map(gradient_of, body.params), *exit.load()]
 
 
@@ -102,6 +120,7 @@ class _Reverser:
         for op in activity.ops:
             if op.primitive is call:
                 self.calls[op.operands[0]].append(op)
+        self.passed = activity.passed_shadows
         self.backward_halves: dict[Value, Value] = {}
 
     def takes_continuation(self, op: Op) -> bool:
@@ -152,7 +171,8 @@ class _Reverser:
         (body,) = op.blocks
         with region(body.params) as both:
             inner = sweep.inner(body.params, return_scalars=True)
-            exit = _Exit(body.outputs, any(map(self.takes_continuation, body.ops)))
+            additions, terms = _recurrence(body)
+            exit = _Exit(terms, any(map(self.takes_continuation, body.ops)))
 
             def seed_sums(last: BlockSweep) -> None:
                 exit.store()
@@ -160,7 +180,10 @@ class _Reverser:
                     last.add(body.outputs[position], seed)
 
             self.run_delimited(body, seed_sums, inner)
-            both.block.outputs = exit.load()
+            loaded = dict(zip(terms, exit.load(), strict=True))
+            for each in additions:
+                loaded[each.result] = named(emit_like(each, *replaced(each.operands, loaded)), each.result.name)
+            both.block.outputs = replaced(body.outputs, loaded)
             outer = inner.outer_terms()
             op.operands += _carry_sums(outer, op.operands[0])
         op.blocks, op.attrs = [both.block], PLAIN_LOOP
@@ -185,7 +208,7 @@ class _Reverser:
 
     def continue_from(self, op: Op, k: Value, sweep: BlockSweep) -> None:
         if op.primitive is call:
-            _add_all(sweep, op.operands, call(*op.operands, k))
+            _add_all(sweep, op.operands, call(*op.operands, *self.shadows_for(op, sweep), k))
             return
         assert op.primitive is if_, "loops that hold calls have become functions"
         arms = []
@@ -200,9 +223,12 @@ class _Reverser:
         (body,) = op.blocks
         for value in op.result, *body.params:
             value.type = _with_continuation(value.type)
-        k = Value(signature(op.result).params[-1], "k")
-        with region([*body.params, k]) as converted, located(op.location):
+        (*params, continuation), results = signature(op.result).params, signature(op.result).results
+        k, shadows = Value(continuation, "k"), self.shadow_params(op)
+        op.result.type = Function((*params, *types_of(shadows.values()), continuation), results)
+        with region([*body.params, *shadows.values(), k]) as converted, located(op.location):
             inner = sweep.inner(body.params)
+            inner.cells.update(shadows)
             self.run(body.ops, body.outputs, k, inner)
             converted.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
         op.blocks = [converted.block]
@@ -215,23 +241,32 @@ class _Reverser:
         op.result.type = Function(declared.params, (*declared.results, kind))
         for use in self.calls[op.result]:
             use.add_result(kind, "saved")
-        backward = Block([*body.params, Value(kind), *seeds])
+        shadows = self.shadow_params(op)
+        backward = Block([*body.params, Value(kind), *shadows.values(), *seeds])
         twin = define.declare(f"d_{op.result.name}", backward, types_of(_floats(body.params)), define.attrs(op))
         self.backward_halves[op.result] = twin.result
         with located(op.location):
             with Builder(backward):
                 inner = sweep.inner(defined_in(body))
+                inner.cells.update(shadows)
                 _add_all(inner, body.outputs, seeds)
                 self.reverse(body.ops, body, inner)
                 backward.outputs = list(map(inner.take_or_zero, _floats(body.params)))
                 self.residuals.connect_function(body, backward, kind)
-            backward.params += seeds
+            backward.params += [*shadows.values(), *seeds]
             append(twin)
 
     def reverse_call(self, op: Op, sweep: BlockSweep) -> None:
         (function, *arguments), (*results, saved) = op.operands, op.results
-        seeds = map(sweep.take_or_zero, _floats(results))
-        _add_all(sweep, arguments, call(self.backward_halves[function], *arguments, saved, *seeds))
+        given = *self.shadows_for(op, sweep), *map(sweep.take_or_zero, _floats(results))
+        _add_all(sweep, arguments, call(self.backward_halves[function], *arguments, saved, *given))
+
+    def shadow_params(self, function: Op) -> dict[Value, Value]:
+        params = function.blocks[0].params
+        return {params[n]: Value(params[n].type, f"d_{params[n].name}") for n in self.passed.get(function.result, ())}
+
+    def shadows_for(self, op: Op, sweep: BlockSweep) -> list[Value]:
+        return [sweep.shadow(op.operands[1 + n]) for n in self.passed.get(op.operands[0], ())]
 
     def reverse(self, ops: Sequence[Op], home: Block, sweep: BlockSweep) -> None:
         """Emit the backward steps of operations that need no continuation."""
@@ -374,6 +409,21 @@ class _Exit:
             return list(self.values)
         loaded = {x: get(self.table, ZERO, field=field) for field, x in enumerate(self.stored)}
         return replaced(self.values, {x: read(item) if is_tensor(x.type) else item for x, item in loaded.items()})
+
+
+def _recurrence(body: Block) -> tuple[list[Op], list[Value]]:
+    """The arithmetic on what a loop carries, and the other values that its outputs need.
+
+    Done again outside a continuation, it shows later passes that the iterations meet in nothing else.
+    """
+    late, ops = set(body.params), []
+    for op in body.ops:
+        if isinstance(op.primitive, ew.Elementwise) and op.primitive.cheap and is_scalar(op.result.type):
+            if any(x in late and x is not body.params[0] for x in op.operands):
+                late.add(op.result)
+                ops.append(op)
+    needed = dict.fromkeys([*(x for op in ops for x in op.operands), *body.outputs])
+    return ops, [x for x in needed if x not in late]
 
 
 def _carry_sums(terms: dict[Value, Value], count: Value) -> list[Value]:

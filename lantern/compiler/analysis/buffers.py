@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lantern.compiler.ir.nodes import Block, Effect, Op, Program, Value
@@ -40,7 +41,12 @@ class Life:
 
 def lives_of_buffers(program: Program) -> dict[Value, Life]:
     """By the result of each `alloc` and `new`."""
-    lives: dict[Value, Life] = {}
+    return lives_in(program.body, [])
+
+
+def lives_in(outermost: Block, given: Iterable[Value]) -> dict[Value, Life]:
+    """Also of some arrays that are there when the block starts."""
+    lives = {array: Life(outermost) for array in given}
     path: dict[Block, tuple[int, int]] = {}  # for each open block: the position, and the functions around it
 
     def note(x: Value, op: Op | None, functions: int) -> None:
@@ -71,5 +77,5 @@ def lives_of_buffers(program: Program) -> dict[Value, Life]:
         for x in block.outputs:
             note(x, None, functions)
 
-    visit(program.body, 0)
+    visit(outermost, 0)
     return lives

@@ -20,6 +20,7 @@ from lantern.compiler.ir.nodes import (
     Op,
     Program,
     Value,
+    constant,
     free_values,
     fresh_like,
     literal,
@@ -47,10 +48,10 @@ from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import ParallelAttrs, parallel
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tasks import share_of
-from lantern.compiler.ops.views import product, root_of, with_root
+from lantern.compiler.ops.views import part_at, product, root_of, with_root
 
 MOST_TASKS, FEWEST_ITERATIONS = 128, 8  # with fewer iterations, the operations inside them use the threads better
-WORK_PER_COPIED_ELEMENT = 64  # in each task, so that the copies cost little
+WORK_PER_COPIED_ELEMENT = 256  # in each task, so that the copies cost little
 ITERATIONS_PER_COPY = 100  # a copy that is larger than the work of so many is not worth compiling
 LEAST_WORK_PER_TASK = LEAST_FOR_THREADS // 16
 LONGEST_STRIP = 2**18  # of the iterations whose terms are in memory at once
@@ -140,24 +141,21 @@ def _share(op: Op, recurrence: list[Op], sums: list[Value], work: Value, start: 
     copies = {x: alloc(ew.subtract(tasks, 1), *shape_of(x), dtype=x.dtype, zeroed=False) for x in sums}
     with region([Value(Tensor(INT), "task")]) as task:
         is_first, row = ew.equal(task.block.params[0], 0), ew.subtract(task.block.params[0], 1)
-        own = {x: _own_sum(x, is_first) for x in sums}
+        own = {x: _own_sum(x, copies[x], row, is_first) for x in sums}
         views = {x: with_root(x, own[root_of(x)]) for x in free_values(body) if root_of(x) in own}
         first, length = share_of(task.block.params[0], tasks, count)
         first = _within_reach(ew.add(start, first))
         repeat(_within_reach(length), lambda offset: terms.compute(ew.add(first, offset), start, views))
-        with region() as later:
-            for x, copy in copies.items():
-                for_each(shape_of(x), lambda at, x=x, copy=copy: write(copy, read(own[x], *at), row, *at))  # type: ignore[misc]
-        if_(is_first, Block(), later.block)
     parallel(tasks, task.block, ParallelAttrs())
     for x, copy in copies.items():
         _add_rows(x, copy)
     terms.combine(start)
 
 
-def _own_sum(x: Value, is_first: Value) -> Value:
+def _own_sum(x: Value, copies: Value, row: Value, is_first: Value) -> Value:
     with region() as later:
-        later.block.outputs = [alloc(*shape_of(x), dtype=x.dtype, zeroed=True)]
+        (own,) = later.block.outputs = [part_at(copies, [row])]
+        for_each(shape_of(x), lambda at: write(own, constant(0, x.dtype), *at))
     return named(if_(is_first, Block(outputs=[x]), later.block, [x.type])[0], x.name)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lantern.compiler.ir.nodes import FALSE, TRUE, Value, literal
 from lantern.compiler.ir.types import INT, Array, Tensor, Type
 from lantern.compiler.ops import elementwise as ew
@@ -25,7 +27,7 @@ from lantern.compiler.stage.positions import call_chain, refusal, refuse
 from lantern.compiler.stage.protocols import binary, condition
 from lantern.compiler.stage.representations import Representation, carried, scalar
 from lantern.compiler.stage.scopes import Scope
-from lantern.compiler.stage.values import Choice, NDArray, Poison, describe, number
+from lantern.compiler.stage.values import Choice, NDArray, Poison, describe, is_number, number, python_type
 from lantern.errors import CompileError, Location
 
 # The number of tasks depends only on that of the iterations, so the order of a sum does not depend on the threads.
@@ -43,19 +45,22 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
     count = scalar(source.length())
     wanted = ew.minimum(ew.maximum(ew.floor_divide(count, ITERATIONS_PER_TASK), USUAL_TASKS), MOST_TASKS)
     tasks, mark, changed = ew.minimum(count, wanted), current_journal().mark(), list[Slot]()
-    limit = MOST_TASKS
+    limit, zeros, ends = MOST_TASKS, dict[Slot, Any](), dict[Slot, Any]()
     problem = "is changed by a parallel loop, so its value depends on the order of the iterations"
 
     def step(start: Value, offset: Value) -> Value:
         body(source.item(number(ew.iteration(ew.add(start, offset)), int)))
         if condition(stopped()) is not FALSE:
             refuse("a parallel loop cannot be left early", _REMEDY)
+        ends.update({slot: marker.partial.peek(slot.key) for slot, marker in markers.items()})
         return TRUE
 
     while True:
         with staged_region([Value(Tensor(INT), "task")]) as builder, nested(boundaries=1, parallel_loops=1):
             (task,) = builder.block.params
-            markers = {slot: Summed(problem, _REMEDY, partial=Container({slot.key: 0})) for slot in changed}
+            markers = {
+                slot: Summed(problem, _REMEDY, partial=Container({slot.key: zeros.get(slot, 0)})) for slot in changed
+            }
             for slot, marker in markers.items():
                 current_journal().write(slot, marker)
             start, length = share_of(task, tasks, count)
@@ -63,6 +68,9 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
         latest = current_journal().roll_back(mark)
         if latest.keys() <= set(changed):
             sums = {slot: marker.partial.load(slot.key) for slot, marker in markers.items() if latest[slot] is marker}
+            if typed := {slot: python_type(ends[slot])(0) for slot in sums.keys() - zeros if _is_float(ends.get(slot))}:
+                zeros |= typed  # no task is empty, so a sum that every iteration leaves a float needs no tag
+                continue
             places = {slot: _places_for(partial, mark.time) for slot, partial in sums.items()}
             if (most := literal(most_copies(x for _, own in places.values() for x in own))) >= limit:
                 break
@@ -96,6 +104,10 @@ def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) 
     for slot in changed:
         if slot not in sums:
             current_journal().write(slot, Poison(problem, _REMEDY))
+
+
+def _is_float(x: Any) -> bool:
+    return is_number(x) and issubclass(python_type(x), float | np.floating)
 
 
 def _places_for(partial: Any, since: int) -> tuple[Representation, list[Value]]:
