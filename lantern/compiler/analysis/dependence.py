@@ -81,7 +81,7 @@ class Loop:
 class Dependences:
     def __init__(self, program: Program, aliases: Aliases | None = None) -> None:
         self.aliases, self.integers = aliases or Aliases(program), Integers(program)
-        self._order = {
+        self.order = {
             value: position
             for position, op in enumerate(self.aliases.flows.ops)
             for value in (*op.results, *(x for block in op.blocks for x in block.params))
@@ -126,7 +126,7 @@ class Dependences:
         """Whether their buffers may be the same. A new buffer is none of those that were there before it."""
         if a.memory != b.memory or not (a.subscripts and b.subscripts):
             return a.memory == b.memory
-        earlier, later = sorted([a.subscripts[-1][0], b.subscripts[-1][0]], key=lambda x: self._order.get(x, -1))
+        earlier, later = sorted([a.subscripts[-1][0], b.subscripts[-1][0]], key=lambda x: self.order.get(x, -1))
         return earlier is later or not later.made_by(alloc)
 
     def may_meet(self, a: Access, b: Access) -> bool:

@@ -10,12 +10,12 @@ from lantern.compiler.lower.lanes import use_lanes
 from lantern.compiler.lower.powers import carry_successive_powers
 from lantern.compiler.lower.versioning import version_loops
 from lantern.compiler.optimise.dead_code import remove_dead_code
-from lantern.compiler.optimise.pivot_rows import copy_pivot_rows
 from lantern.compiler.optimise.registers import hold_ahead_of_differentiating, hold_in_registers
+from lantern.compiler.optimise.reread_regions import copy_reread_regions
 from lantern.compiler.optimise.scratch_arrays import privatise_scratch_arrays
 from lantern.compiler.optimise.simplify import simplify
 
-BEFORE_DIFFERENTIATING = (privatise_scratch_arrays, copy_pivot_rows, hold_ahead_of_differentiating)
+BEFORE_DIFFERENTIATING = (privatise_scratch_arrays, copy_reread_regions, hold_ahead_of_differentiating)
 
 AFTER_LOWERING = (
     *(version_loops, simplify, forward_stores, remove_dead_code),

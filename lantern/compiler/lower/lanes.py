@@ -7,6 +7,7 @@ different iterations, as in the adjoint of a stencil, are dealt out to several l
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from functools import reduce
 
 from lantern.compiler.analysis.dependence import Access, Dependences, Loop
@@ -35,6 +36,7 @@ from lantern.compiler.ops.tiny import TINY_AXIS
 from lantern.compiler.optimise.invariants import Preview
 
 MOST_ACCESSES, MOST_OVERLAP_TESTS, MOST_LOOPS = 64, 8, 4
+WIDEST_STEP = 3  # elements from one lane to the next
 _IN_LANES = LoopAttrs(LoopKind.OVER_ELEMENTS, in_lanes=True)
 
 
@@ -90,7 +92,7 @@ def _vectorise(op: Op, dependences: Dependences, counts: dict[Value, Value]) -> 
     analysed = Loop(op)
     accesses = {x: ops for x, ops in dependences.accesses_in(analysed).items() if ops[0].primitive in (read, write)}
     obstacles = _Obstacles(analysed, accesses, dependences)
-    if len(accesses) > MOST_ACCESSES or not obstacles.can_be_removed():
+    if len(accesses) > MOST_ACCESSES or _is_scattered(analysed, accesses) or not obstacles.can_be_removed():
         append(op)
     elif not obstacles.to_test:
         counts[op.results[0]] = ew.maximum(op.operands[0], 0)
@@ -107,6 +109,16 @@ def _vectorise(op: Op, dependences: Dependences, counts: dict[Value, Value]) -> 
             append(twin)
             current().block.outputs = [ew.maximum(op.operands[0], 0), *sums]
         choose_version(ew.invert(overlaps), op, apart.block)
+
+
+def _is_scattered(analysed: Loop, accesses: Collection[Access]) -> bool:
+    """Whether lanes would mostly write far apart. The neighbouring elements of one iteration fill a vector better."""
+
+    def step(access: Access) -> int:
+        pairs = zip(access.position or (), access.base.layout.strides, strict=False)
+        return abs(sum(index.factor(analysed.index) * (stride or 0) for index, stride in pairs))
+
+    return 2 * sum(access.writes and step(access) > WIDEST_STEP for access in accesses) > len(accesses)
 
 
 class _Obstacles:

@@ -121,11 +121,11 @@ def _is_large(op: Op) -> bool:
 
 
 def _stays(op: Op) -> bool:
-    """Whether it stays around its steps: a branch, or a loop that holds calls or is long itself."""
+    """Whether it stays around its steps: a branch, or a loop that holds calls or tasks or is long itself."""
     if op.primitive is not loop or is_element_loop(op):
         return op.primitive is if_
     inside = [inner.primitive for inner in walk(op.blocks[0])]
-    return call in inside or define in inside or sum(map(_STEPS.__contains__, inside)) > MOST_STEPS_INLINE
+    return not {call, define, parallel}.isdisjoint(inside) or sum(map(_STEPS.__contains__, inside)) > MOST_STEPS_INLINE
 
 
 def _described(op: Op, used: set[Value]) -> tuple[Hashable, _Loop]:
