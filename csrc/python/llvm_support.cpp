@@ -77,7 +77,10 @@ void define_llvm_support(py::module_& module) {
                                       NUMBERED(fourier_to_reals), NUMBERED(gesv), NUMBERED(getrf), NUMBERED(getrs), NUMBERED(trtrs),
                                       NUMBERED(potrf), NUMBERED(geqrf), NUMBERED(gesdd), NUMBERED(gelsd), NUMBERED(gees), NUMBERED(geev),
                                       NUMBERED(syev), NUMBERED(syevd), NUMBERED(syevr), NUMBERED(syevx), NUMBERED(sygv),
-                                      NUMBERED(sygvd), NUMBERED(sygvx));
+                                      NUMBERED(sygvd), NUMBERED(sygvx), NUMBERED(sort_float32), NUMBERED(sort_float64),
+                                      NUMBERED(sort_int32), NUMBERED(sort_int64), NUMBERED(place_extremes_float32),
+                                      NUMBERED(place_extremes_float64), NUMBERED(place_extremes_int32),
+                                      NUMBERED(place_extremes_int64), NUMBERED(count_marks), NUMBERED(list_marks));
     module.attr("SCALAR_LIBRARY") = scalar_library<lt::i8, lt::i16, lt::i32, long, lt::u8, lt::u16, lt::u32, lt::u64>();
     module.def("lane_format", [](bool is_double) { return is_double ? lane_format<double>() : lane_format<float>(); });
 }

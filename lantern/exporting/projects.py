@@ -27,7 +27,9 @@ _FAMILIES = {
     "network": ("convolution.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp"),
     "fourier": ("fourier.cpp", "pocketfft"),
     "lapack": ("lapack.cpp", "lapack_*.h"),
+    "search": ("extremes.cpp", "marks.cpp", "search_kernels.cpp", "sorting.cpp"),
 }
+_BORROWED_FAMILIES = ("fourier", "lapack")  # whose makers the README credits
 _OPENBLAS = "lib/openblas"
 _CHOSEN_BY_CMAKE = ("-std=", "-m", "-fPIC", "-shared", "-pipe")
 
@@ -92,7 +94,9 @@ class Project:
             self._put(f"include/{self.name}.h", header)
         use, needs = self._filled(f"{kind}.md"), self._filled("gpu.md") if on_gpu else ""
         readme = self._filled("README.md", GPU=needs, USE=use, FUNCTIONS=self._each("function.md"))
-        self._put("README.md", readme + "".join(self._filled(f"{each}.md") for each in used if each != "network"))
+        self._put(
+            "README.md", readme + "".join(self._filled(f"{each}.md") for each in used if each in _BORROWED_FAMILIES)
+        )
 
     def _cuda_script(self) -> str:
         from lantern.compiler.codegen.cuda.toolchain import KERNEL_FLAGS

@@ -30,7 +30,8 @@ struct Strided {
     long rows, columns, row_stride, column_stride;
 };
 
-// By family, as the runtime's kernels.h expects. Its network_kernels.h, fourier.cpp and lapack.h list their operands.
+// By family, as the runtime's kernels.h expects. Its network_kernels.h, fourier.cpp, lapack.h and search_kernels.h
+// list their operands.
 enum class Kernel {
     convolve,
     convolve_to_input,
@@ -61,6 +62,16 @@ enum class Kernel {
     sygv,
     sygvd,
     sygvx,
+    sort_float32,
+    sort_float64,
+    sort_int32,
+    sort_int64,
+    place_extremes_float32,
+    place_extremes_float64,
+    place_extremes_int32,
+    place_extremes_int64,
+    count_marks,
+    list_marks,
 };
 
 namespace device {

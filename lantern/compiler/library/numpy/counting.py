@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.rows import common_dtype, flattened, shaped
+from lantern.compiler.library.numpy.search_kernels import counted_marks, is_long_mask
 from lantern.compiler.library.numpy.sorting import precedes
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
@@ -18,6 +19,8 @@ _WHOLE_COUNT = type(np.count_nonzero([]))  # a Python `int` before NumPy 2.3
 
 @declare(np.count_nonzero, compiled=True, split="arrays")
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    if axis is None and not keepdims and is_long_mask(a):
+        return _WHOLE_COUNT(counted_marks(a))
     count = np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
     return _WHOLE_COUNT(count) if axis is None and not keepdims else count
 

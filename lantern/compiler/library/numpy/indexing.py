@@ -26,7 +26,6 @@ from lantern.compiler.library.numpy.operands import (
     tensor,
     view_of,
 )
-from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.numpy.ufuncs import COMPUTE, evaluate
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.ranges import count_steps, slice_bounds
@@ -325,26 +324,3 @@ def _iterate(x: NDArray) -> Items:
         )
 
     return Items(lambda: number(dim(x.value, axis=0), int), item)
-
-
-@declare(np.nonzero, method=(np.ndarray, "nonzero"), compiled=True, split="arrays")
-def _nonzero(a: Any) -> Any:
-    a = np.asarray(a)
-    if a.ndim == 0:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    marks = flattened(a if a.dtype == bool else a != 0)
-    total, width = int(np.sum(marks)), a.shape[-1]
-    # Every position is written, and the next overwrites it unless it is marked. So nothing has to be predicted.
-    columns, lines, count = np.empty(total, np.int64), np.empty(total * (a.ndim > 1), np.int64), np.int64(0)
-    for line in range(len(marks) // max(width, 1)):
-        row, first = marks[line * width : (line + 1) * width], count
-        for column in range(width):
-            if count < total:
-                columns[count] = column
-                count += row[column]
-        if a.ndim > 1:
-            lines[first:count] = line
-    coordinates: Any = (columns,)
-    for size in a.shape[-2:0:-1]:
-        coordinates, lines = (lines % size, *coordinates), lines // size
-    return (lines, *coordinates) if a.ndim > 1 else coordinates

@@ -8,12 +8,14 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, Value, constant
 from lantern.compiler.ir.types import BOOL, FLOAT, INT
-from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, broadcast_into, operand, supported, tensor
+from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, broadcast_into, operand, result, supported, tensor
+from lantern.compiler.library.numpy.search_kernels import counted_marks, is_long_mask, may_be_long_mask
 from lantern.compiler.library.numpy.ufuncs import deliver
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.reductions import identity_of, reduce
 from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.views import product, spread
+from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refuse
@@ -124,9 +126,24 @@ def _define_extreme(combine: ew.Elementwise, name: str, *functions: Any) -> None
         return _delivered(found if initial is None else combine(found, tensor(initial, x.dtype)), out, a)
 
 
+@declare()
+def _truth_of_all_elements(a: Any, is_any: bool) -> Any:
+    return result(reduced(tensor(a), ew.maximum if is_any else ew.minimum, None, False))
+
+
+@declare(compiled=True)
+def _truth_of_mask(a: Any, is_any: bool) -> Any:
+    """The first element that decides it ends the search."""
+    if is_long_mask(a):
+        return np.bool_((counted_marks(a, is_any, 1) > 0) == is_any)
+    return _truth_of_all_elements(a, is_any)
+
+
 def _define_truth(combine: ew.Elementwise, function: Any) -> None:
     @declare(function, method=(ARRAYS, function.__name__), folds=True)
     def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+        if axis is None and out is None and keepdims is False and where is True and may_be_long_mask(a):
+            return call(_truth_of_mask, a, function is np.any)
         x = masked(tensor(a := operand(a), BOOL), where, identity_of(combine, BOOL))
         return _delivered(reduced(x, combine, axis, keepdims), out, a)
 

@@ -9,12 +9,21 @@ import numpy as np
 from lantern.compiler.library.numpy.operands import ARRAYS, axis_of
 from lantern.compiler.library.numpy.reductions import stored
 from lantern.compiler.library.numpy.rows import as_rows, common_dtype, flattened, one_per_row, shaped
+from lantern.compiler.library.numpy.search_kernels import (
+    counted_marks,
+    has_dense_rows,
+    has_kernels_for,
+    is_worth_listing,
+    marked_columns,
+    places_of_extremes,
+)
 from lantern.compiler.library.numpy.sorting import precedence
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.stage.rules import declare
 
 _STRETCH, _LONG_ROW = 128, 512
+_LONGEST_INLINE = 15  # of the rows that a kernel could search
 _KEYS_AT_ONCE = 64
 
 
@@ -30,6 +39,22 @@ def _stretch_with_extreme(row: Any, extreme: Any, is_no_better: Any) -> int:
 
 
 @declare(compiled=True)
+def _scan_rows(rows: Any, extreme: Any, is_no_better: Any, tries_stretches: bool) -> Any:
+    found = np.empty(len(rows), np.intp)
+    for row in range(len(rows)):
+        best, place = rows[row, 0], 0
+        start, stop = 0, rows.shape[1]
+        if tries_stretches and stop >= _LONG_ROW:
+            start = _stretch_with_extreme(rows[row], extreme, is_no_better)
+            stop = min(start + _STRETCH, stop)
+        for column in range(start, stop):
+            if not is_no_better(rows[row, column], best) and best == best:
+                best, place = rows[row, column], column
+        found[row] = place
+    return found
+
+
+@declare(compiled=True)
 def _first_extreme(a: Any, axis: Any, keepdims: Any, extreme: Any, is_no_better: Any) -> Any:
     """A NaN beats every number."""
     a = np.asarray(a)
@@ -39,17 +64,12 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, extreme: Any, is_no_better:
     rows = detached(as_rows(a, axis))
     if rows.shape[1] == 0:
         raise ValueError("attempt to get argmax or argmin of an empty sequence")
-    found = np.empty(len(rows), np.intp)
-    for row in range(len(rows)):
-        best, place = rows[row, 0], 0
-        start, stop = 0, rows.shape[1]
-        if not prefers_whole_arrays() and stop >= _LONG_ROW:
-            start = _stretch_with_extreme(rows[row], extreme, is_no_better)
-            stop = min(start + _STRETCH, stop)
-        for column in range(start, stop):
-            if not is_no_better(rows[row, column], best) and best == best:
-                best, place = rows[row, column], column
-        found[row] = place
+    if not (has_kernels_for(rows) and has_dense_rows(rows)):
+        found = _scan_rows(rows, extreme, is_no_better, not prefers_whole_arrays())
+    elif rows.shape[1] > _LONGEST_INLINE:
+        found = places_of_extremes(rows, extreme is np.max)
+    else:
+        found = _scan_rows(rows, extreme, is_no_better, False)
     return one_per_row(found, a, axis, keepdims)
 
 
@@ -128,6 +148,45 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     return found if rises else len(bins) - found
 
 
+@declare(compiled=True)
+def _listed_inline(rows: Any) -> Any:
+    """Every position is written, and the next overwrites it unless it is marked. So nothing has to be predicted."""
+    total = int(np.sum(rows))
+    columns, count = np.empty(total, np.int64), np.int64(0)
+    for row in rows:
+        for column in range(len(row)):
+            if count < total:
+                columns[count] = column
+                count += row[column]
+    return columns
+
+
+@declare(compiled=True)
+def _marked_rows(rows: Any, total: Any) -> Any:
+    lines, count = np.empty(total, np.int64), np.int64(0)
+    for line, row in enumerate(rows):
+        first, count = count, count + np.sum(row)
+        lines[first:count] = line
+    return lines
+
+
+@declare(np.nonzero, method=(np.ndarray, "nonzero"), compiled=True, split="arrays")
+def _nonzero(a: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim == 0:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    marks, width = flattened(a if a.dtype == bool else a != 0), a.shape[-1]
+    rows = marks[None] if a.ndim == 1 else marks.reshape(len(marks) // max(width, 1), width)
+    columns = marked_columns(rows, counted_marks(rows)) if is_worth_listing(rows) else _listed_inline(rows)
+    if a.ndim == 1:
+        return (columns,)
+    lines = _marked_rows(rows, len(columns))
+    coordinates: Any = (columns,)
+    for size in a.shape[-2:0:-1]:
+        coordinates, lines = (lines % size, *coordinates), lines // size
+    return lines, *coordinates
+
+
 @declare(np.flatnonzero, compiled=True, split="arrays")
 def _flatnonzero(a: Any) -> Any:
     return np.nonzero(flattened(a))[0]
@@ -137,4 +196,4 @@ def _flatnonzero(a: Any) -> Any:
 def _argwhere(a: Any) -> Any:
     if np.ndim(a) == 0:
         return np.empty((int(a != 0), 0), np.intp)
-    return np.array(np.nonzero(a)).T
+    return np.nonzero(a)[0][:, None] if np.ndim(a) == 1 else np.array(np.nonzero(a)).T

@@ -8,12 +8,14 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import ARRAYS, axis_of, unsupported
 from lantern.compiler.library.numpy.rows import as_rows, flattened, from_rows
+from lantern.compiler.library.numpy.search_kernels import has_kernels_for, sorted_by_kernel
 from lantern.compiler.library.slopes import derivative_order, detached
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively
 from lantern.compiler.stage.rules import declare
 
 _LONGEST_INSERTED = 24
+_LONGEST_INLINE = 7  # of the rows that a kernel could sort
 _MOST_DEALS = 4  # of one element, after which the numbers are too unevenly spread for buckets
 
 
@@ -156,8 +158,15 @@ def order_of_rows(rows: Any) -> Any:
 def sorted_rows(rows: Any) -> Any:
     if derivative_order() and rows.dtype.kind in "fc":
         return rows[np.arange(len(rows))[:, None], order_of_rows(rows)]
-    found = rows.copy()
-    _sort_rows((found,))
+    if not has_kernels_for(rows):
+        found = rows.copy()
+        _sort_rows((found,))
+    elif rows.shape[1] > _LONGEST_INLINE:
+        found = sorted_by_kernel(rows)
+    else:
+        found = rows.copy()
+        for row in found:
+            _insert_each((row,))
     return found
 
 
