@@ -1,6 +1,8 @@
 // Comparisons of vectors, for the kernels that sort and search.
 #pragma once
 
+#include <limits>
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -8,6 +10,10 @@
 #include "vectors.h"
 
 namespace lantern {
+
+template <class T> using Limits = std::numeric_limits<T>;
+template <class T> constexpr T highest = Limits<T>::has_infinity ? Limits<T>::infinity() : Limits<T>::max();
+template <class T> constexpr T lowest = Limits<T>::has_infinity ? -Limits<T>::infinity() : Limits<T>::min();
 
 // Both give `b` if either is NaN, as x86's instructions do.
 template <class V> KERNEL V lesser(const V& a, const V& b) { return a < b ? a : b; }

@@ -15,11 +15,12 @@ template <class T> struct SortRows {
     lt::Array<T, 2> out, rows;
 };
 
-// The column of each row's first maximum or minimum. A NaN beats every number. No row is empty.
+// The column of each row's first maximum or minimum. No row is empty.
+// A NaN beats every number, unless it is skipped. Then a row with nothing else gives the place of one.
 template <class T> struct PlaceExtremes {
     lt::Array<long, 1> out;
     lt::Array<T, 2> rows;
-    long is_maximum;
+    long is_maximum, skips_nan;
 };
 
 // How many booleans equal `sought`. The count may stop once it has reached `enough`.

@@ -2,13 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 
 #include "comparisons.h"
 
 namespace lantern {
-
-template <class T> constexpr T highest = std::is_integral_v<T> ? std::numeric_limits<T>::max() : std::numeric_limits<T>::infinity();
 
 // Key number `lane * count + v` is in that lane of vector `v`, so most steps compare whole vectors and move no lane.
 template <class T, int lanes, int count> class SortingNetwork {

@@ -94,9 +94,8 @@ class Project:
             self._put(f"include/{self.name}.h", header)
         use, needs = self._filled(f"{kind}.md"), self._filled("gpu.md") if on_gpu else ""
         readme = self._filled("README.md", GPU=needs, USE=use, FUNCTIONS=self._each("function.md"))
-        self._put(
-            "README.md", readme + "".join(self._filled(f"{each}.md") for each in used if each in _BORROWED_FAMILIES)
-        )
+        credits = "".join(self._filled(f"{each}.md") for each in used if each in _BORROWED_FAMILIES)
+        self._put("README.md", readme + credits)
 
     def _cuda_script(self) -> str:
         from lantern.compiler.codegen.cuda.toolchain import KERNEL_FLAGS

@@ -69,3 +69,18 @@ def test_lapack_builds_from_the_sources(tmp_path):
         subprocess.run(["cmake", *command], cwd=folder, check=True)
     lantern.save(tmp_path / "in", {"a": np.eye(4)})
     subprocess.run([tmp_path / "work" / "f", tmp_path / "in", tmp_path / "found"], check=True)
+
+
+def ranks(x):
+    return np.sort(x), np.flatnonzero(x > np.argmax(x))
+
+
+def test_search_kernels_come_only_when_used(tmp_path):
+    x = np.random.default_rng(0).normal(size=300) * 300
+    program = lantern.export(ranks, x, path=tmp_path / "out")
+    assert files_of(tmp_path) & {"sorting.cpp", "convolution.cpp"} == {"sorting.cpp"}
+    lantern.save(tmp_path / "in", {"x": x})
+    subprocess.run([program, tmp_path / "in", tmp_path / "found"], check=True)
+    assert_same(tuple(lantern.load(tmp_path / "found").values()), ranks(x))
+    lantern.export(lambda x: x + 1, x, path=tmp_path / "out", name="f", build=False)
+    assert "sorting.cpp" not in files_of(tmp_path)

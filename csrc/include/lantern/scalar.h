@@ -89,11 +89,31 @@ LT_BINARY(copysign, copysign)
 LT_BINARY(nextafter, nextafter)
 LT_BINARY(arctan2, atan2)
 LT_BINARY(hypot, hypot)
-LT_BINARY(fmod, fmod)
 LT_BINARY(power, pow)
 
 LT_ANYWHERE inline float fma(float a, float b, float c) { return LT_LIBM(fmaf)(a, b, c); }
 LT_ANYWHERE inline double fma(double a, double b, double c) { return LT_LIBM(fma)(a, b, c); }
+
+#if (defined(__FMA__) || defined(__ARM_FEATURE_FMA)) && !defined(__CUDACC__)
+namespace detail {
+
+LT_BINARY(long_division_rest, fmod)
+
+// The C library divides bit by bit. A quotient below `exact_below` is at most one too large, and the rest is exact.
+template <class T> inline T division_rest(T a, T b, T exact_below) {
+    const T size = absolute(a), unit = absolute(b), quotient = trunc(size / unit);
+    if (!(quotient < exact_below && unit < infinity<T>)) return long_division_rest(a, b);
+    const T rest = fma(-quotient, unit, size);
+    return copysign(rest < 0 ? rest + unit : rest, a);
+}
+
+}  // namespace detail
+
+inline float fmod(float a, float b) { return detail::division_rest(a, b, 0x1p23f); }
+inline double fmod(double a, double b) { return detail::division_rest(a, b, 0x1p52); }
+#else
+LT_BINARY(fmod, fmod)
+#endif
 
 #ifdef __CUDA_ARCH__
 LT_UNARY(lgamma, lgamma)
@@ -113,8 +133,31 @@ inline double lgamma(double x) {
 #undef LT_BINARY
 #undef LT_LIBM
 
+#ifndef __CUDACC__
+namespace detail {
+
+template <class T> [[gnu::always_inline]] inline bool is_known_infinite(T x) { return __builtin_constant_p(x) && __builtin_isinf(x); }
+
+template <class Bits, class T> [[gnu::always_inline]] inline T blend_as(bool condition, T chosen, T otherwise) {
+    const Bits mask = Bits(0) - Bits(condition);
+    return __builtin_bit_cast(T, (__builtin_bit_cast(Bits, chosen) & mask) | (__builtin_bit_cast(Bits, otherwise) & ~mask));
+}
+inline float blend(bool condition, float chosen, float otherwise) { return blend_as<u32>(condition, chosen, otherwise); }
+inline double blend(bool condition, double chosen, double otherwise) { return blend_as<u64>(condition, chosen, otherwise); }
+
+}  // namespace detail
+#endif
+
 // Both sides are computed, so that loops which hold it can be vectorised.
-template <class T> LT_ANYWHERE inline T select(bool condition, T chosen, T otherwise) { return condition ? chosen : otherwise; }
+template <class T> LT_ANYWHERE inline T select(bool condition, T chosen, T otherwise) {
+#ifndef __CUDACC__
+    // An infinity masks elements out of a maximum. GCC would branch around the comparison, which slows lanes fourfold.
+    if constexpr (detail::is_float<T>) {
+        if (detail::is_known_infinite(chosen) || detail::is_known_infinite(otherwise)) return detail::blend(condition, chosen, otherwise);
+    }
+#endif
+    return condition ? chosen : otherwise;
+}
 __attribute__((always_inline)) LT_ANYWHERE inline bool likely(bool condition) { return __builtin_expect(condition, true); }
 template <class T> LT_ANYWHERE inline T rectify(T x) { return x <= 0 ? T(0) : x; }
 template <class T> LT_ANYWHERE inline T straight_through(T value, T) { return value; }
@@ -218,6 +261,11 @@ template <class I, class T> LT_ANYWHERE I truncate(T x) {
         if constexpr (sizeof(I) == 8 && !detail::is_signed<I>) {
             if (x >= T(0x1p63)) return x < T(0x1p64) ? I(x) : I(0);
         }
+#if defined(__x86_64__) && !defined(__AVX512DQ__) && !defined(__CUDACC__)
+        // No vector could convert it, so the instruction may as well make the test.
+        typedef double Register __attribute__((vector_size(16)));
+        if (!__builtin_constant_p(x)) return I(__builtin_ia32_cvttsd2si64(Register{x, x}));
+#endif
         return I(absolute(x) < T(0x1p63) ? long(x) : least_long);
     }
 }

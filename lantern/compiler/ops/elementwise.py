@@ -134,9 +134,9 @@ class _Hypot(Elementwise):
         a, b = map(absolute, operands)
         exponents, larger = np.finfo(a.dtype).maxexp, maximum(a, b)
         limit, shift = 2.0 ** (exponents * 3 // 8), 2.0 ** (exponents * 11 // 16)
-        is_large, is_small, one = greater(larger, limit), less(larger, 1 / limit), constant(1, a.dtype)
-        there, back = (select(is_large, x, select(is_small, 1 / x, one)) for x in (1 / shift, shift))
-        root = multiply(sqrt(add(_square(multiply(a, there)), _square(multiply(b, there)))), back)
+        scale = select(greater(larger, limit), 1 / shift, select(less(larger, 1 / limit), shift, constant(1, a.dtype)))
+        # A second selection, of the inverse, would lead GCC to take a root for each case in every lane.
+        root = divide(sqrt(add(_square(multiply(a, scale)), _square(multiply(b, scale)))), scale)
         return select(bitwise_or(equal(a, math.inf), equal(b, math.inf)), math.inf, root)
 
 

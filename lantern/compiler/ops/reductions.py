@@ -18,6 +18,7 @@ from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.views import Walk, Window, spread
 
 LONGEST_RUNNING_SUM = 128  # of float32 terms, as within NumPy's pairwise sum
+FEWEST_HALVED = 4096
 
 
 def kept_axes(op: Op) -> list[int]:
@@ -95,7 +96,8 @@ class Reduce(Operation[ReduceAttrs]):
     def lower(self, op: Op, lowering: Lowering) -> None:
         x, combine, kept = lowering.elements(op.operands[0]), self.attrs(op).combine, kept_axes(op)
         if not kept:
-            lowering.replace(op.result, _fold_trailing(x, combine, []))
+            in_halves = combine is ew.add and _are_many_stored_squares(op.operands[0])
+            lowering.replace(op.result, _sum_in_halves(x) if in_halves else _fold_trailing(x, combine, []))
             return
         shape, outer = tuple(x.shape[axis] for axis in kept), kept[-1] + 1
 
@@ -124,6 +126,31 @@ class Reduce(Operation[ReduceAttrs]):
 
 def _converted(x: Elements, dtype: np.dtype) -> Elements:
     return Elements(dtype, x.shape, lambda index: ew.cast(x.at(index), dtype=dtype))
+
+
+def _are_many_stored_squares(x: Value) -> bool:
+    """They come so quickly that a sum of them waits for each addition."""
+    squares = x.made_by(ew.multiply)
+    if not squares or x.dtype.kind != "f" or (known_size(x.shape) or 0) < FEWEST_HALVED:
+        return False
+    first, second = (factor.made_by(read) for factor in squares.operands)
+    return first is not None and second is not None and first.operands == second.operands
+
+
+def _sum_in_halves(x: Elements) -> Value:
+    """Two terms are added to each other first, which halves the chain of additions."""
+    count, *others = x.shape
+    half, odd = ew.right_shift(count, 1), ew.bitwise_and(count, 1)
+
+    def past(start: Value, index: Index) -> Value:
+        return x.at([ew.add(start, index[0]), *index[1:]])
+
+    pairs = Elements(x.dtype, (half, *others), lambda index: ew.add(x.at(index), past(half, index)))
+    found = _fold_trailing(pairs, ew.add, [])
+    if literal(odd) == 0:
+        return found
+    last = Elements(x.dtype, (odd, *others), lambda index: past(ew.subtract(count, 1), index))
+    return ew.add(found, _fold_trailing(last, ew.add, []))
 
 
 def _fold_trailing(x: Elements, combine: ew.Elementwise, outer: Index) -> Value:

@@ -95,3 +95,67 @@ def test_positions_of_marks_in_any_number_of_axes():
 def test_padding_is_not_multiplied_by_an_infinite_tap():
     x = np.random.default_rng(0).normal(size=300)
     check_values(lambda x, taps: np.convolve(x, taps), (x, np.array([1.0, 2, 3])), (x, np.array([np.inf, 2, 3])))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("shape", [(4096,), (4099,), (71, 73), (1, 5000)])
+def test_long_sums_of_squares(dtype, shape):
+    x = np.random.default_rng(0).integers(1, 9, shape).astype(dtype)
+    check_exactly(lambda x: [np.linalg.norm(x), np.vdot(x, x), np.tensordot(x, x, x.ndim)], [(x,)])
+
+
+def test_three_factors_are_multiplied_in_the_order_of_numpy():
+    """Only one order stays finite, and a tie in cost decides between them too."""
+    shapes = [(2, 9, 9, 9), (9, 9, 9, 2), (4, 4, 4, 4)]
+    calls = [
+        (np.full((m, n), 2.0**600), np.full((n, p), 2.0**600), np.full((p, q), 2.0**-600)) for m, n, p, q in shapes
+    ]
+    check_exactly(lambda a, b, c: [np.linalg.multi_dot([a, b, c]), np.linalg.multi_dot([a, b, c[:, 0]])], calls)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_sets_of_floats(dtype):
+    def f(x, y):
+        return np.intersect1d(x, y), np.setdiff1d(x, y), np.setdiff1d(y.astype(np.float64), x)
+
+    check_exactly(f, [(x, y[:size]) for x in samples(dtype) for y in samples(dtype) for size in (0, 400)])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64"])
+def test_histograms_with_given_edges_count_block_by_block(dtype):
+    edges = [np.array(each) for each in ([-np.inf, -3, 0, 0, 1, np.inf], [-50, 0.5, 2, 2], [1.0])]
+    calls = [(np.tile(x, copies), each) for x in samples(dtype) for copies in (0, 7) for each in edges]
+    check_exactly(lambda x, edges: [np.histogram(x, edges)[0]], calls)
+
+
+def test_repeats_of_any_length():
+    r = np.random.default_rng(0)
+    calls = [(r.normal(size=(2, size)), r.integers(0, most, size)) for size in (200, 1, 0) for most in (1, 2, 6, 40)]
+    check_exactly(lambda x, counts: [np.repeat(x[0], counts), np.repeat(x, counts, 1)], calls)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_masked_extremes_and_bounds(dtype):
+    def f(x, low):
+        masked = np.max(np.where(x < 1, x, -np.inf)), np.min(np.where(x > 1, np.inf, x))
+        return *masked, np.clip(x, -1, 1), np.clip(x, low, 1), np.clip(x, 1, low)
+
+    check_exactly(f, [(x, low) for x in samples(dtype) for low in (0.0, np.nan)])
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="checked against NumPy 2.4")
+def test_clipping_keeps_the_sign_of_a_zero_on_a_bound():
+    x = np.array([0.0, -0.0] * 20)
+    check_exactly(lambda x: [np.signbit(np.clip(x, 0.0, 1)), np.signbit(np.clip(x, -1, -0.0))], [(x,)])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_remainders_are_exact_beside_whole_quotients(dtype):
+    def f(a, b):
+        return np.fmod(a, b), np.signbit(np.fmod(a, b)), a % b, a // b
+
+    r = np.random.default_rng(0)
+    b = r.normal(size=COUNT).astype(dtype)
+    multiples = (b * np.rint(r.normal(size=COUNT) * 2.0 ** r.integers(0, 60, COUNT))).astype(dtype)
+    check_exactly(f, [(a, b) for a in (multiples, np.nextafter(multiples, 0), np.nextafter(multiples, np.inf))])
+    check_exactly(lambda a, b: [np.fmod(a, b)], [(a, b[::-1].copy()) for a in samples(dtype) for b in samples(dtype)])

@@ -49,7 +49,8 @@ def _contracted(a: Any, b: Any, first: Any, second: Any) -> Any:
     if len(first) != len(second) or tuple([a.shape[n] for n in first]) != tuple([b.shape[n] for n in second]):
         raise ValueError("shape-mismatch for sum")
     shape = _other_sizes(a.shape, first) + _other_sizes(b.shape, second)
-    return shaped(as_rows(a, first) @ as_rows(b, second).T, shape)
+    left, right = as_rows(a, first), as_rows(b, second)
+    return shaped(left @ right.T, shape) if shape else left[0] @ right[0]
 
 
 @declare(np.tensordot, compiled=True, split="arrays")

@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.rows import common_dtype, flattened, shaped
-from lantern.compiler.library.numpy.search_kernels import counted_marks, is_long_mask
+from lantern.compiler.library.numpy.search_kernels import (
+    counted_marks,
+    has_kernels_for,
+    is_long_in_memory,
+    sorted_by_kernel,
+)
 from lantern.compiler.library.numpy.sorting import precedes
 from lantern.compiler.library.slopes import detached
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.rules import declare
 
 _WHOLE_COUNT = type(np.count_nonzero([]))  # a Python `int` before NumPy 2.3
+_SHORTEST_BLOCK = 4096
 
 
 @declare(np.count_nonzero, compiled=True, split="arrays")
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    if axis is None and not keepdims and is_long_mask(a):
+    if axis is None and not keepdims and is_long_in_memory(a, "b"):
         return _WHOLE_COUNT(counted_marks(a))
     count = np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
     return _WHOLE_COUNT(count) if axis is None and not keepdims else count
@@ -156,6 +162,17 @@ def _slots_among_even(edges: Any, values: Any) -> Any:
     return slots
 
 
+@declare(compiled=True)
+def _counts_by_sorting(edges: Any, values: Any) -> Any:
+    """A sort in vector lanes costs less than a search for each value. A block is long enough to repay its own."""
+    below, block = np.zeros(len(edges), np.intp), max(_SHORTEST_BLOCK, 64 * len(edges))
+    for start in range(0, len(values), block):
+        ranked = sorted_by_kernel(values[None, start : start + block])[0]
+        for index, edge in enumerate(edges):
+            below[index] += np.searchsorted(ranked, edge, "right" if index == len(edges) - 1 else "left")
+    return below[1:] - below[:-1]
+
+
 @declare(np.histogram, compiled=True, split="arrays")
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     a = np.asarray(a)
@@ -165,9 +182,12 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     if edges.ndim != 1 or np.any(edges[:-1] > edges[1:]):
         raise ValueError("`bins` must be 1d and increase monotonically, when an array")
     values = detached(flattened(a))
-    slots = (_slots_among if np.ndim(bins) else _slots_among_even)(detached(edges), values)
-    amounts = np.intp(1) if weights is None else flattened(weights)
-    totals = np.zeros(len(edges) + 1, amounts.dtype)
-    np.add.at(totals, slots, amounts)
-    counts = totals[1:-1].copy()
+    if np.ndim(bins) and weights is None and has_kernels_for(values):
+        counts = _counts_by_sorting(detached(edges), values)
+    else:
+        slots = (_slots_among if np.ndim(bins) else _slots_among_even)(detached(edges), values)
+        amounts = np.intp(1) if weights is None else flattened(weights)
+        totals = np.zeros(len(edges) + 1, amounts.dtype)
+        np.add.at(totals, slots, amounts)
+        counts = totals[1:-1].copy()
     return counts / np.diff(edges).astype(np.float64) / np.sum(counts) if density else counts, edges

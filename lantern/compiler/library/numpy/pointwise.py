@@ -56,8 +56,11 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
     found, *limits = broadcast(
         tensor(a, common), *(_bound(bound, dtype_of(a), common, is_upper) for is_upper, bound in bounds.items())
     )
+    # A tie gives the second operand. Between two single bounds NumPy keeps the element, and so the sign of its zero.
+    are_single = len(bounds) == 2 and all(is_number(bound) or not bound.value.rank for bound in bounds.values())
+    keeps_ties = are_single and common.kind == "f"
     for is_upper, limit in zip(bounds, limits, strict=True):
-        found = (ew.minimum if is_upper else ew.maximum)(found, limit)
+        found = (ew.minimum if is_upper else ew.maximum)(*((limit, found) if keeps_ties else (found, limit)))
     return deliver(found, sole_output(out), a, *bounds.values(), ufunc=np.maximum)
 
 

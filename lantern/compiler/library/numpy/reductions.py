@@ -9,7 +9,7 @@ import numpy as np
 from lantern.compiler.ir.nodes import ONE, Value, constant
 from lantern.compiler.ir.types import BOOL, FLOAT, INT
 from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, broadcast_into, operand, result, supported, tensor
-from lantern.compiler.library.numpy.search_kernels import counted_marks, is_long_mask, may_be_long_mask
+from lantern.compiler.library.numpy.search_kernels import counted_marks, is_long_in_memory, may_be_long_mask
 from lantern.compiler.library.numpy.ufuncs import deliver
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.reductions import identity_of, reduce
@@ -134,7 +134,7 @@ def _truth_of_all_elements(a: Any, is_any: bool) -> Any:
 @declare(compiled=True)
 def _truth_of_mask(a: Any, is_any: bool) -> Any:
     """The first element that decides it ends the search."""
-    if is_long_mask(a):
+    if is_long_in_memory(a, "b"):
         return np.bool_((counted_marks(a, is_any, 1) > 0) == is_any)
     return _truth_of_all_elements(a, is_any)
 

@@ -26,6 +26,7 @@ from lantern.compiler.library.numpy.operands import (
 )
 from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.python.arithmetic import as_int
+from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import alloc, write
 from lantern.compiler.ops.sizes import shape_of
@@ -36,6 +37,8 @@ from lantern.compiler.stage.outputs import natively, require_that
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, number, python_type
+
+_SHORT_RUN = 4
 
 
 def _copies(x: Value, counts: Sequence[Value], side_by_side: bool) -> NDArray:
@@ -74,12 +77,24 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     counts = np.broadcast_to(np.asarray(repeats, np.int64), source.shape[chosen])
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values.")
-    origins, filled = np.empty(counts.sum(), np.int64), 0
-    for origin in range(len(counts)):
-        for _ in range(counts[origin]):
-            origins[filled] = origin
-            filled += 1
-    return np.take(source, origins, chosen)
+    if source.ndim == 1 and not derivative_order():
+        return _in_runs(source, counts)
+    return np.take(source, _in_runs(np.arange(len(counts)), counts), chosen)
+
+
+@declare(compiled=True)
+def _in_runs(values: Any, counts: Any) -> Any:
+    """A short run is written too long, and the next overwrites the excess. So its length need not be predicted."""
+    made, start = np.empty(counts.sum(), values.dtype), np.int64(0)
+    for index in range(len(counts)):
+        value, count = values[index], counts[index]
+        if count <= _SHORT_RUN and start + _SHORT_RUN <= len(made):
+            for step in range(_SHORT_RUN):
+                made[start + step] = value
+        else:
+            made[start : start + count] = value
+        start += count
+    return made
 
 
 @declare()

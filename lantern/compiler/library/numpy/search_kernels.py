@@ -13,17 +13,23 @@ from lantern.compiler.ops.memory import new, read
 from lantern.compiler.ops.searches import KEY_DTYPES, PLACE_EXTREMES, SORTS, count_marks, list_marks
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import product, reshape
+from lantern.compiler.stage.raising import catchers
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import NDArray, number
 
 _FEWEST_LISTED = 256  # marks, below which an inline loop costs less than the call
-_FEWEST_COUNTED = 4096
+_FEWEST_REDUCED = 4096
+
+
+def _are_allowed() -> bool:
+    """A probe, as for the jumps of an ODE's rate, must see each comparison."""
+    return current_target().has_search_kernels and not any(catcher.is_probe for catcher in catchers())
 
 
 @array_rule
 def has_kernels_for(keys: NDArray) -> bool:
-    return current_target().has_search_kernels and keys.value.dtype in KEY_DTYPES
+    return _are_allowed() and keys.value.dtype in KEY_DTYPES
 
 
 @array_rule
@@ -38,14 +44,14 @@ def sorted_by_kernel(rows: NDArray) -> NDArray:
 
 
 @array_rule
-def places_of_extremes(rows: NDArray, is_maximum: bool) -> NDArray:
+def places_of_extremes(rows: NDArray, is_maximum: bool, skips_nan: bool = False) -> NDArray:
     kernel, height = PLACE_EXTREMES[rows.value.dtype], shape_of(rows.value)[0]
-    return NDArray(new(kernel(tensor(rows), height, ONE if is_maximum else ZERO)))
+    return NDArray(new(kernel(tensor(rows), height, constant(is_maximum, INT), constant(skips_nan, INT))))
 
 
 def _may_have(fewest: int, x: Value) -> bool:
     size = known_size(x.shape)
-    return current_target().has_search_kernels and (size is None or size >= fewest)
+    return _are_allowed() and (size is None or size >= fewest)
 
 
 @array_rule
@@ -58,16 +64,22 @@ def marked_columns(rows: NDArray, total: Any) -> NDArray:
     return NDArray(new(list_marks(tensor(rows), as_int(total))))
 
 
-def may_be_long_mask(a: Any) -> bool:
-    """One that lies in memory. A mask that is still to be computed is best counted in the same loop."""
-    if not isinstance(a, NDArray) or a.value.dtype != BOOL or a.value.made_by(new):
+def _may_be_long_in_memory(a: Any) -> bool:
+    """An array that is still to be computed is best reduced in the same loop."""
+    if not isinstance(a, NDArray) or a.value.made_by(new):
         return False
-    return a.value.layout.contiguous and _may_have(_FEWEST_COUNTED, a.value)
+    return a.value.layout.contiguous and _may_have(_FEWEST_REDUCED, a.value)
+
+
+def may_be_long_mask(a: Any) -> bool:
+    return _may_be_long_in_memory(a) and a.value.dtype == BOOL
 
 
 @declare()
-def is_long_mask(a: Any) -> Any:
-    return may_be_long_mask(a) and number(ew.greater_equal(product(shape_of(a.value)), _FEWEST_COUNTED), bool)
+def is_long_in_memory(a: Any, kind: str) -> Any:
+    if not _may_be_long_in_memory(a) or a.value.dtype.kind != kind:
+        return False
+    return number(ew.greater_equal(product(shape_of(a.value)), _FEWEST_REDUCED), bool)
 
 
 @array_rule

@@ -10,6 +10,8 @@ from lantern.compiler.ir.nodes import ONE
 from lantern.compiler.library.numpy.operands import ARRAYS, axes_of, supported, tensor, view_of
 from lantern.compiler.library.numpy.parts import squared_magnitude
 from lantern.compiler.library.numpy.reductions import count_along, stored
+from lantern.compiler.library.numpy.rows import flattened
+from lantern.compiler.library.numpy.search_kernels import is_long_in_memory, places_of_extremes
 from lantern.compiler.library.slopes import derivative_order, with_slope
 from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.ops.sizes import shape_of
@@ -151,6 +153,9 @@ def _nanargmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @declare(compiled=True)
 def _extreme_number(extreme: Any, worst: float, a: Any, axis: Any, keepdims: Any) -> Any:
     a = np.asarray(a)
+    if axis is None and keepdims is False and not derivative_order() and is_long_in_memory(a, "f"):
+        flat = flattened(a)
+        return flat[places_of_extremes(flat[None], extreme is np.max, skips_nan=True)[0]]
     found = extreme(_without_nan(a, worst), axis, keepdims=keepdims)
     if a.dtype.kind != "f" or not (prefers_whole_arrays() or np.any(found == worst)):
         return found

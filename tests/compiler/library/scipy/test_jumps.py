@@ -108,6 +108,14 @@ def test_a_jump_whose_place_is_hidden_is_refused():
         lantern.grad(by_odeint, 1)(lambda t, y, p: LEVELS[np.argsort(np.array([p[0], t]))], np.full(3, 0.7))
 
 
+def test_a_jump_by_the_largest_of_many_is_seen():
+    def rate(t, y, p):
+        return [LEVELS[np.argmax(np.concatenate((np.array([p[0], t]), np.zeros(30))))], 0.0]
+
+    with pytest.raises(lantern.CompileError, match="jumps by a choice"):
+        lantern.grad(by_odeint, 1)(rate, np.full(3, 0.7))
+
+
 def test_a_solution_of_solve_ivp_at_rest_has_the_exact_derivatives():
     slope = lantern.grad(lambda y0, A, rtol: solve_ivp(lambda t, y: A @ y, (0, 10), y0, rtol=rtol).y[0, -1])
     A = np.array([[0, 1], [-9, -0.1]])

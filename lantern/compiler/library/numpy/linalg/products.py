@@ -31,9 +31,17 @@ def _cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     return np.cross(x1, x2, axis=axis)
 
 
+@declare(compiled=True)
+def _product_of_three(a: Any, b: Any, c: Any) -> Any:
+    rows, columns = float(len(a) if a.ndim == 2 else 1), float(c.shape[1] if c.ndim == 2 else 1)
+    if rows * b.shape[1] * (len(b) + columns) < (b.shape[1] + rows) * len(b) * columns:
+        return (a @ b) @ c
+    return a @ (b @ c)
+
+
 @declare(np.linalg.multi_dot, compiled=True, split="arrays")
 def _multi_dot(arrays: Any) -> Any:
-    """From left to right. The optimiser orders a chain of products by its cost."""
+    """Three go in NumPy's order. The optimiser orders more by their cost, after a pass that tests their range."""
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
     if len(arrays) == 2:
@@ -44,5 +52,8 @@ def _multi_dot(arrays: Any) -> Any:
     for factor in arrays[1:-1]:
         if np.ndim(factor) != 2:
             raise LinAlgError("Array must be two-dimensional")
+    if len(arrays) == 3:
+        return _product_of_three(found, np.asarray(arrays[1]), np.asarray(arrays[2]))
+    for factor in arrays[1:-1]:
         found = found @ np.asarray(factor)
     return found @ np.asarray(arrays[-1])

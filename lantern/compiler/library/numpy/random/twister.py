@@ -44,9 +44,12 @@ def start_from_key(state: Any, count: Any, low: Any, high: Any) -> None:
 def next_word(state: Any, count: Any) -> Any:
     used = int(count[0])
     if used >= WORDS:
+        words = np.empty(2 * WORDS, np.uint32)  # the new ones follow the old, so no position wraps around
+        words[:WORDS] = state[:WORDS]
         for index in range(WORDS):
-            joined = state[index] & 0x80000000 | state[(index + 1) % WORDS] & 0x7FFFFFFF
-            state[index] = state[(index + _MIDDLE) % WORDS] ^ joined >> 1 ^ (joined & 1) * 0x9908B0DF
+            joined = words[index] & 0x80000000 | words[index + 1] & 0x7FFFFFFF
+            words[index + WORDS] = words[index + _MIDDLE] ^ joined >> 1 ^ (joined & 1) * 0x9908B0DF
+        state[:WORDS] = words[WORDS:]
         used = 0
     word, count[0] = state[used], used + 1
     word ^= word >> 11
