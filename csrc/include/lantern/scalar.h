@@ -235,7 +235,12 @@ template <class T> LT_ANYWHERE T maximum(T a, T b) {
 
 template <class T> LT_ANYWHERE T minimum(T a, T b) {
     T smaller = a < b ? a : b;
+#ifdef __CUDACC__
     if constexpr (detail::is_float<T>) return a != a ? a : smaller;
+#else
+    // Were it spelt as in `maximum`, GCC would join the tests of a loop that finds both into one slow branch.
+    if constexpr (detail::is_float<T>) return __builtin_isunordered(a, a) ? a : smaller;
+#endif
     else return smaller;
 }
 

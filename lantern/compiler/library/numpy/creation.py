@@ -274,3 +274,9 @@ def stacked(members: Any, dtype: Any) -> Any:
 @array_rule
 def _store_row(made: NDArray, index: Any, member: Any) -> None:
     _store_member(made.value, as_int(index), assigned(member, made.value.dtype))
+
+
+@declare()
+def unset(shape: Any, dtype: Any) -> NDArray:
+    """For an array that is about to be filled. `np.empty` is zeroed unless that can be proved."""
+    return NDArray(alloc(*checked_sizes(shape), dtype=supported(dtype), zeroed=False))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.axes import writeable_diagonal
+from lantern.compiler.library.numpy.creation import unset
 from lantern.compiler.library.numpy.operands import (
     laid_out_like,
     numbers,
@@ -113,7 +114,7 @@ def _meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "
 @declare(np.indices, compiled=True, split="arrays")
 def _indices(dimensions: Any, dtype: Any = int) -> Any:
     shape = tuple(dimensions)
-    made = np.empty((len(shape), *shape), dtype)
+    made = unset((len(shape), *shape), dtype)
     for axis, size in enumerate(shape):
         made[axis] = np.arange(size)[(..., *(None,) * (len(shape) - axis - 1))]
     return made

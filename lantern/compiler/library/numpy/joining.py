@@ -11,7 +11,7 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, ZERO
 from lantern.compiler.library.numpy.axes import along
-from lantern.compiler.library.numpy.creation import stacked
+from lantern.compiler.library.numpy.creation import stacked, unset
 from lantern.compiler.library.numpy.operands import (
     array_rule,
     as_array,
@@ -19,7 +19,6 @@ from lantern.compiler.library.numpy.operands import (
     laid_out_like,
     operand,
     result_dtype,
-    sizes_of,
     tensor,
     unsupported,
     view_of,
@@ -29,7 +28,7 @@ from lantern.compiler.library.numpy.rows import flattened
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.python.sequences import is_on_heap, members
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.memory import alloc, write
+from lantern.compiler.ops.memory import write
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.branches import over_choices
@@ -223,17 +222,11 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     return source[along(chosen, kept)]
 
 
-@declare()
-def _unset(shape: Any, dtype: np.dtype) -> NDArray:
-    """For sizes that are known not to be negative, and an array that is about to be filled."""
-    return NDArray(alloc(*sizes_of(shape), dtype=dtype, zeroed=False))
-
-
 @declare(compiled=True)
 def _spliced(source: Any, axis: Any, start: Any, removed: Any, added: Any) -> Any:
     """Unlike a concatenation of slices, it has constant sizes even if `start` is computed at run time."""
     count = added.shape[axis]
-    made = _unset((*source.shape[:axis], source.shape[axis] - removed + count, *source.shape[axis + 1 :]), added.dtype)
+    made = unset((*source.shape[:axis], source.shape[axis] - removed + count, *source.shape[axis + 1 :]), added.dtype)
     _place(made, source[along(axis, slice(start))], axis, 0)
     _place(made, added, axis, start)
     _place(made, source[along(axis, slice(int(start) + removed, None))], axis, int(start) + count)

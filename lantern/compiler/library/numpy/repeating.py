@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.compiler.ir.nodes import ONE, Value
 from lantern.compiler.library.numpy.axes import along
-from lantern.compiler.library.numpy.creation import checked_sizes
+from lantern.compiler.library.numpy.creation import checked_sizes, unset
 from lantern.compiler.library.numpy.operands import (
     ARRAYS,
     array_rule,
@@ -85,7 +85,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 @declare(compiled=True)
 def _in_runs(values: Any, counts: Any) -> Any:
     """A short run is written too long, and the next overwrites the excess. So its length need not be predicted."""
-    made, start = np.empty(counts.sum(), values.dtype), np.int64(0)
+    made, start = unset(counts.sum(), values.dtype), np.int64(0)
     for index in range(len(counts)):
         value, count = values[index], counts[index]
         if count <= _SHORT_RUN and start + _SHORT_RUN <= len(made):
