@@ -277,6 +277,6 @@ def _store_row(made: NDArray, index: Any, member: Any) -> None:
 
 
 @declare()
-def unset(shape: Any, dtype: Any) -> NDArray:
+def unset(shape: Any, dtype: Any) -> Any:
     """For an array that is about to be filled. `np.empty` is zeroed unless that can be proved."""
     return NDArray(alloc(*checked_sizes(shape), dtype=supported(dtype), zeroed=False))
