@@ -330,7 +330,9 @@ def test_a_long_loop_has_tasks_for_many_cores():
         return total
 
     x = np.linspace(0, 1, 4000)
-    assert [literal(op.operands[0]) for op in find(optimised(lantern.value_and_grad(f), x), "parallel")] == [256, 256]
+    assert [literal(op.operands[0]) for op in find(optimised(lantern.value_and_grad(f), x), "parallel")] == [256]
+    replayed = optimised(lantern.value_and_grad(lambda x: np.tanh(f(x))), x)
+    assert [literal(op.operands[0]) for op in find(replayed, "parallel")] == [256, 256]
     assert_close(lantern.grad(f)(x)[1:], np.cos(x[1:] * x[0]) * x[0])
 
 
@@ -344,3 +346,22 @@ def test_each_item_may_seed_a_generator_of_its_own():
 def test_vmap_says_that_it_takes_no_keywords():
     with pytest.raises(TypeError, match="by position"):
         lantern.vmap(lambda x, scale=1.0: x * scale)(X, scale=X)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_loop_that_fails_does_not_wait_for_later_iterations(threads):
+    def f(steps, starts):
+        total = 0.0
+        for i in range(len(steps)):
+            y, count = starts[i], 0
+            while count != steps[i]:
+                y, count = np.sin(y), (count + 1) % 2**40
+            total += np.log(y) + starts[int(y < 0) * 10**6]
+        return total
+
+    steps, starts = np.full(40_000, -1), np.ones(40_000)
+    steps[0], starts[0] = 10**6, -1.0
+    assert "lt::parallel" in lantern.source(f, steps, starts)
+    lantern.set_num_threads(threads)
+    with pytest.raises(IndexError):
+        lantern.diff(f)(steps, starts)

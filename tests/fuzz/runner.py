@@ -13,6 +13,7 @@ from pathlib import Path
 
 import lantern
 from lantern.compiler import pipeline
+from lantern.compiler.lower import optimistic_products
 from lantern.compiler.ops import subroutines
 from lantern.compiler.optimise import inlining
 from lantern.compiler.stage import sharing
@@ -36,6 +37,7 @@ class Verdict:
 def warm_up(check_every_pass):
     """Imports the compiler before the first fork, so that no child pays for it."""
     pipeline.check_every_pass = check_every_pass
+    optimistic_products.LEAST_WORK = 0  # random programs are small
     gc.set_threshold(1_000_000)  # children are short-lived, and the IR makes collections slow
     lantern.grad(lambda x: x * x)(1.0)
 

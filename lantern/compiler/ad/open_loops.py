@@ -58,7 +58,7 @@ def rewrite_open_loops(
 
 
 def _repeats_its_body(op: Op) -> bool:
-    return (op.primitive is loop and not is_eager(op)) or (op.primitive is define and define.attrs(op).in_halves)
+    return op.primitive is loop or (op.primitive is define and define.attrs(op).in_halves)
 
 
 def holds_call(op: Op, has_backward_step: Callable[[Op], bool]) -> bool:

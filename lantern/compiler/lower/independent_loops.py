@@ -26,12 +26,17 @@ from lantern.compiler.ops.host import check, fill, send
 from lantern.compiler.ops.memory import alloc, is_addition, read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
+from lantern.compiler.ops.searches import is_search
 from lantern.compiler.ops.shadows import epoch, fork, shadow, snapshot
 from lantern.compiler.ops.tables import put, table_type
 from lantern.compiler.ops.tuned import run_kernel
 
 MOST_ACCESSES = 400  # in a loop that is looked into
-ONE_AT_A_TIME = (send, fill, epoch, shadow, fork, snapshot, parallel, run_kernel)
+_ONE_AT_A_TIME = (send, fill, epoch, shadow, fork, snapshot, parallel, run_kernel)
+
+
+def runs_one_at_a_time(op: Op) -> bool:
+    return op.primitive in _ONE_AT_A_TIME and not is_search(op)
 
 
 class Independence:
@@ -44,7 +49,7 @@ class Independence:
         if any(isinstance(x.type, Function) and x.op not in self.closed for x in free_values(op.blocks[0])):
             return False
         ops = [*walk(op.blocks[0]), *walk(self.dependences.callees(Loop(op)))]
-        return not any(inner.primitive in ONE_AT_A_TIME for inner in ops)
+        return not any(map(runs_one_at_a_time, ops))
 
     def shared_sums(self, op: Op) -> list[Value] | None:
         """The buffers that the iterations all add to, or None if they meet in any other way."""

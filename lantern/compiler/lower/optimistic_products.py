@@ -23,6 +23,7 @@ from lantern.compiler.ops.element_loops import element_loop, split
 from lantern.compiler.ops.host import Message, check, fill, send
 from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import gemm, matvec
+from lantern.compiler.ops.searches import is_search
 from lantern.compiler.ops.shadows import shadow
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tables import get, new_table, put
@@ -58,7 +59,10 @@ def multiply_optimistically(program: Program) -> None:
     }
     results = [x for x in dict.fromkeys(program.body.outputs) if not doubtful.isdisjoint([x, *aliases.behind([x])])]
     cannot_fail = (inner for op in ops if is_element_loop(op) or op.primitive is split for inner in walk(op.blocks[0]))
-    if any(op in judges for op in cannot_fail) or not all(map(_can_be_searched, results)):
+    searched = (aliases.of(x) for op in filter(is_search, ops) for x in op.operands if isinstance(x.type, Array))
+    if not doubtful.isdisjoint(searched) or any(op in judges for op in cannot_fail):
+        return
+    if not all(map(_can_be_searched, results)):
         return
     for op in products:
         op.primitive = ew.multiply
@@ -77,7 +81,7 @@ def multiply_optimistically(program: Program) -> None:
 
 def _is_worthwhile(program: Program, ops: list[Op]) -> bool:
     matrices = (x for op in ops if op.primitive in (gemm, matvec) for x in op.operands)
-    if len(ops) > MOST_OPERATIONS or any(op.primitive is run_kernel for op in ops):
+    if len(ops) > MOST_OPERATIONS or any(op.primitive is run_kernel and not is_search(op) for op in ops):
         return False
     if any((known_size(x.shape) or 0) > LARGEST_MATRIX for x in matrices):
         return False

@@ -27,7 +27,7 @@ from lantern.compiler.ir.nodes import (
     walk,
 )
 from lantern.compiler.ir.types import INT, Tensor, known_size
-from lantern.compiler.lower.independent_loops import ONE_AT_A_TIME, Independence, Terms, recurrence_of
+from lantern.compiler.lower.independent_loops import Independence, Terms, recurrence_of, runs_one_at_a_time
 from lantern.compiler.lower.polls import work_of
 from lantern.compiler.lower.work import LEAST_FOR_THREADS, estimate_work
 from lantern.compiler.ops import elementwise as ew
@@ -48,6 +48,7 @@ from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import ParallelAttrs, parallel
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tasks import share_of
+from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.ops.views import part_at, product, root_of, with_root
 
 MOST_TASKS, FEWEST_ITERATIONS = 128, 8  # with fewer iterations, the operations inside them use the threads better
@@ -70,7 +71,8 @@ def _is_candidate(op: Op) -> bool:
     kinds = {inner.primitive for inner in walk(op.blocks[0])}
     is_costly = any(isinstance(kind, ew.Elementwise) and kind.cost >= ew.COSTLY for kind in kinds)
     is_long = (literal(op.operands[0]) or FEWEST_ITERATIONS) >= FEWEST_ITERATIONS
-    return is_long and kinds.isdisjoint(ONE_AT_A_TIME) and (is_costly or bool(kinds & {loop, call, gemm, matvec}))
+    is_heavy = is_costly or bool(kinds & {loop, call, gemm, matvec, run_kernel})
+    return is_long and is_heavy and not any(map(runs_one_at_a_time, walk(op.blocks[0])))
 
 
 class _Threader:

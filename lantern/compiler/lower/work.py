@@ -11,6 +11,7 @@ from lantern.compiler.ops.control import call, if_, is_counted, loop
 from lantern.compiler.ops.memory import alloc
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.sizes import dim
+from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.ops.views import view
 from lantern.compiler.optimise.invariants import Preview
 
@@ -37,6 +38,9 @@ class _Estimate:
             out, a, _ = op.operands
             sizes = [self.length(a, 1), *(self.length(out, axis) for axis in range(out.rank))]
             return ew.floor_divide(reduce(ew.multiply, sizes), PRODUCTS_PER_ADDITION)
+        if op.primitive is run_kernel:
+            given = op.operands[1]
+            return reduce(ew.multiply, [self.length(given, axis) for axis in range(given.rank)])
         if op.primitive is if_:
             return ew.maximum(*map(self.of_block, op.blocks))
         cost = op.primitive.cost if isinstance(op.primitive, ew.Elementwise) else 1

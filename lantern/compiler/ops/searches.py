@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from lantern.compiler.ir.nodes import Value, literal
+from lantern.compiler.ir.nodes import Op, Value, literal
 from lantern.compiler.ir.types import INT, Tensor, Type
-from lantern.compiler.ops.tuned import Tuned
+from lantern.compiler.ops.tuned import Tuned, run_kernel
 
 
 class Search(Tuned):
@@ -27,3 +27,8 @@ KEY_DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64")))
 SORTS = {dtype: Search(f"sort_{dtype}", dtype, rank=2) for dtype in KEY_DTYPES}
 PLACE_EXTREMES = {dtype: Search(f"place_extremes_{dtype}") for dtype in KEY_DTYPES}
 count_marks, list_marks = Search("count_marks"), Search("list_marks")
+_NAMES = {each.name for each in (*SORTS.values(), *PLACE_EXTREMES.values(), count_marks, list_marks)}
+
+
+def is_search(op: Op) -> bool:
+    return op.primitive is run_kernel and run_kernel.attrs(op).kernel in _NAMES

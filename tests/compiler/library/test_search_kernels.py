@@ -111,3 +111,17 @@ def test_kernels_run_in_parallel_loops():
         return [found]
 
     check_exactly(f, [(np.random.default_rng(0).normal(size=(50, 200)),)])
+
+
+def test_a_loop_of_searches_is_shared_among_threads():
+    def f(points, centres):
+        nearest, third = np.empty(len(points), np.int64), np.empty(len(points))
+        for n in range(len(points)):
+            distances = np.sum(np.abs(centres - points[n]), 1)
+            nearest[n], third[n] = np.argmin(distances), np.sort(distances)[2]
+        return nearest, third
+
+    r = np.random.default_rng(0)
+    arguments = r.integers(0, 99, (20_000, 8)) * 1.0, r.integers(0, 99, (40, 8)) * 1.0
+    assert "lt::parallel" in lantern.source(f, *arguments)
+    check_exactly(f, [arguments])
