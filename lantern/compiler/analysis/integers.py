@@ -140,7 +140,8 @@ class Integers:
     def _describe(self, value: Value) -> _Unknown:
         least, most, below, above = LEAST, MOST, [], []
         if value in self._loops:
-            least, above = 0, [self.form(limit) + -1 for limit in _limits(self._loops[value].operands[0])]
+            least, most = 0, LONGEST_AXIS  # it would take centuries to count further
+            above = [self.form(limit) + -1 for limit in _limits(self._loops[value].operands[0])]
         elif value.made_by(dim):
             least, most = 0, LONGEST_AXIS
         elif (op := value.made_by(loop)) and value is op.results[0]:

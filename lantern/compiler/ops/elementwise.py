@@ -228,6 +228,8 @@ def _simplify_select(condition: Value, a: Value, b: Value) -> Value | None:
         return condition
     if a is FALSE and b is TRUE:
         return invert(condition)
+    if a.dtype == INT and (test := condition.made_by(less, greater)) and test.operands in ([a, b], [b, a]):
+        return (minimum if (test.primitive is less) == (test.operands[0] is a) else maximum)(a, b)
     return a if a is b else None
 
 

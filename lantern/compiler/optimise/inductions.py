@@ -6,6 +6,7 @@ flag that each iteration sets alike becomes a test of the index. A `while` that 
 
 from __future__ import annotations
 
+from lantern.compiler.analysis.aliases import Aliases
 from lantern.compiler.analysis.dependence import Loop
 from lantern.compiler.ir.builder import Builder, append, located, named
 from lantern.compiler.ir.nodes import (
@@ -17,6 +18,7 @@ from lantern.compiler.ir.nodes import (
     Program,
     Value,
     blocks_of,
+    insert_before,
     literal,
     replaced,
     substitute,
@@ -24,6 +26,7 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import BOOL, INT, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import FOREVER, UNREACHED_LIMIT, is_counted, is_element_loop, loop
+from lantern.compiler.ops.tables import get
 from lantern.compiler.optimise.invariants import Preview
 
 # Whether it holds while its first operand is the lesser, and whether it also holds when they are equal.
@@ -38,6 +41,7 @@ _ORDERS = {
 def solve_inductions(program: Program) -> bool:
     """Returns whether there were any."""
     solved: dict[Value, Value] = {}
+    _hoist_lengths(program, open_loops := _open_loops(program))
     for block in reversed(list(blocks_of(program.body))):  # an inner loop's formula may give an outer one its step
         ops, block.ops = block.ops, []
         with Builder(block):
@@ -48,13 +52,35 @@ def solve_inductions(program: Program) -> bool:
                 else:
                     append(op)
     substitute(program.body, solved)
-    return bool(solved)
+    return bool(solved) or open_loops != _open_loops(program)
+
+
+def _open_loops(program: Program) -> list[tuple[Block, Op]]:
+    return [
+        (block, op)
+        for block in blocks_of(program.body)
+        for op in block.ops
+        if op.primitive is loop and op.operands[0] is FOREVER
+    ]
+
+
+def _hoist_lengths(program: Program, open_loops: list[tuple[Block, Op]]) -> None:
+    """A loop over a list reads its length again each time. One that cannot change it reads it once, ahead."""
+    aliases = None
+    for home, op in open_loops:
+        (body,), ahead = op.blocks, home.ops[: home.ops.index(op)]
+        seen = {(*x.operands, x.attrs) for x in ahead if x.primitive is get and x.result.type == Tensor(INT)}
+        for length in [x for x in body.ops if x.primitive is get and (*x.operands, x.attrs) in seen]:
+            aliases = aliases or Aliases(program)
+            if aliases.is_stable(length, aliases.writes(op)):
+                body.ops.remove(length)
+                insert_before(home, op, [length])
 
 
 def _solve(op: Op, solved: dict[Value, Value]) -> None:
     (body,) = op.blocks
     integers = [n for n, x in enumerate(body.params) if n and x.type in (Tensor(INT), Tensor(BOOL))]
-    if not integers:
+    if not integers and op.operands[0] is not FOREVER:
         append(op)
         return
     substitute(body, solved)
@@ -64,7 +90,9 @@ def _solve(op: Op, solved: dict[Value, Value]) -> None:
     settled = {n: preview(body.outputs[n]) for n in integers if _is_fixed(body.outputs[n], analysed, preview)}
     steps = {n: step for n in integers if (step := _step(body.outputs[n], body.params[n], analysed, preview))}
     if op.operands[0] is FOREVER:
-        _count_iterations(op, {body.outputs[n]: (starts[body.params[n]], steps[n]) for n in steps}, analysed, preview)
+        cursors = {body.outputs[n]: (starts[body.params[n]], steps[n]) for n in steps}
+        following = (x.result for x in body.ops if x.primitive is ew.add and x.operands == [body.params[0], ONE])
+        _count_iterations(op, cursors | dict.fromkeys(following, (ZERO, ONE)), analysed, preview)
 
     def after(count: Value, n: int) -> Value:
         start = starts[body.params[n]]

@@ -27,7 +27,6 @@ from lantern.compiler.ir.nodes import (
     copy_block,
     literal,
     replaced,
-    substitute,
     walk,
 )
 from lantern.compiler.ir.types import INT, Tensor, is_scalar
@@ -177,7 +176,6 @@ class _Simplifier:
             if output is param or self.values.get(output, output) is start:
                 self.values[param] = self.values[result] = start
         self.starts[body.params[0]] = dict(zip(body.params[1:], initial, strict=True))
-        self.spell_out_flags(op)
         with self.repeating():
             self.rebuild(body, current())
         if is_counted(op) and self.integers.decide(less_equal, [ZERO, limit]):
@@ -185,20 +183,6 @@ class _Simplifier:
         elif is_element_loop(op):  # later passes merge and cut these loops, so nothing may use their counts
             self.values[op.results[0]] = maximum(limit, 0)
         append(op)
-
-    def spell_out_flags(self, op: Op) -> None:
-        """An integer that the first iteration sets for good, as it does a sum's tag, follows from the index."""
-        (body,), (limit, _, *initial) = op.blocks, op.operands
-        for param, start, output, result in zip(
-            body.params[1:], initial, body.outputs[1:], op.results[1:], strict=True
-        ):
-            is_flag = param.type == Tensor(INT) and None not in (literal(start), literal(output))
-            if is_flag and is_counted(op) and param not in self.values:
-                with Builder(Block()) as opening:
-                    flag = select(equal(body.params[0], 0), start, output)
-                substitute(body, {param: flag})
-                body.ops[:0] = opening.block.ops
-                self.values[result] = select(less_equal(limit, 0), start, output)
 
     def unroll(self, op: Op) -> None:
         limit, _, *carried = op.operands

@@ -93,7 +93,7 @@ def test_the_hessian_of_a_factorisation(factorise):
 def advect(u, rates, steps, stop):
     u, change = u.copy(), np.zeros(len(u))
     for _ in range(steps):
-        for i in range(1, min(stop, len(u))):
+        for i in range(1, stop):
             change[i] = rates[i] * u[i - 1] ** 2 - u[i] * u[i + 1]
         u += 0.1 * change
     return np.sum(u**2)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 
+from lantern.compiler.ops.control import is_counted
+from tests.compiler.structure import optimised, own_loops
 from tests.oracle import check_gradients, check_values, raising
 
 VECTOR = np.random.default_rng(0).uniform(-1, 1, 24)
@@ -131,3 +133,19 @@ def test_a_loop_of_the_users_keeps_the_sign_of_a_zero():
         return angles
 
     check_values(program, (VECTOR, 1), (VECTOR, 2))
+
+
+def test_a_loop_over_a_list_is_counted_unless_it_may_change_a_length():
+    def walk_over(x, grows):
+        items, total = [x[i] * x[0] for i in range(len(x))], 0.0
+        for n, item in enumerate(items):
+            total = total * 0.5 + item
+            if grows and n < 3:
+                items.append(total)
+        return total
+
+    x = np.linspace(0.1, 1, 40)
+    assert all(map(is_counted, own_loops(optimised(lambda x: walk_over(x, False), x))))
+    assert not all(map(is_counted, own_loops(optimised(lambda x: walk_over(x, True), x))))
+    check_gradients(lambda x: walk_over(x, False), (x,), (x[:0],), (x[:1],))
+    check_gradients(walk_over, (x, True), (x[:2], True))
