@@ -66,7 +66,8 @@ class _Collector:
         self.late = {x for x in body.params[1:] if x.type == Tensor(FLOAT) and not _is_total(x, body, uses)}
         loaded = {op.operands[0] for op in walk(body) if op.primitive is read}
         self.awaited: set[Hashable] = {y for x, y in zip(body.params, body.outputs, strict=True) if x in self.late}
-        self.awaited |= {op.operands[1] for op in walk(body) if is_addition(op) and op.operands[0] in loaded}
+        handed_on = [op.operands[1] for op in walk(body) if is_addition(op) and op.operands[0] in loaded]
+        self.awaited.update(handed_on if len(handed_on) == 1 else ())  # a test for each of several would cost more
         close(self.awaited, [(y, x) for op in body.ops for y in op.results for x in inputs_of(op)])
 
     def rewrite(self) -> None:

@@ -7,6 +7,7 @@ caller turns to a version with careful products.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from lantern._runtime import Kind, Layout
@@ -33,6 +34,7 @@ from lantern.compiler.ops.views import product, reshape, root_of
 LEAST_WORK = 20_000  # in additions. With less, a second compilation would cost more than was ever saved
 MOST_OPERATIONS = 8000  # and so it would with a long program
 LARGEST_MATRIX = 1 << 12  # elements. With a larger one, the time goes to its products
+_PLAIN: dict[object, ew.Elementwise] = {ew.chain: ew.multiply, ew.chain_add: ew.fma}
 # Each gives NaN for NaN, or else what it would for any other number.
 _HAND_ON = {
     *(ew.add, ew.accumulate, ew.subtract, ew.negative, ew.multiply, ew.divide, ew.chain, ew.chain_add, ew.fma),
@@ -43,7 +45,7 @@ _HAND_ON = {
 
 def multiply_optimistically(program: Program) -> None:
     ops = list(walk(program.body)) if program.may_retry else []
-    products = [op for op in ops if op.primitive is ew.chain]
+    products = [op for op in ops if op.primitive in _PLAIN]
     if not products or not _is_worthwhile(program, ops):
         return
     aliases = Aliases(program)
@@ -57,6 +59,8 @@ def multiply_optimistically(program: Program) -> None:
         for op in ops
         if _judges(op) and (doubted := [x for x in op.operands if x in doubtful and has_adjoint(x.type)])
     }
+    for op in _tests_of_range(ops):
+        judges.pop(op, None)
     results = [x for x in dict.fromkeys(program.body.outputs) if not doubtful.isdisjoint([x, *aliases.behind([x])])]
     cannot_fail = (inner for op in ops if is_element_loop(op) or op.primitive is split for inner in walk(op.blocks[0]))
     searched = (aliases.of(x) for op in filter(is_search, ops) for x in op.operands if isinstance(x.type, Array))
@@ -65,7 +69,7 @@ def multiply_optimistically(program: Program) -> None:
     if not all(map(_can_be_searched, results)):
         return
     for op in products:
-        op.primitive = ew.multiply
+        op.primitive = _PLAIN[op.primitive]
     message = Message("NaN", Layout(Kind.CONSTANT, None), actions.met_nan, ())
     for block in list(blocks_of(program.body)):
         before, block.ops = block.ops, []
@@ -115,6 +119,12 @@ def _judges(op: Op) -> bool:
     if isinstance(op.primitive, ew.Elementwise):
         return op.primitive not in _HAND_ON or not has_adjoint(op.result.type)
     return op.primitive is check
+
+
+def _tests_of_range(ops: list[Op]) -> Iterator[Op]:
+    """Those that only choose between two ways to the same number."""
+    uses = Counter(x for op in ops for x in op.operands)
+    return (x.op for op in ops if op.primitive is ew.likely for x in op.operands if x.op and uses[x] == 1)
 
 
 def _can_be_searched(result: Value) -> bool:
