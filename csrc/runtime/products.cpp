@@ -45,11 +45,11 @@ template <class T> void matvec_by_rows(T* out, const Matrix<T>& a, const T* x, l
     share_range(a.rows, 16, part);
 }
 
-// `height` is that of the whole matrix, since the part that a thread gets must not decide the order of a sum.
-template <class T> void add_columns(T* out, const Matrix<T>& a, long height, const T* x, long x_stride, bool add) {
+// `a` is a part of `whole`. What a thread gets must not decide the order of a sum, nor does it say what fits in the cache.
+template <class T> void add_columns(T* out, const Matrix<T>& a, const Matrix<T>& whole, const T* x, long x_stride, bool add) {
     // A strip takes a short piece of every column. Few columns at a time keep those streams within the reach of the
     // prefetcher and the TLB, and from beyond the cache it is faster still to read each column to its end.
-    const bool is_tall = height * sizeof(T) > 1536, streams = is_tall && height * a.columns * long(sizeof(T)) > 2 * block_bytes();
+    const bool is_tall = whole.rows * sizeof(T) > 1536, streams = is_tall && bytes_of(whole) > 2 * block_bytes();
     const long band = is_tall ? 64 : longest_run;
     for (long first = 0; first < a.columns; first += band) {
         long count = std::min(band, a.columns - first);
@@ -63,22 +63,26 @@ template <class T> void add_columns(T* out, const Matrix<T>& a, long height, con
 // Threads take whole columns, which are the rows that they took in the product with the transpose. Each group of columns
 // has its own sum, and the groups are fixed by the shape.
 template <class T> void matvec_by_columns(T* out, const Matrix<T>& a, const T* x, long x_stride, bool add) {
-    if (bytes_of(a) < shared_matrix_bytes) return add_columns(out, a, a.rows, x, x_stride, add);
+    if (bytes_of(a) < shared_matrix_bytes) return add_columns(out, a, a, x, x_stride, add);
     if (a.rows > 8 * a.columns) {
         return share_range(a.rows, 256, [=](long first, long count) {
-            add_columns(out + first, rows_of(a, first, count), a.rows, x, x_stride, add);
+            add_columns(out + first, rows_of(a, first, count), a, x, x_stride, add);
         });
     }
     long groups = 2;
     while (groups < 32 && 4 * groups * shared_matrix_bytes <= bytes_of(a)) groups *= 2;
+    const auto start_of = [=](long group) {  // the kernels take eight columns at a time
+        const long start = a.columns * group / groups;
+        return group == groups || start < 8 ? start : start / 8 * 8;
+    };
     const long spacing = (a.rows + 15) / 16 * 16;
     Scratch<T> scratch;
     T* const sums = scratch.reserve((groups - 1) * spacing);
     share_range(groups, 1, [=](long first, long count) {
         for (long group = first; group < first + count; ++group) {
-            const long start = a.columns * group / groups, width = a.columns * (group + 1) / groups - start;
+            const long start = start_of(group), width = start_of(group + 1) - start;
             T* const target = group == 0 ? out : sums + (group - 1) * spacing;
-            add_columns(target, columns_of(a, start, width), a.rows, x + start * x_stride, x_stride, add && group == 0);
+            add_columns(target, columns_of(a, start, width), a, x + start * x_stride, x_stride, add && group == 0);
         }
     });
     for (long group = 1; group < groups; ++group) {
