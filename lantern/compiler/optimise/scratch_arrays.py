@@ -31,7 +31,7 @@ def _sink(array: Value, home: Block) -> None:
     made = array.op
     assert made is not None
     user, *others = [op for op in home.ops if op is not made and array in inputs_of(op)] or [made]
-    if others or user.primitive is not loop or _Coverage(array).after(user.blocks[0], frozenset()) is None:
+    if others or user.primitive is not loop or not _is_scratch(array, user.blocks[0]):
         return
     home.ops.remove(made)
     user.blocks[0].ops.insert(0, made)
@@ -39,10 +39,19 @@ def _sink(array: Value, home: Block) -> None:
     _sink(array, user.blocks[0])
 
 
+def _is_scratch(array: Value, body: Block) -> bool:
+    """Each copy gets a whole shadow to clear, so an iteration that uses only its own row of a large array gets none."""
+    coverage, size = _Coverage(array), known_size(array.shape)
+    if coverage.after(body, frozenset()) is None:
+        return False
+    return coverage.is_ever_filled or (size is not None and size <= MOST_ELEMENTS)
+
+
 class _Coverage:
     def __init__(self, array: Value) -> None:
         assert array.op is not None
         self.array, self.sizes, self.everything = array, array.op.operands, (None,) * array.rank
+        self.is_ever_filled = False
 
     def after(self, block: Block, written: Written) -> Written | None:
         """What has surely been written, or None if the block may read something else."""
@@ -56,6 +65,7 @@ class _Coverage:
             if found is None:
                 return None
             written = found
+            self.is_ever_filled |= self.everything in written
         return written
 
     def after_access(self, op: Op, written: Written) -> Written | None:

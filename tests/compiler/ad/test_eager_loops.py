@@ -186,3 +186,19 @@ def test_the_sum_of_a_vmap_is_not_replayed():
 
     assert len(find(optimised(lantern.value_and_grad(f), X, ROWS), "parallel")) == 1
     check_gradients(f, (X, ROWS), (X, ROWS[:1]))
+
+
+def test_an_array_with_a_row_for_each_iteration_is_not_made_again_for_each():
+    def f(x):
+        squares, total = np.zeros(x.shape), 0.0
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                squares[i, j] = x[i, j] ** 2
+            for j in range(x.shape[1]):
+                total += math.sin(squares[i, j])
+        return total
+
+    x = np.tile(ROWS, (6, 4))
+    loops = own_loops(optimised(lantern.grad(f), x))
+    assert not [op for each in loops for op in find(each, "alloc") if op.result.shape == x.shape]
+    assert_same(lantern.grad(f)(x), 2 * x * np.cos(x**2))
