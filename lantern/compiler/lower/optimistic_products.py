@@ -59,8 +59,8 @@ def multiply_optimistically(program: Program) -> None:
     }
     results = [x for x in dict.fromkeys(program.body.outputs) if not doubtful.isdisjoint([x, *aliases.behind([x])])]
     cannot_fail = (inner for op in ops if is_element_loop(op) or op.primitive is split for inner in walk(op.blocks[0]))
-    searched = (aliases.of(x) for op in filter(is_search, ops) for x in op.operands if isinstance(x.type, Array))
-    if not doubtful.isdisjoint(searched) or any(op in judges for op in cannot_fail):
+    searched_or_raised = aliases.behind(x for op in ops if is_search(op) or op.primitive is check for x in op.operands)
+    if not doubtful.isdisjoint(searched_or_raised) or any(op in judges for op in cannot_fail):
         return
     if not all(map(_can_be_searched, results)):
         return

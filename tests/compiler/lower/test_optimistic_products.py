@@ -61,6 +61,18 @@ def test_a_nan_is_not_lost_on_its_way_to_the_result(judge):
     assert_same(lantern.diff(lambda x: judge(lantern.grad(guarded)(x)))(WITH_ZERO), judge(slopes(WITH_ZERO)))
 
 
+@pytest.mark.parametrize("part", [lambda g: g[0], lambda g: g[:2], lambda g: [g[n] for n in range(int(g[-1] * 20))]])
+def test_a_nan_does_not_leave_in_an_exception(part):
+    def f(x):
+        found = part(lantern.grad(guarded)(x))
+        if x[0] == 0:
+            raise ValueError(found)
+
+    with pytest.raises(ValueError) as raised:
+        lantern.diff(f)(WITH_ZERO)
+    assert_same(raised.value.args[0], part(slopes(WITH_ZERO)))
+
+
 def test_a_call_with_effects_is_never_made_twice(capsys):
     def counting(x, calls):
         calls[0] += 1
