@@ -37,6 +37,9 @@ inline void poll(Context* cx) {
 // A loop that holds this is not vectorised. It makes no instruction.
 inline void keep_order() { asm volatile(""); }
 
+// A loop whose index is hidden cannot be counted, and so is never split. It makes no instruction either.
+inline void hide(long& index) { asm("" : "+r"(index)); }
+
 // The runtime keeps a margin below the mark for the frame itself and for the libraries that it calls.
 [[gnu::always_inline]] inline void enter(Context* cx) {
     const char here = 0;

@@ -38,6 +38,7 @@ from lantern.compiler.ops.control import LoopAttrs, LoopKind, is_counted, is_ele
 from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.regions import custom_adjoint, parallel, split_leaving
 from lantern.compiler.ops.rules import emit_like
+from lantern.compiler.ops.shadows import shadow
 from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tables import put
 
@@ -141,7 +142,7 @@ class _Finder:
         callees = self.dependences.callees(analysed)
         outside = self.aliases.behind([*inputs_of(op), *free_values(callees)])
         shared, ops = outside & self.activity.varied, walk(Block([], [op, *callees.ops]))
-        if not shared.isdisjoint(written_later) or any(self.reaches_out(x, outside) for x in ops):
+        if not shared.isdisjoint(written_later) or any(self.reaches_out(x, outside, analysed) for x in ops):
             return None
         filled = shared & self.aliases.writes(op)
         for memory in filled:
@@ -157,10 +158,12 @@ class _Finder:
                 return None
         return seeds
 
-    def reaches_out(self, op: Op, outside: set[Memory]) -> bool:
+    def reaches_out(self, op: Op, outside: set[Memory], analysed: Loop) -> bool:
         """An array that outlives its iteration gets more adjoints later, and a custom rule may print."""
         if op.primitive is put and self.aliases.touched_by(op) in outside:
             return self.activity.reaches_active_memory(op.operands[2])
+        if op.primitive is shadow:  # that of an inner derivative which spans the iterations is shared unseen
+            return op.operands[1] not in analysed.varying
         return op.primitive is custom_adjoint
 
     def can_be_had(self, x: Value, unborn: set[Value], later: set[Op]) -> bool:

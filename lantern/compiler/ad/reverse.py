@@ -16,6 +16,16 @@ from lantern.compiler.ad.eager_loops import Seeds
 from lantern.compiler.ad.open_loops import holds_call
 from lantern.compiler.ad.replays import rewound, take_snapshots, written_from
 from lantern.compiler.ad.residuals import Residuals
+from lantern.compiler.ad.results import Results, recurrence
+from lantern.compiler.ad.steps import (
+    add_all,
+    apply_custom_adjoint,
+    carry_sums,
+    floats,
+    join_arms,
+    move_adjoint,
+    reverse_view,
+)
 from lantern.compiler.ad.sweep import BlockSweep, PrivateSweep
 from lantern.compiler.ad.undoing import Undoing
 from lantern.compiler.analysis.aliases import Memory
@@ -23,11 +33,8 @@ from lantern.compiler.analysis.dependence import Dependences, Loop
 from lantern.compiler.analysis.weights import products_of_weights
 from lantern.compiler.ir.builder import Builder, append, current, located, named, region
 from lantern.compiler.ir.nodes import (
-    ONE,
     TRUE,
-    ZERO,
     Block,
-    Constant,
     Op,
     Value,
     constant,
@@ -37,7 +44,6 @@ from lantern.compiler.ir.nodes import (
     types_of,
 )
 from lantern.compiler.ir.types import (
-    FLOAT,
     INT,
     Array,
     Function,
@@ -46,8 +52,6 @@ from lantern.compiler.ir.types import (
     Tensor,
     Type,
     has_adjoint,
-    is_scalar,
-    is_tensor,
 )
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import (
@@ -63,16 +67,13 @@ from lantern.compiler.ops.control import (
     repeat,
     signature,
 )
-from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import alloc, index_of, new, read, write
-from lantern.compiler.ops.reductions import may_drift, total
-from lantern.compiler.ops.regions import checkpoint, custom_adjoint, dissolve, level_of, parallel, refusal_of, values_of
+from lantern.compiler.ops.regions import checkpoint, custom_adjoint, level_of, parallel, refusal_of
 from lantern.compiler.ops.rules import Operation, emit_like
 from lantern.compiler.ops.sizes import shape_of
-from lantern.compiler.ops.tables import get, new_table, put
 from lantern.compiler.ops.tape import mark_tape, rewind_tape
 from lantern.compiler.ops.tasks import groups_that_share_products, share_of
-from lantern.compiler.ops.views import Walk, Window, spread, view, window_of
+from lantern.compiler.ops.views import spread, view
 
 # What ends a block: a continuation to call with its outputs, or a function that emits something else.
 Ending = Value | Callable[[BlockSweep], None]
@@ -82,12 +83,12 @@ def pull_back(op: Op, activity: Activity, undoing: Undoing, seeds: dict[Op, Seed
     """Emit the forward and backward passes of a `gradient`. Returns what stands for its results."""
     (body,), reverser = op.blocks, _Reverser(activity, undoing, seeds, has_tape)
     y, *others = body.outputs
-    exit = _Exit(others, any(map(reverser.takes_continuation, body.ops)))
+    results = Results(others, any(map(reverser.takes_continuation, body.ops)))
 
     outcomes = {x: alloc(*shape_of(x), dtype=x.dtype, zeroed=False) for x in undoing.arguments}
 
     def seed(sweep: BlockSweep) -> None:
-        exit.store()
+        results.store()
         for argument, outcome in outcomes.items():
             write(outcome, read(argument))
         sweep.add(y, constant(1, y.dtype))
@@ -101,7 +102,7 @@ def pull_back(op: Op, activity: Activity, undoing: Undoing, seeds: dict[Op, Seed
     reverser.run_delimited(body, seed, sweep)
     for argument, outcome in outcomes.items():
         write(argument, read(outcome))
-    return [*map(gradient_of, body.params), *exit.load()]
+    return [*map(gradient_of, body.params), *results.load()]
 
 
 class _Reverser:
@@ -155,7 +156,7 @@ class _Reverser:
                     ops[split], self.continuation(ops[split], ops[split + 1 :], outputs, ending, sweep), sweep
                 )
         elif isinstance(ending, Value):
-            _add_all(sweep, outputs, call(ending, *outputs))
+            add_all(sweep, outputs, call(ending, *outputs))
         else:
             ending(sweep)
         self.reverse(ops[:split], current().block, sweep)
@@ -171,21 +172,21 @@ class _Reverser:
         (body,) = op.blocks
         with region(body.params) as both:
             inner = sweep.inner(body.params, return_scalars=True)
-            additions, terms = _recurrence(body)
-            exit = _Exit(terms, any(map(self.takes_continuation, body.ops)))
+            additions, terms = recurrence(body)
+            results = Results(terms, any(map(self.takes_continuation, body.ops)))
 
             def seed_sums(last: BlockSweep) -> None:
-                exit.store()
+                results.store()
                 for position, seed in seeds.sums.items():
                     last.add(body.outputs[position], seed)
 
             self.run_delimited(body, seed_sums, inner)
-            loaded = dict(zip(terms, exit.load(), strict=True))
+            loaded = dict(zip(terms, results.load(), strict=True))
             for each in additions:
                 loaded[each.result] = named(emit_like(each, *replaced(each.operands, loaded)), each.result.name)
             both.block.outputs = replaced(body.outputs, loaded)
             outer = inner.outer_terms()
-            op.operands += _carry_sums(outer, op.operands[0])
+            op.operands += carry_sums(outer, op.operands[0])
         op.blocks, op.attrs = [both.block], PLAIN_LOOP
         sums = [op.add_result(x.type, x.name) for x in both.block.params[len(body.params) :]]
         append(op)
@@ -203,12 +204,12 @@ class _Reverser:
         with region(op.results) as body:
             inner = sweep.inner(op.results)
             self.run(rest, outputs, ending, inner)
-            body.block.outputs = list(map(inner.take_or_zero, _floats(op.results)))
-        return append(define.declare("k", body.block, types_of(_floats(op.results)))).result
+            body.block.outputs = list(map(inner.take_or_zero, floats(op.results)))
+        return append(define.declare("k", body.block, types_of(floats(op.results)))).result
 
     def continue_from(self, op: Op, k: Value, sweep: BlockSweep) -> None:
         if op.primitive is call:
-            _add_all(sweep, op.operands, call(*op.operands, *self.shadows_for(op, sweep), k))
+            add_all(sweep, op.operands, call(*op.operands, *self.shadows_for(op, sweep), k))
             return
         assert op.primitive is if_, "loops that hold calls have become functions"
         arms = []
@@ -216,7 +217,7 @@ class _Reverser:
             with region():
                 arms.append(sweep.inner([], return_scalars=True))
                 self.run(block.ops, block.outputs, k, arms[-1])
-        _join_arms(op.operands[0], arms, sweep)
+        join_arms(op.operands[0], arms, sweep)
 
     def convert_function(self, op: Op, sweep: BlockSweep) -> None:
         """`f(x) -> y` becomes `f(x, k) -> dx`."""
@@ -230,36 +231,36 @@ class _Reverser:
             inner = sweep.inner(body.params)
             inner.cells.update(shadows)
             self.run(body.ops, body.outputs, k, inner)
-            converted.block.outputs = list(map(inner.take_or_zero, _floats(body.params)))
+            converted.block.outputs = list(map(inner.take_or_zero, floats(body.params)))
         op.blocks = [converted.block]
 
     def split_function(self, op: Op, sweep: BlockSweep) -> None:
         """`f(x) -> y` becomes `f(x) -> (y, saved)` and `d_f(x, saved, dy) -> dx`, which return to their caller."""
         (body,), kind = op.blocks, self.residuals.new_kind()
-        seeds = [Value(y.type, f"d_{y.name}") for y in _floats(body.outputs)]
+        seeds = [Value(y.type, f"d_{y.name}") for y in floats(body.outputs)]
         declared = signature(op.result)
         op.result.type = Function(declared.params, (*declared.results, kind))
         for use in self.calls[op.result]:
             use.add_result(kind, "saved")
         shadows = self.shadow_params(op)
         backward = Block([*body.params, Value(kind), *shadows.values(), *seeds])
-        twin = define.declare(f"d_{op.result.name}", backward, types_of(_floats(body.params)), define.attrs(op))
+        twin = define.declare(f"d_{op.result.name}", backward, types_of(floats(body.params)), define.attrs(op))
         self.backward_halves[op.result] = twin.result
         with located(op.location):
             with Builder(backward):
                 inner = sweep.inner(defined_in(body))
                 inner.cells.update(shadows)
-                _add_all(inner, body.outputs, seeds)
+                add_all(inner, body.outputs, seeds)
                 self.reverse(body.ops, body, inner)
-                backward.outputs = list(map(inner.take_or_zero, _floats(body.params)))
+                backward.outputs = list(map(inner.take_or_zero, floats(body.params)))
                 self.residuals.connect_function(body, backward, kind)
             backward.params += [*shadows.values(), *seeds]
             append(twin)
 
     def reverse_call(self, op: Op, sweep: BlockSweep) -> None:
         (function, *arguments), (*results, saved) = op.operands, op.results
-        given = *self.shadows_for(op, sweep), *map(sweep.take_or_zero, _floats(results))
-        _add_all(sweep, arguments, call(self.backward_halves[function], *arguments, saved, *given))
+        given = *self.shadows_for(op, sweep), *map(sweep.take_or_zero, floats(results))
+        add_all(sweep, arguments, call(self.backward_halves[function], *arguments, saved, *given))
 
     def shadow_params(self, function: Op) -> dict[Value, Value]:
         params = function.blocks[0].params
@@ -292,7 +293,7 @@ class _Reverser:
         elif op in self.undoing.overwritten:
             self.undo(op, sweep)
         elif op.primitive is view:
-            _reverse_view(op, sweep)
+            reverse_view(op, sweep)
         elif isinstance(op.primitive, Operation):
             op.primitive.adjoint(op, sweep)
         elif op.primitive is if_:
@@ -302,7 +303,7 @@ class _Reverser:
         elif op.primitive is call:
             self.reverse_call(op, sweep)
         elif op.primitive is custom_adjoint:
-            _apply_custom_adjoint(op, sweep)
+            apply_custom_adjoint(op, sweep)
         else:
             with rewound(take_snapshots(op, home, op, self.activity.aliases, self.overwritten[op])):
                 (self.reverse_checkpoint if op.primitive is checkpoint else self.reverse_parallel)(op, sweep)
@@ -326,11 +327,11 @@ class _Reverser:
                 if adjoint is not None:
                     inner.add(output, adjoint)
                 elif result in shadows:
-                    _move(shadows[result], inner.shadow(output))
+                    move_adjoint(shadows[result], inner.shadow(output))
 
         inner = sweep.inner([], return_scalars=True)
         self.run_delimited(again, seed, inner)
-        _add_all(sweep, list(inner.outer_terms()), list(inner.outer_terms().values()))
+        add_all(sweep, list(inner.outer_terms()), list(inner.outer_terms().values()))
 
     def reverse_parallel(self, op: Op, sweep: BlockSweep) -> None:
         again, (count,) = op.blocks.pop(), op.operands
@@ -362,7 +363,7 @@ class _Reverser:
                     if adjoint is not None:
                         arms[-1].add(output, adjoint)
                 self.reverse(block.ops, block, arms[-1])
-        _join_arms(op.operands[0], arms, sweep)
+        join_arms(op.operands[0], arms, sweep)
         for block, arm in zip(op.blocks, arms, strict=True):
             self.residuals.connect_arm(op, block, arm.builder.block)
 
@@ -382,109 +383,13 @@ class _Reverser:
             self.reverse(body.ops, body, inner)
             backward.block.outputs = [TRUE, *(inner.take_or_zero(body.params[n]) for n in carried)]
             outer = inner.outer_terms()
-            initial += _carry_sums(outer, count)
+            initial += carry_sums(outer, count)
         self.residuals.connect_loop(home, op, backward.block, row, prologue.block)
         sums = loop(
             count, TRUE, initial, backward.block, LoopAttrs(LoopKind.CHUNK if is_chunk(op) else LoopKind.PLAIN)
         )[1:]
         for value, adjoint in zip([*(op.operands[n + 1] for n in carried), *outer], sums, strict=True):
             sweep.add(value, ew.cast(adjoint, dtype=value.dtype))
-
-
-class _Exit:
-    """Takes values out of the innermost continuation, which can only return adjoints."""
-
-    def __init__(self, values: Sequence[Value], from_continuation: bool) -> None:
-        self.values, self.stored = list(values), list(dict.fromkeys(x for x in values if not isinstance(x, Constant)))
-        fields = [(x.name, Array.dense(x.dtype, x.shape) if is_tensor(x.type) else x.type) for x in self.stored]
-        table = Table("Results", fields, write_once=True)
-        self.table = named(new_table(ONE, of=table), "results") if from_continuation else None
-
-    def store(self) -> None:
-        for field, value in enumerate(self.stored if self.table else []):
-            put(self.table, ZERO, new(value) if is_tensor(value.type) else value, field=field)
-
-    def load(self) -> list[Value]:
-        if self.table is None:
-            return list(self.values)
-        loaded = {x: get(self.table, ZERO, field=field) for field, x in enumerate(self.stored)}
-        return replaced(self.values, {x: read(item) if is_tensor(x.type) else item for x, item in loaded.items()})
-
-
-def _recurrence(body: Block) -> tuple[list[Op], list[Value]]:
-    """The arithmetic on what a loop carries, and the other values that its outputs need.
-
-    Done again outside a continuation, it shows later passes that the iterations meet in nothing else.
-    """
-    late, ops = set(body.params), []
-    for op in body.ops:
-        if isinstance(op.primitive, ew.Elementwise) and op.primitive.cheap and is_scalar(op.result.type):
-            if any(x in late and x is not body.params[0] for x in op.operands):
-                late.add(op.result)
-                ops.append(op)
-    needed = dict.fromkeys([*(x for op in ops for x in op.operands), *body.outputs])
-    return ops, [x for x in needed if x not in late]
-
-
-def _carry_sums(terms: dict[Value, Value], count: Value) -> list[Value]:
-    """Has the loop whose body is being built add up a term for each value. Gives the zeros to start from."""
-    body, zeros = current().block, []
-    for value, term in terms.items():
-        dtype = FLOAT if may_drift(value.dtype, [count]) else value.dtype
-        body.params.append(Value(Tensor(dtype), f"d_{value.name}"))
-        body.outputs.append(ew.accumulate(body.params[-1], ew.cast(term, dtype=dtype)))
-        zeros.append(constant(0, dtype))
-    return zeros
-
-
-def _reverse_view(op: Op, sweep: BlockSweep) -> None:
-    """A view of an array needs no step, since its shadow is the same view of the base's."""
-    base, window = op.operands[0], window_of(op)
-    if isinstance(base.type, Array) or (adjoint := sweep.take(op.result)) is None:
-        return
-    if not window.only_rearranges(base):
-        write(window.of(sweep.shadow(base)), adjoint, add=True)
-        return
-    walks = sorted(window.walks)
-    back = [Walk(walk.along, axis, ONE) for axis, walk in enumerate(walks)]
-    summed = total(adjoint, window.repeated_axes())
-    sweep.add(base, Window([ZERO] * len(walks), shape_of(base), back).of(summed))
-
-
-def _apply_custom_adjoint(op: Op, sweep: BlockSweep) -> None:
-    """The rule moves to the backward pass. What stays is the plain function, for outer differentiations to see."""
-    (rule,), inputs = op.blocks, op.operands[: len(op.blocks[0].outputs)]
-    substitute(rule, dict(zip(rule.params, map(sweep.take_or_zero, op.results), strict=True)))
-    current().block.ops += rule.ops
-    _add_all(sweep, inputs, rule.outputs)
-    dissolve(op, Block(outputs=values_of(op)))
-
-
-def _move(source: Value, target: Value) -> None:
-    """Add to one shadow what is taken out of another. They may be the same, and elements may repeat."""
-
-    def move(index: Sequence[Value]) -> None:
-        adjoint = read(source, *index)
-        write(source, constant(0, source.dtype), *index)
-        write(target, adjoint, *index, add=True)
-
-    for_each(shape_of(source), move, independent=False)
-
-
-def _floats(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if has_adjoint(value.type)]
-
-
-def _add_all(sweep: BlockSweep, values: Sequence[Value], adjoints: Sequence[Value]) -> None:
-    for value, adjoint in zip(_floats(values), adjoints, strict=True):
-        sweep.add(value, adjoint)
-
-
-def _join_arms(condition: Value, arms: Sequence[BlockSweep], sweep: BlockSweep) -> None:
-    outer = list(arms[0].outer_terms() | arms[1].outer_terms())
-    for arm in arms:
-        arm.builder.block.outputs = [arm.pending.get(value) or constant(0, value.dtype) for value in outer]
-    _add_all(sweep, outer, if_(condition, arms[0].builder.block, arms[1].builder.block, types_of(outer)))
 
 
 def _with_continuation(type: Type) -> Type:

@@ -62,7 +62,7 @@ class _Fuser:
             settled: list[Op] = []
             run: list[_Step] = []
             for op in block.ops:
-                if not is_element_loop(op) and op.primitive is not check and op.primitive.effect in _BARRIERS:
+                if _is_barrier(op):
                     settled += [*(step.op for step in run), op]
                     run = []
                 elif not (is_element_loop(op) and self.merge_into(run, self.step(op))):
@@ -128,7 +128,12 @@ class _Fuser:
             result.op = first
 
 
-_BARRIERS = (Effect.ORDERED, Effect.REGIONS)
+def _is_barrier(op: Op) -> bool:
+    """While a shared product waits, other iterations fill the same queues, so no row may be half written."""
+    if op.primitive is matvec:
+        return matvec.attrs(op).shared
+    is_movable = is_element_loop(op) or op.primitive is check
+    return not is_movable and op.primitive.effect in (Effect.ORDERED, Effect.REGIONS)
 
 
 def _suit(first: _Step, second: _Step) -> bool:

@@ -171,6 +171,7 @@ def _give_lanes(op: Op, turns: list[list[Op]]) -> None:
     """Each turn goes ahead, in a copy of the loop that writes nothing else. What it then does not need is dead."""
     (body,), op.attrs = op.blocks, _IN_LANES
     _go_upwards(op)
+    _hoist_views(op)
     for turn in turns:
         copy = copy_block(body)
         pairs = zip(walk(body), walk(copy), strict=True)
@@ -189,6 +190,15 @@ def _go_upwards(op: Op) -> None:
         with Builder(Block()) as opening:
             substitute(body, {index: ew.subtract(last, body.params[0])})
         body.ops[:0] = opening.block.ops
+
+
+def _hoist_views(op: Op) -> None:
+    """GCC would give each lane a copy of a view that is made in the loop, and then fail to vectorise it."""
+    (body,), varying = op.blocks, Loop(op).varying
+    if any(inner.primitive.borrows and inner.result not in varying for inner in body.ops):
+        fixed = [inner for inner in body.ops if inner.results and varying.isdisjoint(inner.results)]
+        current().block.ops += fixed
+        _remove(body, set(fixed))
 
 
 def _remove(body: Block, ops: set[Op]) -> None:

@@ -52,7 +52,8 @@ def multiply_optimistically(program: Program) -> None:
     visible = aliases.visible()
     if any(_is_seen_outside(op, aliases, visible) for op in ops):
         return
-    doubtful: set[Hashable] = {op.result for op in products}
+    kernels = [op for op in ops if op.primitive in (gemm, matvec) and gemm.attrs(op).chained]
+    doubtful: set[Hashable] = {*(op.result for op in products), *map(aliases.touched_by, kernels)}
     close(doubtful, [edge for op in ops for edge in _flows(op, aliases)])
     judges = {
         op: doubted
@@ -70,6 +71,8 @@ def multiply_optimistically(program: Program) -> None:
         return
     for op in products:
         op.primitive = _PLAIN[op.primitive]
+    for op in kernels:
+        op.attrs = gemm.attrs(op)._replace(chained=False)
     message = Message("NaN", Layout(Kind.CONSTANT, None), actions.met_nan, ())
     for block in list(blocks_of(program.body)):
         before, block.ops = block.ops, []

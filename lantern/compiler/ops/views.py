@@ -72,7 +72,7 @@ class ViewAttrs(NamedTuple):
 class _View(Operation[ViewAttrs]):
     """Slices, transposes, diagonals and broadcasts. Staging has checked that the window lies inside the base.
 
-    Its adjoint is a reduction or an addition to memory, which are built on views, so that rule is in `ad.reverse`.
+    Its adjoint is a reduction or an addition to memory, which are built on views, so that rule is in `ad.steps`.
     """
 
     name, cheap, borrows = "view", True, True

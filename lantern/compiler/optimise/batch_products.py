@@ -29,7 +29,7 @@ from lantern.compiler.ir.nodes import (
 )
 from lantern.compiler.ir.types import BOOL, INT, Tensor
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import if_, is_counted, loop
+from lantern.compiler.ops.control import LoopKind, if_, is_counted, loop
 from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import alloc, new, read, write
 from lantern.compiler.ops.products import matmul, weight_and_vector
@@ -53,7 +53,7 @@ def batch_products(program: Program) -> None:
 
 
 def _may_gain(op: Op) -> bool:
-    if op.primitive is not loop or not is_counted(op):
+    if op.primitive is not loop or not is_counted(op) or loop.attrs(op).kind is LoopKind.INTERLEAVED:
         return False
     count = literal(op.operands[0])
     return (count is None or count >= BATCH) and any(map(_unshared_factors, op.blocks[0].ops))

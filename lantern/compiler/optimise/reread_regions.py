@@ -29,10 +29,10 @@ WIDEST_STENCIL = 8
 
 
 class _Span(NamedTuple):
-    """Along one axis, a read covers `count` indices from the sum of the terms and the offset on."""
+    """Along one axis, a read covers `length` indices from the sum of the terms and the offset on."""
 
     terms: frozenset[tuple[Value, int]]
-    count: Value
+    length: Value
     offset: int
 
 
@@ -82,7 +82,7 @@ class _Finder:
         groups: dict[Hashable, list[_Read]] = defaultdict(list)
         preview = Preview(analysed)
         for each in self.reads_in(op.blocks[0], [op], analysed):
-            given = [x for span in each.spans for x in (span.count, *(term for term, _ in span.terms))]
+            given = [x for span in each.spans for x in (span.length, *(term for term, _ in span.terms))]
             is_fixed = analysed.varying.isdisjoint(given) and all(map(preview.is_safe, given))
             if is_fixed and each.array not in preview.inside and self.dependences.aliases.of(each.array) in changing:
                 groups[each.array, *(span[:2] for span in each.spans)].append(each)
@@ -151,8 +151,8 @@ def _reach(reads: list[_Read], axis: int) -> range:
 
 def _is_worth_copying(reads: list[_Read]) -> bool:
     spans = reads[0].spans
-    size = known_size(tuple(literal(span.count) for span in spans))
-    overlap = len({tuple(x.offset for x in each.spans if x.count is ONE) for each in reads}) < len(reads)
+    size = known_size(tuple(literal(span.length) for span in spans))
+    overlap = len({tuple(x.offset for x in each.spans if x.length is ONE) for each in reads}) < len(reads)
     is_compact = all(len(_reach(reads, axis)) <= WIDEST_STENCIL for axis in range(len(spans)))
     return (
         is_compact and (size is None or size > TINY_ELEMENTS) and (overlap or any(each.is_repeated for each in reads))
@@ -168,7 +168,7 @@ def _copy(reads: list[_Read], preview: Preview, order: Mapping[Value, int]) -> N
         for term, factor in sorted(span.terms, key=lambda each: order.get(each[0], -1)):
             first = ew.add(first, ew.multiply(preview(term), factor))
         starts.append(ew.minimum(ew.maximum(first, 0), size))
-        wanted = ew.add(ew.minimum(ew.maximum(preview(span.count), 0), size), len(reach))
+        wanted = ew.add(ew.minimum(ew.maximum(preview(span.length), 0), size), len(reach))
         sizes.append(ew.minimum(wanted, ew.subtract(size, starts[-1])))
     whole = Window(starts, sizes, [Walk(axis, axis, ONE) for axis in range(array.rank)])
     copy = named(new(read(whole.of(array))), array.name)

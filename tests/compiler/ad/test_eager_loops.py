@@ -202,3 +202,16 @@ def test_an_array_with_a_row_for_each_iteration_is_not_made_again_for_each():
     loops = own_loops(optimised(lantern.grad(f), x))
     assert not [op for each in loops for op in find(each, "alloc") if op.result.shape == x.shape]
     assert_same(lantern.grad(f)(x), 2 * x * np.cos(x**2))
+
+
+def test_the_second_derivative_of_a_sum_over_a_list_of_views():
+    def f(x):
+        total, own, kept = 0.5, np.zeros(len(x)), []
+        for i in range(len(x)):
+            own[-i] += x[i] ** 2
+            kept.append(own[i:])
+        for item in kept:
+            total += np.sum(item * item)
+        return total
+
+    lantern.check_grads(f, (np.linspace(0.1, 1, 9),), order=2)

@@ -151,3 +151,21 @@ def test_a_weight_that_the_loop_changes_is_not_shared():
 
 def test_a_loop_over_a_short_list_of_trees_is_not_unrolled():
     assert len(find(lowered(by_loop, *inputs(24)), "matvec")) == 3
+
+
+def test_no_iteration_waits_while_it_fills_a_row_of_a_queue():
+    def f(w, starts, lengths):
+        total = 0.0
+        for i in range(len(starts)):
+            h = starts[i]
+            for _ in range(lengths[i]):
+                h = np.tanh(w @ np.tanh(w @ h))
+            total += h.sum()
+        return total
+
+    rng = np.random.default_rng(0)
+    w, starts, lengths = rng.normal(0, 0.1, (WIDTH, WIDTH)), rng.normal(size=(6, WIDTH)), rng.integers(1, 6, 6)
+    assert find(lowered(lantern.grad(f), w, starts, lengths), "matvec", shared=True)
+    alone = lantern.grad(f)
+    each = [alone(w, starts[i : i + 1], lengths[i : i + 1]) for i in range(6)]
+    assert_same(lantern.grad(f)(w, starts, lengths), sum(each))

@@ -105,3 +105,16 @@ def test_a_stored_version_also_gives_way(tmp_path, monkeypatch):
         f = lantern.grad(guarded)
         assert_same(f(WITH_ZERO), slopes(WITH_ZERO))
         assert f.cache_info().compiles == 2
+
+
+def test_a_matrix_product_also_lets_zero_win():
+    def f(x, matrix, steps):
+        for _ in range(steps):
+            x = np.sin((matrix @ x)[:-1])
+        return x.sum()
+
+    matrix, compiled = np.random.default_rng(0).normal(size=(31, 30)), lantern.grad(f)
+    wanted = compiled(X[:30], matrix, 3)
+    assert "lt::chained" not in lantern.source(compiled, X[:30], matrix, 3)
+    matrix[-1] = np.inf
+    assert_same(compiled(X[:30], matrix, 3), wanted)

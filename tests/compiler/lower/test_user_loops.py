@@ -7,7 +7,7 @@ import pytest
 
 import lantern
 from lantern import settings
-from lantern.compiler.lower import thread_loops
+from lantern.compiler.lower import outlining, thread_loops
 from tests.compiler.structure import checks, element_loops, find, lowered, optimised, own_loops
 from tests.oracle import check_gradients, check_values, raising
 
@@ -320,3 +320,19 @@ def test_wide_rows_that_lanes_reload_become_columns(backend, monkeypatch):
     assert any(op.result.type.by_columns for op in find(lowered(lantern.grad(cubic), X, 3), "table"))
     for f in gated, cubic:
         check_gradients(f, (X, 3), (X[:7], 2), (X[:0], 2))
+
+
+def test_a_long_program_whose_threaded_loop_lies_in_another(monkeypatch):
+    def f(x, steps):
+        y = x.copy()
+        for _ in range(steps):
+            z = np.empty(len(y))
+            for i in range(len(y)):
+                z[i] = np.sum(np.sin(y * y[i]))
+            y = z / len(y)
+        return y
+
+    monkeypatch.setattr(outlining, "MOST_STEPS_INLINE", 3)
+    x = np.linspace(0, 1, 400)
+    assert find(lowered(f, x, 2), "parallel")
+    check_values(f, (x, 2))

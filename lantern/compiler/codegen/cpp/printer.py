@@ -8,7 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from lantern.compiler.codegen.cpp.expressions import ATOM, PREFIX, Code, Expressions
-from lantern.compiler.codegen.cpp.simd import declarations_for, extreme_reductions, lanes_forms, uniform_reads
+from lantern.compiler.codegen.cpp.simd import (
+    declarations_for,
+    extreme_reductions,
+    lanes_forms,
+    must_stay_whole,
+    uniform_reads,
+)
 from lantern.compiler.codegen.cpp.spelling import Names, Types, comment, number_type
 from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.codegen.translation import Translation, describe, has_threads
@@ -350,6 +356,8 @@ class Printer:
             self.line("lt::poll(cx);")
         if loop.attrs(op).keeps_order:
             self.line("lt::keep_order();")
+        if self.uses_simd and not is_in_lanes(op) and must_stay_whole(op):
+            self.line(f"lt::hide({self.text(op.blocks[0].params[0])});")
 
     def function(self, op: Op) -> None:
         if op in self.closed:

@@ -7,7 +7,7 @@ from collections import Counter
 from lantern.compiler.ir.nodes import Effect, Op, Value, defined_in, literal, walk
 from lantern.compiler.ir.types import BOOL, FLOAT
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import is_element_loop, loop
+from lantern.compiler.ops.control import is_element_loop, is_in_lanes, loop
 from lantern.compiler.ops.memory import read
 
 SHORTEST_EXTREME = 16  # of fewer elements, combining the lanes costs more than they save
@@ -44,6 +44,12 @@ def extreme_reductions(op: Op, uses: Counter[Value]) -> list[str] | None:
             return None
         found.append(step.primitive.name if output.dtype.kind == "f" else step.primitive.name[:3])
     return found or None
+
+
+def must_stay_whole(op: Op) -> bool:
+    """GCC splits a loop around a triangular one, and then fails to vectorise the sums in the copies."""
+    inner = [x for x in walk(op.blocks[0]) if x.primitive is loop]
+    return any(is_in_lanes(x) and len(x.results) > 1 and literal(x.operands[0]) is None for x in inner)
 
 
 def declarations_for(reductions: set[str]) -> list[str]:
