@@ -43,7 +43,7 @@ def prepare_library_calls(program: Program) -> None:
 
 
 def _call_library(op: Op, is_visible: bool, precision: str) -> None:
-    target, (adds, chained) = op.operands[0], ProductKernelAttrs() if op.primitive is run_kernel else gemm.attrs(op)
+    target, (adds, chained, _) = op.operands[0], ProductKernelAttrs() if op.primitive is run_kernel else gemm.attrs(op)
     if is_apart := is_visible or chained:
         op.operands[0] = alloc(*shape_of(target), dtype=target.dtype, zeroed=False)
     must_not_drift = target.dtype == np.float32 and precision == "float32"
