@@ -225,3 +225,8 @@ def test_an_async_function_is_refused_by_name():
 
     with pytest.raises(lantern.CompileError, match="`async def` is not supported"):
         lantern.diff(later)(1.0)
+
+
+def test_the_gradient_of_a_run_time_list_needs_no_check_to_keep_it():
+    f = lantern.grad(lambda items: sum(v * v for v in items))
+    assert f([0.5] * 50) == [1.0] * 50

@@ -6,6 +6,7 @@ place does. It then saves what it overwrites, and not what it reads.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from lantern.compiler.analysis.buffers import Life, lives_in
@@ -27,11 +28,9 @@ class Undoing:
         (body,) = derivative.blocks
         if not any(op.primitive is loop for op in body.ops):
             return
-        writes, depths, leaves = (
-            set[Op](),
-            dict(_loop_depths(body, 0)),
-            [x for x in body.params if isinstance(x.type, Array)],
-        )
+        writes, leaves = set[Op](), [x for x in body.params if isinstance(x.type, Array)]
+        # On a GPU, saving single elements would break up the kernel of their loop.
+        depths = Counter(dict(_loop_depths(body, 0)) if program.device == "cpu" else ())
         for array, life in lives_in(body, () if program.inputs_overlap else leaves).items():
             if life.home is body and life.is_private and (start := _first_large_read(life, depths)) is not None:
                 self.arguments += [array] * (array in leaves)

@@ -12,7 +12,7 @@ from lantern.compiler.analysis.flows import Node
 from lantern.compiler.ir.nodes import Effect, Op, Program, Value, blocks_of
 from lantern.compiler.ir.types import Array, Function, Type
 from lantern.compiler.ops.control import FOREVER, call, define, if_, loop
-from lantern.compiler.ops.regions import checkpoint, custom_adjoint, gradient, tangent
+from lantern.compiler.ops.regions import checkpoint, custom_adjoint, gradient, level_of, tangent
 from lantern.compiler.ops.shadows import shadow
 from lantern.compiler.ops.tables import put
 
@@ -111,7 +111,9 @@ class _Liveness:
 
 
 def _must_run(op: Op) -> bool:
-    """Calls and open loops stay, since they may never return."""
+    """Calls and open loops may never return. A gradient leaves that of an argument's tables in their shadows."""
+    if op.primitive is gradient:
+        return bool(level_of(op).tables)
     endless = op.primitive is call or (op.primitive is loop and op.operands[0] is FOREVER)
     return endless or op.primitive.effect is Effect.ORDERED
 
