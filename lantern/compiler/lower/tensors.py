@@ -180,7 +180,7 @@ class _Lowerer:
         return all(user and user.primitive.effect is Effect.NONE and not _stores_operands(user) for user in users)
 
     def may_change(self, result: Value, elements: Elements) -> bool:
-        loaded = {self.memory(array) for array, _ in elements.loads}
+        loaded = {self.memory(array) for array, _ in elements.loads if array not in self.finished}
         if loaded.isdisjoint(self.aliases.written):
             return False
         ops, last = self.cursor.ops, self.cursor.last_use.get(result, 0)

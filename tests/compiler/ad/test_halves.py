@@ -94,3 +94,8 @@ def test_a_factorisation_in_place_saves_no_matrix():
     np.testing.assert_allclose(lantern.grad(pivoted)(MATRIX), np.linalg.inv(MATRIX).T)
     check_gradients(pivoted, (MATRIX,), (MATRIX[1:, :-1],))
     lantern.check_grads(pivoted, (MATRIX[3:, :4],), order=2)
+
+
+def test_an_array_that_is_made_for_a_recursive_call_is_not_copied():
+    (function,) = find(lowered(by_routes, X, 4), "function")
+    assert len(find(function, "alloc")) == 1
