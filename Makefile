@@ -8,7 +8,8 @@ RACE_CHECKED := build/thread-sanitizer
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 test-threads: SANITIZE := -O1 -g1 -fsanitize=thread
 THREADED_TESTS := tests/runtime/test_thread_pool.py tests/runtime/test_calls.py tests/api/test_threads.py \
-	tests/compiler/lower/test_element_loops.py tests/nn/test_windows.py::test_no_result_depends_on_the_threads
+	tests/compiler/lower/test_element_loops.py tests/compiler/lower/test_interleaving.py \
+	tests/nn/test_windows.py::test_no_result_depends_on_the_threads
 
 # Each file goes to one process, in the order that tests/conftest.py gives.
 PARALLEL := -n auto --dist=loadgroup --no-loadscope-reorder
