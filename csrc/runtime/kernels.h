@@ -3,6 +3,8 @@
 
 #include <lantern/abi.h>
 
+#include <cstring>
+
 namespace lantern {
 
 enum class Family { network, fourier, lapack, search };
@@ -10,6 +12,12 @@ enum class Family { network, fourier, lapack, search };
 constexpr Family family_of(lt::Kernel kernel) {
     if (kernel >= lt::Kernel::sort_float32) return Family::search;
     return kernel < lt::Kernel::fourier ? Family::network : kernel < lt::Kernel::gesv ? Family::fourier : Family::lapack;
+}
+
+template <class Operands> void run_on(const lt::Word* words) {
+    Operands operands;
+    std::memcpy(&operands, words, sizeof operands);
+    run(operands);
 }
 
 void run_network_kernel(lt::Kernel kernel, bool is_double, const lt::Word* operands);

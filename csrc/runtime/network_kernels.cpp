@@ -1,17 +1,9 @@
 #include "network_kernels.h"
 
-#include <cstring>
-
 #include "kernels.h"
 
 namespace lantern {
 namespace {
-
-template <class Operands> void run_on(const lt::Word* words) {
-    Operands operands;
-    std::memcpy(&operands, words, sizeof operands);
-    run(operands);
-}
 
 template <class T> void choose(lt::Kernel kernel, const lt::Word* words) {
     switch (kernel) {

@@ -4,15 +4,6 @@
 #include "kernels.h"
 
 namespace lantern {
-namespace {
-
-template <class Operands> void run_on(const lt::Word* words) {
-    Operands operands;
-    std::memcpy(&operands, words, sizeof operands);
-    run(operands);
-}
-
-}  // namespace
 
 void run_search_kernel(lt::Kernel kernel, bool, const lt::Word* words) {
     switch (kernel) {

@@ -84,3 +84,23 @@ def test_search_kernels_come_only_when_used(tmp_path):
     assert_same(tuple(lantern.load(tmp_path / "found").values()), ranks(x))
     lantern.export(lambda x: x + 1, x, path=tmp_path / "out", name="f", build=False)
     assert "sorting.cpp" not in files_of(tmp_path)
+
+
+def recur(w, starts, lengths):
+    total = 0.0
+    for i in range(len(starts)):
+        h = starts[i]
+        for _ in range(lengths[i]):
+            h = np.tanh(w @ h)
+        total += h.sum()
+    return total
+
+
+def test_sequences_share_their_products_without_python(tmp_path):
+    rng, gradient = np.random.default_rng(0), lantern.grad(recur)
+    given = {"w": rng.normal(0, 0.1, (99, 99)), "starts": rng.normal(size=(9, 99)), "lengths": rng.integers(0, 5, 9)}
+    program = lantern.export(gradient, *given.values(), path=tmp_path / "out", name="f", static_shapes=["w", "starts"])
+    assert any("lt::in_turns(" in path.read_text() for path in (tmp_path / "out").glob("generated/*.cpp"))
+    lantern.save(tmp_path / "in", given)
+    subprocess.run([program, tmp_path / "in", tmp_path / "found"], check=True)
+    assert_same(*lantern.load(tmp_path / "found").values(), gradient(*given.values()))

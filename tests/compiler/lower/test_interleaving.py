@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lantern
-from lantern import settings
+from lantern import _runtime, settings
 from tests.compiler.structure import find, lowered
 from tests.oracle import assert_same
 
@@ -66,7 +66,7 @@ def replayed(p, trees):
     return np.sqrt(by_vmap(p, trees) ** 2 + 1e-300)
 
 
-score_and_slopes = lantern.value_and_grad(score)
+score_and_slopes, slopes_by_vmap = lantern.value_and_grad(score), lantern.grad(by_vmap)
 
 
 def one_by_one(p, trees):
@@ -169,3 +169,17 @@ def test_no_iteration_waits_while_it_fills_a_row_of_a_queue():
     alone = lantern.grad(f)
     each = [alone(w, starts[i : i + 1], lengths[i : i + 1]) for i in range(6)]
     assert_same(lantern.grad(f)(w, starts, lengths), sum(each))
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_width_of_vectors(dtype, vector_bytes):
+    p, trees = inputs(20, dtype)
+    exact = one_by_one({name: x.astype(float) for name, x in p.items()}, trees)[1]
+    try:
+        if _runtime.limit_vector_bytes(vector_bytes) != vector_bytes:
+            pytest.skip("this processor has no vectors so wide")
+        for name, found in slopes_by_vmap(p, trees).items():
+            assert np.abs(found - exact[name]).max() < 100 * np.finfo(dtype).eps * np.abs(exact[name]).max()
+    finally:
+        _runtime.limit_vector_bytes(64)
