@@ -83,6 +83,10 @@ _HOMES = {
 }
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_PACKAGES, *_HOMES})
+
+
 def __getattr__(name: str) -> _typing.Any:
     if name in _PACKAGES:
         return _importlib.import_module(f"lantern.{name}")

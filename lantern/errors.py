@@ -13,6 +13,12 @@ class Location(NamedTuple):
     filename: str
     line: int
     function: str
+    is_backward: bool = False  # whether it is the line's step in a backward pass that is meant
+    instruction: int = 0  # which of the line's operations, in a program that looks for NaN
+
+    @property
+    def backward(self) -> Location:
+        return self if self is NOWHERE else self._replace(is_backward=True)
 
     @property
     def text(self) -> str:
@@ -23,7 +29,34 @@ class Location(NamedTuple):
         return f"{heading}\n    {self.text}" if self.text else heading
 
 
+class Layer(NamedTuple):
+    """A module of a model that is being called."""
+
+    path: str
+    kind: str
+    is_inside_last: bool  # whether the path starts at the layer before it in a trace, and not at a variable
+
+
+# The calls that lead to a point: the lines and the layers are each in order, from the outermost.
+Trace = tuple[Location | Layer, ...]
+
 NOWHERE = Location("<unknown>", 0, "<unknown>")
+
+
+def lines_of(trace: Sequence[Location | Layer]) -> tuple[Location, ...]:
+    return tuple(step for step in trace if isinstance(step, Location))
+
+
+def layers_of(trace: Sequence[Location | Layer]) -> tuple[Layer, ...]:
+    return tuple(step for step in trace if isinstance(step, Layer))
+
+
+def describe_layer(trace: Sequence[Location | Layer]) -> list[str]:
+    """A line that names the innermost, if it has a path."""
+    path, kind = "", ""
+    for layer in layers_of(trace):
+        path, kind = f"{path}.{layer.path}".strip(".") if layer.is_inside_last else layer.path, layer.kind
+    return [f"In the layer `{path}` ({kind})"] if path else []
 
 
 class CompileError(Exception):
@@ -31,15 +64,16 @@ class CompileError(Exception):
 
     __module__ = "lantern"
 
-    def __init__(self, problem: str, remedy: str, calls: Sequence[Location] = ()) -> None:
+    def __init__(self, problem: str, remedy: str, calls: Sequence[Location | Layer] = ()) -> None:
         super().__init__(problem, remedy, tuple(calls))
-        where = calls[-1] if calls else NOWHERE
+        *_, where = NOWHERE, *lines_of(calls)
         self.filename = where.filename
         self.lineno = where.line
 
     def __str__(self) -> str:
         problem, remedy, calls = self.args
-        return "\n".join([problem, *(call.describe() for call in calls), f"To fix it: {remedy}"])
+        places = [call.describe() for call in lines_of(calls)] + describe_layer(calls)
+        return "\n".join([problem, *places, f"To fix it: {remedy}"])
 
 
 def hide_compiler_frames(error: CompileError) -> None:

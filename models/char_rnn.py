@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import argparse
-import random
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import lantern
-from lantern import data, nn, optim
-from models import runs
-from models.devices import beside
-from models.files import DataError, read_text
+from lantern import nn, optim
+from models import characters, runs
 
 CELLS = {"rnn": nn.RNN, "lstm": nn.LSTM}
 EMBEDDING = 64
-GENERATED = 4_000  # lines
 
 
 class CharRNN(nn.Module):
-    def __init__(self, characters: int, cell: str, hidden_size: int, layers: int) -> None:
+    def __init__(self, alphabet_size: int, cell: str, hidden_size: int, layers: int) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(characters, EMBEDDING)
+        self.embedding = nn.Embedding(alphabet_size, EMBEDDING)
         self.rnn = CELLS[cell](EMBEDDING, hidden_size, layers, batch_first=True)
-        self.out = nn.Linear(hidden_size, characters)
+        self.out = nn.Linear(hidden_size, alphabet_size)
 
     def forward(self, codes: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
         """The logits of the character after each one, and the state after the last."""
@@ -47,10 +43,7 @@ def step(model: CharRNN, optimizer: optim.AdamW, codes: np.ndarray, following: n
 
 @lantern.diff
 def judge(model: CharRNN, codes: np.ndarray, following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The loss and the accuracy of each row."""
-    logits = model(codes)[0]
-    losses = nn.cross_entropy(logits.swapaxes(1, 2), following, reduction="none")
-    return losses.mean(1), (logits.argmax(2) == following).mean(1)
+    return characters.scores_of_rows(model(codes)[0], following)
 
 
 @lantern.diff
@@ -58,63 +51,27 @@ def sample(model: CharRNN, prompt: np.ndarray, length: int, temperature: float, 
     codes = np.concatenate([prompt, np.zeros(length, np.int64)])
     logits, state = model(codes[:1])
     for n in range(1, len(codes)):
-        if n >= len(prompt):  # the largest logit after adding Gumbel noise is a draw from their softmax
-            codes[n] = np.argmax(logits[0] - temperature * np.log(-np.log(rng.random(logits.shape[1]))))
+        if n >= len(prompt):
+            codes[n] = characters.draw(logits[0], temperature, rng)
         logits, state = model(codes[n : n + 1], state)
     return codes
 
 
-def generate_text(lines: int) -> str:
-    rng, names = random.Random(0), "zero one two three four five six seven eight nine ten".split()
-    pairs = [(rng.randrange(6), rng.randrange(6)) for _ in range(lines)]
-    return "".join(f"{names[a].title()} plus {names[b]} is {names[a + b]}.\n" for a, b in pairs)
-
-
-def windows(codes: np.ndarray, length: int) -> data.TensorDataset:
-    end = (len(codes) - 1) // length * length
-    return data.TensorDataset(codes[:end].reshape(-1, length), codes[1 : end + 1].reshape(-1, length))
-
-
 def prepare(options: argparse.Namespace) -> runs.Training:
-    text = read_text(options.data) if options.data else generate_text(GENERATED)
-    alphabet = "".join(sorted(set(text)))
-    code_of = {character: code for code, character in enumerate(alphabet)}
-    prompt, cut = options.prompt or text[:1], len(text) - len(text) // 10
-    source = options.data or "the generated text"
-    if len(text) - cut <= options.length:
-        raise DataError(f"{source}: --length {options.length} needs {10 * options.length + 10:,} characters or more")
-    if unknown := set(prompt) - set(alphabet):
-        raise DataError(f"{source}: has no {min(unknown)!r}, so --prompt cannot hold it")
-    codes, start = (np.array([code_of[character] for character in each]) for each in (text, prompt))
-    train, held_out = windows(codes[:cut], options.length), windows(codes[cut:], options.length)
-    print(f"{len(train) * options.length:,} characters to train on, {len(held_out) * options.length:,} held out")
-
-    def evaluate(model: CharRNN) -> runs.Scores:
-        batches = runs.held_out_batches(held_out, options.batch_size)
-        score, write = beside(model, judge), beside(model, sample)
-        loss, accuracy = np.hstack([np.array(score(model, *batch))[:, :count] for batch, count in batches]).mean(1)
-        written = write(model, start, options.sample, options.temperature, np.random.default_rng(options.seed))
-        return {"loss": loss, "accuracy": accuracy, "sample": "".join(alphabet[code] for code in written)}
-
-    model = CharRNN(len(alphabet), options.cell, options.hidden_size, options.layers)
-    loader = runs.training_loader(train, options)
+    text = characters.read(options)
+    model = CharRNN(len(text.alphabet), options.cell, options.hidden_size, options.layers)
+    loader, evaluate = runs.training_loader(text.train, options), characters.evaluator(text, options, judge, sample)
     optimizer = optim.AdamW(model, runs.rise_and_fall(options, loader), weight_decay=0.1)
-    return runs.Training(
-        model, optimizer, loader, step, evaluate, (alphabet, codes), may_change=("prompt", "sample", "temperature")
-    )
+    fingerprint = text.alphabet, text.codes
+    return runs.Training(model, optimizer, loader, step, evaluate, fingerprint, characters.SAMPLING_OPTIONS)
 
 
 def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
-    text = "a UTF-8 text, of which the last tenth is held out"
-    parser = runs.new_parser("char_rnn", __doc__, data=text, epochs=3, lr=5e-3, batch_size=32)
+    parser = characters.new_parser("char_rnn", __doc__, epochs=3, lr=5e-3)
     add = parser.add_argument
     add("--cell", choices=CELLS, default="lstm", help="the kind of recurrent layer")
     add("--hidden-size", type=runs.at_least(1), default=256, help="units in a layer")
     add("--layers", type=runs.at_least(1), default=1, help="recurrent layers")
-    add("--length", type=runs.at_least(1), default=64, help="characters in an example")
-    add("--prompt", help="how a sample starts; without it, as the text does")
-    add("--sample", type=runs.at_least(0), default=200, help="characters to write after each epoch")
-    add("--temperature", type=runs.at_least(0, float), default=0.7, help="0 writes only the likeliest characters")
     return parser.parse_args(arguments)
 
 

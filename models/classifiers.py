@@ -1,4 +1,4 @@
-"""What the classifiers of images share: preparing batches, and scoring."""
+"""What the classifiers share: preparing batches of images, and scoring."""
 
 from __future__ import annotations
 
@@ -26,9 +26,11 @@ def flipped_at_random(images: np.ndarray, rng: np.random.Generator) -> np.ndarra
     return np.where(rng.random((len(images), 1, 1, 1)) < 0.5, images[..., ::-1], images)
 
 
-def evaluator(held_out: Any, batch_size: int, transform: Callable[[Batch], Batch]) -> Callable[[Any], runs.Scores]:
+def evaluator(
+    held_out: Any, batch_size: int, transform: Callable[[Batch], Batch] | None = None, **options: Any
+) -> Callable[[Any], runs.Scores]:
     def evaluate(model: nn.Module) -> runs.Scores:
-        batches = runs.held_out_batches(held_out, batch_size, transform=transform)
+        batches = runs.held_out_batches(held_out, batch_size, transform=transform, **options)
         classify = beside(model, model)
         parts = [(classify(images)[:count], labels[:count]) for (images, labels), count in batches]
         logits, labels = map(np.concatenate, zip(*parts, strict=True))

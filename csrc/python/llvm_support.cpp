@@ -67,13 +67,14 @@ void define_llvm_support(py::module_& module) {
         py::dict(FIELD(stack_mark), FIELD(attention), FIELD(epoch), FIELD(pass_stack_mark), FIELD(attend), FIELD(allocate),
                  FIELD(destroy), FIELD(shadow), FIELD(fork), FIELD(snapshot), FIELD(finish), FIELD(fail), FIELD(send),
                  FIELD(parallel), FIELD(in_turns), FIELD(split), FIELD(multiply_floats), FIELD(multiply_doubles), FIELD(tuned_kernel),
-                 FIELD(tape_top), FIELD(tape_end), FIELD(extend_tape), FIELD(rewind_tape));
+                 FIELD(tape_top), FIELD(tape_end), FIELD(extend_tape), FIELD(rewind_tape), FIELD(lap));
     module.attr("BLOCK_OFFSETS") =
         py::dict("references"_a = offsetof(lt::Block, references), "row"_a = offsetof(lt::Block, row), "contents"_a = sizeof(lt::Block));
 #define NUMBERED(name) py::arg(#name) = int(lt::Kernel::name)
     module.attr("KERNELS") = py::dict(NUMBERED(convolve), NUMBERED(convolve_to_input), NUMBERED(convolve_to_weight), NUMBERED(pool),
                                       NUMBERED(unpool), NUMBERED(moments), NUMBERED(normalize), NUMBERED(normalize_to_affine),
-                                      NUMBERED(normalize_to_input), NUMBERED(fourier), NUMBERED(fourier_of_reals),
+                                      NUMBERED(normalize_to_input), NUMBERED(attend), NUMBERED(attend_to_inputs),
+                                      NUMBERED(fourier), NUMBERED(fourier_of_reals),
                                       NUMBERED(fourier_to_reals), NUMBERED(gesv), NUMBERED(getrf), NUMBERED(getrs), NUMBERED(trtrs),
                                       NUMBERED(potrf), NUMBERED(geqrf), NUMBERED(gesdd), NUMBERED(gelsd), NUMBERED(gees), NUMBERED(geev),
                                       NUMBERED(syev), NUMBERED(syevd), NUMBERED(syevr), NUMBERED(syevx), NUMBERED(sygv),

@@ -2,6 +2,7 @@
 
 #include "../runtime/lapack.h"
 #include "../runtime/products.h"
+#include "../runtime/stopwatch.h"
 #include "../runtime/threads.h"
 #include "../runtime/vectors.h"
 #include "dispatcher.h"
@@ -104,6 +105,7 @@ PYBIND11_MODULE(_runtime, module) {
              }),
              "entry"_a, "steps"_a, "classes"_a, "input_words"_a, "result"_a, "handlers"_a, "stack_limit"_a, "inputs_overlap"_a,
              "is_brief"_a, "gpu"_a, "notes"_a);
+    py::class_<Stopwatch>(module, "Stopwatch").def(py::init<long>()).def("start", &Stopwatch::start).def("stop", &Stopwatch::stop);
     py::class_<Dispatcher>(module, "Dispatcher")
         .def(py::init<>())
         .def("add", &Dispatcher::add)

@@ -6,6 +6,7 @@
 #include "kernels.h"
 #include "products.h"
 #include "shadows.h"
+#include "stopwatch.h"
 #include "threads.h"
 #include "ticker.h"
 #include "watch.h"
@@ -157,6 +158,7 @@ Call::Call() : lt::Context{} {
     tuned_kernel = [](lt::Context* context, lt::Kernel kernel, bool is_double, const Word* operands) {
         serve(context, [=](Call& call) { call.run_watched([=] { run_kernel(kernel, is_double, operands); }); });
     };
+    lap = [](lt::Context*, long section) { Stopwatch::lap(section); };
     multiply_floats = multiply<float>;
     multiply_doubles = multiply<double>;
     offer_device_services();

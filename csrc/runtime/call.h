@@ -64,7 +64,7 @@ class Call : lt::Context {
     Outcome enter(Host& host, long stack_limit, const volatile bool* attention, std::function<void()> body);
     bool has_gone_deep() const { return stack_mark != stack_.shallow_mark(); }
 
-    // In tasks.cpp. Of the tasks that fail, the first in order decides the outcome, whichever failed first in time.
+    // In tasks.cpp and turns.cpp. Of the tasks that fail, the first in order decides the outcome, whichever failed first in time.
     Outcome run_on_threads(long count, Task task, const void* captures);
     Outcome run_in_turns(long count, Task task, const void* captures);
     void hire(int helpers);

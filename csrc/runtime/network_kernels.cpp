@@ -16,6 +16,8 @@ template <class T> void choose(lt::Kernel kernel, const lt::Word* words) {
         case lt::Kernel::normalize: return run_on<Normalize<T>>(words);
         case lt::Kernel::normalize_to_affine: return run_on<NormalizeToAffine<T>>(words);
         case lt::Kernel::normalize_to_input: return run_on<NormalizeToInput<T>>(words);
+        case lt::Kernel::attend: return run_on<Attend<T>>(words);
+        case lt::Kernel::attend_to_inputs: return run_on<AttendToInputs<T>>(words);
         default: return;
     }
 }

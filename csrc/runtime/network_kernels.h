@@ -1,7 +1,7 @@
 // The tuned kernels of neural networks, for float and double. Images have their channels last.
 //
-// Each takes its operands as generated code lays them out. Every array is contiguous, `out` overlaps no other, and an
-// optional array is absent if it is empty. No sum's order depends on the number of threads.
+// Each takes its operands as generated code lays them out. Every array but the inputs of attention is contiguous, `out`
+// overlaps no other, and an optional array is absent if it is empty. No sum's order depends on the number of threads.
 #pragma once
 
 #include <lantern/memory.h>
@@ -10,6 +10,7 @@ namespace lantern {
 
 template <class T> using Images = lt::Array<T, 4>;   // batch, height, width, channels
 template <class T> using Filters = lt::Array<T, 4>;  // output channels, input channels of a group, height, width
+template <class T> using Heads = lt::Array<T, 4>;    // batch, heads, length, features
 template <class T> using PerChannel = lt::Array<T, 1>;
 template <class T> using TwoPerChannel = lt::Array<T, 2>;
 
@@ -96,6 +97,28 @@ template <class T> struct NormalizeToInput {
     long rectify;
 };
 
+template <class T> struct Attention {
+    Heads<T> query, key, value;
+    Heads<T> mask;  // optional; added to the scores, along each axis or with a size of one
+    double scale;
+    long is_causal;
+    double dropout;
+    unsigned long position;  // in the random stream, of the first weight
+};
+
+template <class T> struct Attend {
+    Heads<T> out;  // with the length before the heads
+    Attention<T> given;
+};
+
+// The adjoints of the query, the key, the value and perhaps the mask, one after another.
+template <class T> struct AttendToInputs {
+    lt::Array<T, 1> out;
+    Heads<T> adjoint;
+    Attention<T> given;
+    long wants_mask;
+};
+
 template <class T> void run(const Convolve<T>&);
 template <class T> void run(const ConvolveToInput<T>&);
 template <class T> void run(const ConvolveToWeight<T>&);
@@ -105,6 +128,8 @@ template <class T> void run(const Moments<T>&);
 template <class T> void run(const Normalize<T>&);
 template <class T> void run(const NormalizeToAffine<T>&);
 template <class T> void run(const NormalizeToInput<T>&);
+template <class T> void run(const Attend<T>&);
+template <class T> void run(const AttendToInputs<T>&);
 
 #define LANTERN_INSTANTIATE(Operands) \
     template void run(const Operands<float>&); \

@@ -46,7 +46,6 @@ struct Panels {
         }
     }
 
-  private:
     template <int width, class T> KERNEL static void pack_panels(Matrix<T> b, T* panels) {
         const long whole = b.columns / width * width;
         if (b.column_stride == 1) {
@@ -64,6 +63,7 @@ struct Panels {
         }
     }
 
+  private:
     // Columns that lie far apart would evict one another from the cache.
     template <class T> KERNEL static Matrix<T> pack_strip(Matrix<T> a, T* strip) {
         if (a.row_stride == 1 && a.rows == rows) {

@@ -4,5 +4,26 @@ from lantern.data.audio import read_audio
 from lantern.data.batching import TensorDataset, pad_sequence
 from lantern.data.images import ImageFolder, read_image
 from lantern.data.loader import DataLoader
+from lantern.data.samplers import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
-__all__ = ["DataLoader", "ImageFolder", "TensorDataset", "pad_sequence", "read_audio", "read_image"]
+__all__ = [
+    "BatchSampler",
+    "DataLoader",
+    "ImageFolder",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "pad_sequence",
+    "read_audio",
+    "read_image",
+]

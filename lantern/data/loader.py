@@ -16,6 +16,7 @@ import numpy as np
 from lantern.data.batching import collate, whole_batch
 from lantern.data.position import Loop, Position
 from lantern.data.prefetching import results_in_order
+from lantern.data.samplers import batch_count, cut, drawn
 from lantern.nn import randomness
 from lantern.nn.options import whole
 from lantern.storage.objects import Resumable
@@ -29,6 +30,8 @@ class DataLoader(Resumable):
     """Batches of anything that has `__len__` and `__getitem__`. Each `for` loop over it is an epoch.
 
     A look, which is a loop that is dropped after one batch, draws an order of its own but does not count as an epoch.
+
+    A `sampler` gives the indices of each epoch, and a `batch_sampler` lists of them.
 
     `transform(batch)` is applied to each batch. If it has a parameter named `rng`, that gets a generator that depends
     only on the seed and the numbers of the loop and the batch. `bucket_by` puts items of like length together: it is
@@ -44,6 +47,8 @@ class DataLoader(Resumable):
         dataset: Any,
         batch_size: int = 1,
         shuffle: bool = False,
+        sampler: Any = None,
+        batch_sampler: Any = None,
         *,
         drop_last: bool = False,
         collate_fn: Callable[[list[Any]], Any] | None = None,
@@ -57,6 +62,12 @@ class DataLoader(Resumable):
             raise TypeError(
                 f"a dataset needs `__len__` and `__getitem__`; make a list of this {type(dataset).__name__}"
             )
+        if sampler is not None and shuffle:
+            raise ValueError("a sampler decides the order, so `shuffle` must be False")
+        is_arranged = batch_size != 1 or shuffle or drop_last or sampler is not None or bucket_by is not None
+        if batch_sampler is not None and is_arranged:
+            raise ValueError("a batch_sampler excludes batch_size, shuffle, sampler, drop_last and bucket_by")
+        self.sampler, self.batch_sampler = sampler, batch_sampler
         self.dataset, self.batch_size = dataset, whole("batch_size", batch_size)
         self.shuffle, self.drop_last = bool(shuffle), bool(drop_last)
         self.collate_fn, self.transform, self.bucket_by = collate_fn, transform, bucket_by
@@ -80,8 +91,9 @@ class DataLoader(Resumable):
         return self._place.loop.first + self._place.loop.handed_out
 
     def __len__(self) -> int:
-        full, rest = divmod(len(self.dataset), self.batch_size)
-        return full + bool(rest and not self.drop_last)
+        if self.batch_sampler is not None:
+            return len(self.batch_sampler)
+        return batch_count(len(self.dataset if self.sampler is None else self.sampler), self.batch_size, self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
         loop, overtaken = self._place.begin()
@@ -103,13 +115,22 @@ class DataLoader(Resumable):
 
     def _batches(self, draw: int) -> list[np.ndarray]:
         rng, count, size = self._generator(_ORDER, draw), len(self.dataset), self.batch_size
-        order = (rng.permutation(count) if self.shuffle else np.arange(count))[: len(self) * size]
+        if self.batch_sampler is not None:
+            return [_indices(batch) for batch in drawn(self.batch_sampler, rng)]
+        if self.sampler is not None:
+            order = _indices(drawn(self.sampler, rng))
+        else:
+            order = rng.permutation(count) if self.shuffle else np.arange(count)
+        order, is_mixed = (
+            order[: batch_count(len(order), size, self.drop_last) * size],
+            self.shuffle or self.sampler is not None,
+        )
         if self.bucket_by is not None and len(order):
             # Sorting all of them would put the same items together in every epoch.
-            lengths, pools = self._lengths(), _cut(order, size * _POOL_BATCHES) if self.shuffle else [order]
+            lengths, pools = self._lengths(), cut(order, size * _POOL_BATCHES) if is_mixed else [order]
             order = np.concatenate([pool[np.argsort(lengths[pool], kind="stable")] for pool in pools])
-        batches = _cut(order, size)
-        if self.bucket_by is not None and self.shuffle:
+        batches = cut(order, size)
+        if self.bucket_by is not None and is_mixed:
             return [batches[i] for i in rng.permutation(len(batches))]
         return batches
 
@@ -157,7 +178,7 @@ class DataLoader(Resumable):
             "shuffle": self.shuffle,
             "drop_last": self.drop_last,
             "bucketed": self.bucket_by is not None,
-        }
+        } | ({} if self.sampler is None and self.batch_sampler is None else {"sampled_batches": len(self)})
 
     def _position(self) -> dict[str, int]:
         loop = self._place.loop
@@ -177,8 +198,11 @@ class DataLoader(Resumable):
         return made
 
 
-def _cut(order: np.ndarray, size: int) -> list[np.ndarray]:
-    return [order[start : start + size] for start in range(0, len(order), size)]
+def _indices(given: Any) -> np.ndarray:
+    indices = np.asarray(given)
+    if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
+        raise TypeError(f"a sampler must give integers, and a batch_sampler lists of them, not {reprlib.repr(given)}")
+    return indices.astype(np.int64)
 
 
 def _takes_rng(transform: Callable[..., Any] | None) -> bool:

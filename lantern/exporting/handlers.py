@@ -10,7 +10,7 @@ from typing import Any
 from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.ops.host import Message
-from lantern.errors import CompileError
+from lantern.errors import CompileError, lines_of
 from lantern.exporting.arguments import Arguments
 from lantern.exporting.specs import HostPlan, amended
 from lantern.exporting.texts import IsNotConstant, NeedsPython, Texts, constant_of, joined, makes_text, separated
@@ -51,7 +51,7 @@ def handler_of(message: Message, arguments: Arguments) -> dict[str, Any]:
 
 
 def _place(message: Message) -> Layout:
-    lines = [trace[-1] for trace in message.traces]
+    lines = [lines_of(trace)[-1] for trace in message.traces]
     places = [joined(f" ({Path(each.filename).name}, line {each.line}, in {each.function})") for each in lines]
     if message.caller_word is None or len(set(lines)) == 1:
         return places[0]

@@ -24,7 +24,7 @@ _FOLDERS = ("bin", "generated", "include", "lib", "support")
 _MARK = "# Written by lantern.export"
 # What in the support code is for only one family of kernels.
 _FAMILIES = {
-    "network": ("convolution.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp"),
+    "network": ("attention.cpp", "convolution.cpp", "network_kernels.cpp", "normalization.cpp", "pooling.cpp"),
     "fourier": ("fourier.cpp", "pocketfft"),
     "lapack": ("lapack.cpp", "lapack_*.h"),
     "search": ("extremes.cpp", "marks.cpp", "search_kernels.cpp", "sorting.cpp"),

@@ -12,7 +12,7 @@ import safetensors.numpy
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary.encoding import layout_record
 from lantern.compiler.boundary.plans import Plan
-from lantern.errors import CompileError, Location
+from lantern.errors import CompileError, Location, Trace
 from lantern.storage.describing import Description
 from lantern.storage.files import packed
 from lantern.storage.layout import VERSION, is_key
@@ -83,7 +83,7 @@ class HostPlan:
 
     def __init__(self, plan: Plan, where: Location) -> None:
         self._plan, self.steps, self.heap_classes = plan, plan.steps, plan.classes
-        self.calls: Sequence[Location] = [where]  # what a refusal is about
+        self.calls: Trace = (where,)  # what a refusal is about
         self.objects = [step.example for step in plan.steps]
         self.classes: dict[int, Layout] = {}  # those that cross into or out of the program, each as a container
         self.registers: list[Layout] = []

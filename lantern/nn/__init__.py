@@ -1,7 +1,10 @@
-"""Layers, activations and losses, with PyTorch's names, defaults and layouts."""
+"""Layers, activations and losses, with PyTorch's names, defaults and layouts.
+
+The functions `dropout` and `linear` hide the modules of those names, which stored pickles refer to.
+"""
 
 from lantern.compiler.stage.rules import declare as _declare
-from lantern.nn import utils
+from lantern.nn import init, utils
 from lantern.nn.activations import (
     ELU,
     GELU,
@@ -38,16 +41,29 @@ from lantern.nn.activations import (
     softplus,
     tanh,
 )
+from lantern.nn.attending import scaled_dot_product_attention
 from lantern.nn.attention import MultiheadAttention
+from lantern.nn.bags import EmbeddingBag, embedding_bag
 from lantern.nn.cells import GRUCell, LSTMCell, RNNCell
-from lantern.nn.containers import ModuleList, Sequential
-from lantern.nn.convolution import Conv1d, Conv2d
+from lantern.nn.containers import ModuleDict, ModuleList, Sequential
+from lantern.nn.convolution import Conv1d, Conv2d, Conv3d, conv1d, conv2d, conv3d
 from lantern.nn.ctc import ctc_loss
-from lantern.nn.dropout import Dropout
-from lantern.nn.linear import Embedding, Flatten, Identity, Linear
-from lantern.nn.losses import binary_cross_entropy_with_logits, cross_entropy, l1_loss, mse_loss, nll_loss
+from lantern.nn.dropout import Dropout, Dropout1d, Dropout2d, dropout, dropout1d, dropout2d
+from lantern.nn.group_norms import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, group_norm, instance_norm
+from lantern.nn.linear import Embedding, Flatten, Identity, Linear, embedding, linear, one_hot
+from lantern.nn.losses import binary_cross_entropy_with_logits, cross_entropy, kl_div, l1_loss, mse_loss, nll_loss
 from lantern.nn.module import Module
-from lantern.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from lantern.nn.normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    LayerNorm,
+    RMSNorm,
+    batch_norm,
+    layer_norm,
+    normalize,
+    rms_norm,
+)
 from lantern.nn.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -55,10 +71,31 @@ from lantern.nn.pooling import (
     AdaptiveMaxPool2d,
     AvgPool1d,
     AvgPool2d,
+    AvgPool3d,
     MaxPool1d,
     MaxPool2d,
+    MaxPool3d,
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
 )
 from lantern.nn.recurrent import GRU, LSTM, RNN
+from lantern.nn.resizing import Upsample, interpolate
+from lantern.nn.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
+from lantern.nn.transposed import ConvTranspose1d, ConvTranspose2d, conv_transpose1d, conv_transpose2d
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -67,21 +104,33 @@ __all__ = [
     "AdaptiveMaxPool2d",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "Conv1d",
     "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "Dropout",
+    "Dropout1d",
+    "Dropout2d",
     "ELU",
     "Embedding",
+    "EmbeddingBag",
     "Flatten",
     "GELU",
     "GRU",
     "GRUCell",
+    "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
     "Identity",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
     "LSTM",
     "LSTMCell",
     "LayerNorm",
@@ -91,10 +140,13 @@ __all__ = [
     "LogSoftmax",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
     "Mish",
     "Module",
+    "ModuleDict",
     "ModuleList",
     "MultiheadAttention",
+    "RMSNorm",
     "RNN",
     "RNNCell",
     "ReLU",
@@ -106,23 +158,61 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "Upsample",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_norm",
     "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
     "ctc_loss",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
     "elu",
+    "embedding",
+    "embedding_bag",
     "gelu",
+    "group_norm",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
+    "init",
+    "instance_norm",
+    "interpolate",
+    "kl_div",
     "l1_loss",
+    "layer_norm",
     "leaky_relu",
+    "linear",
     "log_softmax",
     "logsigmoid",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "mish",
     "mse_loss",
     "nll_loss",
+    "normalize",
+    "one_hot",
     "relu",
     "relu6",
+    "rms_norm",
+    "scaled_dot_product_attention",
     "selu",
     "sigmoid",
     "silu",
@@ -136,10 +226,8 @@ _declare(package=__name__, compiled=True)
 
 _INSTEAD = {
     "Parameter": "any float array that is an attribute of a module is a parameter",
-    "ModuleDict": "use a plain dict",
     "ParameterList": "use a plain list",
     "functional": "the functions are in `lantern.nn` itself",
-    "init": "assign to the arrays, as in `layer.weight[...] = 0`",
 }
 
 

@@ -9,25 +9,17 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
 from lantern.compiler.library import networks
-from lantern.compiler.library.numpy.operands import array_rule, result, tensor
 from lantern.compiler.library.slopes import detached
-from lantern.compiler.ops import elementwise as ew
 from lantern.nn.compiling import entry_point, require_floats
 from lantern.nn.module import Module
 from lantern.nn.options import real
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_ROOT_HALF, _ROOT_TWO_OVER_PI = math.sqrt(0.5), math.sqrt(2 / math.pi)
-
-
-@array_rule
-def _erfc(x: Any) -> Any:
-    return result(ew.erfc(tensor(x)), x)
+_ROOT_TWO_OVER_PI = math.sqrt(2 / math.pi)
 
 
 def _small_exponential(x: np.ndarray) -> np.ndarray:
@@ -82,12 +74,12 @@ def selu(x: np.ndarray) -> np.ndarray:
 
 @entry_point
 def gelu(x: np.ndarray, approximate: str = "none") -> np.ndarray:
-    """`x` times the normal distribution function. `approximate="tanh"` is within 5e-4 of it, and is vectorised."""
+    """`x` times the normal distribution function. `approximate="tanh"` is within 5e-4 of it."""
     require_floats("gelu", x)
     _require_approximation(approximate)
     if approximate == "tanh":
         return 0.5 * x * (1 + np.tanh(_ROOT_TWO_OVER_PI * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * _erfc(x * -_ROOT_HALF)
+    return networks.gaussian_gate(x)
 
 
 @entry_point

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.operands import setting
-from lantern.compiler.library.slopes import detached
+from lantern.nn.attending import additive, attend, weights_of, with_dropout
 from lantern.nn.compiling import require_dtype
 from lantern.nn.dropout import Dropout
-from lantern.nn.linear import Linear, linear
+from lantern.nn.linear import Linear, affine
 from lantern.nn.module import Module
 from lantern.nn.options import real, whole
 from lantern.nn.randomness import uniform
@@ -21,20 +21,23 @@ def _xavier(rows: int, columns: int, dtype: Any) -> np.ndarray:
     return uniform((rows, columns), math.sqrt(6 / (rows + columns)), dtype)
 
 
-def _masked(name: str, scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    if mask.dtype.kind == "b":
-        return np.where(mask, -np.inf, scores)
-    if mask.dtype.kind != "f":
-        raise TypeError(f"{name} must be booleans, true where attention is barred, or floats to add, not {mask.dtype}")
-    return scores + np.asarray(mask, scores.dtype)
-
-
-def _shares(scores: np.ndarray) -> np.ndarray:
-    """The softmax, but zeros where every key is barred."""
-    top = np.max(detached(scores), -1, keepdims=True, initial=-np.inf)
-    is_barred = top == -np.inf
-    terms = np.exp(scores - np.where(is_barred, 0, top))
-    return terms / (np.sum(terms, -1, keepdims=True) + is_barred)
+def _joint_mask(queries: np.ndarray, keys: np.ndarray, padding: Any, pairs: Any, is_batched: bool) -> np.ndarray | None:
+    (batch, heads, targets, _), sources, mask = queries.shape, keys.shape[2], None
+    if padding is not None:
+        wanted = (batch, sources) if is_batched else (sources,)
+        if padding.shape != wanted:
+            raise ValueError(f"key_padding_mask must have the shape {wanted}, not {padding.shape}")
+        mask = (
+            additive("key_padding_mask", padding, queries.dtype, true_bars=True).copy().reshape((batch, 1, 1, sources))
+        )
+    if pairs is None:
+        return mask
+    shared, separate = (targets, sources), (batch * heads, targets, sources)
+    if pairs.shape != shared and pairs.shape != separate:
+        raise ValueError(f"attn_mask must have the shape {shared} or {separate}, not {pairs.shape}")
+    added = additive("attn_mask", pairs, queries.dtype, true_bars=True)
+    added = added[None, None] if pairs.ndim == 2 else added.reshape((batch, heads, targets, sources))
+    return added if mask is None else mask + added
 
 
 class MultiheadAttention(Module):
@@ -96,25 +99,14 @@ class MultiheadAttention(Module):
                 "MultiheadAttention needs one batch size, and a value for each key, but the query, key and value have"
                 f" the shapes {query.shape}, {key.shape} and {value.shape}"
             )
-        scores = (queries * (1 / math.sqrt(queries.shape[3]))) @ keys.swapaxes(2, 3)
-        batch, heads, targets, sources = scores.shape
-        if key_padding_mask is not None:
-            wanted = (batch, sources) if query.ndim == 3 else (sources,)
-            if key_padding_mask.shape != wanted:
-                raise ValueError(f"key_padding_mask must have the shape {wanted}, not {key_padding_mask.shape}")
-            scores = _masked("key_padding_mask", scores, key_padding_mask[..., None, None, :])
-        if attn_mask is not None:
-            shared, separate = (targets, sources), (batch * heads, targets, sources)
-            if attn_mask.shape != shared and attn_mask.shape != separate:
-                raise ValueError(f"attn_mask must have the shape {shared} or {separate}, not {attn_mask.shape}")
-            scores = _masked("attn_mask", scores, attn_mask if attn_mask.ndim == 2 else attn_mask.reshape(scores.shape))
-        if setting(is_causal, "is_causal"):
-            scores = np.where(np.arange(targets)[:, None] < np.arange(sources), -np.inf, scores)
-        weights = _shares(scores) if self._dropout is None else self._dropout(_shares(scores))
-        mixed = (weights @ values).transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
-        output = self.out_proj(mixed.reshape(query.shape))
+        mask = _joint_mask(queries, keys, key_padding_mask, attn_mask, is_batched=query.ndim == 3)
+        attention = with_dropout(queries, keys, values, mask, setting(is_causal, "is_causal"), self._dropout)
+        mixed = attend(attention).transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
+        output = self.out_proj(mixed.copy().reshape(query.shape))
         if not setting(need_weights, "need_weights"):
             return output, None
+        # The output does not depend on these, so they cost nothing in a program that drops them.
+        weights = weights_of(attention, 0, queries.shape[2])
         shown = np.mean(weights, 1) if setting(average_attn_weights, "average_attn_weights") else weights
         return output, shown if query.ndim == 3 else shown[0]
 
@@ -128,7 +120,7 @@ class MultiheadAttention(Module):
             raise ValueError(
                 f"MultiheadAttention needs a {name} of 2 or 3 axes, with {weight.shape[1]} features last, not {x.shape}"
             )
-        projected = linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
+        projected = affine(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
         split = projected.reshape((*x.shape[:-1], self.num_heads, size // self.num_heads))
         if x.ndim == 2:
             return split.swapaxes(0, 1)[None]

@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.nn.activations import relu
 from lantern.nn.compiling import require_dtype
-from lantern.nn.linear import linear
+from lantern.nn.linear import affine
 from lantern.nn.module import Module
 from lantern.nn.options import whole
 from lantern.nn.randomness import uniform
@@ -51,7 +51,7 @@ class Recurrence(Module):
     def _summed(self, projected: np.ndarray, hidden: np.ndarray, suffix: str) -> np.ndarray:
         bias = getattr(self, "bias_ih" + suffix)
         both = None if bias is None else bias + getattr(self, "bias_hh" + suffix)
-        return _with_bias(projected + linear(hidden, getattr(self, "weight_hh" + suffix), None), both)
+        return _with_bias(projected + affine(hidden, getattr(self, "weight_hh" + suffix), None), both)
 
     def _check_input(self, x: np.ndarray, weight: np.ndarray, most_axes: int) -> None:
         layer = type(self).__name__
@@ -106,7 +106,7 @@ class GRUStep(Recurrence):
     def _step(self, projected: np.ndarray, state: State, suffix: str) -> State:
         hidden = state[0]
         given = np.split(_with_bias(projected, getattr(self, "bias_ih" + suffix)), 3, -1)
-        kept = np.split(linear(hidden, getattr(self, "weight_hh" + suffix), getattr(self, "bias_hh" + suffix)), 3, -1)
+        kept = np.split(affine(hidden, getattr(self, "weight_hh" + suffix), getattr(self, "bias_hh" + suffix)), 3, -1)
         reset, update = _gate(given[0] + kept[0]), _gate(given[1] + kept[1])
         candidate = np.tanh(given[2] + reset * kept[2])
         return (candidate + update * (hidden - candidate),)
@@ -123,7 +123,7 @@ class _Cell(Recurrence):
     def forward(self, x: np.ndarray, hx: Any = None) -> Any:
         self._check_input(x, self.weight_ih, 2)
         state = self._first_state(hx, (*x.shape[:-1], self.weight_hh.shape[1]), x.dtype)
-        state = self._step(linear(x, self.weight_ih, None), state, "")
+        state = self._step(affine(x, self.weight_ih, None), state, "")
         return state if self._has_cell_state else state[0]
 
 

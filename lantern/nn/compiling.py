@@ -14,11 +14,22 @@ from lantern.compiler.stage.rules import declare
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def entry_point(function: F) -> F:
-    """For a function or method that users call: outside compiled code, it compiles itself."""
+def entry_point(function: F, name: str | None = None, summary: str | None = None) -> F:
+    """For a function or method that users call: outside compiled code, it compiles itself.
+
+    One of a family that a factory makes is given its `name` and `summary`.
+    """
+    if name:
+        function.__name__, function.__qualname__, function.__doc__ = name, name, summary
     outside = Compiled(function)
     declare(outside, compiled=True)(function)
     return cast(F, outside)
+
+
+@declare(split="none")
+def is_certain(condition: Any) -> bool:
+    """Whether it is known at compile time to hold."""
+    return condition is True
 
 
 def require_dtype(layer: str, x: Any, dtype: np.dtype) -> None:

@@ -1,4 +1,4 @@
-"""`ModuleList` and `Sequential`."""
+"""`ModuleList`, `Sequential` and `ModuleDict`."""
 
 from __future__ import annotations
 
@@ -58,6 +58,56 @@ class Sequential(ModuleList):
         for _, layer in named_layers(self):
             x = layer(x)
         return x
+
+
+class ModuleDict(Module):
+    """Holds modules as its attributes, by name and in the order in which they were added."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
+        super().__init__()
+        self.update(modules)
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | ModuleDict) -> None:
+        for name, module in modules.items() if isinstance(modules, Mapping | ModuleDict) else modules:
+            self[name] = module
+
+    def __setitem__(self, name: str, module: Module) -> None:
+        if not isinstance(name, str) or not name or "." in name or (name not in self and hasattr(self, name)):
+            raise KeyError(
+                f"a module's name must be a string without a dot, and no method's or setting's, not {name!r}"
+            )
+        if not isinstance(module, Module):
+            raise TypeError(f"a ModuleDict holds modules, but {name!r} is a {type(module).__name__}")
+        setattr(self, name, module)
+
+    def __getitem__(self, name: str) -> Any:
+        return dict(named_layers(self))[name]
+
+    def __delitem__(self, name: str) -> None:
+        self.pop(name)
+
+    def pop(self, name: str) -> Module:
+        module = self[name]
+        delattr(self, name)
+        return module
+
+    def keys(self) -> tuple[str, ...]:
+        return tuple([name for name, _ in named_layers(self)])
+
+    def values(self) -> tuple[Any, ...]:
+        return tuple([module for _, module in named_layers(self)])
+
+    def items(self) -> tuple[tuple[str, Any], ...]:
+        return named_layers(self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.keys()
+
+    def __len__(self) -> int:
+        return len(named_layers(self))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
 
 
 def _checked(layer: Any) -> Any:

@@ -23,7 +23,7 @@ from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import python_type
 from lantern.nn.contents import Parameters, everything_in, is_gradient, parts_of
-from lantern.nn.linear import Embedding
+from lantern.nn.linear import Table
 from lantern.trees import Part
 
 
@@ -65,7 +65,7 @@ def _require_gradients(gradients: Any) -> None:
 
 def _table_of(part: Part) -> Any:
     """The embedding whose table this is, or None."""
-    return part.owner if issubclass(python_type(part.owner), Embedding) and part.path[-1] == "weight" else None
+    return part.owner if issubclass(python_type(part.owner), Table) and part.path[-1] == "weight" else None
 
 
 @declare()

@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import axis_of
 from lantern.compiler.library.slopes import detached
-from lantern.nn.compiling import require_dtype
+from lantern.nn.compiling import entry_point, require_dtype
 from lantern.nn.module import Module
 from lantern.nn.options import whole
 from lantern.nn.randomness import normal, weight_and_bias
@@ -24,26 +24,27 @@ class Linear(Module):
         self.weight, self.bias = weight_and_bias((self.out_features, self.in_features), bias, dtype)
 
     def forward(self, x: np.ndarray) -> np.ndarray:
-        require_dtype("Linear", x, self.weight.dtype)
-        if self.bias is not None:
-            require_dtype("Linear's bias", x, self.bias.dtype)
-        if x.ndim == 0 or x.shape[-1] != self.weight.shape[1]:
-            raise ValueError(
-                f"Linear needs {self.weight.shape[1]} features last, but its input has the shape {x.shape}"
-            )
         return linear(x, self.weight, self.bias)
 
 
-def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
+@entry_point
+def linear(input: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+    """`Linear` as a function."""
+    require_dtype("Linear", input, weight.dtype)
+    if bias is not None:
+        require_dtype("Linear's bias", input, bias.dtype)
+    if input.ndim == 0 or input.shape[-1] != weight.shape[-1]:
+        raise ValueError(f"Linear needs {weight.shape[-1]} features last, but its input has the shape {input.shape}")
+    return affine(input, weight, bias)
+
+
+def affine(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
     y = weight @ x if x.ndim == 1 else x @ weight.T
     return y if bias is None else y + bias
 
 
-class Embedding(Module):
-    """Looks up rows of a table. The row at `padding_idx` starts as zeros and has no gradient.
-
-    With `sparse`, optimisers skip the rows whose gradient is zero, even if momentum or decay would have moved them.
-    """
+class Table(Module):
+    """A layer whose `weight` is read a few rows at a time, and so can be updated by rows."""
 
     def __init__(
         self,
@@ -65,16 +66,49 @@ class Embedding(Module):
         if padding_idx is not None:
             self.weight[padding_idx] = 0
 
+
+class Embedding(Table):
+    """Looks up rows of a table. The row at `padding_idx` starts as zeros and has no gradient.
+
+    With `sparse`, optimisers skip the rows whose gradient is zero, even if momentum or decay would have moved them.
+    """
+
     def forward(self, indices: Any) -> np.ndarray:
-        indices = np.asarray(indices)
-        if indices.dtype.kind not in "iu":
-            raise TypeError(f"Embedding takes integers, not {indices.dtype}")
-        if np.any(indices < 0):
-            raise IndexError(f"Embedding got the negative index {np.min(indices)}")
-        rows = self.weight[indices]
-        if self.padding_idx is None:
-            return rows
-        return np.where((indices == self.padding_idx)[..., None], detached(rows), rows)
+        return embedding(indices, self.weight, self.padding_idx)
+
+
+def checked_indices(layer: str, given: Any, weight: np.ndarray, padding_idx: int | None) -> tuple[np.ndarray, Any]:
+    """Also gives the row of the padding, counted from the start."""
+    indices = np.asarray(given)
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"{layer} takes integers, not {indices.dtype}")
+    if weight.ndim != 2:
+        raise ValueError(f"{layer} needs a table with 2 axes, not of the shape {weight.shape}")
+    if np.any(indices < 0):
+        raise IndexError(f"{layer} got the negative index {np.min(indices)}")
+    if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
+        raise ValueError(f"padding_idx must be less than {len(weight)}, not {padding_idx}")
+    return indices, None if padding_idx is None else padding_idx % len(weight)
+
+
+@entry_point
+def embedding(input: Any, weight: np.ndarray, padding_idx: int | None = None) -> np.ndarray:
+    """`Embedding` as a function."""
+    indices, skipped = checked_indices("Embedding", input, weight, padding_idx)
+    rows = weight[indices]
+    return rows if skipped is None else np.where((indices == skipped)[..., None], detached(rows), rows)
+
+
+@entry_point
+def one_hot(input: Any, num_classes: int = -1) -> np.ndarray:
+    """int64 ones and zeros along a new last axis. By default there are just enough classes for the largest."""
+    classes = np.asarray(input)
+    if classes.dtype.kind not in "iu":
+        raise TypeError(f"one_hot takes integers, not {classes.dtype}")
+    count = int(np.max(classes)) + 1 if num_classes == -1 else num_classes
+    if np.any(classes < 0) or np.any(classes >= count):
+        raise IndexError(f"one_hot has {count} classes, but got some from {np.min(classes)} to {np.max(classes)}")
+    return (classes[..., None] == np.arange(count)).astype(np.int64)
 
 
 class Identity(Module):

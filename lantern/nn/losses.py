@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.slopes import detached
 from lantern.nn.activations import log_softmax, logsigmoid
 from lantern.nn.compiling import entry_point, require_floats
@@ -38,6 +39,21 @@ def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Any:
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Any:
     given, wanted = _paired("l1_loss", input, target)
     return reduced(np.abs(given - wanted), reduction)
+
+
+@entry_point
+def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Any:
+    """`input` holds log-probabilities. `reduction="batchmean"`, the sum over the number of rows, is the divergence."""
+    given, wanted = _paired("kl_div", input, target)
+    if setting(log_target, "log_target"):
+        chances, logs = np.exp(wanted), wanted
+    else:
+        chances, logs = wanted, np.log(np.where(wanted == 0, 1, wanted))
+    is_ruled_out = (chances == 0) & ((given == -np.inf) | (logs == -np.inf))
+    losses = chances * np.where(is_ruled_out, 0, logs - given)
+    if reduction == "batchmean":
+        return np.sum(losses) / (len(losses) if np.ndim(losses) else 1)
+    return reduced(losses, reduction)
 
 
 def _spread_over(logits: np.ndarray, weight: Any) -> np.ndarray:

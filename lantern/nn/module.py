@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +16,14 @@ from lantern.compiler.stage.rules import declare
 from lantern.model import Model, live_models
 from lantern.nn import contents, states
 from lantern.nn.compiling import entry_point
+from lantern.nn.paths import call_forward
 from lantern.nn.randomness import RandomStream, set_apart, settle_copies
 
 _KNOTS = "__knots__"
 
 
 def _forward(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    return module.forward(*arguments, **keywords)
+    return call_forward(module, *arguments, **keywords)
 
 
 class Module(Model):
@@ -84,6 +85,13 @@ class Module(Model):
             module._frozen = not requires_grad
         return self
 
+    def apply(self, function: Callable[[Module], object]) -> Self:
+        """Call the function on each module in it, and then on itself, as for setting first weights."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
+
     def named_parameters(self) -> list[tuple[str, np.ndarray]]:
         """Each parameter once, frozen or not, by its dotted path."""
         return list(contents.named_parameters(self))
@@ -143,7 +151,7 @@ class Module(Model):
         return f"{type(self).__name__}({', '.join(options)}{textwrap.indent(lines, '  ')}{chr(10) * bool(lines)})"
 
 
-declare(Module.__call__, compiled=True)(_forward)
+declare(Module.__call__, split="none")(call_forward)
 declare(Module.__setattr__, split="none")(set_plain_attribute)
 
 

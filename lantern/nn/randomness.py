@@ -12,14 +12,17 @@ import numpy as np
 
 from lantern import trees
 from lantern._runtime import Fetch, Kind, Layout
+from lantern.compiler.library.transforms import counters
+from lantern.compiler.stage.containers import observed
 from lantern.compiler.stage.decisions import Restage
 from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.steps import Fetched
 from lantern.model import Sealed, live_models
 from lantern.nn.options import float_dtype, whole
 
-_GOLDEN, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_SHARED_NUMBER = 2**63  # no count of layers reaches it
 FRACTION_BITS = 53
 
 
@@ -122,9 +125,9 @@ class RandomStream(Sealed):
     It is part of the model, so a run that resumes from a checkpoint draws what it would have drawn.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, number: int | None = None) -> None:
         self.state = np.zeros(2, np.uint64)  # which stream this is, and its position
-        self.state[0] = next(_Source.stream_numbers)
+        self.state[0] = next(_Source.stream_numbers) if number is None else number
         self.restart()
         _Source.streams[self] = None
 
@@ -141,14 +144,47 @@ class RandomStream(Sealed):
         _Source.new_copies.add(self)
         _Source.streams[self] = None
 
+    def reserve(self, count: int) -> np.uint64:
+        """The position of the first of so many numbers."""
+        return counters.reserve(self.state, 1, count)
+
     def chances(self, shape: tuple[int, ...], probability: float) -> np.ndarray:
         """Booleans, each true with this probability."""
         count = math.prod(shape)
-        bits = (np.arange(count).astype(np.uint64) + self.state[1]) * _GOLDEN
-        self.state[1] += np.uint64(count)
-        bits = (bits ^ (bits >> 30)) * _FIRST_MIXER
-        bits = (bits ^ (bits >> 27)) * _SECOND_MIXER
-        return (bits >> (64 - FRACTION_BITS) < np.uint64(probability * 2.0**FRACTION_BITS)).reshape(shape)
+        return chances_at(self.reserve(count), np.arange(count), probability).reshape(shape)
+
+    def fractions(self, count: int) -> np.ndarray:
+        """Uniform, from 0 up to 1."""
+        return _whole_fractions(self.reserve(count), np.arange(count)) * 2.0**-FRACTION_BITS
+
+
+def _whole_fractions(start: np.uint64, offsets: np.ndarray) -> np.ndarray:
+    return counters.scrambled(offsets.astype(np.uint64) + start) >> (64 - FRACTION_BITS)
+
+
+def chances_at(start: np.uint64, offsets: np.ndarray, probability: float) -> np.ndarray:
+    return _whole_fractions(start, offsets) < np.uint64(probability * 2.0**FRACTION_BITS)
+
+
+_shared = RandomStream(_SHARED_NUMBER)
+
+
+def _the_shared_stream(unused: None) -> RandomStream:
+    return _shared
+
+
+def _import_shared() -> Any:
+    inputs = current_inputs()
+    return inputs.bring(inputs.computed(inputs.constant(None, "the stream of `nn.dropout`"), _the_shared_stream))
+
+
+_staged_shared = AttemptLocal(_import_shared)
+
+
+@declare()
+def shared_stream() -> RandomStream:
+    """For the functions, which have no layer to keep one in."""
+    return observed(_staged_shared())
 
 
 def _whole_structure(fetched: Fetched) -> Any:

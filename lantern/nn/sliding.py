@@ -35,3 +35,18 @@ def window_count(layer: str, size: int, before: int, after: int, span: int, stri
     if count < 1:
         raise ValueError(f"{layer} has a window of {span}, but its padded input is only {size + before + after} long")
     return count - 1 if ceil and (count - 1) * stride >= size + before else count
+
+
+def each_axis(layer: str, option: Any, axes: int) -> tuple[Any, ...]:
+    """An option of a function, which is one number or has one for each axis."""
+    if not isinstance(option, tuple | list):
+        return (option,) * axes
+    if len(option) != axes:
+        raise ValueError(f"{layer} needs one number or {axes} of them, not {len(option)}")
+    return tuple([option[n] for n in range(axes)])
+
+
+def as_volumes(layer: str, x: np.ndarray) -> np.ndarray:
+    if x.ndim not in (4, 5):
+        raise ValueError(f"{layer} needs the shape ([batch], channels, depth, height, width), but has {x.shape}")
+    return x[None] if x.ndim == 4 else x

@@ -13,9 +13,10 @@ _declare(package=__name__, compiled=True)
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """The model in a file, as a module that takes the graph's inputs in order and returns its output, or a tuple.
+    """The model in a file, as a module that takes the graph's inputs in order or by name.
 
-    It starts in the mode that it was exported in. A `ValueError` names whatever is damaged or not supported.
+    It returns the graph's output, or a tuple of them. It starts in the mode that it was exported in. A `ValueError`
+    names whatever is damaged or not supported.
     """
     try:
         import onnx  # noqa: F401

@@ -22,10 +22,19 @@ from lantern.onnx.small import Small
 
 
 @declare()
+def in_order(graph: Graph, inputs: tuple[Any, ...], named: Any) -> tuple[Any, ...]:
+    names, given = [each.name for each in graph.inputs], keywords(named)
+    takes = f"the model takes {len(names)} input(s) ({', '.join(map(repr, names))})"
+    for name in given:
+        if name not in names[len(inputs) :]:
+            throw(TypeError, "{}, but was given {!r}{}", takes, name, " twice" * (name in names))
+    if len(inputs) + len(given) != len(names):
+        throw(TypeError, "{}, but was given {}", takes, len(inputs) + len(given))
+    return *inputs, *(given[name] for name in names[len(inputs) :])
+
+
+@declare()
 def interpret(graph: Graph, inputs: tuple[Any, ...], weights: Any, untrained: Any, training: bool, stream: Any) -> Any:
-    if len(inputs) != len(graph.inputs):
-        names = ", ".join(repr(each.name) for each in graph.inputs)
-        throw(TypeError, "the model takes {} input(s) ({}), but was given {}", len(graph.inputs), names, len(inputs))
     values: dict[str, Any] = {"": None, **keywords(weights), **keywords(untrained)}
     values |= {each.name: Small.of(each.array()) for each in graph.literals}
     values |= {each.name: _checked(each, x) for each, x in zip(graph.inputs, inputs, strict=True)}

@@ -12,7 +12,7 @@ from lantern.nn import states
 from lantern.nn.module import Module
 from lantern.nn.randomness import RandomStream
 from lantern.onnx.graph import Graph
-from lantern.onnx.interpreter import interpret
+from lantern.onnx.interpreter import in_order, interpret
 
 
 class ImportedModel(Module):
@@ -35,8 +35,10 @@ class ImportedModel(Module):
         self._optional = numbers  # the first release took them for constants
         self._stream = RandomStream() if any(node.operator == "Dropout" for node in graph.nodes) else None
 
-    def forward(self, *inputs: Any) -> Any:
-        return interpret(self._graph, inputs, self.weights, self.untrained, self.training, self._stream)
+    def forward(self, /, *inputs: Any, **named: Any) -> Any:
+        return interpret(
+            self._graph, in_order(self._graph, inputs, named), self.weights, self.untrained, self.training, self._stream
+        )
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> states.IncompatibleKeys:
         """A weight and its transpose are untied if the state has them apart, as the first release trained them."""

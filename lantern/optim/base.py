@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,50 +17,99 @@ from lantern.nn.gradients import named_arrays, trained_arrays, view_names
 from lantern.nn.options import real
 from lantern.nn.randomness import set_apart
 from lantern.nn.states import former_names
+from lantern.optim.groups import Group, GroupOptions, Names, by_own_names, groups_in, spellings_of
 from lantern.optim.schedules import Schedule
 
 State = dict[str, np.ndarray]
+Slots = dict[str, float]
 
 
 class Optimizer:
     """Keeps no reference to the model, so it fits any other of the same shapes, such as one that was loaded later."""
 
     weight_decay: float
+    schedule: Schedule | None
+    _settable: tuple[str, ...]  # the options that can change between steps
+    # With groups of parameters, each has an optimiser of its own, which holds its state and its rate.
+    groups: tuple[Optimizer, ...] = ()
+    spellings: tuple[Names, ...] = ()
 
-    def __init__(self, model: Any, lr: float | Schedule, slots: dict[str, float]) -> None:
-        """`slots` names the arrays to keep for each parameter, with their first values."""
+    def __init__(self, model: Any, lr: float | Schedule, **options: Any) -> None:
+        slots = self._configure(**options)
+        if (groups := groups_in(model, ("lr", *options))) is not None:
+            self._divide(groups, {"lr": lr, **options})
+            return
         if not (parameters := named_arrays(model)):
             raise ValueError(f"an optimiser needs float arrays to train, but this {type(model).__name__} holds none")
         set_apart(model)  # whatever holds the layers, they are trained as one model
-        # As arrays these are never compiled in as constants, wherever a program finds the optimiser.
-        library = library_of(parameters[0][1])
-        self.rate, self.steps = library.zeros(()), library.zeros((), np.int64)
-        self.lr = lr
-        self.state = {name: _new_state(parameter, slots) for name, parameter in parameters}
+        self._start(library_of(parameters[0][1]), lr, parameters, slots)
         # A view moves with its source. Its empty entry takes the state from a checkpoint in which the two are apart.
         self.state |= {name: {} for name in view_names(model)}
         if former := former_names(model):  # a checkpoint without this has its state under those names
             self.former_names = former
 
+    def _configure(self, *given: Any, **options: Any) -> Slots:
+        """Checks and keeps the options. Names the arrays to keep for each parameter, with their first values."""
+        raise NotImplementedError
+
+    def _start(self, library: Any, lr: float | Schedule, parameters: Iterable[tuple[str, Any]], slots: Slots) -> None:
+        # As arrays these are never compiled in as constants, wherever a program finds the optimiser.
+        self.rate, self.steps = library.zeros(()), library.zeros((), np.int64)
+        self.lr = lr
+        self.state: dict[str, State] = {name: _new_state(parameter, slots) for name, parameter in parameters}
+
+    def _divide(self, groups: list[Group], defaults: dict[str, Any]) -> None:
+        spellings = spellings_of(everything := [x for group in groups for x in group.parameters])
+        names, library, made = iter(spellings[0]), library_of(everything[0]), []
+        for parameters, changes in groups:
+            made.append(own := copy.copy(self))
+            options = defaults | changes
+            own._start(library, options.pop("lr"), [(next(names), x) for x in parameters], own._configure(**options))
+        self._start(library, defaults["lr"], (), {})
+        self.groups, self.spellings = tuple(made), spellings
+
     @property
     def lr(self) -> float:
-        """The rate of the next step. It can be set to a number, or to a function of the step."""
+        """The rate of the next step. It can be set to a number, or to a function of the step.
+
+        With groups, it is the first one's, and setting it sets that of all.
+        """
+        if self.groups:
+            return self.groups[0].lr
         return float(self.rate if self.schedule is None else self.schedule(int(self.steps)))
 
     @lr.setter
     def lr(self, lr: float | Schedule) -> None:
-        self.rate[...] = 0.0 if callable(lr) else real("lr", lr)
-        self.schedule = lr if callable(lr) else None
+        for each in self, *self.groups:
+            each.rate[...] = 0.0 if callable(lr) else real("lr", lr)
+            each.schedule = lr if callable(lr) else None
+
+    @property
+    def param_groups(self) -> list[GroupOptions]:
+        """The options of each group, or of the whole model. They can be set, outside compiled code."""
+        return [GroupOptions(group) for group in self.groups or [self]]
 
     @entry_point
     def update(self, model: Any, grads: Any) -> None:
         """Take one step, in place. Parameters that are frozen, or whose gradient is `None`, are left alone."""
-        trained, lr = trained_arrays(model, grads), self.lr
-        for name, parameter, gradient, _ in trained:
-            self._check(name, parameter, gradient)
-        for name, parameter, gradient, table in trained:
-            self._update(parameter, gradient, self.state[name], lr, table)
-        self.steps[...] += 1
+        trained = trained_arrays(model, grads)
+        shares = [(self, trained)]
+        if self.groups:
+            trained = by_own_names(trained, named_arrays(model), self.spellings)
+            shares = [(group, tuple([each for each in trained if each[0] in group.state])) for group in self.groups]
+        for group, own in shares:
+            for name, parameter, gradient, _ in own:
+                group._check(name, parameter, gradient)
+        for group, own in shares:
+            lr = group.lr
+            for name, parameter, gradient, table in own:
+                group._update(parameter, gradient, group.state[name], lr, table)
+        self.count_step()
+
+    def count_step(self) -> None:
+        """Move the schedules on, as `update` does."""
+        for each in self, *self.groups:
+            each.steps[...] += 1
 
     def _check(self, name: str, parameter: np.ndarray, gradient: np.ndarray) -> None:
         if name not in self.state or not self.state[name]:
@@ -98,7 +149,7 @@ class Optimizer:
         raise NotImplementedError
 
 
-def _new_state(parameter: np.ndarray, slots: dict[str, float]) -> State:
+def _new_state(parameter: np.ndarray, slots: Slots) -> State:
     library, shape, dtype = library_of(parameter), parameter.shape, parameter.dtype
     state = {"step": library.zeros((), np.int64)}
     for key, first in slots.items():  # zeros take no memory until they are written, as a frozen parameter's never are

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from lantern.nn.options import real
-from lantern.optim.base import Optimizer, State
+from lantern.optim.base import Optimizer, Slots, State
 from lantern.optim.schedules import Schedule
 
 
 class SGD(Optimizer):
     """Gradient descent, with plain or Nesterov momentum."""
+
+    _settable = "momentum", "dampening", "weight_decay", "nesterov"
 
     def __init__(
         self,
@@ -24,11 +26,15 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
         nesterov: bool = False,
     ) -> None:
+        options = {"momentum": momentum, "dampening": dampening, "weight_decay": weight_decay, "nesterov": nesterov}
+        super().__init__(model, lr, **options)
+
+    def _configure(self, momentum: float, dampening: float, weight_decay: float, nesterov: bool) -> Slots:
         self.momentum, self.dampening = real("momentum", momentum), real("dampening", dampening, most=1.0)
         self.weight_decay, self.nesterov = real("weight_decay", weight_decay), bool(nesterov)
         if nesterov and (dampening or not momentum):
             raise ValueError("nesterov needs a momentum and no dampening")
-        super().__init__(model, lr, {"momentum_buffer": 0.0} if momentum else {})
+        return {"momentum_buffer": 0.0} if momentum else {}
 
     def _only_decays_without_gradient(self, state: State) -> bool:
         return "momentum_buffer" not in state
@@ -45,6 +51,8 @@ class SGD(Optimizer):
 
 
 class Adagrad(Optimizer):
+    _settable = "lr_decay", "weight_decay", "eps"
+
     def __init__(
         self,
         model: Any,
@@ -54,9 +62,17 @@ class Adagrad(Optimizer):
         initial_accumulator_value: float = 0.0,
         eps: float = 1e-10,
     ) -> None:
+        first = initial_accumulator_value
+        super().__init__(
+            model, lr, lr_decay=lr_decay, weight_decay=weight_decay, eps=eps, initial_accumulator_value=first
+        )
+
+    def _configure(
+        self, lr_decay: float, weight_decay: float, eps: float, initial_accumulator_value: float = 0.0
+    ) -> Slots:
         self.lr_decay, self.weight_decay = real("lr_decay", lr_decay), real("weight_decay", weight_decay)
         self.eps = real("eps", eps)
-        super().__init__(model, lr, {"sum": real("initial_accumulator_value", initial_accumulator_value)})
+        return {"sum": real("initial_accumulator_value", initial_accumulator_value)}
 
     def _only_decays_without_gradient(self, state: State) -> bool:
         return True
@@ -69,6 +85,8 @@ class Adagrad(Optimizer):
 
 
 class Adam(Optimizer):
+    _settable = "betas", "eps", "weight_decay"
+
     def __init__(
         self,
         model: Any,
@@ -78,12 +96,15 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
         amsgrad: bool = False,
     ) -> None:
+        super().__init__(model, lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
+
+    def _configure(self, betas: tuple[float, float], eps: float, weight_decay: float, amsgrad: bool = False) -> Slots:
         if len(betas) != 2 or not (0 <= betas[0] < 1 and 0 <= betas[1] < 1):
             raise ValueError(f"betas must be two numbers from 0 up to but not including 1, not {betas!r}")
         self.betas = float(betas[0]), float(betas[1])
         self.eps, self.weight_decay = real("eps", eps), real("weight_decay", weight_decay)
         slots = {"exp_avg": 0.0, "exp_avg_sq": 0.0}
-        super().__init__(model, lr, {**slots, "max_exp_avg_sq": 0.0} if amsgrad else slots)
+        return {**slots, "max_exp_avg_sq": 0.0} if amsgrad else slots
 
     def _decayed(self, parameter: np.ndarray, gradient: np.ndarray, lr: float) -> tuple[np.ndarray, np.ndarray]:
         return parameter, gradient + self.weight_decay * parameter

@@ -65,7 +65,7 @@ class Alone:
         `scale` times the loss of its rows estimates that of the batch, and `fraction` of the batch's rows are its own.
         """
         if share is None:
-            self.replica.optimizer.steps[...] += 1  # so that its schedule keeps pace
+            self.replica.optimizer.count_step()  # so that its schedule keeps pace
             return 0.0
         return fraction * self.descend(self.replica.optimizer, self.replica.model, self.loss, *share, scale)
 

@@ -33,3 +33,31 @@ def check_several(ours, theirs, inputs, options=None, call=None):
     for (name, gradient), (their_name, x) in zip(gradients.named_parameters(), theirs.named_parameters(), strict=True):
         assert name == their_name
         assert_close(gradient, x.grad, f"the gradient of {name}")
+
+
+def check_function(name, arrays, *arguments, **options):
+    """The function of this name in `nn` and in `torch.nn.functional`: its value, and its gradient for the `arrays`.
+
+    They are its first arguments, or keywords if they are a dict. Those that are not floats have no gradient.
+    """
+    named = arrays if isinstance(arrays, dict) else dict(enumerate(arrays))
+    floats = {key: x for key, x in named.items() if x is not None and x.dtype.kind == "f"}
+
+    def apply(function, given, keywords):
+        positional = [x for key, x in given.items() if isinstance(key, int)]
+        return function(*positional, *arguments, **{k: x for k, x in given.items() if isinstance(k, str)}, **keywords)
+
+    tensors = {key: x if x is None else torch.tensor(x, requires_grad=key in floats) for key, x in named.items()}
+    their_options = pytree.tree_map_only(np.ndarray, torch.tensor, options)
+    want = apply(getattr(torch.nn.functional, name), tensors, their_options)
+    weights, ours = normal(*want.shape, dtype=want.detach().numpy().dtype, seed=9), getattr(lantern.nn, name)
+    want.backward(torch.tensor(weights))
+
+    def weighted(floats):
+        y = apply(ours, {**named, **floats}, options)
+        return np.sum(y * weights), y
+
+    gradients, got = lantern.grad(weighted, has_aux=True)(floats)
+    assert_close(np.asarray(got), want, "the output")
+    for key, gradient in gradients.items():
+        assert_close(gradient, tensors[key].grad, f"the gradient of argument {key}")

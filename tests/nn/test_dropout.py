@@ -109,3 +109,42 @@ def test_copies_that_are_added_to_a_mapped_model_and_passed_apart():
     model.named |= {"a": copy.deepcopy(layer), "b": copy.deepcopy(layer)}
     both = lantern.diff(lambda one, other: (one(ONES), other(ONES)))
     assert not np.array_equal(*both(model.named["a"], model.named["b"]))
+
+
+def test_each_item_of_a_vmap_draws_its_own_masks_and_its_gradient_uses_them():
+    model, x = nn.Sequential(nn.Dropout(0.5), nn.Dropout(0.25)), np.ones((40, 300), np.float32)
+    each = lantern.vmap(lantern.grad(lambda x, model: (model(x).sum(), x), has_aux=True), (0, None))
+    both = lantern.vmap(lantern.value_and_grad(lambda x, model: model(x).sum()), (0, None))
+    first, second = each(x, model)[0], each(x, model)[0]
+    assert len({row.tobytes() for row in (*first, *second)}) == 80
+    assert np.mean(first != 0) == pytest.approx(0.375, abs=0.02)
+    values, gradients = both(x, model)
+    np.testing.assert_allclose(values, gradients.sum(1), 1e-5)
+
+
+def test_a_gradient_through_nested_vmaps_uses_the_masks_of_its_value():
+    layer, x = nn.Dropout(0.5), np.ones((4, 5, 64))
+
+    def total(x):
+        y = lantern.vmap(lantern.vmap(lambda row: layer(row) + 10 * layer(row)))(x)
+        return y.sum(), y
+
+    gradient, y = lantern.grad(total, has_aux=True)(x)
+    assert np.array_equal(gradient, y) and set(np.unique(y)) == {0, 2, 20, 22}
+    assert len({row.tobytes() for row in y.reshape(20, -1)}) == 20
+
+
+def test_the_function_follows_the_seed():
+    x = np.ones(1000, np.float32)
+    lantern.manual_seed(3)
+    first, second = nn.dropout(x, 0.2), nn.dropout(x, 0.2)
+    lantern.manual_seed(3)
+    assert np.array_equal(nn.dropout(x, 0.2), first) and not np.array_equal(first, second)
+    assert set(first) == {0, 1.25} and np.array_equal(nn.dropout(x, 0.2, training=False), x)
+
+
+def test_channels_are_dropped_whole():
+    y = nn.Dropout2d(0.5)(np.ones((20, 30, 3, 2), np.float32))
+    assert (y == y[:, :, :1, :1]).all() and np.mean(y) == pytest.approx(1, abs=0.15) and len(np.unique(y, axis=0)) == 20
+    with pytest.raises(ValueError, match="needs 3 or 4 axes"):
+        nn.dropout2d(np.ones((2, 3)))

@@ -5,20 +5,10 @@ import pytest
 import torch
 
 import lantern
-from lantern import _runtime, nn, settings
+from lantern import nn, settings
 from tests.nn.twins import check_layer, new_step, normal, shared_step, twins, with_state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
-
-
-@pytest.fixture(params=[16, 32, 64])
-def vector_bytes(request):
-    widest = _runtime.limit_vector_bytes(64)
-    if request.param > widest:
-        pytest.skip("this processor has no such vectors")
-    _runtime.limit_vector_bytes(request.param)
-    yield
-    _runtime.limit_vector_bytes(64)
 
 
 def in_float32(ours, theirs):

@@ -42,6 +42,8 @@ enum class Kernel {
     normalize,
     normalize_to_affine,
     normalize_to_input,
+    attend,
+    attend_to_inputs,
     fourier,
     fourier_of_reals,
     fourier_to_reals,
@@ -130,6 +132,7 @@ struct Context {
     void (*multiply_doubles)(Context*, double* out, const Strided<double>&, const Strided<double>&, bool add, bool chained,
                              bool shared);
     void (*tuned_kernel)(Context*, Kernel, bool is_double, const Word* operands);
+    void (*lap)(Context*, long section);  // for a profile: the time from here on belongs to this section
 
     // For programs that run on a GPU.
     Block* (*allocate_on_device)(Context*, long bytes);

@@ -162,6 +162,14 @@ template <class T, int Rank, class... Values>
     cx->tuned_kernel(cx, kernel, sizeof(T) == sizeof(double), packed.words);
 }
 
+// For a kernel that follows the strides of its operands.
+template <class T, int Rank, class... Values>
+[[gnu::noinline]] void run_strided(Context* cx, Kernel kernel, const Array<T, Rank>& out, const Values&... values) {
+    poll(cx);
+    const Packed<Array<T, Rank>, Values...> packed(canonical(out), values...);
+    cx->tuned_kernel(cx, kernel, sizeof(T) == sizeof(double), packed.words);
+}
+
 [[maybe_unused]] constexpr bool store_in = false, add_to = true, plainly = false, chained = true, shared = true;
 
 template <class T>

@@ -281,7 +281,7 @@ class _Reverser:
                 self.residuals.rereads[op.result] = undone
             if self.activity.has_backward_step(op) and op.primitive is not define:
                 is_undone = op in self.undoing
-                with located(op.location):
+                with located(op.location.backward):
                     self.reverse_step(op, home, sweep)
                 if is_undone:
                     undone = next(x for x in reversed(current().block.ops) if x.blocks or x.primitive in (write, call))

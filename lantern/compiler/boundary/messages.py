@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lantern import _runtime
+from lantern import _runtime, settings
 from lantern._runtime import Kind, Layout, Miss
-from lantern.errors import CompileError, Location
+from lantern.errors import CompileError, Trace, describe_layer, lines_of
 
-Trace = tuple[Location, ...]
+_OWN_FILES = os.path.join(settings.PACKAGE_FOLDER, "")
 
 
 class Handler(NamedTuple):
@@ -42,5 +43,6 @@ class Handler(NamedTuple):
 
 def _with_trace(error: BaseException, trace: Trace) -> BaseException:
     if not isinstance(error, CompileError):
-        error.add_note("\n".join(["In compiled code:", *(call.describe() for call in trace)]))
+        lines = [call.describe() for call in lines_of(trace) if not call.filename.startswith(_OWN_FILES)]
+        error.add_note("\n".join(["In compiled code" + ":" * bool(lines), *lines, *describe_layer(trace)]))
     return error

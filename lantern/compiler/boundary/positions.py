@@ -11,7 +11,7 @@ from typing import Any
 from lantern import settings
 from lantern.compiler.boundary.literals import Data, NotStorable
 from lantern.compiler.rewrite.meaning import codes_in, moved
-from lantern.errors import NOWHERE, Location
+from lantern.errors import NOWHERE, Layer, Location
 
 
 def _lines_of(code: CodeType) -> list[int]:
@@ -32,7 +32,9 @@ class PositionWriter:
             for rank, line in enumerate(_lines_of(code) if type(code) is CodeType else ()):
                 self._places[code.co_filename, line].append([symbol, rank])
 
-    def write(self, location: Location) -> Data:
+    def write(self, location: Location | Layer) -> Data:
+        if isinstance(location, Layer):
+            return ["layer", *location]
         if location.filename in self._files_out_of_date:
             raise NotStorable(f"{location.filename} has been edited since it was imported")
         if places := self._places.get((location.filename, location.line)):
@@ -48,9 +50,11 @@ class PositionReader:
     def __init__(self, symbols: Sequence[Any]) -> None:
         self._codes = {n: (x.co_filename, _lines_of(x)) for n, x in enumerate(symbols) if type(x) is CodeType}
 
-    def read(self, data: Data) -> Location:
+    def read(self, data: Data) -> Location | Layer:
         """Raises ValueError if functions that shared the line no longer do, since it could belong to any of them."""
         kind, function, *rest = data
+        if kind == "layer":
+            return Layer(function, *rest)
         if kind == "code":
             ((filename, line),) = {(self._codes[symbol][0], self._codes[symbol][1][rank]) for symbol, rank in rest}
             return Location(filename, line, function)

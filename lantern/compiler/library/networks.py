@@ -8,17 +8,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lantern.compiler.ir.nodes import ZERO, Value, constant
 from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.numpy.operands import array_rule, result, sizes_of, tensor
 from lantern.compiler.library.python.arithmetic import as_int
+from lantern.compiler.ops import attention, gelu, memory, normalization, windows
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops import memory, normalization, windows
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
 from lantern.compiler.ops.views import part_at, transpose
 from lantern.compiler.stage.nesting import nesting
-from lantern.compiler.stage.values import NDArray
+from lantern.compiler.stage.target import current_target
+from lantern.compiler.stage.values import NDArray, is_static
 
 Pair = tuple[Any, Any]
 
@@ -45,6 +48,29 @@ def convolve(x: NDArray, weight: NDArray, sizes: Pair, stride: Pair, padding: Pa
 
 
 @array_rule
+def convolve_back(
+    y: NDArray, weight: NDArray, sizes: Pair, stride: Pair, padding: Pair, dilation: Pair, groups: Any
+) -> Any:
+    """The adjoint of `convolve` for an input of these `sizes`."""
+    images, filters = _channels_last(y), tensor(weight)
+    shape = shape_of(images)[0], *sizes_of(sizes), ew.multiply(shape_of(filters)[1], as_int(groups))
+    geometry = *_by_axis(stride, padding, dilation), as_int(groups)
+    return _channels_first(windows.CONVOLUTIONS[windows.INPUT].of(filters, images, shape, geometry))
+
+
+@array_rule
+def repeat_pixels(x: NDArray, sizes: Pair) -> Any:
+    """Each of the `sizes` is a multiple of the image's own."""
+    images = _channels_last(x)
+    batch, *given, channels = shape_of(images)
+    taps = [ew.floor_divide(size, own) for size, own in zip(sizes_of(sizes), given, strict=True)]
+    settings = *(each for count in taps for each in (count, ZERO, constant(1))), *taps
+    return _channels_first(
+        windows.unpool(images, absent(images.dtype, 4), batch, *sizes_of(sizes), channels, *settings)
+    )
+
+
+@array_rule
 def pool(x: NDArray, takes_maximum: bool, sizes: Pair, taps: Pair, stride: Pair, padding: Pair, dilation: Pair) -> Any:
     """The maximum or the sum of each window. With no taps, the windows share the input out evenly."""
     images = _channels_last(x)
@@ -54,9 +80,34 @@ def pool(x: NDArray, takes_maximum: bool, sizes: Pair, taps: Pair, stride: Pair,
     return _channels_first(windows.pool(images, keys, batch, *sizes_of(sizes), channels, *settings))
 
 
+def _is_at_most_a_gradient() -> bool:
+    return nesting().levels <= 1 and not nesting().forward_levels
+
+
+@array_rule
+def may_attend_by_kernel() -> bool:
+    return _is_at_most_a_gradient() and current_target().has_attention
+
+
+@array_rule
+def attend(
+    query: NDArray, key: NDArray, value: NDArray, mask: Any, scale: Any, is_causal: bool, dropout: Any, position: Any
+) -> Any:
+    """`mask` and `position` may be None."""
+    q, k, v = map(tensor, (query, key, value))
+    if nesting().levels and not is_static(scale):  # the kernel has no derivative for it
+        q, scale = ew.multiply(q, tensor(scale, q.dtype)), 1.0
+    batch, heads, length, _ = shape_of(q)
+    start = constant(0, np.dtype(np.uint64)) if position is None else tensor(position)
+    settings = tensor(scale, FLOAT), constant(int(bool(is_causal))), ew.stop_gradient(tensor(dropout, FLOAT)), start
+    added = absent(q.dtype, 4) if mask is None else tensor(mask)
+    mixed = attention.attend(q, k, v, added, batch, length, heads, shape_of(v)[3], *settings)
+    return result(transpose(mixed, attention.HEADS_AND_LENGTH_SWAPPED))
+
+
 @array_rule
 def may_normalize_by_kernel() -> bool:
-    return nesting().levels <= 1 and not nesting().forward_levels
+    return _is_at_most_a_gradient()
 
 
 @array_rule
@@ -75,6 +126,11 @@ def normalize(x: NDArray, weight: NDArray, bias: NDArray, epsilon: Any) -> tuple
 def rectify(x: Any) -> Any:
     """Like `np.maximum(x, 0)`, but the slope at zero is zero, and the backward pass needs only the result."""
     return result(ew.rectify(tensor(x)), x)
+
+
+@array_rule
+def gaussian_gate(x: Any) -> Any:
+    return result(gelu.gelu(tensor(x)), x)
 
 
 @array_rule

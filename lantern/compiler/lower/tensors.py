@@ -29,6 +29,7 @@ from lantern.compiler.ir.nodes import (
 from lantern.compiler.ir.types import Array, Function, Tensor, Type, is_scalar, is_tensor
 from lantern.compiler.ops.control import call, is_subroutine
 from lantern.compiler.ops.element_loops import uniform
+from lantern.compiler.ops.elementwise import Formula
 from lantern.compiler.ops.memory import compute, elements_of, new, write
 from lantern.compiler.ops.rules import Elements, Operation, emit_like
 from lantern.compiler.ops.sizes import dim, shape_of
@@ -104,7 +105,7 @@ class _Lowerer:
         op.operands = replaced(op.operands, self.values)
         if op in self.last_looks:
             self.finished.add(op.operands[0])
-        if has_tensors or op.primitive is new:
+        if has_tensors or op.primitive is new or isinstance(op.primitive, Formula):
             assert isinstance(op.primitive, Operation)
             op.primitive.lower(op, self)
         elif (result := emit_like(op, *op.operands)) is not None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lantern.compiler.ir.builder import current, resolved
+from lantern.compiler.ir.builder import current, located, resolved
 from lantern.compiler.ir.nodes import FALSE, TRUE, Constant, Op, Value, constant, literal
 from lantern.compiler.ir.types import BOOL, INT, Sizes, Tensor, Type
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep
@@ -100,7 +100,9 @@ class Elementwise(Operation[CastAttrs | None]):
         inputs = [lowering.elements(x) for x in op.operands]
 
         def at(index: Index) -> Value:
-            return self.element([x.at(index) for x in inputs], self.attrs(op))
+            elements = [x.at(index) for x in inputs]
+            with located(op.location):  # it may be fused into the loop of another line
+                return self.element(elements, self.attrs(op))
 
         shape = max((x.shape for x in inputs), key=lambda sizes: (len(sizes), sum(map(_is_constant, sizes))))
         loads = frozenset().union(*(x.loads for x in inputs))
@@ -138,6 +140,41 @@ class _Hypot(Elementwise):
         # A second selection, of the inverse, would lead GCC to take a root for each case in every lane.
         root = divide(sqrt(add(_square(multiply(a, scale)), _square(multiply(b, scale)))), scale)
         return select(bitwise_or(equal(a, math.inf), equal(b, math.inf)), math.inf, root)
+
+
+class _Erf(Elementwise):
+    # A minimax fit of erf(x) / x by a quotient of series in x^2. Past the limit, a float32 erf is 1.
+    LIMIT = 3.92
+    ABOVE = 1.1283791, 0.19040756, 0.05274874, 0.003765633, 0.00028487784, 2.0500079e-06
+    BELOW = 1.0, 0.50207704, 0.11410945, 0.014969248, 0.0011625299, 3.809064e-05
+
+    def element(self, operands: Sequence[Value], attrs: CastAttrs | None) -> Value:
+        """Unlike the C library's, this runs in vector lanes. It is within 3.5e-7 of its value."""
+        if operands[0].dtype != np.float32:
+            return super().element(operands, attrs)
+        size = absolute(operands[0])
+        above, below = (polynomial(series, _square(size)) for series in (self.ABOVE, self.BELOW))
+        fitted = divide(multiply(size, above), below)
+        return copysign(select(bitwise_or(greater(size, self.LIMIT), greater(fitted, 1)), 1, fitted), operands[0])
+
+
+class Formula(Elementwise):
+    """One that no back end knows. Lowering writes it out, also for a scalar."""
+
+    def __init__(self, name: str, formula: Callable[..., Value], partials: Partials) -> None:
+        super().__init__(name, None, partials, cost=2 * COSTLY)
+        self.formula = formula
+
+    def element(self, operands: Sequence[Value], attrs: CastAttrs | None) -> Value:
+        return self.formula(*operands)
+
+
+def polynomial(coefficients: Sequence[float], x: Value) -> Value:
+    """The lowest power comes first. Terms are taken in pairs, which halves the chain of dependent operations."""
+    if len(coefficients) == 1:
+        return constant(coefficients[0], x.dtype)
+    pair = add(multiply(x, coefficients[1]), coefficients[0])
+    return add(multiply(polynomial(coefficients[2:], x), _square(x)), pair) if coefficients[2:] else pair
 
 
 def _is_constant(value: Value) -> bool:
@@ -383,7 +420,7 @@ tanh = _smooth("tanh", lambda y, x: subtract(1, _square(y)))
 arcsinh = _smooth("arcsinh", lambda y, x: divide(1, hypot(x, 1)))
 arccosh = _smooth("arccosh", lambda y, x: divide(1, multiply(sqrt(subtract(x, 1)), sqrt(add(x, 1)))))
 arctanh = _smooth("arctanh", lambda y, x: divide(1, subtract(1, _square(x))))
-erf = _smooth("erf", lambda y, x: multiply(exp(negative(_square(x))), 2 / math.sqrt(math.pi)))
+erf = _Erf("erf", None, lambda y, x: [multiply(exp(negative(_square(x))), 2 / math.sqrt(math.pi))], cost=COSTLY)
 erfc = _smooth("erfc", lambda y, x: multiply(exp(negative(_square(x))), -2 / math.sqrt(math.pi)))
 gamma = _smooth("gamma", lambda y, x: multiply(y, polygamma(0, x)))
 lgamma = _smooth("lgamma", lambda y, x: polygamma(0, x))

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from lantern.compiler.boundary.messages import Handler, Trace
+from lantern.compiler.boundary.messages import Handler
 from lantern.compiler.ir.builder import resolved
 from lantern.compiler.ir.nodes import TRUE, Effect, Op, Value
-from lantern.compiler.ir.types import BOOL, Tensor, is_tensor
+from lantern.compiler.ir.types import BOOL, INT, Tensor, is_tensor
 from lantern.compiler.ops.elementwise import assume
 from lantern.compiler.ops.rules import Operation
+from lantern.errors import Trace
 
 
 class Meaning(NamedTuple):
@@ -87,7 +88,16 @@ class _Fill(Operation[MessageAttrs]):
         assert array.layout.contiguous and not attrs.message.callers
 
 
-check, send, fill = _Check(), _Send(), _Fill()
+class _Lap(Operation[None]):
+    """`lap(section)`: in a profile, the time from here on belongs to that section."""
+
+    name, effect = "lap", Effect.ORDERED
+
+    def infer(self, attrs: None, section: Value) -> None:
+        assert section.type == Tensor(INT)
+
+
+check, send, fill, lap = _Check(), _Send(), _Fill(), _Lap()
 
 
 def message_of(op: Op) -> Message:

@@ -28,9 +28,7 @@ NARROWEST_WEIGHT = 32
 class MatmulAttrs(NamedTuple):
     chained: bool = False  # whether it multiplies as `chain` does, so that zero wins over infinity and NaN
     settled: bool = False  # whether it must not be regrouped with its neighbours
-    shared: bool = (
-        False  # whether other iterations of an interleaved loop run while it waits to be computed with theirs
-    )
+    shared: bool = False  # whether it waits for other iterations of an interleaved loop, which run meanwhile
 
 
 class _Matmul(Operation[MatmulAttrs]):

@@ -79,6 +79,11 @@ class ParallelAttrs(NamedTuple):
     in_order: bool = False  # whether the iterations share adjoints, so that it has to become a plain loop
     in_turns: bool = False  # whether they run on one thread, and give way to one another only at shared products
 
+    @property
+    def service(self) -> str:
+        """That of the runtime's `Context` which runs it."""
+        return "in_turns" if self.in_turns else "parallel"
+
 
 class _Parallel(Primitive[ParallelAttrs]):
     """`parallel(count)` runs `block(i)` for each `i`, in any order and on any threads. It may have a copy too."""

@@ -14,9 +14,7 @@ from lantern.compiler.ops.control import assert_fit, define, is_subroutine
 from lantern.compiler.ops.memory import new, read, touched_rows
 from lantern.compiler.ops.tuned import works_on_images
 from lantern.compiler.ops.views import reshape, view
-from lantern.errors import Location
-
-Trace = tuple[Location, ...]
+from lantern.errors import Trace
 
 LOOP_WEIGHT = 10  # in scalar operations, by the time that it takes to compile
 # How much repeated code is worth its speed, by weight.

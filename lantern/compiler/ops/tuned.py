@@ -16,6 +16,7 @@ from lantern.compiler.ops.rules import Elements, Lowering, Operation
 
 class RunKernelAttrs(NamedTuple):
     kernel: str  # the name of the tuned primitive
+    strided: bool = False  # whether only `out` has to be contiguous
 
 
 class _RunKernel(Operation[RunKernelAttrs]):
@@ -24,7 +25,7 @@ class _RunKernel(Operation[RunKernelAttrs]):
     name, effect = "run_kernel", Effect.WRITES
 
     def infer(self, attrs: RunKernelAttrs, out: Value, *operands: Value) -> None:
-        assert all(x.layout.contiguous for x in (out, *operands) if x.rank)
+        assert all(x.layout.contiguous for x in (out, *(() if attrs.strided else operands)) if x.rank)
 
 
 run_kernel = _RunKernel()
@@ -37,6 +38,7 @@ class Tuned(Operation[None]):
     """
 
     stores_operands = works_on_images = True
+    follows_strides = False
 
     def __init__(self, name: str, tensor_count: int, rank: int = 4) -> None:
         self.name, self.tensor_count, self.rank = name, tensor_count, rank
@@ -57,14 +59,14 @@ class Tuned(Operation[None]):
     def lower(self, op: Op, lowering: Lowering) -> None:
         tensors, sizes, settings = self.parts(op.operands)
         # Pooling tells by their addresses that its keys are its values.
-        stored = {x: _in_memory(x, lowering) for x in dict.fromkeys(tensors)}
+        stored = {x: _in_memory(x, lowering, not self.follows_strides) for x in dict.fromkeys(tensors)}
         arrays = [stored[x] for x in tensors]
 
         def into(out: Value, add: bool) -> None:
             if add or not out.layout.contiguous:
                 store(elements_of(compute(whole)), out, add)
             else:
-                run_kernel(out, *arrays, *settings, kernel=self.name)
+                run_kernel(out, *arrays, *settings, kernel=self.name, strided=self.follows_strides)
 
         loads = frozenset((array, False) for array in arrays if not isinstance(array, Constant))
         whole = Elements(op.result.dtype, tuple(sizes), only_whole, loads=loads, into=into)
@@ -84,7 +86,7 @@ def is_absent(x: Value) -> bool:
     return isinstance(x, Constant) and 0 in x.shape
 
 
-def _in_memory(x: Value, lowering: Lowering) -> Value:
-    array = undefined(Array.dense(x.dtype, x.shape)) if is_absent(x) else lowering.stored(x, contiguous=True).array
+def _in_memory(x: Value, lowering: Lowering, contiguous: bool) -> Value:
+    array = undefined(Array.dense(x.dtype, x.shape)) if is_absent(x) else lowering.stored(x, contiguous).array
     assert array is not None
     return array

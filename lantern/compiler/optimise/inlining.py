@@ -36,11 +36,12 @@ from lantern.compiler.ops.host import MessageAttrs, check, send
 from lantern.compiler.ops.memory import new, read, touched_rows
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.regions import custom_adjoint, gradient, parallel, tangent
-from lantern.compiler.ops.subroutines import Subroutine, Trace, all_within, holds, invoke, must_be_inlined
+from lantern.compiler.ops.subroutines import Subroutine, all_within, holds, invoke, must_be_inlined
 from lantern.compiler.ops.tables import get
 from lantern.compiler.ops.views import root_of
 from lantern.compiler.optimise.by_value import Interfaces, retype_views_of_tensors
 from lantern.compiler.optimise.defer_products import THICKEST_FACTOR
+from lantern.errors import Trace, layers_of, lines_of
 
 LIGHTEST_FUNCTION = 40  # by weight; a call takes about as much code
 LARGE_MATRIX = 1 << 12  # elements
@@ -248,13 +249,18 @@ def _traces_to(uses: list[_Use]) -> tuple[tuple[Trace, ...], list[tuple[Value, V
 
 def _retrace(body: Block, old: Trace, start: Trace, callers: _Callers) -> None:
     """Makes the positions in a copy of a subroutine those of other calls. The library's code has its caller's."""
+    old_lines, new_lines = lines_of(old), lines_of(start)
+
+    def moved(trace: Trace) -> Trace:
+        return *start, *layers_of(trace)[len(layers_of(old)) :], *lines_of(trace)[len(old_lines) :]
+
     for op in walk(body):
-        if start and old and op.location == old[-1]:
-            op.location = start[-1]
+        if new_lines and old_lines and op.location == old_lines[-1]:
+            op.location = new_lines[-1]
         if op.primitive is invoke:
-            op.attrs = invoke.attrs(op)._replace(trace=start + invoke.attrs(op).trace[len(old) :])
+            op.attrs = invoke.attrs(op)._replace(trace=moved(invoke.attrs(op).trace))
         elif isinstance(op.attrs, MessageAttrs):
-            message = replace(op.attrs.message, calls=start + op.attrs.message.calls[len(old) :])
+            message = replace(op.attrs.message, calls=moved(op.attrs.message.calls))
             if len(callers.traces) > 1 and op.primitive in (check, send):
                 sent = op.operands[op.primitive is check :]
                 message = message.from_any_of(callers.traces, sum(words(x.type) for x in sent))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from lantern.compiler.rewrite.definitions import MARK, Definition
 from lantern.compiler.stage.decisions import DecisionKey
 from lantern.compiler.stage.local import AttemptLocal
-from lantern.errors import CompileError, Location
+from lantern.errors import CompileError, Layer, Location, Trace
 
 
 @dataclass(eq=False)
@@ -33,6 +33,15 @@ class Frame:
         return self.library is not None and not self.library.startswith("lantern.compiler.library.")
 
 
+class EnteredLayer(NamedTuple):
+    layer: Layer
+    module: Any
+    depth: int  # of the call stack, when it was called
+    recording: object  # the subroutine that was being staged then, if any
+
+
+entered_layers = AttemptLocal[tuple[EnteredLayer, ...]](tuple)
+tells_operations_apart = AttemptLocal(bool)
 call_stack, entry_location = AttemptLocal(list[Frame]), AttemptLocal[Location]()
 
 
@@ -51,13 +60,15 @@ def here() -> Location:
     frame, call = _program_frame(), calls[-1]
     if call.is_library or frame is None:
         return call.caller
-    return Location(call.definition.filename, frame.f_lineno, call.definition.name)
+    instruction = frame.f_lasti if tells_operations_apart() else 0
+    return Location(call.definition.filename, frame.f_lineno, call.definition.name, instruction=instruction)
 
 
-def call_chain() -> tuple[Location, ...]:
+def call_chain() -> Trace:
+    """It ends with the line that is being staged."""
     calls = call_stack()
     callers = [inner.caller for outer, inner in zip(calls, calls[1:], strict=False) if not outer.is_library]
-    return tuple(dict.fromkeys([*callers, here()]))
+    return *(each.layer for each in entered_layers()), *dict.fromkeys([*callers, here()])
 
 
 def current_site() -> DecisionKey:

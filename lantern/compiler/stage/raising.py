@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lantern.compiler.boundary.messages import Trace
 from lantern.compiler.ir.nodes import Op, Value
 from lantern.compiler.ops.exits import exit_
 from lantern.compiler.stage.containers import Container, Mark, Slot, current_journal
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.values import Choice, Deferred, Staged, map_staged
+from lantern.errors import Trace
 
 Classes = tuple[type[BaseException], ...]
 

@@ -14,7 +14,6 @@ import numpy as np
 from lantern.compiler.ir.builder import current
 from lantern.compiler.ir.nodes import TRUE, constant
 from lantern.compiler.ops import subroutines
-from lantern.compiler.ops.subroutines import Trace
 from lantern.compiler.stage.containers import Unshareable
 from lantern.compiler.stage.decisions import DecisionKey, TooMuchEffort, current_decisions, decide
 from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for_errors, own_modes
@@ -26,6 +25,7 @@ from lantern.compiler.stage.raising import catchers, running_generator
 from lantern.compiler.stage.signatures import Signature
 from lantern.compiler.stage.summaries import Recording, Summary
 from lantern.compiler.stage.values import NDArray, Number, python_type, tick
+from lantern.errors import Trace
 
 MOST_CANDIDATES = 8  # summaries to try for one description of the arguments, which differ in what they read
 MOST_FRUITLESS = 16  # summaries in a row, before the code is staged in place again

@@ -17,7 +17,7 @@ from lantern.compiler.ir.nodes import Block, Constant, Value, free_values, subst
 from lantern.compiler.ir.types import Array
 from lantern.compiler.ops.regions import moment
 from lantern.compiler.ops.sizes import declare_size, dim
-from lantern.compiler.ops.subroutines import Subroutine, Trace, invoke, weight_of
+from lantern.compiler.ops.subroutines import Subroutine, invoke, weight_of
 from lantern.compiler.optimise.exits import structure_exits
 from lantern.compiler.stage.constants import Origin, first_arguments, origins, origins_of
 from lantern.compiler.stage.containers import Container, Dict, List, Object, Slot, Unshareable, current_journal
@@ -38,7 +38,7 @@ from lantern.compiler.stage.values import (
     map_staged,
     number,
 )
-from lantern.errors import CompileError
+from lantern.errors import CompileError, Trace
 
 _CARRIERS = (Number, NDArray, Reference, Choice)
 Part = tuple[int, Any]  # a value by its position, or with an axis its size along that

@@ -50,7 +50,7 @@ from lantern.compiler.ops.control import (
     signature,
 )
 from lantern.compiler.ops.element_loops import split
-from lantern.compiler.ops.host import Message, check, fill, message_of, send
+from lantern.compiler.ops.host import Message, check, fill, lap, message_of, send
 from lantern.compiler.ops.memory import alloc, is_addition, read, write
 from lantern.compiler.ops.ownership import is_in_frame, release, retain
 from lantern.compiler.ops.products import gemm, matvec
@@ -98,6 +98,7 @@ class Printer:
             matvec: self.product,
             gemm: self.product,
             run_kernel: self.kernel,
+            lap: self.lap,
             retain: self.count,
             release: self.count,
             rewind_tape: self.count,
@@ -230,8 +231,12 @@ class Printer:
         self.statement(f"lt::product({self.expressions.arguments(op.operands, 'cx', mode, manner)}{shared});")
 
     def kernel(self, op: Op) -> None:
-        kernel = f"lt::Kernel::{run_kernel.attrs(op).kernel}"
-        self.statement(f"lt::run({self.expressions.arguments(op.operands, 'cx', kernel)});")
+        name, strided = run_kernel.attrs(op)
+        arguments = self.expressions.arguments(op.operands, "cx", f"lt::Kernel::{name}")
+        self.statement(f"lt::{'run_strided' if strided else 'run'}({arguments});")
+
+    def lap(self, op: Op) -> None:
+        self.statement(f"cx->lap(cx, {self.text(op.operands[0])});")
 
     def count(self, op: Op) -> None:
         self.statement(f"lt::{op.primitive.name}({'cx, ' * (op.primitive is not retain)}{self.text(op.operands[0])});")
@@ -407,7 +412,7 @@ class Printer:
         (body,) = op.blocks
         task = f" {self.name(body.params[0])}" if self.uses[body.params[0]] else ""
         heading = f"[{', '.join(['&', *self.scalars_used(body)])}](lt::Context* cx, long{task}) LANTERN_APART"
-        service = "in_turns" if parallel.attrs(op).in_turns else "parallel"
+        service = parallel.attrs(op).service
         with self.braces(f"lt::{service}(cx, {self.text(op.operands[0])}, {heading}", "});"), self.capturing(body):
             self.line("lt::enter(cx);")
             self.block(body)

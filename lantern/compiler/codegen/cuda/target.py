@@ -10,6 +10,7 @@ GPU = Target(
     settings="gpu",
     has_lapack=False,
     has_search_kernels=False,
+    has_attention=False,
     most_recurrent_steps=65_535,  # cuDNN refuses to describe a longer sequence
     most_aligned_labels=255,
     least_aligned_log=-80.0,  # it leaves logarithms for probabilities, and a float32 holds none much smaller

@@ -12,7 +12,7 @@ from lantern.compiler.codegen.llvm.scalars import PURE
 from lantern.compiler.codegen.rows import Rows
 from lantern.compiler.ir.nodes import Op, Value
 from lantern.compiler.ir.types import Array, has_count, known_size
-from lantern.compiler.ops import memory, ownership, products, shadows, tables, tape, tuned, views
+from lantern.compiler.ops import host, memory, ownership, products, shadows, tables, tape, tuned, views
 from lantern.compiler.ops import sizes as size_ops
 
 _FIRST_SIZE = 2  # among the parts of an array
@@ -126,6 +126,9 @@ class Memory:
     def rewind_tape(self, op: Op) -> None:
         self.out.service("rewind_tape", self.out.scalar(op.operands[0]))
 
+    def lap(self, op: Op) -> None:
+        self.out.service("lap", self.out.scalar(op.operands[0]))
+
     def _cell(self, op: Op) -> Operand:
         table, index = op.operands[:2]
         row = self.rows.of(tables.table_type(table))
@@ -233,11 +236,11 @@ class Memory:
         out.service(service, out.parts(result)[1], *map(matrix, factors), *manner)
 
     def run_kernel(self, op: Op) -> None:
-        out, operands = self.out, list[Operand]()
-        for x in op.operands:
-            parts = out.parts(x)
-            operands += out.dense(parts[0], parts[1], self.sizes(x)) if isinstance(x.type, Array) else parts
-        kernel = number("i32", KERNELS[tuned.run_kernel.attrs(op).kernel])
+        out, operands, (name, strided) = self.out, list[Operand](), tuned.run_kernel.attrs(op)
+        for position, x in enumerate(op.operands):
+            parts, is_dense = out.parts(x), isinstance(x.type, Array) and not (strided and position)
+            operands += out.dense(parts[0], parts[1], self.sizes(x)) if is_dense else parts
+        kernel = number("i32", KERNELS[name])
         is_double = number("i1", op.operands[0].dtype.itemsize == 8)
         out.service("tuned_kernel", kernel, is_double, out.words(operands))
 
@@ -271,4 +274,5 @@ RULES: dict[object, Callable[[Memory, Op], Parts | None]] = {
     products.matvec: Memory.product,
     products.gemm: Memory.product,
     tuned.run_kernel: Memory.run_kernel,
+    host.lap: Memory.lap,
 }

@@ -243,7 +243,7 @@ class _Printer:
     def parallel(self, op: Op) -> None:
         params, fill_in = self.body_of(op.blocks[0])
         task = self.closure("task", [CONTEXT, *params, ENVIRONMENT], fill_in)
-        service = "in_turns" if parallel.attrs(op).in_turns else "parallel"
+        service = parallel.attrs(op).service
         self.out.service(service, self.out.scalar(op.operands[0]), *task)
 
     def split(self, op: Op) -> None:

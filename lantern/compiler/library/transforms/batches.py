@@ -8,6 +8,7 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import axis_of, dtype_of, numbers, tensor
 from lantern.compiler.library.python.arithmetic import as_int
+from lantern.compiler.library.transforms.counters import call_as_batch, call_as_item
 from lantern.compiler.library.transforms.structures import matching_parts, parts_of, rebuilt
 from lantern.compiler.library.transforms.threads import prange
 from lantern.compiler.library.transforms.whole_batches import as_whole_batch
@@ -116,6 +117,11 @@ def vmapped(f: Any, in_axes: Any, out_axes: Any, /, *arguments: Any, **keywords:
     first = f(*_item(arguments, in_axes, 0))
     room = _room_for(first, count)
     _store(room, 0, first)
-    for index in prange(1, count):
-        _store(room, index, f(*_item(arguments, in_axes, index)))
+    call_as_batch(_fill_the_rest, room, count, f, arguments, in_axes)
     return _move_batch_axes(room, out_axes)
+
+
+@declare(compiled=True)
+def _fill_the_rest(room: Any, count: int, f: Any, arguments: Any, in_axes: Any) -> None:
+    for index in prange(1, count):
+        _store(room, index, call_as_item(index, f, *_item(arguments, in_axes, index)))
