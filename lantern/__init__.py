@@ -6,6 +6,7 @@ import typing as _typing
 from lantern.api.callbacks import pure_callback
 from lantern.api.checking import check_grads
 from lantern.api.custom import custom_jvp, custom_vjp
+from lantern.api.debugging import debug_nans
 from lantern.api.decorators import diff, grad, value_and_grad
 from lantern.api.devices import to_device
 from lantern.api.source import source
@@ -29,6 +30,7 @@ from lantern.errors import CompileError
 
 if _typing.TYPE_CHECKING:
     from lantern import data as data
+    from lantern import keras as keras
     from lantern import nn as nn
     from lantern import onnx as onnx
     from lantern import optim as optim
@@ -36,6 +38,8 @@ if _typing.TYPE_CHECKING:
     from lantern import zoo as zoo
     from lantern.boosting import xgboost_objective
     from lantern.exporting import export
+    from lantern.inspection.explaining import explain
+    from lantern.inspection.profiling import profile
     from lantern.nn.randomness import manual_seed
     from lantern.storage import load, save
 
@@ -46,7 +50,9 @@ __all__ = [
     "checkpointed",
     "custom_jvp",
     "custom_vjp",
+    "debug_nans",
     "diff",
+    "explain",
     "export",
     "grad",
     "hessian",
@@ -56,6 +62,7 @@ __all__ = [
     "load",
     "manual_seed",
     "prange",
+    "profile",
     "pure_callback",
     "save",
     "set_gpu_precision",
@@ -73,11 +80,13 @@ __all__ = [
 ]
 
 # These import the compiler or optional packages, which `import lantern` must not.
-_PACKAGES = ("data", "nn", "onnx", "optim", "spark", "zoo")
+_PACKAGES = ("data", "keras", "nn", "onnx", "optim", "spark", "zoo")
 _HOMES = {
+    "explain": "inspection.explaining",
     "export": "exporting",
     "load": "storage",
     "manual_seed": "nn.randomness",
+    "profile": "inspection.profiling",
     "save": "storage",
     "xgboost_objective": "boosting",
 }

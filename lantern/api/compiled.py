@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lantern import settings
 from lantern._runtime import Miss
+from lantern.api.debugging import is_on, open_blocks
 from lantern.api.versioned import Derivative, Versioned
 from lantern.errors import CompileError, hide_compiler_frames
 
@@ -29,6 +30,8 @@ class Compiled(Versioned):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_disabled:
             return self._function(*args, **kwargs)
+        if open_blocks and self._is_diverted():
+            return self._checking(*args, **kwargs)
         result = self._dispatcher.call((args, kwargs))
         if type(result) is not Miss:
             return result
@@ -38,6 +41,17 @@ class Compiled(Versioned):
             hide_compiler_frames(error)
             raise
 
+    def _is_diverted(self) -> bool:
+        return is_on.get() and not self._checks_nans
+
+    @functools.cached_property
+    def _checking(self) -> Compiled:
+        """Its twin for `debug_nans`, whose versions do not count as its own."""
+        make, arguments = Compiled._by_value(self)
+        twin = make(*arguments)
+        twin._checks_nans = True
+        return twin
+
     def _inputs(self, *args: Any) -> Any:
         """All the objects that such a call would read, as `Dispatcher.inspect` gives them."""
         found = self._dispatcher.inspect((args, {}))
@@ -45,6 +59,8 @@ class Compiled(Versioned):
 
     def _call_recalling(self, recall: Recall, *args: Any) -> Any:
         """A call that reads what `recall` makes of its arguments and globals."""
+        if self._is_diverted():
+            return self._checking._call_recalling(recall, *args)
         attempt = functools.partial(self._dispatcher.call_recalling, recall)
         try:
             result = attempt((args, {}))
@@ -80,3 +96,10 @@ class Compiled(Versioned):
 
     def __repr__(self) -> str:
         return f"<compiled {'gradient of ' * bool(self._derivative)}{getattr(self, '__qualname__', self._function)}>"
+
+
+def as_compiled(f: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Compiled, tuple[Any, ...]]:
+    """What a call of `f` would compile, and its arguments. A bound method shares its function's versions."""
+    if isinstance(getattr(f, "__func__", None), Compiled):
+        f, args = f.__func__, (f.__self__, *args)  # type: ignore[attr-defined]
+    return f if isinstance(f, Compiled) else Compiled(f), args

@@ -84,7 +84,7 @@ def add_version(function: Versioned, given: tuple[Any, Any], recall: Recall | No
         reason = reasons.MET_NAN if miss == Miss.MET_NAN else _why_none_fits(function, given, recall)
         function._history.has_met_nan |= miss == Miss.MET_NAN
         plan, binary, gpu, decisions = _load_or_build(function, given, recall, miss == Miss.INPUTS_OVERLAP, backend)
-        notes = Notes(decisions, plan.inputs_overlap, not function._history.has_met_nan, reasons.guards_of(plan.steps))
+        notes = Notes(decisions, plan.inputs_overlap, function._may_retry, reasons.guards_of(plan.steps))
         function._dispatcher.add(plan.for_runtime(binary.entry, stack_limit, gpu, notes))
         function._count_compile(reason)
 

@@ -51,7 +51,8 @@ class PlanCache:
         with contextlib.suppress(OSError, ImportError, NotStorable):  # compiling will report what it needs and lacks
             kinds = [_kind_of(x) for x in (inspect.unwrap(function), *given[0], *given[1].values())]
             call = kinds, function._derivative, inputs_overlap, function._history.digest, function._history.has_met_nan
-            self._key = digest(_installation(), self._toolchain(None).fingerprint(), call)[:_HALF_NAME]
+            if not function._checks_nans:  # such a version's messages hold line numbers
+                self._key = digest(_installation(), self._toolchain(None).fingerprint(), call)[:_HALF_NAME]
 
     def load(self) -> Built | None:
         names = cache.newest_first(self._key, ".plan") if self._key else []

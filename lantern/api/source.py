@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from lantern.api.compiled import Compiled
+from lantern.api.compiled import Compiled, as_compiled
 from lantern.errors import CompileError, hide_compiler_frames
 
 STAGES = ("python", "staged", "differentiated", "ir", "cpp", "llvm", "cuda")
@@ -39,9 +39,7 @@ def _text(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], 
     from lantern.compiler.stage import operators
     from lantern.compiler.stage.functions import definition_of
 
-    if isinstance(getattr(f, "__func__", None), Compiled):  # a bound method shares its function's versions
-        f, args = f.__func__, (f.__self__, *args)  # type: ignore[attr-defined]
-    function = f if isinstance(f, Compiled) else Compiled(f)
+    function, args = as_compiled(f, args)
     if stage == "python":
         plain = function._undecorated
         while hasattr(plain, "__func__"):

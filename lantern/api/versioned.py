@@ -36,6 +36,7 @@ class Versioned(Wrapper):
 
     # Every call reads these, and Python finds a slot faster than an entry of a `__dict__` that has been looked at.
     __slots__ = ("_dispatcher", "_is_disabled")
+    _checks_nans = False
 
     def __init__(
         self,
@@ -62,6 +63,8 @@ class Versioned(Wrapper):
         raise NotImplementedError
 
     def _count_compile(self, reason: str) -> None:
+        if self._checks_nans:
+            return
         self._reasons.append(reason)
         if self._inner:
             self._inner._count_compile(reason)
@@ -84,6 +87,11 @@ class Versioned(Wrapper):
         from lantern.api.history import History
 
         return History()
+
+    @property
+    def _may_retry(self) -> bool:
+        """Whether its next version may multiply optimistically."""
+        return not (self._history.has_met_nan or self._checks_nans)
 
     @property
     def _undecorated(self) -> Any:

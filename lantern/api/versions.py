@@ -27,26 +27,26 @@ def build(
 ) -> Built:
     decisions = function._history.decisions()
     with Progress(function._description) as progress:
-        may_retry = not function._history.has_met_nan
-        request = request_for(function, *given, inputs_overlap, runs_here=True, recall=recall, may_retry=may_retry)
-        plan, binary, gpu = pipeline.compile_call(request, decisions, backend, progress.begin)
+        options = {"inputs_overlap": inputs_overlap, "recall": recall, "may_retry": function._may_retry}
+        staged = stage_call(function, *given, decisions, runs_here=True, **options)
+        plan, binary, gpu = pipeline.compile_staged(staged, backend, progress.begin)
     return Built(plan, binary, gpu, decisions.copy())
 
 
-def stage_as_called(function: Versioned, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
+def stage_as_called(
+    function: Versioned, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any
+) -> StagedProgram:
     """The version that such a call would run now, or would compile. The function learns nothing from it."""
     found = function._dispatcher.find(None, (args, kwargs))
     if not isinstance(found, Miss):
-        options = {"inputs_overlap": found.inputs_overlap, "may_retry": found.may_retry}
+        options |= {"inputs_overlap": found.inputs_overlap, "may_retry": found.may_retry}
         return stage_call(function, args, kwargs, found.decisions.copy(), runs_here=True, **options)
     decisions = function._history.decisions().copy()
     if found != Miss.INPUTS_OVERLAP:
-        staged = stage_call(
-            function, args, kwargs, decisions, runs_here=True, may_retry=not function._history.has_met_nan
-        )
+        staged = stage_call(function, args, kwargs, decisions, runs_here=True, may_retry=function._may_retry, **options)
         if staged.plan.try_on((args, kwargs), gpu=pipeline.gpu_of(staged)) != Miss.INPUTS_OVERLAP:
             return staged
-    return stage_call(function, args, kwargs, decisions, inputs_overlap=True, runs_here=True)
+    return stage_call(function, args, kwargs, decisions, inputs_overlap=True, runs_here=True, **options)
 
 
 def stage_for_gpu(function: Versioned, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
@@ -69,6 +69,7 @@ def request_for(
     runs_here: bool = False,
     recall: Recall | None = None,
     may_retry: bool = False,
+    keeps_assignments: bool = False,
 ) -> Request:
     code, names = getattr(function._undecorated, "__code__", None), function._parameters
 
@@ -98,4 +99,6 @@ def request_for(
         runs_here,
         recall,
         may_retry,
+        function._checks_nans,
+        keeps_assignments,
     )

@@ -135,10 +135,10 @@ LOWERING: Sequence[Pass] = (
     use_plain_products,
     remove_dead_code,
     keep_iteration_order,
-    outline_loops,
-    place_in_frames,
-    count_references,
 )
+
+# These hide which line a loop came from.
+FINISHING: Sequence[Pass] = (outline_loops, place_in_frames, count_references)
 
 
 def _gpu_lowering() -> Sequence[Pass]:
@@ -181,17 +181,16 @@ def _gpu_lowering() -> Sequence[Pass]:
     )
 
 
-def compile_call(
-    request: Request, decisions: Decisions, backend: str, begin: Callable[[str], None]
+def compile_staged(
+    staged: StagedProgram, backend: str, begin: Callable[[str], object] = str, timers: Pass | None = None
 ) -> tuple[Plan, choice.Binary, _runtime.Gpu | None]:
-    """`backend` is for a program on the CPU. `begin` is told of each phase."""
-    staged = stage(request, decisions)
+    """`backend` and `timers` are for a program on the CPU. `begin` is told of each phase."""
     program, plan, gpu = staged.program, staged.plan, gpu_of(staged)
     printer, load = choice.backend("cuda" if gpu else backend)
     begin("differentiating and optimising")
     optimise(program)
     begin("lowering to loops")
-    lower_to_loops(program)
+    lower_to_loops(program, timers)
     source, messages = printer(program)
     plan.handlers = [message.handler() for message in messages]
     plan.is_brief = not gpu and not any(op.primitive in _MAY_TAKE_LONG for op in walk(program.body))
@@ -213,6 +212,8 @@ def optimise(program: Program) -> None:
     if differentiate(program):
         _run(AFTER_DIFFERENTIATING, program)
     _run((dissolve_hints, simplify, rewrite_products, remove_dead_code), program)
+    if program.checks_nans:
+        _run([importlib.import_module("lantern.compiler.lower.nan_checks").check_for_nans], program)
 
 
 def differentiate(program: Program) -> bool:
@@ -236,8 +237,14 @@ def differentiate(program: Program) -> bool:
     return had_any
 
 
-def lower_to_loops(program: Program) -> None:
-    _run(LOWERING if program.device == "cpu" else _gpu_lowering(), program)
+def lower_without_finishing(program: Program) -> None:
+    """All that decides how a program runs on the CPU."""
+    _run(LOWERING, program)
+
+
+def lower_to_loops(program: Program, timers: Pass | None = None) -> None:
+    for_cpu = (*LOWERING, *filter(None, [timers]), *FINISHING)
+    _run(for_cpu if program.device == "cpu" else _gpu_lowering(), program)
     check_program(program, "lowering")
 
 

@@ -79,13 +79,13 @@ def gelu(x: np.ndarray, approximate: str = "none") -> np.ndarray:
     _require_approximation(approximate)
     if approximate == "tanh":
         return 0.5 * x * (1 + np.tanh(_ROOT_TWO_OVER_PI * (x + 0.044715 * x * x * x)))
-    return networks.gaussian_gate(x)
+    return networks.gelu(x)
 
 
 @entry_point
 def silu(x: np.ndarray) -> np.ndarray:
     require_floats("silu", x)
-    return x * sigmoid(x)
+    return networks.silu(x)
 
 
 @entry_point

@@ -172,8 +172,9 @@ def _last_axes(layer: str, x: np.ndarray, normalized_shape: Sizes, *parameters: 
 
 
 def _scaled_to_one(x: np.ndarray, axes: tuple[int, ...], weight: Any, eps: float) -> np.ndarray:
-    y = x * (1 / np.sqrt(np.mean(x * x, axes, keepdims=True) + float(eps)))
-    return y if weight is None else y * weight
+    """Both factors of the result are cheap to compute again, so its gradient keeps neither."""
+    scale = 1 / np.sqrt(np.mean(x * x, axes, keepdims=True) + float(eps))
+    return x * (scale if weight is None else scale * weight)
 
 
 @entry_point

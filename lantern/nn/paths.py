@@ -14,7 +14,7 @@ from lantern.compiler.stage.positions import EnteredLayer, entered_layers
 from lantern.compiler.stage.values import python_type
 from lantern.errors import Layer
 
-DEEPEST_SEARCH = 6
+DEEPEST_SEARCH = 8
 
 
 def call_forward(module: Any, /, *arguments: Any, **keywords: Any) -> Any:

@@ -30,8 +30,9 @@ class Optimizer:
     weight_decay: float
     schedule: Schedule | None
     _settable: tuple[str, ...]  # the options that can change between steps
-    # With groups of parameters, each has an optimiser of its own, which holds its state and its rate.
-    groups: tuple[Optimizer, ...] = ()
+    # With groups of parameters, each has an optimiser of its own, which holds its state and its rate. They are in a
+    # dict, since a record with its own kind in a tuple would be compiled as a linked structure.
+    _groups: dict[str, Optimizer] | None = None
     spellings: tuple[Names, ...] = ()
 
     def __init__(self, model: Any, lr: float | Schedule, **options: Any) -> None:
@@ -66,7 +67,11 @@ class Optimizer:
             options = defaults | changes
             own._start(library, options.pop("lr"), [(next(names), x) for x in parameters], own._configure(**options))
         self._start(library, defaults["lr"], (), {})
-        self.groups, self.spellings = tuple(made), spellings
+        self._groups, self.spellings = {str(number): group for number, group in enumerate(made)}, spellings
+
+    @property
+    def groups(self) -> tuple[Optimizer, ...]:
+        return () if self._groups is None else tuple(self._groups.values())
 
     @property
     def lr(self) -> float:

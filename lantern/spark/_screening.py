@@ -22,7 +22,7 @@ from lantern.nn.randomness import RandomStream
 from lantern.optim import schedules
 from lantern.optim.base import Optimizer
 
-_OWN_MODULE = re.compile(r"lantern\.(nn|optim|zoo|onnx)(\.[a-z]\w*)*")
+_OWN_MODULE = re.compile(r"lantern\.(nn|optim|zoo|onnx|keras)(\.[a-z]\w*)*")
 _OWN_BASES = nn.Module, Optimizer, RandomStream, schedules._Named, Code
 _GRAPH_PARTS = {("lantern.onnx.graph", name) for name in ("Input", "Literal", "Node")}
 _VIEWING_METHODS = "index", "reshape", "transpose"

@@ -37,7 +37,7 @@ from lantern.compiler.ops.sizes import dim, sized
 from lantern.compiler.ops.subroutines import definition_called_by
 from lantern.compiler.ops.tables import get, new_table, put, table_type
 from lantern.compiler.ops.tiny import is_tiny, pack, unpack
-from lantern.compiler.ops.views import root_of, view, window_of
+from lantern.compiler.ops.views import is_whole, root_of, view, window_of
 
 MOST_SOURCES = 3
 DEAREST_TEST = 6  # operations. The outcome of a test that takes more is saved
@@ -112,8 +112,8 @@ class Residuals:
         local = [value for value in defined_in(forward) if value not in given]
         needed = set(uses_in(backward))
         for value in reversed(local):
-            if value in needed and (op := value.made_by(view)) and window_of(op).repeated_axes():
-                needed.update(op.operands)  # saving it would multiply its size
+            if value in needed and (op := value.made_by(view)) and _is_saved_as_its_base(op):
+                needed.update(op.operands)
         ready = self._recomputable(local, needed, to_save, backward)
         if sources := _cheaper_to_save(local, needed, ready, forward.params):
             needed |= sources
@@ -163,6 +163,12 @@ class Residuals:
         if op.primitive.effect is Effect.READS and isinstance(op.operands[0].type, Array | Table):
             return self.activity.is_repeatable(op)
         return getattr(op.primitive, "cheap", False)
+
+
+def _is_saved_as_its_base(op: Op) -> bool:
+    """To save a broadcast would multiply its size, and to save a transpose would copy it."""
+    is_large_transpose = is_tensor(op.result.type) and not is_tiny(op.result.type) and is_whole(op.result)
+    return bool(window_of(op).repeated_axes()) or is_large_transpose
 
 
 def _is_recursive_call(op: Op) -> bool:

@@ -247,12 +247,13 @@ class _Reverser:
         twin = define.declare(f"d_{op.result.name}", backward, types_of(floats(body.params)), define.attrs(op))
         self.backward_halves[op.result] = twin.result
         with located(op.location):
-            with Builder(backward):
+            with Builder(backward), located(op.location.backward):
                 inner = sweep.inner(defined_in(body))
                 inner.cells.update(shadows)
                 add_all(inner, body.outputs, seeds)
                 self.reverse(body.ops, body, inner)
                 backward.outputs = list(map(inner.take_or_zero, floats(body.params)))
+            with Builder(backward):
                 self.residuals.connect_function(body, backward, kind)
             backward.params += [*shadows.values(), *seeds]
             append(twin)

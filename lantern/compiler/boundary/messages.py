@@ -44,5 +44,7 @@ class Handler(NamedTuple):
 def _with_trace(error: BaseException, trace: Trace) -> BaseException:
     if not isinstance(error, CompileError):
         lines = [call.describe() for call in lines_of(trace) if not call.filename.startswith(_OWN_FILES)]
-        error.add_note("\n".join(["In compiled code" + ":" * bool(lines), *lines, *describe_layer(trace)]))
+        error.add_note(
+            "\n".join([*["In compiled code:"] * bool(lines), *lines, *describe_layer(trace)] or ["In compiled code"])
+        )
     return error

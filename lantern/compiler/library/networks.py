@@ -14,7 +14,7 @@ from lantern.compiler.ir.nodes import ZERO, Value, constant
 from lantern.compiler.ir.types import FLOAT
 from lantern.compiler.library.numpy.operands import array_rule, result, sizes_of, tensor
 from lantern.compiler.library.python.arithmetic import as_int
-from lantern.compiler.ops import attention, gelu, memory, normalization, windows
+from lantern.compiler.ops import attention, gates, memory, normalization, windows
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.tuned import absent
@@ -129,8 +129,13 @@ def rectify(x: Any) -> Any:
 
 
 @array_rule
-def gaussian_gate(x: Any) -> Any:
-    return result(gelu.gelu(tensor(x)), x)
+def gelu(x: Any) -> Any:
+    return result(gates.gelu(tensor(x)), x)
+
+
+@array_rule
+def silu(x: Any) -> Any:
+    return result(gates.silu(tensor(x)), x)
 
 
 @array_rule

@@ -145,7 +145,7 @@ def _suit(first: _Step, second: _Step) -> bool:
         return False
     if len(first.accesses) + len(second.accesses) > MOST_ACCESSES:
         return False
-    if is_in_lanes(a) and _calls_library(a) != _calls_library(b):
+    if is_in_lanes(a) and calls_library(a) != calls_library(b):
         return False
     if {access.base for access in first.accesses}.isdisjoint(access.base for access in second.accesses):
         return False
@@ -153,7 +153,7 @@ def _suit(first: _Step, second: _Step) -> bool:
     return not any(op.primitive in (gemm, matvec) for op in walk(Block([], [a, b])))
 
 
-def _calls_library(op: Op) -> bool:
+def calls_library(op: Op) -> bool:
     """Such a loop is not vectorised, and neither would be what joined it."""
     functions = (inner.primitive for inner in walk(op.blocks[0]) if isinstance(inner.primitive, ew.Elementwise))
     return any(function.cost >= ew.COSTLY and function not in ew.VECTORISED for function in functions)

@@ -7,7 +7,7 @@ different iterations, as in the adjoint of a stencil, are dealt out to several l
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import reduce
 
 from lantern.compiler.analysis.dependence import Access, Dependences, Loop
@@ -61,6 +61,36 @@ def _is_candidate(op: Op) -> bool:
     return not is_tiny and all(map(_fits_a_lane, walk(op.blocks[0]))) and _carries_only_sums(op.blocks[0])
 
 
+def why_scalar(op: Op, dependences: Dependences, name_of: Callable[[Value], str]) -> str:
+    """For `explain`: the first of this pass's conditions that a loop does not meet."""
+    (body,), analysed = op.blocks, Loop(op)
+
+    def some(values: Iterable[Value], otherwise: str) -> str:
+        return ", ".join(sorted({f"`{name}`" for name in map(name_of, values) if name})) or otherwise
+
+    if not is_counted(op):
+        return "its length is not known when it starts"
+    misfits = [each for each in walk(body) if not _fits_a_lane(each)]
+    if any(each.primitive.effect in (Effect.REGIONS, Effect.WRITES) for each in misfits):
+        return "it holds array operations, calls or changes to lists"
+    if not _carries_only_sums(body):
+        return f"each iteration needs {some(body.params[1:], 'a value')} from the one before"
+    accesses = _array_accesses(analysed, dependences)
+    if not _Obstacles(analysed, accesses, dependences).can_be_removed():
+        arrays = [access.base for pair in dependences.carried(analysed, accesses) for access in pair]
+        return f"its iterations may meet in {some(arrays, 'an array')}"
+    if functions := [each.primitive.name for each in misfits if isinstance(each.primitive, ew.Elementwise)]:
+        return f"it calls the C library's `{functions[0]}`; on a whole array, that may run in vector lanes"
+    if misfits:
+        is_checked = misfits[0].primitive.effect is Effect.ORDERED
+        return "it checks for an error at each iteration" if is_checked else "it makes arrays or reads lists"
+    return "it mostly writes far apart" if _is_scattered(analysed, accesses) else "it is very short, or its body long"
+
+
+def _array_accesses(analysed: Loop, dependences: Dependences) -> dict[Access, list[Op]]:
+    return {x: ops for x, ops in dependences.accesses_in(analysed).items() if ops[0].primitive in (read, write)}
+
+
 def _fits_a_lane(op: Op) -> bool:
     """The user's own `exp` and the like stay the C library's, so that a number is the same inside a loop and out."""
     if isinstance(op.primitive, ew.Elementwise):
@@ -90,7 +120,7 @@ def _carries_only_sums(body: Block) -> bool:
 
 def _vectorise(op: Op, dependences: Dependences, counts: dict[Value, Value]) -> None:
     analysed = Loop(op)
-    accesses = {x: ops for x, ops in dependences.accesses_in(analysed).items() if ops[0].primitive in (read, write)}
+    accesses = _array_accesses(analysed, dependences)
     obstacles = _Obstacles(analysed, accesses, dependences)
     if len(accesses) > MOST_ACCESSES or _is_scattered(analysed, accesses) or not obstacles.can_be_removed():
         append(op)

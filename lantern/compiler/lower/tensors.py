@@ -8,7 +8,9 @@ be written before its last use.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from lantern.compiler.analysis.aliases import Aliases, Memory
 from lantern.compiler.analysis.buffers import lives_of_buffers
@@ -35,7 +37,7 @@ from lantern.compiler.ops.rules import Elements, Operation, emit_like
 from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.subroutines import definition_called_by
 from lantern.compiler.ops.views import root_of, view
-from lantern.errors import NOWHERE
+from lantern.errors import NOWHERE, Location
 
 REPEATABLE_COST = 1  # computing this much again is no dearer than storing and loading it
 MOST_VIEWS = 4  # a few are apart, like the gates of a cell; more overlap, like the arms of a stencil
@@ -156,6 +158,10 @@ class _Lowerer:
         return elements
 
     def define(self, result: Value, elements: Elements) -> None:
+        if elements.into is not None:
+            elements = replace(
+                elements, into=partial(_at, self.cursor.ops[self.cursor.position].location, elements.into)
+            )
         if is_scalar(result.type):
             self.replace(result, elements.at([]))
         elif self.is_worth_deferring(result, elements) and not self.may_change(result, elements):
@@ -169,7 +175,7 @@ class _Lowerer:
     def is_worth_deferring(self, result: Value, elements: Elements) -> bool:
         users = self.cursor.users[result]
         if elements.into is not None:
-            return len(users) == 1 and (users[0] is None or users[0].primitive in (write, new))
+            return len(users) == 1 and users[0] is not None and users[0].primitive in (write, new)
         if elements.cost == 0 or not users:
             return True
         if any(user is not None and user.blocks for user in users):
@@ -202,6 +208,12 @@ class _Lowerer:
         self.values[result] = value
         if isinstance(value.type, Array) and not self.aliases.is_frozen(result):
             self.originals.setdefault(value, result)
+
+
+def _at(location: Location, into: Callable[[Value, bool], None], array: Value, add: bool) -> None:
+    """A product or a reduction belongs to its own line, whichever line stores it."""
+    with located(location):
+        into(array, add)
 
 
 def _stores_operands(op: Op) -> bool:

@@ -9,6 +9,7 @@ Two kinds of dependence are allowed, and with neither does a result depend on th
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import reduce
 
 from lantern.compiler.ir.builder import Builder, append, located, named, region
@@ -17,6 +18,7 @@ from lantern.compiler.ir.nodes import (
     TRUE,
     ZERO,
     Block,
+    Effect,
     Op,
     Program,
     Value,
@@ -24,6 +26,7 @@ from lantern.compiler.ir.nodes import (
     free_values,
     fresh_like,
     literal,
+    uses_in,
     walk,
 )
 from lantern.compiler.ir.types import INT, Tensor, known_size
@@ -39,11 +42,12 @@ from lantern.compiler.ops.control import (
     is_chunk,
     is_counted,
     is_element_loop,
+    is_in_lanes,
     loop,
     repeat,
 )
 from lantern.compiler.ops.element_loops import element_loop, for_each
-from lantern.compiler.ops.memory import alloc, read, write
+from lantern.compiler.ops.memory import WriteAttrs, alloc, index_of, is_addition, read, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import ParallelAttrs, parallel
 from lantern.compiler.ops.sizes import shape_of
@@ -60,19 +64,58 @@ DEEPEST = 1  # of the loops and functions around it. Further in, it is likely to
 
 
 def thread_loops(program: Program) -> None:
+    for op in walk(program.body):
+        if is_element_loop(op) and any(map(is_element_loop, op.blocks[0].ops)):
+            for inner in filter(is_in_lanes, op.blocks[0].ops):
+                _spell_as_additions(inner.blocks[0])
     if any(map(_is_candidate, walk(program.body))):
         _Threader(program).visit(program.body, 0)
 
 
+def _spell_as_additions(body: Block) -> None:
+    """A sum along the first axes reads each of its totals and stores it again."""
+    uses, loads = Counter(uses_in(body)), set[Op | None]()
+    for op in list(body.ops):
+        step = op.operands[1].made_by(ew.add) if op.primitive is write and not is_addition(op) else None
+        load = step.operands[0].op if step and step.result.dtype.kind == "f" else None
+        if step and load and load in loads and load.operands == [op.operands[0], *index_of(op)]:
+            if uses[load.result] == uses[step.result] == 1:
+                op.operands[1], op.attrs = step.operands[1], WriteAttrs(add=True)
+                body.ops = [each for each in body.ops if each not in (load, step)]
+        if op.primitive is read:
+            loads.add(op)
+        elif op.primitive.effect is not Effect.NONE:
+            loads.clear()
+
+
 def _is_candidate(op: Op) -> bool:
     """A cheap innermost loop is left to `lanes` and `split_loops`."""
-    if op.primitive is not loop or is_element_loop(op) or is_chunk(op) or not is_counted(op):
+    if op.primitive is not loop or _is_for_split_loops(op) or is_chunk(op) or not is_counted(op):
         return False
     kinds = {inner.primitive for inner in walk(op.blocks[0])}
     is_costly = any(isinstance(kind, ew.Elementwise) and kind.cost >= ew.COSTLY for kind in kinds)
     is_long = (literal(op.operands[0]) or FEWEST_ITERATIONS) >= FEWEST_ITERATIONS
     is_heavy = is_costly or bool(kinds & {loop, call, gemm, matvec, run_kernel})
     return is_long and is_heavy and not any(map(runs_one_at_a_time, walk(op.blocks[0])))
+
+
+def _is_for_split_loops(op: Op) -> bool:
+    """That pass takes the loops over elements, but for stacks of matrix products and sums along the first axes."""
+    if not is_element_loop(op) or is_in_lanes(op):
+        return is_element_loop(op)
+    ops = list(walk(op.blocks[0]))
+    additions = [each for each in ops if is_addition(each) and each.operands[0].rank]
+    varying = _following(op.blocks[0].params[0], ops) if additions else set()
+    sums_rows = any(varying.isdisjoint([each.operands[0], *index_of(each)]) for each in additions)
+    return not sums_rows and not any(each.primitive in (gemm, matvec) for each in ops)
+
+
+def _following(index: Value, ops: list[Op]) -> set[Value]:
+    found = {index}
+    for op in ops:
+        if not found.isdisjoint(op.operands) or (op.primitive.effect is not Effect.NONE and not op.blocks):
+            found.update(op.results)
+    return found
 
 
 class _Threader:
@@ -87,7 +130,7 @@ class _Threader:
                     if _is_candidate(op) and self.try_to_share(op):
                         continue
                 inner_depth = depth + (op.primitive in (loop, define))
-                if inner_depth <= DEEPEST and op.primitive is not parallel and not is_element_loop(op):
+                if inner_depth <= DEEPEST and op.primitive is not parallel and not _is_for_split_loops(op):
                     for inner in op.blocks:
                         self.visit(inner, inner_depth)
                 append(op)

@@ -21,6 +21,8 @@ from lantern.compiler.ops.views import reshape, view
 
 
 def hoist_invariants(program: Program) -> None:
+    if program.checks_nans:  # it would find the NaN of a loop that never runs
+        return
     aliases = Aliases(program)
     for block in reversed(list(blocks_of(program.body))):
         ops, block.ops = block.ops, []

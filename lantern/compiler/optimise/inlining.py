@@ -38,6 +38,7 @@ from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.regions import custom_adjoint, gradient, parallel, tangent
 from lantern.compiler.ops.subroutines import Subroutine, all_within, holds, invoke, must_be_inlined
 from lantern.compiler.ops.tables import get
+from lantern.compiler.ops.tuned import works_on_images
 from lantern.compiler.ops.views import root_of
 from lantern.compiler.optimise.by_value import Interfaces, retype_views_of_tensors
 from lantern.compiler.optimise.defer_products import THICKEST_FACTOR
@@ -83,6 +84,7 @@ class _Linker:
         )
         self.table_shapes = {op.operands[0].shape for op in all_within(ops) if op.primitive is touched_rows}
         self.has_custom_adjoints = holds(ops, lambda op: op.primitive is custom_adjoint)
+        self.has_images = holds(ops, works_on_images)
         self.has_curvature = holds(ops, lambda op: _is_derivative(op) and holds(op.blocks[0].ops, _is_derivative))
 
     def link_region(self, region: Block, callers: _Callers, is_differentiated: bool, seeds: list[Value]) -> None:
@@ -133,6 +135,8 @@ class _Linker:
         in_loops = any(use.is_in_loop for use in uses)
         allowed = subroutines.REPEATS_IN_LOOPS if in_loops else subroutines.REPEATS_OUTSIDE_LOOPS
         if not self.may_keep or subroutine.weight < LIGHTEST_FUNCTION or (len(uses) - 1) * subroutine.weight < allowed:
+            return False
+        if self.has_images and _maps_images(subroutine.body):  # between the kernels, they are to keep their layout
             return False
         ops, by_reference = subroutine.body.ops, self.interfaces.of(subroutine).dtypes_by_reference
         is_kinked = self.has_curvature and holds(ops, is_magnitude)  # `smooth_squares` must see which factors are equal
@@ -212,6 +216,10 @@ class _Linker:
             return value
 
         return {old: final(old) for old in self.replacements}
+
+
+def _maps_images(body: Block) -> bool:
+    return all(any(isinstance(x.type, Array) and x.rank == 4 for x in side) for side in (body.params, body.outputs))
 
 
 def _is_derivative(op: Op) -> bool:

@@ -13,7 +13,7 @@ from lantern.compiler.boundary.devices import Device
 from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Plan, Recall
 from lantern.compiler.ir.builder import Builder, located
-from lantern.compiler.ir.nodes import Block, Program
+from lantern.compiler.ir.nodes import Block, Program, Value
 from lantern.compiler.stage import operators
 from lantern.compiler.stage.attempts import finish, until_settled
 from lantern.compiler.stage.calls import call
@@ -25,8 +25,9 @@ from lantern.compiler.stage.inputs import Inputs, current_inputs
 from lantern.compiler.stage.late_refusals import LateRefusals, late_refusals
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import OutputWriter
-from lantern.compiler.stage.positions import here
+from lantern.compiler.stage.positions import here, tells_operations_apart
 from lantern.compiler.stage.representations import heap_classes
+from lantern.compiler.stage.scopes import Assignment, assignments
 from lantern.compiler.stage.sharing import current_sharing
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.target import Target, current_device, current_precision, current_target
@@ -50,6 +51,8 @@ class Request:
     runs_here: bool = False  # whether it is to run in this process, under its `np.errstate`
     recall: Recall | None = None
     may_retry: bool = False  # as for a `Program`
+    checks_nans: bool = False  # likewise
+    keeps_assignments: bool = False
 
 
 @dataclass
@@ -57,6 +60,8 @@ class StagedProgram:
     program: Program
     plan: Plan
     device: Device
+    examples: dict[Value, Any]  # what the call gives for each parameter
+    assignments: list[Assignment]  # to the user's variables, if the request asks for them
 
 
 def stage_program(request: Request, decisions: Decisions, device: Device, target: Target) -> StagedProgram:
@@ -86,6 +91,8 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
     current_target.set(target)
     follows_errstate.set(request.runs_here)
     rewritten_operators.set(operators)
+    tells_operations_apart.set(request.checks_nans)
+    assigned = assignments.set([]) if request.keeps_assignments else []
     with top, located(here):
         given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
@@ -101,6 +108,7 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
     top.block.outputs = writer.values
     program = Program(request.name, top.block, request.inputs_overlap, device.name, precision)
     program.may_retry, program.twin_sizes = request.may_retry and not request.inputs_overlap, inputs.twin_sizes
+    program.checks_nans = request.checks_nans
     aliases = finish(program)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
@@ -110,7 +118,7 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
         inputs.steps, list(inputs.assumptions.values()), classes, inputs.word_count, result, request.inputs_overlap
     )
     plan.obstacle = "an arm is refused, for a cause that no guard may see" if refusals.found else inputs.obstacle
-    return StagedProgram(program, plan, device)
+    return StagedProgram(program, plan, device, inputs.examples, assigned)
 
 
 def _precision(inputs: Inputs, target: Target) -> str:

@@ -334,7 +334,7 @@ def _choose(candidates: Sequence[tuple[Value | None, Value]], type: Type) -> Val
 
 def carried(rep: Representation, x: Any) -> list[Value]:
     """Flatten a value, which may be a choice among values that one representation covers."""
-    if isinstance(rep, ChoiceRep) or not isinstance(x, Choice) or not rep.types():
+    if isinstance(rep, ChoiceRep | Fixed | PoisonRep) or not isinstance(x, Choice):
         return rep.flatten(x)
     cases = [(condition, rep.flatten(case)) for condition, case in _cases(x)]
     return [

@@ -5,17 +5,25 @@ from __future__ import annotations
 import builtins
 import sys
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lantern._runtime import MISSING
 from lantern.compiler.ir.builder import named
+from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.memory import new
+from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.rewrite.definitions import Definition
 from lantern.compiler.stage.containers import Container, Slot
+from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.outputs import require_that, throw
+from lantern.compiler.stage.positions import here
 from lantern.compiler.stage.relocation import relocate
 from lantern.compiler.stage.steps import current_steps
 from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Poison, Reference, Staged, usable
+from lantern.errors import Location
 
 
 class Environment(Staged):
@@ -59,6 +67,8 @@ class Scope(Container, Environment):
         return bound(value, NameError, "name {!r} is not defined", name)
 
     def __setitem__(self, name: str, value: Any) -> None:
+        if assignments.is_set and not self.library and name.isidentifier():
+            _note_assignment(value, name)
         _suggest_name(value, name)
         container, key = self.slot(name)
         container.store(key, value)
@@ -66,6 +76,25 @@ class Scope(Container, Environment):
     def __delitem__(self, name: str) -> None:
         self[name]
         self[name] = UNBOUND
+
+
+class Assignment(NamedTuple):
+    location: Location
+    name: str
+    dtype: np.dtype
+    sizes: list[Value]
+
+
+assignments = AttemptLocal[list[Assignment]]()  # set only for `explain`
+
+
+def _note_assignment(x: Any, name: str) -> None:
+    """The user's name replaces the one that the library gave."""
+    if isinstance(x, Number | NDArray) and not isinstance(x.value, Constant):
+        assignments().append(Assignment(here(), name, x.value.dtype, shape_of(x.value)))
+        for value in x.value, *(op.operands[0] for op in [x.value.made_by(new)] if op):
+            if not isinstance(value, Constant) and value.op and all(value.name != each.name for each in assignments()):
+                value.name = name
 
 
 def _suggest_name(x: Any, name: str) -> None:

@@ -55,6 +55,7 @@ class Steps:
         self.assumptions: dict[Hashable, Assumption] = {}
         self.obstacle = ""
         self.word_count = 0
+        self.examples: dict[Value, Any] = {}  # what this call gives for each of the program's parameters
         self.imported: dict[int, tuple[Fetched, Any]] = {}
         self.class_attributes: dict[tuple[type, str], Fetched] = {}
 
@@ -134,6 +135,7 @@ class Steps:
     def parameter(self, type: Type, fetched: Fetched) -> tuple[Value, int]:
         self.body.params.append(Value(type, paths.last_word(fetched.path)))
         self.word_count += words(type)
+        self.examples[self.body.params[-1]] = fetched.object
         return self.body.params[-1], self.word_count - words(type)
 
     def once(self, fetched: Fetched, make: Callable[[Fetched], Any]) -> Any:

@@ -1,4 +1,4 @@
-"""GELU, `x` times the normal distribution function. As a primitive, its adjoint needs nothing saved but `x`."""
+"""GELU and SiLU: `x` times a distribution function. As primitives, their adjoints need nothing saved but `x`."""
 
 from __future__ import annotations
 
@@ -28,13 +28,33 @@ def _distribution(x: Value) -> Value:
     return ew.select(ew.less(x, 0), tail, ew.subtract(1, tail))
 
 
-def _slope(x: Value) -> Value:
+def _gelu_slope(x: Value) -> Value:
     return ew.add(_distribution(x), ew.multiply(ew.multiply(x, _PEAK), _bell(x)))
 
 
-def _curvature(x: Value) -> Value:
+def _gelu_curvature(x: Value) -> Value:
     return ew.multiply(ew.multiply(ew.subtract(2, ew.multiply(x, x)), _PEAK), _bell(x))
 
 
-gelu_slope = ew.Formula("gelu_slope", _slope, lambda y, x: [_curvature(x)])
+def _logistic(x: Value) -> tuple[Value, Value]:
+    """Of `x` and of `-x`. Each side of zero is one smooth formula, so derivatives of every order are right there."""
+    is_negative = ew.less(x, 0)
+    small = ew.exp(ew.select(is_negative, x, ew.negative(x)))
+    large = ew.divide(1, ew.add(small, 1))
+    return ew.multiply(ew.select(is_negative, small, 1), large), ew.multiply(ew.select(is_negative, 1, small), large)
+
+
+def _silu_slope(x: Value) -> Value:
+    share, rest = _logistic(x)
+    return ew.multiply(share, ew.add(ew.chain(x, rest), 1))
+
+
+def _silu_curvature(x: Value) -> Value:
+    share, rest = _logistic(x)
+    return ew.chain(ew.multiply(share, rest), ew.add(ew.multiply(x, ew.subtract(rest, share)), 2))
+
+
+silu_slope = ew.Formula("silu_slope", _silu_slope, lambda y, x: [_silu_curvature(x)])
+silu = ew.Formula("silu", lambda x: ew.multiply(x, _logistic(x)[0]), lambda y, x: [silu_slope(x)])
+gelu_slope = ew.Formula("gelu_slope", _gelu_slope, lambda y, x: [_gelu_curvature(x)])
 gelu = ew.Formula("gelu", lambda x: ew.multiply(x, _distribution(x)), lambda y, x: [gelu_slope(x)])

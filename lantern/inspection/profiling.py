@@ -1,0 +1,107 @@
+"""`profile`."""
+
+from __future__ import annotations
+
+import html
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, update_wrapper
+from typing import Any, NamedTuple
+
+from lantern import _runtime, settings
+from lantern.api import dispatch, versions
+from lantern.api.compiled import as_compiled
+from lantern.compiler import pipeline
+from lantern.compiler.codegen import choice
+from lantern.compiler.lower.laps import Section, place_laps
+from lantern.errors import CompileError, hide_compiler_frames
+from lantern.inspection.wording import Place, as_time, heading, place_of
+
+SHOWN_LINES, WIDEST_SOURCE = 20, 70
+
+
+class Line(NamedTuple):
+    filename: str
+    lineno: int
+    forward: float  # in seconds
+    backward: float
+
+
+@dataclass(repr=False)
+class Profile:
+    """`lines` has the slowest first, and `result` is what the call returned."""
+
+    lines: list[Line]
+    result: Any
+
+    @property
+    def seconds(self) -> float:
+        return sum(line.forward + line.backward for line in self.lines)
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        def row(lines: Sequence[Line], where: str, text: str) -> tuple[str, ...]:
+            times = sum(line.forward for line in lines), sum(line.backward for line in lines)
+            share = f"{sum(times) / self.seconds:.0%}" if self.seconds else ""
+            return share, *(as_time(each) if each else "-" for each in times), where, text
+
+        rows = [row([line], *heading(line[:2])) for line in self.lines[:SHOWN_LINES]]
+        if rest := self.lines[SHOWN_LINES:]:
+            rows.append(row(rest, "", f"({len(rest)} more)"))
+        return [("Share", "Forward", "Backward", "Line", "Source"), *rows, row(self.lines, "", "(in all)")]
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        width = max(len(row[3]) for row in rows)
+        cut = (text if len(text) <= WIDEST_SOURCE else text[: WIDEST_SOURCE - 3] + "..." for *_, text in rows)
+        return "\n".join(
+            f"{share:>5} {forward:>9} {backward:>9}  {where:{width}}  {text}"
+            for (share, forward, backward, where, _), text in zip(rows, cut, strict=True)
+        )
+
+    def _repr_html_(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            styles = [*["text-align: right"] * 3, "text-align: left", "text-align: left; font-family: monospace"]
+            pairs = zip(styles, map(html.escape, cells), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in pairs) + "</tr>"
+
+        first, *others = self._rows()
+        return "<table>" + row(first, "th") + "".join(row(each, "td") for each in others) + "</table>"
+
+
+def profile(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
+    """Runs `f` once, compiled with timers, and gives the time of each line on the way forward and on the way back."""
+    function, args = as_compiled(f, args)
+    sections: list[Section] = []
+    try:
+        with dispatch.compiling():
+            staged = versions.stage_as_called(function, args, kwargs)
+            if staged.program.device != "cpu":
+                raise ValueError("profile times code on the CPU; for a GPU, use NVIDIA's Nsight Systems")
+            staged.program.may_retry = False  # there is only this version
+            dispatch.configure_threads()
+            timers = update_wrapper(partial(place_laps, sections=sections), place_laps)
+            plan, binary, _ = pipeline.compile_staged(staged, choice.chosen_name(function._backend), timers=timers)
+    except CompileError as error:
+        hide_compiler_frames(error)
+        raise
+    dispatcher, stopwatch = _runtime.Dispatcher(), _runtime.Stopwatch(len(sections))
+    dispatcher.add(plan.for_runtime(binary.entry, settings.stack_limit(), None, None))
+    stopwatch.start()
+    try:
+        result = dispatcher.call((args, kwargs))
+    finally:
+        seconds = stopwatch.stop()
+    if type(result) is _runtime.Miss:
+        raise RuntimeError(f"the arguments or globals of {function!r} changed while it was being compiled")
+    return Profile(_by_line(sections, seconds), result)
+
+
+def _by_line(sections: list[Section], seconds: list[float]) -> list[Line]:
+    times: dict[Place, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for costs, spent in zip(sections, seconds, strict=True):
+        whole = sum(costs.values())
+        for location, cost in costs.items():
+            times[place_of(location)][location.is_backward] += spent * cost / whole
+    lines = [Line(*place, forward, backward) for place, (forward, backward) in times.items() if forward or backward]
+    return sorted(lines, key=lambda line: -line.forward - line.backward)
