@@ -26,11 +26,8 @@ class Outcome(NamedTuple):
 
 
 def measure(name: str, rival: str, threads: int, seconds: float) -> Outcome:
-    run, answers, times = (
-        importlib.import_module(f"benchmarks.networks.{name}").RIVALS[rival](threads),
-        [],
-        list[float](),
-    )
+    run = importlib.import_module(f"benchmarks.networks.{name}").RIVALS[rival](threads)
+    answers, times = list[np.ndarray](), list[float]()
     peak = peak_bytes(lambda: answers.extend(np.array(run()) for _ in range(COMPARED_RUNS)))
     while len(times) < FEWEST_RUNS or sum(times) < seconds:
         start = time.perf_counter()
@@ -49,8 +46,10 @@ def race(name: str, threads: int, options: argparse.Namespace) -> bool:
         is_same = np.allclose(own.answers, theirs.answers, 1e-3, 1e-4 * np.abs(theirs.answers).max())
         line = f"  {peer} {theirs.seconds * 1e3:.1f} ms; Lantern takes {own.seconds / theirs.seconds:.2f} of that"
         if options.memory and peer == peers[0]:
+            cached = in_new_process(measure, name, ours, threads, 0)  # the first may have had to compile
             frugal = in_new_process(measure, name, peer, threads, 0, settings={"MALLOC_MMAP_THRESHOLD_": "65536"})
-            line += f", and {own.peak_bytes / 1e6:.0f} MB against {min(frugal.peak_bytes, theirs.peak_bytes) / 1e6:.0f}"
+            line += f", and {cached.peak_bytes / 1e6:.0f} MB ({own.peak_bytes / 1e6:.0f} in its first process)"
+            line += f" against {min(frugal.peak_bytes, theirs.peak_bytes) / 1e6:.0f}"
         print(line + "; THE ANSWERS DIFFER" * (not is_same), flush=True)
         agrees &= is_same
     return agrees

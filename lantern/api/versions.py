@@ -27,7 +27,7 @@ def build(
 ) -> Built:
     decisions = function._history.decisions()
     with Progress(function._description) as progress:
-        options = {"inputs_overlap": inputs_overlap, "recall": recall, "may_retry": function._may_retry}
+        options: dict[str, Any] = {"inputs_overlap": inputs_overlap, "recall": recall, "may_retry": function._may_retry}
         staged = stage_call(function, *given, decisions, runs_here=True, **options)
         plan, binary, gpu = pipeline.compile_staged(staged, backend, progress.begin)
     return Built(plan, binary, gpu, decisions.copy())

@@ -129,7 +129,7 @@ class _Assembler:
     def activation(self, config: Any) -> Layer | str:
         if isinstance(config, dict) and config.get("class_name") in ("ReLU", "LeakyReLU", "ELU", "Softmax"):
             return self.make(config, True).layer
-        name = config.get("config") if isinstance(config, dict) else config or "linear"
+        name: Any = config.get("config") if isinstance(config, dict) else config or "linear"
         if isinstance(config, dict) and not str(config.get("module")).startswith("keras"):
             raise ValueError(f"its activation {config.get('registered_name') or name!r} is code, which is never run")
         return Activation("hard_sigmoid of Keras 2" if name == "hard_sigmoid" and self.version < (3,) else name)

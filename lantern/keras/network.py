@@ -10,12 +10,12 @@ import numpy as np
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.containers import Dict
 from lantern.compiler.stage.iteration import items
-from lantern.compiler.stage.objects import get_attribute
 from lantern.compiler.stage.operators import keywords
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import python_type
 from lantern.keras.layers.base import Layer
+from lantern.nn.paths import call_layer
 
 
 class Network(Layer):
@@ -64,8 +64,8 @@ def _flat(x: Any) -> list[Any]:
 def _in_order(names: list[str], given: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
     """The inputs may also come as Keras takes them, in one list or dict."""
     if len(given) == 1 and isinstance(given[0], Dict):
-        given, named = (), keywords(given[0]) | named
-    elif len(given) == 1 and issubclass(python_type(given[0]), list | tuple):
+        return _in_order(names, (), keywords(given[0]) | named)
+    if len(given) == 1 and issubclass(python_type(given[0]), list | tuple):
         parts = tuple(items(given[0]))
         is_batch = len(names) == 1 and (len(parts) != 1 or python_type(parts[0]) is not np.ndarray)
         given = given if is_batch else parts
@@ -87,8 +87,7 @@ def _run(text: str, layers: Any, given: tuple[Any, ...], named: Any, masks: Any)
     by_name = keywords(layers)
     for step in wiring["steps"]:
         arguments, options = _filled(step["args"], found), {key: _filled(x, found) for key, x in step["kwargs"].items()}
-        flow = get_attribute(by_name[step["layer"]], "flow")
-        results = call(flow, _filled(step["mask"], found), *arguments, **options)
+        results = call_layer(by_name[step["layer"]], "flow", _filled(step["mask"], found), *arguments, **options)
         found["mask"] |= dict.fromkeys(step["used_up"])
         for kind, parts in zip(found, map(_flat, results), strict=True):
             found[kind] |= {f"{step['key']}:{number}": part for number, part in enumerate(parts)}

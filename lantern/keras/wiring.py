@@ -76,7 +76,7 @@ class _Graph:
     def reference(self, layer: str, node: int, result: int) -> Config:
         if layer not in self.entries:
             raise ValueError(f"it refers to a layer {layer!r} that it does not have")
-        self.references.append((layer, int(node), int(result), found := {}))
+        self.references.append((layer, int(node), int(result), found := dict[str, Any]()))
         return found
 
     def argument(self, value: Any) -> Any:

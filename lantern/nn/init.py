@@ -95,7 +95,8 @@ def dirac_(tensor: np.ndarray, groups: int = 1) -> np.ndarray:
     if outputs % groups:
         raise ValueError(f"{groups} groups do not divide {outputs} output channels")
     filters = np.zeros(tensor.shape)
-    filters[(..., *(size // 2 for size in taps))] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
+    centres: Any = ..., *(size // 2 for size in taps)
+    filters[centres] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     return _filled(tensor, filters)
 
 

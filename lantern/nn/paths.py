@@ -18,9 +18,13 @@ DEEPEST_SEARCH = 8
 
 
 def call_forward(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return call_layer(module, "forward", *arguments, **keywords)
+
+
+def call_layer(module: Any, method: str, /, *arguments: Any, **keywords: Any) -> Any:
     entered = EnteredLayer(_name_of(module), module, len(activations()), current_journal().recording)
     with entered_layers.replaced((*entered_layers(), entered)):
-        return call(get_attribute(module, "forward"), *arguments, **keywords)
+        return call(get_attribute(module, method), *arguments, **keywords)
 
 
 def _name_of(module: Any) -> Layer:

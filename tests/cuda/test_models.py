@@ -3,7 +3,7 @@
 import pytest
 
 from lantern import arrays
-from models import char_rnn, deepspeech2, fit_ode, maml, mnist, pinn, runs, treelstm
+from models import char_rnn, characters, deepspeech2, fit_ode, maml, mnist, pinn, runs, treelstm
 from tests.cuda import twins
 from tests.cuda.shim import machine
 
@@ -37,7 +37,7 @@ def test_a_run_resumes_on_either_device_with_the_same_scores(program, generated,
         found = runs.run(program.prepare, program.parse([*options.split(), *more]))
         return {name: score for name, score in found.items() if not isinstance(score, str)}
 
-    monkeypatch.setattr(program, "GENERATED", generated)
+    monkeypatch.setattr(characters if program is char_rnn else program, "GENERATED", generated)
     first = scores("--epochs", "1", "--device", "cuda")
     assert scores("--epochs", "1", "--resume") == pytest.approx(first, rel=1e-3)
     later = scores("--epochs", "2", "--resume", "--device", "cuda")

@@ -1,9 +1,11 @@
+import h5py
 import keras
 import numpy as np
 import pytest
 from keras import layers as L
 from keras import ops
 
+import lantern.keras
 from tests.keras.twins import assert_like_keras, check, check_each, imported, with_random_weights
 from tests.nn.twins import normal
 
@@ -154,3 +156,14 @@ def test_a_layer_that_two_inner_models_share_is_one_layer(tmp_path):
     ours, x = imported(model, tmp_path), normal(2, 4, dtype=np.float32)
     assert len(ours.parameters()) == 2
     assert_like_keras(ours(x), model(x))
+
+
+def test_before_keras_3_16_a_recurrent_layer_hands_on_its_mask(tmp_path):
+    ids = keras.Input((5,), dtype="int32")
+    states = L.Bidirectional(L.GRU(2, return_sequences=True))(L.Embedding(7, 4, mask_zero=True)(ids))
+    states = L.LSTM(3, return_sequences=True)(states)
+    keras.Model(ids, [states, L.GlobalAveragePooling1D()(states)]).save(tmp_path / "model.h5")
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        file.attrs["keras_version"] = "3.15.0"
+    each, pooled = lantern.keras.load(tmp_path / "model.h5")(IDS)
+    np.testing.assert_allclose(pooled, np.mean(each, 1, where=IDS[..., None] != 0), 1e-5, 1e-7)

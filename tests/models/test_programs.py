@@ -13,7 +13,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import lantern
 from lantern import zoo
-from models import char_rnn, cifar10, deepspeech2, finetune, mnist, runs, treelstm
+from models import char_gpt, char_rnn, characters, cifar10, deepspeech2, finetune, mnist, runs, sentiment, treelstm
 from models.files import DataError
 
 pytestmark = pytest.mark.optimised
@@ -23,6 +23,8 @@ LESS_OPTIMISED = pytest.mark.optimised("-O1")  # for programs that take longer t
 TINY = {
     treelstm: ((200, 100), "--epochs 2", "root accuracy", (0.35, 1)),
     char_rnn: (400, "--epochs 2 --hidden-size 32 --length 16 --batch-size 8 --lr 0.03", "accuracy", (0.7, 1)),
+    char_gpt: (400, "--epochs 3 --width 32 --layers 1 --length 16 --batch-size 8 --lr 0.02", "accuracy", (0.7, 1)),
+    sentiment: (200, "--epochs 3 --batch-size 8 --lr 0.01 --pretrained bert", "accuracy", (0.9, 1)),
     mnist: (400, "--epochs 3 --batch-size 16", "accuracy", (0.8, 1)),
     cifar10: (300, "--epochs 3 --batch-size 10", "accuracy", (0.3, 1)),
     finetune: (100, "--epochs 2 --batch-size 8 --size 16 --pretrained body.safetensors", "accuracy", (0.3, 1)),
@@ -61,21 +63,37 @@ def logged(folder):
     return found
 
 
+def save_a_small_bert(folder):
+    import tokenizers
+    import torch
+    import transformers
+
+    words = sorted({word for text, _ in sentiment.generate_sentences(200) for word in text.split()})
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    torch.manual_seed(0)
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(folder)
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
 @pytest.fixture(autouse=True)
 def little_data(monkeypatch):
     for program, (size, *_) in TINY.items():
-        monkeypatch.setattr(program, "GENERATED", size)
+        monkeypatch.setattr(characters if program in (char_rnn, char_gpt) else program, "GENERATED", size)
 
 
 @pytest.mark.parametrize(
     "program",
-    [pytest.param(each, marks=[LESS_OPTIMISED] * (each in (finetune, deepspeech2))) for each in TINY],
+    [pytest.param(each, marks=[LESS_OPTIMISED] * (each in (finetune, deepspeech2, sentiment))) for each in TINY],
     ids=lambda program: program.__name__,
 )
 def test_learns_resumes_and_logs(program):
     if program is finetune:
         lantern.manual_seed(1)
         lantern.save("body.safetensors", zoo.resnet18(2))
+    if program is sentiment:
+        save_a_small_bert(Path("bert"))
     _, _, name, (least, most) = TINY[program]
     compiles = program.step.cache_info().compiles
     losses, scores = train(program, "--out=whole")
@@ -89,9 +107,8 @@ def test_learns_resumes_and_logs(program):
         train(program, killed_after=killed_after)
     assert train(program, "--resume") == (losses[killed_after - 2 :], scores)
     assert logged(program.parse([]).out) == logs
-    assert program.step.cache_info().compiles - compiles <= (
-        2 if program is treelstm else 1
-    )  # sentences vary in length
+    varies_in_length = program in (treelstm, sentiment)
+    assert program.step.cache_info().compiles - compiles <= 1 + varies_in_length
 
     options = program.parse(TINY[program][1].split())
     lantern.manual_seed(options.seed)
@@ -117,7 +134,7 @@ def test_a_checkpoint_that_cannot_be_resumed_is_named_and_kept():
     assert refusal(char_rnn, "--resume") == f"{path}: there is no checkpoint to resume from"
     train(char_rnn)
     saved = path.read_bytes()
-    Path("other.txt").write_text(char_rnn.generate_text(400).replace("one", "eno"))
+    Path("other.txt").write_text(characters.generate_text(400).replace("one", "eno"))
     assert refusal(char_rnn, "--resume", "--cell=rnn") == f"{path}: saved with --cell lstm, not rnn"
     assert refusal(char_rnn, "--resume", "--data=other.txt") == f"{path}: saved with other --data"
     assert "saved by models.char_rnn, not by models.mnist" in refusal(mnist, "--resume", f"--out={path.parent}")
@@ -160,6 +177,14 @@ def test_a_run_that_diverges_stops():
 def test_a_short_text_is_named():
     Path("short.txt").write_text("To be.")
     assert refusal(char_rnn, "--data=short.txt") == "short.txt: --length 16 needs 170 characters or more"
+
+
+def test_the_treebanks_sentences_are_read_without_the_neutral_ones():
+    Path("dev.txt").write_text("(4 (2 -LRB-) (3 (2 so) (4 good)))\n(2 (2 a) (2 film))\n(1 (2 and\\/or) (0 bad))\n")
+    assert sentiment.read_sentences(Path("dev.txt")) == [("( so good", 1), ("and/or bad", 0)]
+    Path("dev.txt").write_text("(4 (2 so) (4 good))\n(4 (2 so) (4 good)\n")
+    with pytest.raises(DataError, match="2: expected one tree"):
+        sentiment.read_sentences(Path("dev.txt"))
 
 
 def test_missing_weights_are_named():

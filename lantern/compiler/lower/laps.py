@@ -7,7 +7,7 @@ is one section, as is each stretch of scalar code, and its lines share its time 
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 from lantern.compiler.ir.builder import Builder, append
@@ -38,7 +38,7 @@ def place_laps(program: Program, sections: list[Section]) -> None:
 
 def _divide(block: Block, sections: list[Section]) -> None:
     def begin(ops: Iterable[Op]) -> None:
-        sections.append(costs := Counter[Location]())  # type: ignore[arg-type]
+        sections.append(costs := defaultdict[Location, float](float))
         _add_costs(ops, 1, costs)
         lap(constant(len(sections) - 1))
 

@@ -80,7 +80,12 @@ class MultiHeadAttention(Layer):
         if isinstance(added, np.ndarray):
             np.broadcast_to(added, (*q.shape[:3], k.shape[2]))  # which checks its shape
         attention = with_dropout(q, k, v, added, use_causal_mask, self.dropout)
-        output = self._projected("output", attend(attention).swapaxes(1, 2), 2)
+        attended = attend(attention)
+        if isinstance(added, np.ndarray) and self.dropout is None and not return_attention_scores:
+            # Keras's fused attention bars with a finite number, so a step that may see nothing sees all alike.
+            allowed = (added == 0) & np.tri(q.shape[2], k.shape[2], dtype=bool) if use_causal_mask else added == 0
+            attended = np.where(np.any(allowed, -1, keepdims=True), attended, np.mean(v, 2, keepdims=True))
+        output = self._projected("output", attended.swapaxes(1, 2), 2)
         if not return_attention_scores:
             return output
         return output, weights_of(with_dropout(q, k, v, added, use_causal_mask, None), 0, q.shape[2])

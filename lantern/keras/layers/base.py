@@ -40,7 +40,7 @@ class Layer(Module):
 
     def flow(self, mask: Any, /, *arguments: Any, **options: Any) -> tuple[Any, Any]:
         """Its result, and the mask of that result's first part. `mask` is that of its first argument."""
-        return self(*arguments, **options), self.mask_after(arguments[0], mask)
+        return self.forward(*arguments, **options), self.mask_after(arguments[0], mask)
 
 
 def dtype_of(policy: Any) -> np.dtype:

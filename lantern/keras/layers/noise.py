@@ -35,7 +35,7 @@ class Dropout(_Noise):
         x = floats(inputs)
         if not self.training:
             return x
-        wanted = (None,) * x.ndim if self.noise_shape is None else self.noise_shape
+        wanted: Any = (None,) * x.ndim if self.noise_shape is None else self.noise_shape
         shape = tuple([x.shape[n - len(wanted)] if wanted[n] is None else wanted[n] for n in range(len(wanted))])
         return thinned(x, self.rate, self._stream, shape)
 

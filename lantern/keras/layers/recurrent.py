@@ -159,7 +159,7 @@ class Bidirectional(Layer):
 
     def flow(self, mask: Any, /, *arguments: Any, **options: Any) -> tuple[Any, Any]:
         after = self.forward_layer.mask_after(arguments[0], mask)
-        return self(*arguments, **options), (after, after) if self.merge_mode is None else after
+        return self.forward(*arguments, **options), (after, after) if self.merge_mode is None else after
 
     def forward(self, sequences: Any, initial_state: Any = None, mask: Any = None) -> Any:
         x, first, counts = _apart(sequences, initial_state, mask)

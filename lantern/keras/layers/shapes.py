@@ -94,7 +94,8 @@ class ZeroPadding1D(Spatial):
 
 
 def _cropped(x: np.ndarray, margins: tuple[tuple[int, ...], ...]) -> np.ndarray:
-    return x[(..., *[slice(before, size - after) for size, (before, after) in zip(x.shape[2:], margins, strict=True)])]
+    kept = [slice(before, size - after) for size, (before, after) in zip(x.shape[2:], margins, strict=True)]
+    return x[(slice(None), slice(None), *kept)]
 
 
 class ZeroPadding2D(ZeroPadding1D):

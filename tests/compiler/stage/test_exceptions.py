@@ -337,3 +337,19 @@ def test_the_number_of_an_os_error_chooses_its_class():
             return "other"
 
     check_values(f, (2,), (13,), (9999,), ("text",))
+
+
+def test_a_return_of_several_things_from_a_loop_that_may_raise_first():
+    def f(x, v):
+        for k in range(2):
+            with contextlib.suppress(ValueError, IndexError):
+                m = np.outer(v, v)
+                m[k][2] = x
+                return 0.5, [x], v[::-1]
+        return 1.5, [2 * x], v
+
+    def total(x, v):
+        a, (b,), c = f(x, v)
+        return a * b * c[0]
+
+    check_gradients(total, (0.3, np.array([1.0, 2.0, 3.0])), (0.3, np.array([1.0, 2.0])))

@@ -69,7 +69,7 @@ def reserve(counters: NDArray, which: int, count: Any) -> Any:
 def call_as_batch(loop: Any, /, *arguments: Any) -> None:
     """`loop` runs its items through `call_as_item`."""
     outer = _batch()
-    with _batch.replaced(batch := _Batch(place=outer and outer.place)):
+    with _batch.replaced(batch := _Batch(place=None if outer is None else outer.place)):
         call(loop, *arguments)
     for counters, which in batch.counters:
         reserve(counters, which, 1)
