@@ -35,6 +35,8 @@ class Classifier(nn.Module):
 
     def forward(self, ids: np.ndarray) -> np.ndarray:
         """The padding is -1. The head is given the mean of the other tokens' states."""
+        # Cut here, all batches have one shape and so one compiled version, whose rounding a resumed run repeats.
+        ids = ids[:, : np.max(np.sum(ids >= 0, 1))]
         is_real = ids >= 0
         shares = (is_real / is_real.sum(1, keepdims=True)).astype(np.float32)
         return self.head(np.sum(self.bert(np.maximum(ids, 0), is_real) * shares[..., None], 1))
@@ -86,8 +88,8 @@ def pretrained(source: str) -> tuple[nn.Module, Tokenizer]:
     return bert, tokenizer
 
 
-def padded(items: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
-    ids, labels = zip(*items, strict=True)
+def encoded(sentences: Labelled, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
+    ids, labels = [np.array(tokenizer.encode(text).ids) for text, _ in sentences], [label for _, label in sentences]
     return data.pad_sequence(ids, batch_first=True, padding_value=-1), np.array(labels)
 
 
@@ -98,13 +100,13 @@ def prepare(options: argparse.Namespace) -> runs.Training:
         generated = generate_sentences(GENERATED)
         sentences = [generated[GENERATED // 5 :], generated[: GENERATED // 5]]
     bert, tokenizer = pretrained(options.pretrained)
-    train, held_out = ([(np.array(tokenizer.encode(text).ids), label) for text, label in part] for part in sentences)
+    ids, labels = encoded(sentences[0], tokenizer)
+    train, held_out = data.TensorDataset(ids, labels), data.TensorDataset(*encoded(sentences[1], tokenizer))
     print(f"{len(train):,} sentences to train on, {len(held_out):,} held out")
     model = Classifier(bert).train()
-    loader = runs.training_loader(train, options, collate_fn=padded, bucket_by=[len(ids) for ids, _ in train])
+    loader = runs.training_loader(train, options, bucket_by=np.sum(ids >= 0, 1))
     optimizer = optim.AdamW(model, runs.rise_and_fall(options, loader))
-    evaluate = evaluator(held_out, options.batch_size, collate_fn=padded)
-    return runs.Training(model, optimizer, loader, step, evaluate, (np.concatenate([[y, *x] for x, y in train]),))
+    return runs.Training(model, optimizer, loader, step, evaluator(held_out, options.batch_size), (ids, labels))
 
 
 def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:

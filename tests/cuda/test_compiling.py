@@ -8,7 +8,20 @@ import pytest
 import lantern
 from lantern import zoo
 from lantern.compiler.codegen.cuda import toolchain, wheels
-from models import char_rnn, cifar10, deepspeech2, finetune, fit_ode, maml, mnist, pinn, training, treelstm
+from models import (
+    char_gpt,
+    char_rnn,
+    characters,
+    cifar10,
+    deepspeech2,
+    finetune,
+    fit_ode,
+    maml,
+    mnist,
+    pinn,
+    training,
+    treelstm,
+)
 
 SMALL_SPEECH = "--batch-size 2 --hidden-size 8 --layers 2 --sample-rate 2000"
 
@@ -34,16 +47,17 @@ def assert_compiles(f, *arguments):
         (treelstm, (2, 2), ""),
         (char_rnn, 40, "--length 8 --batch-size 2 --cell rnn"),
         (char_rnn, 40, "--length 8 --batch-size 2 --cell lstm"),
+        (char_gpt, 40, "--length 8 --batch-size 2 --width 8 --layers 1 --dropout 0.1"),
         (mnist, 20, "--batch-size 4"),
         (cifar10, 20, "--batch-size 4 --model squeezenet"),
         (cifar10, 20, "--batch-size 4 --model resnet50"),
         (finetune, 20, "--batch-size 4 --size 32 --pretrained body.safetensors"),
         (deepspeech2, 10, SMALL_SPEECH),
     ],
-    ids=["treelstm", "char_rnn", "char_lstm", "mnist", "squeezenet", "resnet50", "finetune", "deepspeech2"],
+    ids=["treelstm", "char_rnn", "char_lstm", "char_gpt", "mnist", "squeezenet", "resnet50", "finetune", "deepspeech2"],
 )
 def test_a_models_step_compiles(program, generated, options, monkeypatch):
-    monkeypatch.setattr(program, "GENERATED", generated)
+    monkeypatch.setattr(characters if program in (char_rnn, char_gpt) else program, "GENERATED", generated)
     if program is finetune:
         lantern.save("body.safetensors", zoo.resnet18(2))
     run = program.prepare(program.parse(options.split()))

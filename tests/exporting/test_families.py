@@ -8,6 +8,7 @@ import pytest
 from scipy import linalg
 
 import lantern
+from lantern import nn
 from tests.oracle import assert_same
 
 
@@ -104,3 +105,14 @@ def test_sequences_share_their_products_without_python(tmp_path):
     lantern.save(tmp_path / "in", given)
     subprocess.run([program, tmp_path / "in", tmp_path / "found"], check=True)
     assert_same(*lantern.load(tmp_path / "found").values(), gradient(*given.values()))
+
+
+def test_attention_is_carried_along(tmp_path):
+    def gradient(x):
+        return lantern.grad(lambda x: np.sum(nn.gelu(nn.scaled_dot_product_attention(x, x, x, is_causal=True))))(x)
+
+    x = np.random.default_rng(0).normal(size=(2, 9, 4))
+    lantern.export(gradient, x, path=tmp_path / "program", name="attend")
+    lantern.save(tmp_path / "x.safetensors", {"x": x})
+    subprocess.run(["program/bin/attend", "x.safetensors", "y.safetensors"], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(lantern.load(tmp_path / "y.safetensors")["result"], gradient(x), 1e-10)

@@ -107,7 +107,7 @@ def test_learns_resumes_and_logs(program):
         train(program, killed_after=killed_after)
     assert train(program, "--resume") == (losses[killed_after - 2 :], scores)
     assert logged(program.parse([]).out) == logs
-    varies_in_length = program in (treelstm, sentiment)
+    varies_in_length = program is treelstm
     assert program.step.cache_info().compiles - compiles <= 1 + varies_in_length
 
     options = program.parse(TINY[program][1].split())

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +134,36 @@ def test_what_would_give_other_results_is_refused(tmp_path):
         zoo.gpt2(pretrained=tmp_path)
     with pytest.raises(TypeError, match="no setting 'layers'"):
         zoo.vit(layers=2)
+
+
+def from_the_hub(name):
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return [Path(hf_hub_download(name, file)) for file in ("config.json", "model.safetensors")][0].parent
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError):
+        pytest.skip("Hugging Face cannot be reached")
+
+
+@pytest.mark.optimised("-O1")
+def test_the_published_distilgpt2_writes_what_transformers_writes():
+    folder, prompt = from_the_hub("distilbert/distilgpt2"), np.array([[464, 3139, 286, 4881, 318]])
+    theirs, ours = transformers.GPT2LMHeadModel.from_pretrained(folder), zoo.gpt2(pretrained="distilbert/distilgpt2")
+    want = theirs.generate(torch.tensor(prompt), max_new_tokens=8, do_sample=False)
+    assert_close(ours.generate(prompt, max_new_tokens=8), want)
+
+
+@pytest.mark.optimised("-O1")
+def test_a_published_bert_has_the_states_of_transformers():
+    name, ids = "sentence-transformers/all-MiniLM-L6-v2", 1000 + 37 * IDS
+    theirs = transformers.BertModel.from_pretrained(from_the_hub(name))
+    want = theirs(torch.tensor(ids), torch.tensor(RIGHT)).last_hidden_state
+    assert_close(zoo.bert(pretrained=name)(ids, RIGHT), want)
+
+
+@pytest.mark.thorough
+@pytest.mark.optimised("-O1")
+def test_the_published_vit_has_the_logits_of_transformers():
+    name, images = "google/vit-base-patch16-224", normal(1, 3, 224, 224, dtype=np.float32)
+    theirs = transformers.ViTForImageClassification.from_pretrained(from_the_hub(name))
+    assert_close(zoo.vit(pretrained=name)(images), theirs(torch.tensor(images)).logits)

@@ -193,3 +193,11 @@ def test_recurrent_sequences_of_several_lengths_run_as_if_alone(tmp_path):
 def test_wrong_inputs(inputs, error, message, tmp_path):
     with pytest.raises(error, match=message):
         load_text(tmp_path, AFFINE, w=floats(3, 3))(*inputs)
+
+
+def test_inputs_may_be_named(tmp_path):
+    model, x, y = load_text(tmp_path, "(float[3] x, float[3] y) => (float[3] z) { z = Sub(x, y) }"), *floats(2, 3)
+    for z in model(y=y, x=x), model(x, y=y):
+        np.testing.assert_array_equal(z, x - y)
+    with pytest.raises(TypeError, match="'w'"):
+        model(x, w=y)
