@@ -14,6 +14,7 @@ from tests.compiler.boundary.programs import Programs
 pytest.register_assert_rewrite("tests.oracle")
 # A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["KERAS_BACKEND"] = "torch"
 
 if "LANTERN_CACHE_DIR" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="lantern-tests-")

@@ -1,3 +1,0 @@
-import os
-
-os.environ["KERAS_BACKEND"] = "torch"
