@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,10 +16,18 @@ class Location(NamedTuple):
     function: str
     is_backward: bool = False  # whether it is the line's step in a backward pass that is meant
     instruction: int = 0  # which of the line's operations, in a program that looks for NaN
+    layer: str = ""  # the innermost one that runs, in a program that tells layers apart
 
     @property
     def backward(self) -> Location:
         return self if self is NOWHERE else self._replace(is_backward=True)
+
+    @property
+    def is_lanterns(self) -> bool:
+        """As when a layer or another of Lantern's functions is called from outside compiled code."""
+        return self.filename == NOWHERE.filename or self.filename.startswith(
+            os.path.join(os.path.dirname(__file__), "")
+        )
 
     @property
     def text(self) -> str:
@@ -51,12 +60,16 @@ def layers_of(trace: Sequence[Location | Layer]) -> tuple[Layer, ...]:
     return tuple(step for step in trace if isinstance(step, Layer))
 
 
-def describe_layer(trace: Sequence[Location | Layer]) -> list[str]:
-    """A line that names the innermost, if it has a path."""
+def innermost_layer(trace: Sequence[Location | Layer]) -> str:
+    """Its path and its class, or nothing if it has no path."""
     path, kind = "", ""
     for layer in layers_of(trace):
         path, kind = f"{path}.{layer.path}".strip(".") if layer.is_inside_last else layer.path, layer.kind
-    return [f"In the layer `{path}` ({kind})"] if path else []
+    return f"`{path}` ({kind})" if path else ""
+
+
+def describe_layer(trace: Sequence[Location | Layer]) -> list[str]:
+    return [f"In the layer {layer}"] if (layer := innermost_layer(trace)) else []
 
 
 class CompileError(Exception):

@@ -68,3 +68,23 @@ def test_a_sampled_epoch_resumes_exactly(tmp_path):
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_subclass_may_iterate_in_its_own_way_and_still_resumes():
+    class Twice(data.RandomSampler):
+        def __iter__(self):
+            return (index for index in super().__iter__() for _ in range(2))
+
+    first, second = (epoch(data.DataLoader(ITEMS, 2, sampler=Twice(ITEMS), seed=3)) for _ in range(2))
+    assert first == second and sorted(first) == [[n, n] for n in range(10)]
+
+
+def test_a_sampler_may_come_or_go_only_between_epochs(tmp_path):
+    plain, sampled, path = data.DataLoader(ITEMS, 5), data.DataLoader(ITEMS, 5, sampler=[3]), tmp_path / "loader"
+    for saved, other in (plain, sampled), (sampled, plain):
+        epoch(saved), lantern.save(path, saved)
+        assert lantern.load(path, like=other).epoch == 1
+    for _ in plain:
+        lantern.save(path, plain)
+    with pytest.raises(ValueError, match="inside an epoch with sampled_batches=0"):
+        lantern.load(path, like=sampled)

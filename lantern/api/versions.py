@@ -69,7 +69,7 @@ def request_for(
     runs_here: bool = False,
     recall: Recall | None = None,
     may_retry: bool = False,
-    keeps_assignments: bool = False,
+    is_inspected: bool = False,
 ) -> Request:
     code, names = getattr(function._undecorated, "__code__", None), function._parameters
 
@@ -100,5 +100,5 @@ def request_for(
         recall,
         may_retry,
         function._checks_nans,
-        keeps_assignments,
+        is_inspected,
     )

@@ -40,7 +40,7 @@ class DataLoader(Resumable):
     `lantern.save` keeps its position, and the first loop over a loaded one finishes the epoch that was under way.
     """
 
-    _optional = ("order", "next_order")  # a file without them counted each loop as an epoch
+    _optional = ("order", "next_order", "sampled_batches")  # a file without the first two counted each loop as an epoch
 
     def __init__(
         self,
@@ -121,10 +121,8 @@ class DataLoader(Resumable):
             order = _indices(drawn(self.sampler, rng))
         else:
             order = rng.permutation(count) if self.shuffle else np.arange(count)
-        order, is_mixed = (
-            order[: batch_count(len(order), size, self.drop_last) * size],
-            self.shuffle or self.sampler is not None,
-        )
+        order = order[: batch_count(len(order), size, self.drop_last) * size]
+        is_mixed = self.shuffle or self.sampler is not None
         if self.bucket_by is not None and len(order):
             # Sorting all of them would put the same items together in every epoch.
             lengths, pools = self._lengths(), cut(order, size * _POOL_BATCHES) if is_mixed else [order]
@@ -178,7 +176,8 @@ class DataLoader(Resumable):
             "shuffle": self.shuffle,
             "drop_last": self.drop_last,
             "bucketed": self.bucket_by is not None,
-        } | ({} if self.sampler is None and self.batch_sampler is None else {"sampled_batches": len(self)})
+            "sampled_batches": 0 if self.sampler is None and self.batch_sampler is None else len(self),
+        }
 
     def _position(self) -> dict[str, int]:
         loop = self._place.loop
@@ -193,8 +192,8 @@ class DataLoader(Resumable):
         made = copy.copy(self)
         made.seed, made._place = seed, Position(Loop(epoch, order, done), next_order)
         for name, own in self._arrangement().items():
-            if done and position[name] != own:
-                raise ValueError(f"it was saved inside an epoch with {name}={position[name]}, but now has {name}={own}")
+            if done and (saved := position.get(name, 0)) != own:
+                raise ValueError(f"it was saved inside an epoch with {name}={saved}, but now has {name}={own}")
         return made
 
 

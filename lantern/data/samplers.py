@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from lantern.nn import randomness
 from lantern.nn.options import whole
+
+# For the samplers that one of the user's own iterates over.
+_loaders_generator = ContextVar[np.random.Generator | None]("lantern.sampling", default=None)
 
 
 class Sampler:
@@ -18,16 +22,21 @@ class Sampler:
     """
 
     def draw(self, rng: np.random.Generator) -> Any:
-        if type(self).__iter__ is Sampler.__iter__:
-            raise NotImplementedError(f"{type(self).__name__} must define `__iter__` or `draw`")
-        return list(iter(self))
+        raise NotImplementedError(f"{type(self).__name__} must define `__iter__` or `draw`")
 
     def __iter__(self) -> Iterator[Any]:
-        return (np.asarray(each).tolist() for each in self.draw(randomness.generator().spawn(1)[0]))
+        rng = _loaders_generator.get() or randomness.generator().spawn(1)[0]
+        return (np.asarray(each).tolist() for each in self.draw(rng))
 
 
 def drawn(sampler: Iterable[Any], rng: np.random.Generator) -> Any:
-    return sampler.draw(rng) if isinstance(sampler, Sampler) else list(iter(sampler))
+    if isinstance(sampler, Sampler) and type(sampler).__iter__ is Sampler.__iter__:
+        return sampler.draw(rng)
+    token = _loaders_generator.set(rng)
+    try:
+        return list(iter(sampler))
+    finally:
+        _loaders_generator.reset(token)
 
 
 class SequentialSampler(Sampler):

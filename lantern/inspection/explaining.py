@@ -16,6 +16,7 @@ from lantern.errors import CompileError, hide_compiler_frames
 from lantern.inspection.estimates import Estimates
 from lantern.inspection.findings import Amount, Findings, Survey
 from lantern.inspection.wording import Place, as_bytes, heading, listed, place_of
+from lantern.model import Model
 
 WIDTH = 100
 
@@ -38,7 +39,7 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     function, args = as_compiled(f, args)
     try:
         with dispatch.compiling():
-            staged = versions.stage_as_called(function, args, kwargs, keeps_assignments=True)
+            staged = versions.stage_as_called(function, args, kwargs, is_inspected=True)
             if staged.program.device != "cpu":
                 raise ValueError('explain describes code for the CPU; for a GPU, use `source(..., stage="cuda")`')
             shapes = _shapes(staged)
@@ -49,7 +50,7 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     except CompileError as error:
         hide_compiler_frames(error)
         raise
-    parts = [_summary(staged.program.name, lines.values())]
+    parts = [_summary(type(f).__name__ if isinstance(f, Model) else staged.program.name, lines.values())]
     for place in sorted({*shapes, *lines}):
         if facts := [*shapes[place], *_facts(lines[place])]:
             wrapped = (textwrap.fill(x, WIDTH, initial_indent="    ", subsequent_indent="      ") for x in facts)

@@ -151,4 +151,7 @@ def _is_plain_loop(op: Op) -> bool:
 
 
 def _line(location: Location, seen_from: Location) -> str:
-    return f"line {location.line}" if location.filename == seen_from.filename else heading(place_of(location))[0]
+    if location.filename == seen_from.filename and not location.is_lanterns:
+        return f"line {location.line}"
+    where, text = heading(place_of(location))
+    return where or text

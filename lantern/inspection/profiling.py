@@ -24,6 +24,7 @@ SHOWN_LINES, WIDEST_SOURCE = 20, 70
 class Line(NamedTuple):
     filename: str
     lineno: int
+    layer: str  # in place of those two, in a model that has no line of the user's
     forward: float  # in seconds
     backward: float
 
@@ -45,7 +46,7 @@ class Profile:
             share = f"{sum(times) / self.seconds:.0%}" if self.seconds else ""
             return share, *(as_time(each) if each else "-" for each in times), where, text
 
-        rows = [row([line], *heading(line[:2])) for line in self.lines[:SHOWN_LINES]]
+        rows = [row([line], *heading(line[:3])) for line in self.lines[:SHOWN_LINES]]
         if rest := self.lines[SHOWN_LINES:]:
             rows.append(row(rest, "", f"({len(rest)} more)"))
         return [("Share", "Forward", "Backward", "Line", "Source"), *rows, row(self.lines, "", "(in all)")]
@@ -75,7 +76,7 @@ def profile(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     sections: list[Section] = []
     try:
         with dispatch.compiling():
-            staged = versions.stage_as_called(function, args, kwargs)
+            staged = versions.stage_as_called(function, args, kwargs, is_inspected=True)
             if staged.program.device != "cpu":
                 raise ValueError("profile times code on the CPU; for a GPU, use NVIDIA's Nsight Systems")
             staged.program.may_retry = False  # there is only this version

@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from lantern import settings
-from lantern.errors import NOWHERE, Location
+from lantern.errors import Location
 
-Place = tuple[str, int]  # a file and a line
+Place = tuple[str, int, str]  # a file and a line of the user's, or else a layer
 
 
 def place_of(location: Location) -> Place:
-    return location.filename, location.line
+    return ("", 0, location.layer) if location.is_lanterns else (location.filename, location.line, "")
 
 
 def heading(place: Place) -> tuple[str, str]:
     """Where a line is, and its text."""
-    if place == place_of(NOWHERE) or place[0].startswith(os.path.join(settings.PACKAGE_FOLDER, "")):
-        return "", "(the call itself)"
-    return f"{os.path.basename(place[0])}:{place[1]}", Location(*place, "").text
+    filename, line, layer = place
+    if not filename:
+        return "", f"the layer {layer}" if layer else "(the call itself)"
+    return f"{os.path.basename(filename)}:{line}", Location(filename, line, "").text
 
 
 def in_units(amount: float, units: Iterable[tuple[float, str]]) -> str:

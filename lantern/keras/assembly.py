@@ -42,7 +42,7 @@ def assemble(saved: Saved) -> Network:
     if not isinstance(saved.config, dict) or saved.config.get("class_name") not in _MODELS:
         kind = saved.config.get("class_name") if isinstance(saved.config, dict) else None
         raise ValueError(f"it is a {kind}, and only Sequential and Functional models can be loaded")
-    root = _Assembler(saved.version).make(saved.config, True)
+    root = _Assembler(saved.version, saved.config).make(saved.config, True)
     if saved.is_archive:
         _fill_by_paths(root, "", saved, set())
     else:
@@ -55,8 +55,9 @@ def assemble(saved: Saved) -> Network:
 
 
 class _Assembler:
-    def __init__(self, version: tuple[int, ...]) -> None:
+    def __init__(self, version: tuple[int, ...], root: Config) -> None:
         self.version, self.known = version, dict[Any, _Made]()
+        self.is_all_frozen = isinstance(root.get("config"), dict) and not root["config"].get("trainable", True)
 
     def make(self, entry: Config, is_trainable: bool) -> _Made:
         what = "a layer"
@@ -94,7 +95,9 @@ class _Assembler:
             layer = self.network(config, kind == "Sequential", is_trainable, parts)
         else:
             layer = LAYERS[kind](**self.options(LAYERS[kind], config, is_trainable, parts))
-        layer._frozen = not is_trainable
+        # From Keras 3 on, a trainable layer in a frozen inner model is trained.
+        is_trained = is_trainable if self.version < (3,) else config.get("trainable", True) and not self.is_all_frozen
+        layer._frozen = not is_trained
         return _Made(layer, dtype_of(config.get("dtype")), is_trainable, parts, str(config.get("name")))
 
     def network(self, config: Config, is_sequential: bool, is_trainable: bool, parts: dict[str, _Made]) -> Network:
@@ -109,7 +112,9 @@ class _Assembler:
                 counts[stem] += 1
         if is_sequential:
             return Network(layers, wiring.of_sequential(config["layers"], layers))
-        return Network(layers, wiring.of_functional(config, layers))
+        graph = wiring.of_functional(config, layers)
+        is_overruled = (3,) <= self.version < (3, 16)  # there, the mode of the model replaces that of each call
+        return Network(layers, graph, () if is_overruled else wiring.always_in_inference(graph))
 
     def options(self, kind: type[Layer], config: Config, is_trainable: bool, parts: dict[str, _Made]) -> Config:
         """An option that Lantern does not know is refused, unless it is switched off."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,9 +25,15 @@ class Network(Layer):
     one of {"tensor": key}, {"mask": key}, {"slice": bounds}, {"ellipsis": 0} and {"dict": entries}.
     """
 
-    def __init__(self, layers: dict[str, Layer], wiring: dict[str, Any]) -> None:
+    def __init__(self, layers: dict[str, Layer], wiring: dict[str, Any], in_inference: tuple[str, ...] = ()) -> None:
         super().__init__()
-        self.layers, self._wiring = layers, json.dumps(wiring)
+        self.layers, self._wiring, self._in_inference = layers, json.dumps(wiring), in_inference
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self._in_inference:
+            self.layers[name].eval()
+        return self
 
     def forward(self, /, *inputs: Any, **named: Any) -> Any:
         return _run(self._wiring, self.layers, inputs, named, None)[0]

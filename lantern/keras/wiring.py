@@ -35,7 +35,7 @@ def plain(value: Any) -> Any:
 
 def _step(name: str, layer: Layer, key: str, args: list[Any], kwargs: Config) -> Config:
     """Gives the layer the masks that its `forward` asks for, as Keras does."""
-    if kwargs.pop("training", None):
+    if training := kwargs.pop("training", None):
         raise ValueError(f"the layer {name!r} is called with training=True, which is not supported")
     kwargs = {key: x for key, x in kwargs.items() if x is not None and not (key == "mask" and not _keys_in(x))}
     signature = inspect.signature(layer.forward)
@@ -54,7 +54,16 @@ def _step(name: str, layer: Layer, key: str, args: list[Any], kwargs: Config) ->
     asked = [each for each in given if f"{each}_mask" in signature.parameters and f"{each}_mask" not in given]
     kwargs |= {f"{each}_mask": masks_of(given[each]) for each in asked}
     used_up = _keys_in([given[each] for each in asked]) if layer.uses_up_masks else []
-    return {"layer": name, "key": key, "args": args, "kwargs": kwargs, "mask": mask, "needed": [], "used_up": used_up}
+    step = {"layer": name, "key": key, "args": args, "kwargs": kwargs, "mask": mask}
+    return step | {"needed": [], "used_up": used_up, "is_inference": training is False}
+
+
+def always_in_inference(wiring: Config) -> tuple[str, ...]:
+    """The layers that are called with `training=False`."""
+    said, others = ({x["layer"] for x in wiring["steps"] if x["is_inference"] is flag} for flag in (True, False))
+    if said & others:
+        raise ValueError(f"only some calls of the layer {min(said & others)!r} have training=False")
+    return tuple(sorted(said))
 
 
 def of_sequential(entries: list[Config], layers: dict[str, Layer]) -> Config:

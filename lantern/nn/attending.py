@@ -109,7 +109,10 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> np.ndarray:
-    """`softmax(query @ key.mT * scale + attn_mask) @ value`. A boolean mask is true where attention is allowed."""
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`. A boolean mask is true where attention is allowed.
+
+    Its dropout draws from the stream of `dropout`, which no checkpoint holds.
+    """
     _check(query, key, value)
     require_chance("dropout_p", dropout_p)
     if setting(enable_gqa, "enable_gqa"):

@@ -56,6 +56,10 @@ def interpolate(
     y = input
     for n in range(axes):
         step = given[n] / sizes[n] if factors is None or recompute_scale_factor else 1 / factors[n]
+        # These are the cases in which PyTorch's CPU kernels drop a factor's fraction that adds no sample.
+        is_small_image = mode == "nearest" and axes == 2 and sum(sizes) <= 128
+        if (sizes[n] == given[n] and mode in _LINEAR) or (is_small_image and sizes[n] in (given[n], 2 * given[n])):
+            step = given[n] / sizes[n]
         y = _resized(y, 2 + n, sizes[n], step, mode, bool(align_corners))
     return y
 

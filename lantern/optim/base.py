@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,7 +18,7 @@ from lantern.nn.gradients import named_arrays, trained_arrays, view_names
 from lantern.nn.options import real
 from lantern.nn.randomness import set_apart
 from lantern.nn.states import former_names
-from lantern.optim.groups import Group, GroupOptions, Names, by_own_names, groups_in, spellings_of
+from lantern.optim.groups import Group, GroupOptions, groups_in, spellings_of, with_numbers
 from lantern.optim.schedules import Schedule
 
 State = dict[str, np.ndarray]
@@ -33,7 +34,7 @@ class Optimizer:
     # With groups of parameters, each has an optimiser of its own, which holds its state and its rate. They are in a
     # dict, since a record with its own kind in a tuple would be compiled as a linked structure.
     _groups: dict[str, Optimizer] | None = None
-    spellings: tuple[Names, ...] = ()
+    spellings = ""
 
     def __init__(self, model: Any, lr: float | Schedule, **options: Any) -> None:
         slots = self._configure(**options)
@@ -61,12 +62,14 @@ class Optimizer:
 
     def _divide(self, groups: list[Group], defaults: dict[str, Any]) -> None:
         spellings = spellings_of(everything := [x for group in groups for x in group.parameters])
-        names, library, made = iter(spellings[0]), library_of(everything[0]), []
+        names, library, made = map(str, itertools.count()), library_of(everything[0]), []
         for parameters, changes in groups:
             made.append(own := copy.copy(self))
             options = defaults | changes
             own._start(library, options.pop("lr"), [(next(names), x) for x in parameters], own._configure(**options))
         self._start(library, defaults["lr"], (), {})
+        for name in self._settable:
+            delattr(self, name)
         self._groups, self.spellings = {str(number): group for number, group in enumerate(made)}, spellings
 
     @property
@@ -98,33 +101,26 @@ class Optimizer:
     def update(self, model: Any, grads: Any) -> None:
         """Take one step, in place. Parameters that are frozen, or whose gradient is `None`, are left alone."""
         trained = trained_arrays(model, grads)
-        shares = [(self, trained)]
+        shares = [(self, tuple([(each[0], each) for each in trained]))]
         if self.groups:
-            trained = by_own_names(trained, named_arrays(model), self.spellings)
-            shares = [(group, tuple([each for each in trained if each[0] in group.state])) for group in self.groups]
+            for option in self._settable:
+                if hasattr(self, option):
+                    raise ValueError(f"this optimiser has groups, so set {option} in each of its `param_groups`")
+            keyed = with_numbers(trained, named_arrays(model), self.spellings)
+            shares = [(group, tuple([each for each in keyed if each[0] in group.state])) for group in self.groups]
         for group, own in shares:
-            for name, parameter, gradient, _ in own:
-                group._check(name, parameter, gradient)
+            for key, (name, parameter, gradient, _) in own:
+                _check(name, parameter, gradient, group.state.get(key))
         for group, own in shares:
             lr = group.lr
-            for name, parameter, gradient, table in own:
-                group._update(parameter, gradient, group.state[name], lr, table)
+            for key, (_, parameter, gradient, table) in own:
+                group._update(parameter, gradient, group.state[key], lr, table)
         self.count_step()
 
     def count_step(self) -> None:
         """Move the schedules on, as `update` does."""
         for each in self, *self.groups:
             each.steps[...] += 1
-
-    def _check(self, name: str, parameter: np.ndarray, gradient: np.ndarray) -> None:
-        if name not in self.state or not self.state[name]:
-            raise ValueError(
-                f"the optimiser was made for a model without {name!r}; make a new one for this model, or if that array"
-                " is not to be trained, set it with `register_buffer`"
-            )
-        for key, array in (("gradient", gradient), *self.state[name].items()):
-            if key != "step" and array.shape != parameter.shape:
-                raise ValueError(f"{name!r} has the shape {parameter.shape}, but its {key} has {array.shape}")
 
     def _update(self, parameter: np.ndarray, gradient: np.ndarray, state: State, lr: float, table: Any) -> None:
         state["step"][...] += 1
@@ -152,6 +148,17 @@ class Optimizer:
 
     def _step(self, parameter: np.ndarray, gradient: np.ndarray, state: State, lr: float) -> None:
         raise NotImplementedError
+
+
+def _check(name: str, parameter: np.ndarray, gradient: np.ndarray, state: State | None) -> None:
+    if not state:
+        raise ValueError(
+            f"the optimiser was made for a model without {name!r}; make a new one for this model, or if that array"
+            " is not to be trained, set it with `register_buffer`"
+        )
+    for key, array in (("gradient", gradient), *state.items()):
+        if key != "step" and array.shape != parameter.shape:
+            raise ValueError(f"{name!r} has the shape {parameter.shape}, but its {key} has {array.shape}")
 
 
 def _new_state(parameter: np.ndarray, slots: Slots) -> State:

@@ -6,7 +6,9 @@ A group lists arrays, and an optimiser keeps none. So each array is known by its
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterator, Mapping, MutableMapping
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 from lantern import arrays
@@ -14,8 +16,6 @@ from lantern.compiler.library.transforms.parameters import complain
 from lantern.compiler.stage.rules import declare
 from lantern.model import Model, live_models
 from lantern.nn import contents
-
-Names = tuple[str, ...]
 
 
 class Group(NamedTuple):
@@ -63,28 +63,39 @@ def _own_parameters(model: Any) -> contents.Named:
         return ()
 
 
-def spellings_of(parameters: list[Any]) -> tuple[Names, ...]:
-    """Their names in each module that holds them all, from the smallest such module to the largest."""
+def _digest(names: Iterable[str]) -> str:
+    return hashlib.sha256(json.dumps(sorted(names)).encode()).hexdigest()
+
+
+def spellings_of(parameters: list[Any]) -> str:
+    """JSON: by the digest of all the names in a module that holds them all, their names there.
+
+    It has null for a digest that stands for several orders of them.
+    """
     if len({id(x) for x in parameters}) < len(parameters):
         raise ValueError("an array is listed twice among the groups of parameters")
     if not parameters or not (holders := _holders_of(parameters)):
         raise ValueError(
             "the groups must hold parameters of one module, which `update` is then given; put separate modules in a"
-            " common one, such as `nn.ModuleList([encoder, decoder])`"
+            " common one, such as `nn.ModuleList([encoder, decoder])`, or make an optimiser for each"
         )
-    spellings = [(len(names), tuple(names[id(x)] for x in parameters)) for names in holders]
-    return tuple(dict.fromkeys(each for _, each in sorted(spellings, key=lambda x: (x[0], len(x[1][0]), x[1]))))
+    found: dict[str, list[str] | None] = {}
+    for names in holders:
+        key, spelling = _digest(names.values()), [names[id(x)] for x in parameters]
+        found[key] = spelling if found.get(key, spelling) == spelling else None
+    return json.dumps(found, sort_keys=True)
 
 
 @declare()
-def by_own_names(trained: tuple[tuple[Any, ...], ...], named: tuple[Any, ...], spellings: tuple[Names, ...]) -> Any:
-    """Renames what `trained_arrays` gives as the first spelling has it, and leaves out what is in no group."""
-    present = {name for name, _ in named}
-    if (names := next((each for each in reversed(spellings) if present.issuperset(each)), None)) is None:
-        missing = next(name for name in spellings[0] if name not in present)
-        complain(f"the optimiser's groups are of a module with {missing!r}; give `update` that module")
-    own = dict(zip(names, spellings[0], strict=True))
-    return tuple((own[name], *rest) for name, *rest in trained if name in own)
+def with_numbers(trained: tuple[tuple[Any, ...], ...], named: tuple[Any, ...], spellings: str) -> Any:
+    """What `trained_arrays` gives for the parameters of the groups, each after its number among those."""
+    found, key = json.loads(spellings), _digest(name for name, _ in named)
+    if key not in found:
+        complain("`update` must be given a module that held the optimiser's groups when the optimiser was made")
+    if found[key] is None:
+        complain("several modules like this one hold the optimiser's groups in different places; delete the others")
+    numbers = {name: str(number) for number, name in enumerate(found[key])}
+    return tuple((numbers[each[0]], each) for each in trained if each[0] in numbers)
 
 
 class GroupOptions(MutableMapping[str, Any]):

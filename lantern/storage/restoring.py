@@ -211,7 +211,7 @@ class _Builder:
         return made
 
     def _optimizer(self, entries: dict[str, int], likes: dict[str, Any], path: str | None) -> Descent:
-        items, parts = _without(entries, {"schedule", "former_names"}), {}
+        items, parts = _without(entries, {"schedule", "former_names", "spellings"}), {}
         former = () if "former_names" in entries else likes.get("former_names", ())
         if (former or self.has_other_parameters) and "state" in items and self.nodes[items["state"]]["kind"] == "dict":
             parts["state"] = yield from self._older_state(items.pop("state"), likes["state"], former, path)

@@ -62,4 +62,7 @@ def drawn(model: M, deviation: float) -> M:
             nn.init.zeros_(array)
         elif array.ndim > 1:
             nn.init.normal_(array, std=deviation)
+    for table in model.modules():
+        if isinstance(table, nn.Embedding) and table.padding_idx is not None:
+            table.weight[table.padding_idx] = 0
     return model

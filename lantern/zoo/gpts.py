@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,13 +138,13 @@ class GPT2(nn.Module):
         temperature: float = 1.0,
         top_k: int | None = 50,
         top_p: float = 1.0,
-        eos_token_id: int | None = -1,
+        eos_token_id: int | Sequence[int] | None = -1,
         pad_token_id: int | None = None,
         rng: np.random.Generator | None = None,
     ) -> np.ndarray:
         """Each prompt and what follows it. Shorter prompts are padded on the left, with zeros in the mask.
 
-        A row ends at `eos_token_id`, which by default is the model's. It is then padded until all rows have ended.
+        A row ends at `eos_token_id`, or any of several, by default the model's. It is padded until all rows have ended.
         """
         longest, weight = len(self.transformer.wpe.weight), self.lm_head.weight
         prompts, sampling = checked_ids(input_ids, longest), Sampling(temperature, top_k or 0, top_p, rng)
@@ -152,8 +153,9 @@ class GPT2(nn.Module):
             raise ValueError(f"the model has {longest} positions, so {max_new_tokens} tokens cannot follow {start}")
         if setting(do_sample, "do_sample"):
             sampling.check()
-        own_end = -1 if self.eos_token_id is None else self.eos_token_id
-        end = -1 if eos_token_id is None else own_end if eos_token_id == -1 else eos_token_id
+        ends = _as_ids(eos_token_id)
+        if eos_token_id is not None and np.all(ends == -1):
+            ends = _as_ids(self.eos_token_id)
         tokens, mask = np.empty((batch, stop), np.int64), np.zeros((batch, 1, 1, stop), weight.dtype)
         tokens[:, :start] = prompts
         if attention_mask is not None:
@@ -168,13 +170,17 @@ class GPT2(nn.Module):
         for at in range(start, stop):
             logits = self.lm_head(last)
             chosen = sampling.draw(logits) if do_sample else np.argmax(logits, 1)
-            tokens[:, at] = np.where(has_ended, end if pad_token_id is None else pad_token_id, chosen)
-            has_ended |= chosen == end
+            tokens[:, at] = np.where(has_ended, ends[0] if pad_token_id is None else pad_token_id, chosen)
+            has_ended |= np.any(chosen[:, None] == ends, 1)
             if np.all(has_ended) or at + 1 == stop:
                 return tokens[:, : at + 1].copy()
             newest = chosen[:, None], positions[:, at, None]
             last[...] = self.transformer(*newest, mask[..., : at + 1], Cache(kept, at, False))[:, 0]
         return tokens
+
+
+def _as_ids(given: Any) -> np.ndarray:
+    return np.array(-1 if given is None else given, np.int64, ndmin=1)
 
 
 def gpt2(*, pretrained: Source = None, **config: Any) -> GPT2:

@@ -211,3 +211,22 @@ def test_debug_nans_leaves_other_threads_alone():
 
 def test_dir_offers_every_public_name():
     assert {*lantern.__all__, "nn", "keras"} <= set(dir(lantern))
+
+
+def test_debug_nans_sees_a_value_that_a_gradient_leaves_out():
+    def total(x):
+        return np.sum(np.sqrt(x))
+
+    with nan_at(total, "return", "forward"):
+        lantern.grad(total)(np.array([-1.0, 4.0]))
+
+
+def test_the_tools_name_the_layers_of_a_model():
+    model, x = nn.Sequential(*(nn.Sequential(nn.Linear(64, 64), nn.Tanh()) for _ in range(8))), ROWS[:, :64].astype("f")
+    told = lantern.explain(model, x)
+    assert told.startswith("Sequential, on the CPU") and "a matrix product" in facts(told, "the layer `7.0` (Linear)")
+    assert {f"`{n}.0` (Linear)" for n in range(8)} <= {line.layer for line in lantern.profile(model, x).lines}
+    model[6][0].weight[0, :2] = np.inf, -np.inf
+    model[5][0].bias[:] = 100
+    with lantern.debug_nans(), pytest.raises(FloatingPointError, match=r"in the layer `6.0` \(Linear\)\n"):
+        model(x)

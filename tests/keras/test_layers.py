@@ -127,6 +127,8 @@ def test_operators_between_layers(tmp_path):
     outputs += [
         ops.cast(ops.not_equal(ids, 0), "float32"),
         ids / 2,
+        *(f(x) for f in (ops.relu6, ops.selu, ops.sigmoid, ops.silu, ops.softplus, ops.gelu, keras.activations.gelu)),
+        *(ops.relu(x), ops.elu(x, 0.5), ops.leaky_relu(x), ops.softmax(x), ops.log_softmax(x, 1)),
         ops.expand_dims(ids, -1) * x,
         ops.reshape(x, (-1, 20)),
     ]

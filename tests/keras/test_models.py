@@ -192,3 +192,15 @@ def test_any_change_to_the_configuration_loads_or_raises_a_value_error(files, tm
         except ValueError:
             refused += 1
     assert 50 < refused < 400
+
+
+def test_fine_tuning_keeps_keras_choice_of_modes_and_trained_weights(tmp_path):
+    base = keras.Sequential([keras.Input((3,)), L.Dense(3), L.BatchNormalization(), L.Dense(3, name="thawed")])
+    given, norm, x = keras.Input((3,)), L.BatchNormalization(name="norm"), normal(4, 3, dtype=np.float32)
+    base.trainable, base.layers[-1].trainable = False, True
+    model = with_random_weights(keras.Model(given, norm(base(given), training=False)))
+    ours = imported(model, tmp_path).train()
+    assert_like_keras(ours(x), model(x, training=True))
+    trained = [name for name, _ in lantern.grad(lambda ours: ours(x).sum())(ours).named_parameters()]
+    assert [name.split(".")[-2] for name in trained] == ["thawed", "thawed", "norm", "norm"]
+    assert len(trained) == len(model.trainable_weights)

@@ -41,6 +41,8 @@ FUNCTIONS = [
     ("kl_div", (normal(3, 5), normal(3, 5, seed=1)), {"reduction": "none", "log_target": True}),
     ("interpolate", (IMAGES,), {"scale_factor": (2, 3)}),
     ("interpolate", (SIGNALS,), {"scale_factor": 1.7}),
+    ("interpolate", (IMAGES,), {"scale_factor": (1.1, 2.1)}),
+    ("interpolate", (IMAGES,), {"scale_factor": 1.1, "mode": "bilinear"}),
     ("interpolate", (VOLUMES,), {"size": (7, 3, 6), "mode": "nearest-exact"}),
     ("interpolate", (SIGNALS,), {"size": 4, "mode": "linear", "align_corners": True}),
     ("interpolate", (IMAGES,), {"scale_factor": 1.6, "mode": "bilinear"}),

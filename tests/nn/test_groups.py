@@ -86,3 +86,37 @@ def test_mistakes():
         optim.SGD([{"params": model.parameters()}, {"params": other.parameters()}])
     with pytest.raises(ValueError, match="eps must be"):
         optim.Adam(model).param_groups[0]["eps"] = -1
+
+
+def ones_for(model):
+    return lantern.tree_map(np.ones_like, lantern.grad(lambda m: m(np.ones(2, np.float32)).sum())(model))
+
+
+def test_a_name_that_means_another_layer_in_another_module_is_not_confused():
+    model = nn.Sequential(*(nn.Linear(2, 2) for _ in range(3)))
+    head, before = model[1:], lantern.tree_map(np.copy, model)
+    optimizer = optim.SGD([{"params": head[0].parameters()}], 1.0)
+    optimizer.update(head, ones_for(head))
+    np.testing.assert_allclose(model[1].bias, before[1].bias - 1, 1e-6)
+    np.testing.assert_array_equal(model[2].bias, before[2].bias)
+    wrapped = nn.Sequential(nn.Linear(2, 2), model)
+    with pytest.raises(TypeError, match="a module that held the optimiser's groups"):
+        optimizer.update(wrapped, ones_for(wrapped))
+
+
+def test_a_checkpoint_does_not_depend_on_the_other_modules(tmp_path):
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    optimizer = optim.SGD([{"params": model[1].parameters(), "momentum": 0.5}], 1.0)
+    optimizer.update(model, ones_for(model)), lantern.save(tmp_path / "saved", optimizer)
+    wrapped, before = nn.Sequential(model), model[1].bias.copy()
+    like = optim.SGD([{"params": model[1].parameters(), "momentum": 0.5}], 1.0)
+    lantern.load(tmp_path / "saved", like=like).update(wrapped, ones_for(wrapped))
+    np.testing.assert_allclose(model[1].bias, before - 1.5, 1e-6)
+
+
+def test_an_option_that_is_set_beside_the_groups_is_not_ignored():
+    model = nn.Linear(2, 2)
+    optimizer = optim.SGD([{"params": model.parameters()}], 1.0)
+    optimizer.weight_decay = 0.1
+    with pytest.raises(ValueError, match="set weight_decay in each of its `param_groups`"):
+        optimizer.update(model, ones_for(model))

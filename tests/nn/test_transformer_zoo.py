@@ -64,7 +64,7 @@ def test_gpt2_has_the_logits_and_gradients_of_transformers(gpts):
 def test_greedy_generation_pads_the_rows_that_have_ended(gpts):
     ours, theirs = gpts
     free = ours.generate(IDS, LEFT, max_new_tokens=12, eos_token_id=30, pad_token_id=1)
-    for end in 30, int(free[0, 9]), int(free[1, 7]):
+    for end in 30, int(free[0, 9]), int(free[1, 7]), free[::-1, 8].tolist():
         options = {"max_new_tokens": 12, "eos_token_id": end, "pad_token_id": 1}
         want = theirs.generate(torch.tensor(IDS), attention_mask=torch.tensor(LEFT), **options)
         assert_close(ours.generate(IDS, LEFT, **options), want)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lantern import _runtime, settings
+from lantern import _runtime
 from lantern._runtime import Kind, Layout, Miss
 from lantern.errors import CompileError, Trace, describe_layer, lines_of
-
-_OWN_FILES = os.path.join(settings.PACKAGE_FOLDER, "")
 
 
 class Handler(NamedTuple):
@@ -43,7 +40,7 @@ class Handler(NamedTuple):
 
 def _with_trace(error: BaseException, trace: Trace) -> BaseException:
     if not isinstance(error, CompileError):
-        lines = [call.describe() for call in lines_of(trace) if not call.filename.startswith(_OWN_FILES)]
+        lines = [call.describe() for call in lines_of(trace) if not call.is_lanterns]
         error.add_note(
             "\n".join([*["In compiled code:"] * bool(lines), *lines, *describe_layer(trace)] or ["In compiled code"])
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from lantern.compiler.rewrite.definitions import MARK, Definition
 from lantern.compiler.stage.decisions import DecisionKey
 from lantern.compiler.stage.local import AttemptLocal
-from lantern.errors import CompileError, Layer, Location, Trace
+from lantern.errors import CompileError, Layer, Location, Trace, innermost_layer
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ class EnteredLayer(NamedTuple):
 
 
 entered_layers = AttemptLocal[tuple[EnteredLayer, ...]](tuple)
-tells_operations_apart = AttemptLocal(bool)
+tells_operations_apart, tells_layers_apart = AttemptLocal(bool), AttemptLocal(bool)
 call_stack, entry_location = AttemptLocal(list[Frame]), AttemptLocal[Location]()
 
 
@@ -54,6 +54,12 @@ def _program_frame() -> FrameType | None:
 
 def here() -> Location:
     """The user's line, also while Lantern's own library runs."""
+    if tells_layers_apart():
+        return _line()._replace(layer=innermost_layer([each.layer for each in entered_layers()]))
+    return _line()
+
+
+def _line() -> Location:
     calls = call_stack()
     if not calls:
         return entry_location()

@@ -25,7 +25,7 @@ from lantern.compiler.stage.inputs import Inputs, current_inputs
 from lantern.compiler.stage.late_refusals import LateRefusals, late_refusals
 from lantern.compiler.stage.nesting import Unreachable
 from lantern.compiler.stage.outputs import OutputWriter
-from lantern.compiler.stage.positions import here, tells_operations_apart
+from lantern.compiler.stage.positions import here, tells_layers_apart, tells_operations_apart
 from lantern.compiler.stage.representations import heap_classes
 from lantern.compiler.stage.scopes import Assignment, assignments
 from lantern.compiler.stage.sharing import current_sharing
@@ -52,7 +52,7 @@ class Request:
     recall: Recall | None = None
     may_retry: bool = False  # as for a `Program`
     checks_nans: bool = False  # likewise
-    keeps_assignments: bool = False
+    is_inspected: bool = False  # by `explain` or `profile`
 
 
 @dataclass
@@ -92,7 +92,8 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
     follows_errstate.set(request.runs_here)
     rewritten_operators.set(operators)
     tells_operations_apart.set(request.checks_nans)
-    assigned = assignments.set([]) if request.keeps_assignments else []
+    tells_layers_apart.set(request.checks_nans or (request.is_inspected and request.location.is_lanterns))
+    assigned = assignments.set([]) if request.is_inspected else []
     with top, located(here):
         given = inputs.fetch(Fetch.GIVEN, None, None, (request.arguments, request.keywords))
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)

@@ -20,7 +20,7 @@ from lantern.compiler.stage.error_modes import is_inside_library, is_watched_for
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loops import repeats
 from lantern.compiler.stage.nesting import nesting, speculation
-from lantern.compiler.stage.positions import call_chain, call_stack
+from lantern.compiler.stage.positions import call_chain, call_stack, entered_layers, tells_layers_apart
 from lantern.compiler.stage.raising import catchers, running_generator
 from lantern.compiler.stage.signatures import Signature
 from lantern.compiler.stage.summaries import Recording, Summary
@@ -93,6 +93,7 @@ class Sharing:
             nesting().parallel_loops or speculation().guard is not TRUE or catchers() or is_watched_for_errors()
         )
         is_needed_in_place = code in self.unshareable or site in current_decisions().on_heap
+        is_needed_in_place |= tells_layers_apart() and bool(entered_layers())
         return current_decisions().takes_shortcuts and not is_watched and not is_needed_in_place
 
     def summary_for(

@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from lantern import nn
 from lantern.keras.layers.base import Layer, dtype_of, floats
 
 _ARITHMETIC = "Add Subtract Multiply Divide TrueDivide Power Negative Absolute Maximum Minimum Square Matmul".split()
 _TESTS = "Equal NotEqual Greater GreaterEqual Less LessEqual LogicalAnd LogicalOr LogicalNot".split()
 _OF_FLOATS = "Exp Log Sqrt Tanh Sin Cos".split()
 _REDUCTIONS = "Sum Mean Max Min Any All".split()
+_OF_NN: dict[str, tuple[str, tuple[str, ...]]] = {
+    **{name: (name.lower(), ()) for name in "Relu Relu6 Selu Sigmoid Silu Softplus".split()},
+    "Elu": ("elu", ("alpha",)),
+    "Gelu": ("gelu", ("approximate",)),
+    "LeakyRelu": ("leaky_relu", ("negative_slope",)),
+    "LogSoftmax": ("log_softmax", ("axis",)),
+    "Softmax": ("softmax", ("axis",)),
+}
 
-# NumPy's name for each, and the options that it takes after its operands.
+# The name of each in NumPy or `nn`, and the options that it takes after its operands.
 FUNCTIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     **{
         name: ("".join(f"_{c}" if c.isupper() else c for c in name)[1:].lower(), ())
@@ -30,6 +39,7 @@ FUNCTIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "Cast": ("asarray", ("dtype",)),
     "ConvertToTensor": ("asarray", ("dtype",)),
     "GetItem": ("", ()),
+    **_OF_NN,
 }
 
 
@@ -44,11 +54,14 @@ class Operation(Layer):
         ]:
             raise ValueError(f"its option {unknown[0]}={config[unknown[0]]!r} is not supported")
         self.options = tuple(_option(name, config.get(name)) for name in known)
+        self.is_of_nn = kind in _OF_NN
         self.needs_floats = kind in (*_OF_FLOATS, "Divide", "TrueDivide", "Mean")
 
     def forward(self, *operands: Any, dtype: str | None = None) -> Any:
         if not self.function:
             return np.array(operands[0][operands[1]])
+        if self.is_of_nn:
+            return getattr(nn, self.function)(floats(operands[0]), *self.options)
         function = getattr(np, self.function)
         if self.function in ("concatenate", "stack"):
             return function(operands[0], *self.options)
@@ -67,6 +80,10 @@ class Operation(Layer):
 
 
 def _option(name: str, value: Any) -> Any:
+    if name == "approximate":
+        return "tanh" if value else "none"
+    if name in ("alpha", "negative_slope"):
+        return float(value)
     if name == "dtype":
         return None if value is None else dtype_of(value).name
     return tuple(map(int, value)) if isinstance(value, list) else None if value is None else int(value)

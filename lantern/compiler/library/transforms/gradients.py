@@ -27,7 +27,8 @@ from lantern.compiler.stage.captures import Imported
 from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.functions import Closure, Method, Partial
 from lantern.compiler.stage.iteration import items
-from lantern.compiler.stage.outputs import throw
+from lantern.compiler.stage.outputs import require, throw
+from lantern.compiler.stage.positions import tells_operations_apart
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Composite, NDArray, Number, describe, is_complex, python_type
@@ -129,7 +130,10 @@ def _as_objective(value: Any) -> Number:
         throw(TypeError, "a gradient needs a function that returns a real number, not a complex one")
     if not (is_numeric(value) or (isinstance(value, NDArray) and value.value.rank == 0)):
         throw(TypeError, "a gradient needs a function that returns a scalar, not {}", describe(value))
-    return Number(tensor(value, FLOAT), float)
+    objective = tensor(value, FLOAT)
+    if tells_operations_apart():  # a check that cannot fail, so that `debug_nans` sees a value that nothing else uses
+        require(ew.bitwise_or(ew.equal(objective, objective), ew.not_equal(objective, objective)), AssertionError, "")
+    return Number(objective, float)
 
 
 def weighted_sum(result: Any, cotangent: Any) -> Any:
