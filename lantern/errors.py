@@ -25,9 +25,7 @@ class Location(NamedTuple):
     @property
     def is_lanterns(self) -> bool:
         """As when a layer or another of Lantern's functions is called from outside compiled code."""
-        return self.filename == NOWHERE.filename or self.filename.startswith(
-            os.path.join(os.path.dirname(__file__), "")
-        )
+        return self.filename.startswith((NOWHERE.filename, os.path.join(os.path.dirname(__file__), "")))
 
     @property
     def text(self) -> str:

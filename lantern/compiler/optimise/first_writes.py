@@ -1,4 +1,7 @@
-"""Leaves out the zeros of a new array whose first writes cover it, and has those writes store instead of add."""
+"""Leaves out the zeros of a new array whose first writes cover it, and has those writes store instead of add.
+
+A read that comes before any write gives zeros without looking.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +20,14 @@ from lantern.compiler.ir.nodes import (
     inputs_of,
     insert_before,
     literal,
+    splice,
+    substitute,
 )
 from lantern.compiler.ir.types import Array, known_size
 from lantern.compiler.ops.elementwise import subtract
-from lantern.compiler.ops.memory import WriteAttrs, alloc, allocates_zeros, write
+from lantern.compiler.ops.memory import WriteAttrs, alloc, allocates_zeros, read, write
 from lantern.compiler.ops.sizes import dim
-from lantern.compiler.ops.views import is_whole, reshape, root_of, view, window_of
+from lantern.compiler.ops.views import is_whole, reshape, root_of, view, window_of, zeros_like
 
 Box = list[range]
 MOST_PIECES = 16
@@ -30,7 +35,7 @@ MOST_LEFT, SHORT = 4, 16  # elements that are zeroed one by one; of a vector tha
 
 
 def skip_zero_fills(program: Program) -> None:
-    integers = Integers(program)
+    integers, zeros = Integers(program), {}
     for block in blocks_of(program.body):
         untouched: dict[Value, dict[Op, Box | None]] = {}
         for op in list(block.ops):
@@ -42,10 +47,25 @@ def skip_zero_fills(program: Program) -> None:
                     del untouched[root]
                 else:
                     _note_write(op, untouched)
+            elif (
+                op.primitive is read
+                and op.result.rank
+                and len(op.operands) == 1
+                and untouched.get(op.operands[0]) == {}
+            ):
+                zeros[op.result] = _zeros_in_place_of(op, block)
             elif untouched and op.primitive not in (view, reshape, dim):
                 for value in inputs_of(op):
                     if isinstance(value.type, Array):
                         untouched.pop(root_of(value), None)
+    substitute(program.body, zeros)
+
+
+def _zeros_in_place_of(op: Op, block: Block) -> Value:
+    with Builder(made := Block()), located(op.location):
+        found = zeros_like(op.operands[0])
+    splice(block, op, made.ops)
+    return found
 
 
 def _note_write(op: Op, untouched: dict[Value, dict[Op, Box | None]]) -> None:

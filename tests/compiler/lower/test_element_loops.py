@@ -155,3 +155,13 @@ def test_the_adjoint_of_a_stencil_is_added_in_one_pass():
 )
 def test_a_stencil_has_the_right_borders_at_any_size(function, shapes, rest):
     check_gradients(function, *((RANDOM.random(shape), *rest) for shape in shapes))
+
+
+def test_an_adjoint_that_nothing_has_added_to_is_not_made():
+    def with_result(x):
+        y = np.tanh(x)
+        return np.sum(y * x), y
+
+    gradient, x = lantern.grad(with_result, has_aux=True), np.linspace(-1, 1, 100)
+    assert not find(lowered(gradient, x), "alloc", zeroed=True)
+    np.testing.assert_allclose(gradient(x), (np.tanh(x) + x / np.cosh(x) ** 2, np.tanh(x)), 1e-12)
