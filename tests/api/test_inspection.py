@@ -127,7 +127,9 @@ def forest(x):
 def test_profile_follows_recursion_and_threads_and_lets_errors_through():
     found = lantern.profile(gradient := lantern.grad(forest), ROWS[0])
     np.testing.assert_allclose(found.result, gradient(ROWS[0]))
-    assert line_of(fibonacci, "return") in [line.lineno for line in found.lines]
+    assert line_of(forest, "total +=") in [line.lineno for line in found.lines]
+    # Only the calling thread is timed, and other threads may have taken all of those iterations.
+    assert lantern.profile(lantern.grad(fibonacci), 0.5, 20).lines[0].lineno == line_of(fibonacci, "return")
     with pytest.raises(IndexError):
         lantern.profile(lambda x, i: x[i], ROWS[0], 900)
 

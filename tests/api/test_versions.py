@@ -251,13 +251,13 @@ class Terminal(io.StringIO):
 def test_a_long_compile_shows_its_phase_and_then_clears_the_line(ending, monkeypatch):
     terminal, lower = Terminal(), pipeline.lower_to_loops
 
-    def lower_once_shown(program):
+    def lower_once_shown(*arguments):
         for _ in range(2000):
             if "lowering to loops" not in terminal.getvalue():
                 time.sleep(0.01)
         if ending:
             raise ending
-        lower(program)
+        lower(*arguments)
 
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)

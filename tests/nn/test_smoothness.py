@@ -27,9 +27,10 @@ BARRED = np.array([[False, True], [True, True]])
 HAVE_KINKS = {
     *("relu", "relu6", "leaky_relu", "elu", "selu", "hardtanh", "hardsigmoid", "hardswish", "l1_loss"),
     *("ReLU", "ReLU6", "LeakyReLU", "ELU", "SELU", "Hardtanh", "Hardsigmoid", "Hardswish"),
-    *("MaxPool1d", "MaxPool2d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d"),
+    *("MaxPool1d", "MaxPool2d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "MaxPool3d"),
+    *("max_pool1d", "max_pool2d", "max_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d"),
 }
-COMPUTE_NOTHING = {"Module", "ModuleList", "Sequential", "utils"}
+COMPUTE_NOTHING = {"Module", "ModuleDict", "ModuleList", "Sequential", "init", "utils"}
 
 
 def plainly(entry, x):
@@ -49,10 +50,21 @@ def as_images(layer, x):
     return layer(x[:, :, None])
 
 
+def as_volumes(layer, x):
+    return layer(x[:, :, None, None])
+
+
+def twice(layer, x):
+    return layer(x, x[::-1])
+
+
 def with_these_weights(layer, x):
     return lantern.tree_map(lambda _: x[0], layer)(CLASSES[0])
 
 
+# A layer norm's `eps` is large for the reason given below.
+BLOCK = {"dim_feedforward": 2, "dropout": 0.0, "activation": "gelu", "layer_norm_eps": 0.5}
+FILTERS = normal(2, 2, 2, seed=1)
 GROUPS = {
     "activations": [
         *((each, plainly) for each in (nn.gelu, nn.silu, nn.mish, nn.sigmoid, nn.logsigmoid, nn.tanh, nn.softplus)),
@@ -73,6 +85,11 @@ GROUPS = {
         (nn.cross_entropy, lambda f, x: f(x[0, 0] + np.array([0, -np.inf, 0]), 2)),
         (nn.cross_entropy, lambda f, x: f(x[0, 0] + np.array([0, -np.inf, 0]), np.array([0.5, 0, 0.5]))),
     ],
+    "divergences": [
+        (nn.kl_div, lambda f, x: f(x, CHANCES) + f(x, x[::-1], log_target=True)),
+        (nn.one_hot, lambda f, x: x[0] * f(LABELS[0], 3)),
+        (nn.normalize, lambda f, x: f(x + 0.5)),
+    ],
     "alignments": [
         (nn.ctc_loss, lambda f, x: f(nn.log_softmax(x), LABELS, [2, 2], [2, 1])),
         (nn.ctc_loss, lambda f, x: f(x, LABELS * 0 + 1, [2, 2], [2, 0], zero_infinity=True)),
@@ -83,6 +100,40 @@ GROUPS = {
         layer(nn.BatchNorm1d, 2, eps=0.5),
         layer(nn.BatchNorm2d, 2, eps=0.5, use=as_images),
         (layer(nn.BatchNorm1d, 2)[0].eval(), plainly),
+    ],
+    "more normalisations": [
+        layer(nn.RMSNorm, 3, eps=0.5),
+        layer(nn.GroupNorm, 1, 2, eps=0.5),
+        layer(nn.InstanceNorm1d, 2, eps=0.5),
+        layer(nn.InstanceNorm2d, 2, eps=0.5, use=as_images),
+        *(layer(cls, 2, eps=0.5, use=as_volumes) for cls in (nn.InstanceNorm3d, nn.BatchNorm3d)),
+        *((each, lambda f, x: f(x, (3,), x[0, 0], eps=0.5)) for each in (nn.layer_norm, nn.rms_norm)),
+        (nn.group_norm, lambda f, x: f(x, 2, eps=0.5)),
+        (nn.instance_norm, lambda f, x: f(x, eps=0.5)),
+        (nn.batch_norm, lambda f, x: f(x, None, None, training=True, eps=0.5)),
+    ],
+    "more linear": [
+        layer(nn.Conv3d, 2, 2, (1, 1, 2), use=as_volumes),
+        layer(nn.ConvTranspose1d, 2, 2, 2),
+        layer(nn.ConvTranspose2d, 2, 1, 2, use=as_images),
+        layer(nn.AvgPool3d, (1, 1, 2), use=as_volumes),
+        layer(nn.Upsample, 4, mode="linear"),
+        layer(nn.EmbeddingBag, 2, 3, use=lambda f, x: lantern.tree_map(lambda _: x[0], f)(CLASSES[:1])),
+        (nn.Dropout1d().eval(), plainly),
+        (nn.Dropout2d().eval(), as_images),
+    ],
+    "linear functions": [
+        (nn.linear, lambda f, x: f(x, x[0])),
+        (nn.embedding, lambda f, x: f(CLASSES[0], x[0])),
+        (nn.embedding_bag, lambda f, x: f(CLASSES[:1], x[0])),
+        *((each, lambda f, x: f(x, FILTERS)) for each in (nn.conv1d, nn.conv_transpose1d)),
+        *((each, lambda f, x: f(x[:, :, None], FILTERS[:, :, None])) for each in (nn.conv2d, nn.conv_transpose2d)),
+        (nn.conv3d, lambda f, x: f(x[:, :, None, None], FILTERS[:, :, None, None])),
+        *((each, lambda f, x: f(x, 2)) for each in (nn.avg_pool1d, nn.adaptive_avg_pool1d, nn.interpolate)),
+        *((each, lambda f, x: f(x, (1, 2))) for each in (nn.avg_pool2d, nn.adaptive_avg_pool2d)),
+        (nn.avg_pool3d, lambda f, x: f(x[None], (1, 1, 2))),
+        *((each, lambda f, x: f(x, training=False)) for each in (nn.dropout, nn.dropout1d)),
+        (nn.dropout2d, lambda f, x: f(x[None], training=False)),
     ],
     "linear": [
         *map(layer, (nn.Identity, nn.Flatten)),
@@ -99,13 +150,21 @@ GROUPS = {
         layer(nn.LSTMCell, 3, 3, use=lambda f, x: f(x[0], (x[1], x[1]))[0]),
     ],
     **{cls.__name__: [layer(cls, 3, 2, use=lambda f, x: f(x, lengths=[2, 1])[0])] for cls in (nn.RNN, nn.GRU, nn.LSTM)},
-    "attention": [layer(nn.MultiheadAttention, 3, 1, use=lambda f, x: f(x, x, x, key_padding_mask=BARRED.T)[0])],
+    "attention": [
+        layer(nn.MultiheadAttention, 3, 1, use=lambda f, x: f(x, x, x, key_padding_mask=BARRED.T)[0]),
+        (nn.scaled_dot_product_attention, lambda f, x: f(x, x, x, ~BARRED) + f(x, x, x, is_causal=True)),
+    ],
+    "encoders": [layer(nn.TransformerEncoder, nn.TransformerEncoderLayer(3, 1, **BLOCK), 1)],
+    "decoders": [layer(nn.TransformerDecoder, nn.TransformerDecoderLayer(3, 1, **BLOCK), 1, use=twice)],
+    "Transformer": [layer(nn.Transformer, 3, 1, 1, 1, **BLOCK, use=twice)],
 }
 
 
 def test_every_entry_has_a_case_or_a_kink():
     entries = [entry for cases in GROUPS.values() for entry, _ in cases]
     covered = {type(entry).__name__ if isinstance(entry, nn.Module) else entry.__name__ for entry in entries}
+    layers = [part for entry in entries if isinstance(entry, nn.Module) for part in entry.modules()]
+    covered |= {type(part).__name__ for part in layers} & {"TransformerEncoderLayer", "TransformerDecoderLayer"}
     assert covered == set(nn.__all__) - HAVE_KINKS - COMPUTE_NOTHING
 
 
@@ -124,7 +183,10 @@ def derivatives(t, point, weights, cases):
     return first(t), second, third
 
 
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize(
+    "group",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (name in ("decoders", "Transformer"))) for name in GROUPS],
+)
 def test_three_orders(group):
     """A group is compiled as one function, in which a weight picks each case."""
     cases, value, compiled = tuple(GROUPS[group]), lantern.diff(picked), lantern.diff(derivatives)
