@@ -23,6 +23,10 @@ class Location(NamedTuple):
         return self if self is NOWHERE else self._replace(is_backward=True)
 
     @property
+    def whole_line(self) -> Location:
+        return Location(self.filename, self.line, self.function)
+
+    @property
     def is_lanterns(self) -> bool:
         """As when a layer or another of Lantern's functions is called from outside compiled code."""
         return self.filename.startswith((NOWHERE.filename, os.path.join(os.path.dirname(__file__), "")))

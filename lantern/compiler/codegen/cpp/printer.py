@@ -182,7 +182,7 @@ class Printer:
         direct = {x for op in block.ops for x in op.operands[op.primitive is loop :]}.union(block.outputs)
         for op in block.ops:
             if op.location is not NOWHERE:
-                self.location = op.location
+                self.location = op.location.whole_line
             if op.primitive in self.statements:
                 self.statements[op.primitive](op)
             elif op.primitive is alloc and is_in_frame(op):
