@@ -27,10 +27,10 @@ def flipped_at_random(images: np.ndarray, rng: np.random.Generator) -> np.ndarra
 
 
 def evaluator(
-    held_out: Any, batch_size: int, transform: Callable[[Batch], Batch] | None = None, **options: Any
+    held_out: Any, batch_size: int, transform: Callable[[Batch], Batch] | None = None
 ) -> Callable[[Any], runs.Scores]:
     def evaluate(model: nn.Module) -> runs.Scores:
-        batches = runs.held_out_batches(held_out, batch_size, transform=transform, **options)
+        batches = runs.held_out_batches(held_out, batch_size, transform=transform)
         classify = beside(model, model)
         parts = [(classify(images)[:count], labels[:count]) for (images, labels), count in batches]
         logits, labels = map(np.concatenate, zip(*parts, strict=True))

@@ -57,7 +57,8 @@ def _filled(tensor: np.ndarray, values: Any) -> np.ndarray:
 
 
 def _source(tensor: np.ndarray, generator: Generator) -> np.random.Generator:
-    if _shape_of(tensor) is not None and tensor.dtype.kind != "f":
+    _shape_of(tensor)  # which refuses what is no array
+    if tensor.dtype.kind != "f":
         raise TypeError(f"random first weights need an array of floats, not {tensor.dtype}")
     return generator or randomness.generator()
 

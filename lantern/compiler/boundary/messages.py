@@ -41,7 +41,6 @@ class Handler(NamedTuple):
 def _with_trace(error: BaseException, trace: Trace) -> BaseException:
     if not isinstance(error, CompileError):
         lines = [call.describe() for call in lines_of(trace) if not call.is_lanterns]
-        error.add_note(
-            "\n".join([*["In compiled code:"] * bool(lines), *lines, *describe_layer(trace)] or ["In compiled code"])
-        )
+        places = (["In compiled code:", *lines] if lines else []) + describe_layer(trace)
+        error.add_note("\n".join(places) or "In compiled code")
     return error

@@ -58,7 +58,8 @@ def skip_zero_fills(program: Program) -> None:
                 for value in inputs_of(op):
                     if isinstance(value.type, Array):
                         untouched.pop(root_of(value), None)
-    substitute(program.body, zeros)
+    if zeros:
+        substitute(program.body, zeros)
 
 
 def _zeros_in_place_of(op: Op, block: Block) -> Value:

@@ -85,7 +85,7 @@ class Assignment(NamedTuple):
     sizes: list[Value]
 
 
-assignments = AttemptLocal[list[Assignment]]()  # set only for `explain`
+assignments = AttemptLocal[list[Assignment]]()  # set only for a program that is inspected
 
 
 def _note_assignment(x: Any, name: str) -> None:

@@ -76,8 +76,8 @@ class _Printer:
 
     def operations(self, block: Block) -> None:
         for op in block.ops:
-            if op.location.whole_line not in (self.location, NOWHERE):
-                self.location = op.location.whole_line
+            if (line := op.location.whole_line) not in (self.location, NOWHERE):
+                self.location = line
                 self.out.do(f"; {describe(op.location)}")
             if op.primitive in _CONTROL:
                 _CONTROL[op.primitive](self, op)
