@@ -1,0 +1,1 @@
+"""Classical models, as scikit-learn estimators."""
