@@ -30,6 +30,11 @@ _IMMUTABLE_TYPE = 1 << 8  # the flag of types written in C, such as ufuncs, whos
 _MADE_EMPTY = (object.__new__, SimpleNamespace.__new__)
 # What these reach belongs to the program, or to the whole process.
 _SHARED_BY_ALL = (type, ModuleType, FrameType, Enum, logging.Logger, np.ufunc, Code)
+_PATTERNS: dict[Any, tuple[str, ...]] = {
+    **dict.fromkeys(["csr", "csc"], ("indices", "indptr")),
+    **{"coo": ("coords",), "dia": ("offsets",)},
+}
+UNLIKE_PATTERNS = "the sparse matrices differ in their format or pattern, so their values cannot be paired"
 
 
 def _once_a_class(function: Callable[[type], T]) -> Callable[[type], T]:
@@ -74,6 +79,23 @@ def is_named_tuple_class(cls: type) -> bool:
 def compiles(cls: type) -> bool:
     """Whether compiled code can look into such a container."""
     return cls in (tuple, list, dict) or is_named_tuple_class(cls) or is_record_class(cls)
+
+
+def pattern_names(cls: type) -> tuple[str, ...]:
+    """The attributes that say where the entries of a sparse matrix lie, or none for another class.
+
+    They belong to its structure, as keys do to a dict's. Its only part is its `data`.
+    """
+    is_scipys = str(cls.__module__).startswith("scipy.sparse.")
+    return _PATTERNS.get(getattr(cls, "_format", None), ()) if is_scipys else ()
+
+
+def require_same_pattern(x: Any, other: Any) -> None:
+    """For two containers whose parts are to be paired."""
+    if names := pattern_names(type(x)):
+        is_alike = pattern_names(type(other)) and (x.format, x.shape) == (other.format, other.shape)
+        if not (is_alike and all(np.array_equal(getattr(x, name), getattr(other, name)) for name in names)):
+            raise ValueError(UNLIKE_PATTERNS)
 
 
 def declared_fields(cls: type) -> list[str]:
@@ -139,6 +161,8 @@ def parts_of(x: Any) -> Parts | None:
         return x if type(x) is dict else dict(x.items())
     if isinstance(x, list | tuple | deque):
         return dict(enumerate(x))
+    if pattern_names(type(x)):
+        return {"data": x.data}
     if not _is_record(x) or isinstance(x, Sealed | Wrapper) or hasattr(type(x), "__dlpack__"):
         return None
     attributes = attributes_of(x)
@@ -147,7 +171,11 @@ def parts_of(x: Any) -> Parts | None:
 
 
 def rebuilt(x: Any, parts: Parts) -> Any:
-    """A container like `x` with other parts under the same keys."""
+    """A container like `x` with other parts under the same keys. What cannot be a sparse matrix's data replaces it."""
+    if pattern_names(type(x)) and getattr(parts["data"], "ndim", None) != x.data.ndim:
+        return parts["data"]
+    if pattern_names(type(x)) and parts["data"] is x.data:
+        return x
     if isinstance(x, tuple):
         made = tuple.__new__(type(x), parts.values())
         set_attributes(made, attributes_of(x) | _mirrors(x, parts))
@@ -176,6 +204,8 @@ def rebuild_all(containers: list[tuple[Any, Parts]], made: dict[int, Any]) -> No
 
 
 def _shallow_copy(x: Any) -> Any:
+    if names := pattern_names(type(x)):  # SciPy sorts a pattern in place, which would spoil a matrix that shared it
+        return new_record(type(x), attributes_of(x) | {name: copy.deepcopy(getattr(x, name)) for name in names})
     if _is_record(x) and not isinstance(x, Sealed):  # its own way to copy might share, drop or renew parts
         return new_record(type(x), attributes_of(x))
     made = copy.copy(x)

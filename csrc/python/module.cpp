@@ -16,7 +16,7 @@ PYBIND11_MODULE(_runtime, module) {
     module.attr("MISSING") = missing();
     module.attr("MOST_VERSIONS") = most_versions;
     module.def("configure_blas", &configure_blas);
-    module.def("kernel_family", [](int kernel) { return std::array{"network", "fourier", "lapack", "search"}[int(family_of(lt::Kernel(kernel)))]; });
+    module.def("kernel_family", [](int kernel) { return std::array{"network", "fourier", "lapack", "search", "sparse"}[int(family_of(lt::Kernel(kernel)))]; });
     // For programs on a GPU, whose matrices come here through Python. The arrays are contiguous.
     module.def("run_lapack", [](int kernel, py::buffer out, py::buffer a, py::buffer b, py::buffer c, std::array<long, 8> settings) {
         const py::buffer_info results = out.request(true), first = a.request(), second = b.request(), third = c.request();

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 
 #include "caches.h"
 #include "packing.h"
@@ -19,8 +20,9 @@ struct Panels {
     static constexpr int rows = tile_rows;
     static constexpr long deepest_block = 256;
 
+    // Row `i` of the result is wanted only up to the column `i + diagonal`.
     template <int lanes, int registers, class T>
-    KERNEL static void run(T* out, long out_stride, Matrix<T> a, Matrix<T> b, bool add) {
+    KERNEL static void run(T* out, long out_stride, Matrix<T> a, Matrix<T> b, bool add, long diagonal = LONG_MAX / 2) {
         constexpr int vectors = tile_vectors(registers), width = vectors * lanes;
         alignas(64) T panels[most_block_bytes / sizeof(T)];
         alignas(64) T strip[deepest_block * 8];
@@ -32,12 +34,14 @@ struct Panels {
                 const Matrix<T> block = rows_of(columns_of(b, first, std::min(span, b.columns - first)), k, count);
                 pack_panels<width>(block, panels);
                 for (long i = 0; i < a.rows; i += rows) {
+                    const long wanted = std::min(block.columns, i + rows + diagonal - first);
+                    if (wanted <= 0) continue;
                     Matrix<T> factors = columns_of(rows_of(a, i, std::min<long>(rows, a.rows - i)), k, count);
                     if (a.column_stride != 1) factors = pack_strip(factors, strip);
                     const T* row[rows];
                     UNROLLED for (int n = 0; n < rows; ++n) row[n] = factors.data + std::min<long>(n, factors.rows - 1) * factors.row_stride;
                     NothingComing nothing;
-                    for (long j = 0; j < block.columns; j += width) {
+                    for (long j = 0; j < wanted; j += width) {
                         multiply_tile<lanes, vectors, width>(out + i * out_stride + first + j, out_stride, factors.rows, block.columns - j,
                                                              row, factors.column_stride, panels + j * count, count, add || k > 0, nothing);
                     }

@@ -2,6 +2,7 @@
 #include "products.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "blas.h"
@@ -26,6 +27,8 @@ constexpr long few_rows = 32, streamed_bytes = 512 << 10;
 constexpr long blas_square = 512;
 // The totals of the kernels' runs would drift in turn, so long sums of floats go in sections, added as doubles.
 constexpr long section_terms = 4096, most_section_groups = 32, small_result = 4096;
+// A symmetric product of a long matrix goes in sections too, since a triangle is hard to share out evenly.
+constexpr long largest_symmetric_sums = 1 << 20, narrowest_symmetric = 24;
 
 template <class T> bool has_contiguous_rows(Matrix<T> a) { return a.column_stride == 1 || a.columns == 1; }
 
@@ -138,6 +141,30 @@ template <class T> void multiply_streaming(T* out, Matrix<T> a, Matrix<T> b, boo
     });
 }
 
+// Whether it is a matrix times its own transpose, and large enough to gain from that.
+template <class T> bool is_symmetric(Matrix<T> a, Matrix<T> b) {
+    return a.data == b.data && a.rows == b.columns && a.row_stride == b.column_stride && a.column_stride == b.row_stride &&
+           a.rows >= narrowest_symmetric && double(a.rows) * double(a.rows) * double(a.columns) > small_product;
+}
+
+// Computes one triangle, in bands of rows that take the same work, and mirrors it.
+template <class T> void multiply_symmetric(T* out, Matrix<T> a, Matrix<T> b) {
+    const long size = a.rows, bands = double(size) * double(size) * double(a.columns) > 2 * shared_product ? thread_count() : 1;
+    const auto start_of = [=](long band) {
+        return band == bands ? size : long(size * std::sqrt(double(band) / double(bands))) / Panels::rows * Panels::rows;
+    };
+    share_range(bands, 1, [=](long band, long count) {
+        const long first = start_of(band), stop = start_of(band + count);
+        if (first < stop) dispatch<Panels>(out + first * size, size, rows_of(a, first, stop - first), columns_of(b, 0, stop), false, first);
+    });
+    constexpr long side = 32;
+    for (long top = 0; top < size; top += side) {
+        for (long i = top + 1; i < size; ++i) {
+            for (long j = top; j < std::min(top + side, i); ++j) out[j * size + i] = out[i * size + j];
+        }
+    }
+}
+
 template <class T> bool suits_blas(Matrix<T> a, Matrix<T> b) {
     return std::min({a.rows, a.columns, b.columns}) >= blas_square && std::max(a.rows, b.columns) >= 2 * blas_square &&
            fits_blas(a) && fits_blas(b) && has_blas();
@@ -167,6 +194,8 @@ template <class T> void multiply(T* out, Matrix<T> a, Matrix<T> b, bool add) {
         matvec(out, a, b.data, b.row_stride, add);
     } else if (a.rows == 1) {
         matvec(out, transposed(b), a.data, a.column_stride, add);
+    } else if (!add && is_symmetric(a, b)) {
+        multiply_symmetric(out, a, b);
     } else if (is_streamed(a, b)) {
         multiply_streaming(out, a, b, add);
     } else if (suits_blas(a, b)) {
@@ -186,26 +215,20 @@ template <class T> void multiply(T* out, Matrix<T> a, Matrix<T> b, bool add) {
 // Threads share out a large result. A small one would not occupy them, so they share out fixed groups of sections.
 template <class T> void multiply_in_sections(T* out, Matrix<T> a, Matrix<T> b, bool add) {
     const long size = a.rows * b.columns, sections = divide_up(a.columns, section_terms);
-    const long groups = size <= small_result ? std::min(sections, most_section_groups) : 1;
+    const long groups = size <= small_result ? std::min(sections, most_section_groups)
+                        : is_symmetric(a, b) ? std::clamp(largest_symmetric_sums / size, 1L, std::min(sections, most_section_groups))
+                                             : 1;
     std::vector<double> sums(groups * size);
     std::vector<T> parts(groups * size);
-    std::vector<std::exception_ptr> failures(groups);
-    share_range(groups, 1, [&](long first, long count) {
-        try {
-            for (long section = 0; section < sections && !is_interrupted(); ++section) {
-                const long group = section * groups / sections, k = section * section_terms;
-                if (group < first || group >= first + count) continue;
-                const long depth = std::min(section_terms, a.columns - k);
-                multiply(&parts[group * size], columns_of(a, k, depth), rows_of(b, k, depth), false);
-                for (long n = group * size; n < (group + 1) * size; ++n) sums[n] += parts[n];
-            }
-        } catch (const std::exception&) {
-            failures[first] = std::current_exception();
+    share_fallible_range(groups, [&](long first, long count) {
+        for (long section = 0; section < sections && !is_interrupted(); ++section) {
+            const long group = section * groups / sections, k = section * section_terms;
+            if (group < first || group >= first + count) continue;
+            const long depth = std::min(section_terms, a.columns - k);
+            multiply(&parts[group * size], columns_of(a, k, depth), rows_of(b, k, depth), false);
+            for (long n = group * size; n < (group + 1) * size; ++n) sums[n] += parts[n];
         }
     });
-    for (const std::exception_ptr& failure : failures) {
-        if (failure) std::rethrow_exception(failure);
-    }
     for (long n = 0; n < size; ++n) {
         double total = add ? out[n] : 0;
         for (long group = 0; group < groups; ++group) total += sums[group * size + n];
@@ -216,8 +239,8 @@ template <class T> void multiply_in_sections(T* out, Matrix<T> a, Matrix<T> b, b
 }  // namespace
 
 template <class T> void gemm(T* out, Matrix<T> a, Matrix<T> b, bool add) {
-    const bool would_drift = sizeof(T) < sizeof(double) && a.columns > 2 * section_terms && a.rows * b.columns > 0;
-    (would_drift ? multiply_in_sections<T> : multiply<T>)(out, a, b, add);
+    const bool is_long = a.columns > 2 * section_terms && a.rows * b.columns > 0, would_drift = sizeof(T) < sizeof(double);
+    (is_long && (would_drift || is_symmetric(a, b)) ? multiply_in_sections<T> : multiply<T>)(out, a, b, add);
 }
 
 template void matvec(float*, Matrix<float>, const float*, long, bool);

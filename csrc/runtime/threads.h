@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <exception>
+#include <mutex>
 
 namespace lantern {
 
@@ -30,6 +32,22 @@ template <class Work> void share_range(long count, long grain, const Work& work)
         work(first, std::min(grains * (part + 1) / parts * grain, count) - first);
     };
     run_job(static_cast<int>(parts), job_of(run_part));
+}
+
+// The same for work that may throw. The exception of the earliest range comes out, once all have ended.
+template <class Work> void share_fallible_range(long count, const Work& work) {
+    std::mutex mutex;
+    std::exception_ptr failure;
+    long failed = count;
+    share_range(count, 1, [&](long first, long length) {
+        try {
+            work(first, length);
+        } catch (const std::exception&) {
+            const std::lock_guard lock(mutex);
+            if (first < failed) failed = first, failure = std::current_exception();
+        }
+    });
+    if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace lantern

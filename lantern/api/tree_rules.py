@@ -30,6 +30,7 @@ WALKS = api.tree_map, api._mapped, api._as_array, api._replaced, api.tree_leaves
 
 declare(trees.rebuilt)(lambda tree, parts: structures.rebuilt(tree, parts.contents()))
 declare(trees.further_attributes)(lambda cls, names: trees.further_attributes(cls, names))
+declare(trees.require_same_pattern)(lambda x, other: structures.require_same_pattern(x, other))
 declare(api.identity)(lambda x: id(x))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from lantern import ties, trees
 from lantern.arrays import is_array, library_of
 from lantern.model import Model, Sealed
-from lantern.trees import further_attributes, parts_of, rebuilt
+from lantern.trees import further_attributes, parts_of, rebuilt, require_same_pattern
 
 
 def tree_map(f: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
@@ -63,6 +63,8 @@ def _mapped(f: Callable[..., Any], memory: Any, in_model: bool, only_arrays: boo
     for each in theirs:
         if each is None or len(each) != len(parts) or not all([key in each for key in parts]):
             raise ValueError("tree_map got trees of different structures")
+    for other in others:
+        require_same_pattern(tree, other)
     inside = in_model or isinstance(tree, Model)
     further = () if inside else further_attributes(type(tree), tuple(parts))
     return rebuilt(

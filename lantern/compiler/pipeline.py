@@ -55,6 +55,8 @@ from lantern.compiler.optimise.inductions import solve_inductions
 from lantern.compiler.optimise.last_writes import drop_unread_writes
 from lantern.compiler.optimise.long_sums import bank_long_sums, sum_repeats_first
 from lantern.compiler.optimise.promote import promote_arrays
+from lantern.compiler.optimise.questions import answer_questions
+from lantern.compiler.optimise.sampling import move_sampling_inward
 from lantern.compiler.optimise.shared_shadows import open_regions_that_share_shadows
 from lantern.compiler.optimise.shared_sums import divide_shared_sums
 from lantern.compiler.optimise.simplify import simplify
@@ -218,8 +220,11 @@ def optimise(program: Program) -> None:
 
 def differentiate(program: Program) -> bool:
     """Returns whether there was anything to differentiate. The outermost derivative is left as the rules made it."""
-    _run((*CLEAN_UP, divide_shared_sums, refuse_dependent_iterations, keep_channels_last), program)
+    _run((remove_dead_code, answer_questions, *CLEAN_UP[1:]), program)
+    _run((divide_shared_sums, refuse_dependent_iterations, keep_channels_last), program)
     if any([equate_sizes(program), solve_inductions(program)]):
+        _run((simplify, remove_dead_code), program)
+    if move_sampling_inward(program):
         _run((simplify, remove_dead_code), program)
     if _has_inner_loops(program) and program.device == "cpu":
         _run(_inner_loop_passes().BEFORE_DIFFERENTIATING, program)

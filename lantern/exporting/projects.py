@@ -28,6 +28,7 @@ _FAMILIES = {
     "fourier": ("fourier.cpp", "pocketfft"),
     "lapack": ("lapack.cpp", "lapack_*.h"),
     "search": ("extremes.cpp", "marks.cpp", "search_kernels.cpp", "sorting.cpp"),
+    "sparse": ("sparse_*",),
 }
 _BORROWED_FAMILIES = ("fourier", "lapack")  # whose makers the README credits
 _OPENBLAS = "lib/openblas"

@@ -30,8 +30,8 @@ struct Strided {
     long rows, columns, row_stride, column_stride;
 };
 
-// By family, as the runtime's kernels.h expects. Its network_kernels.h, fourier.cpp, lapack.h and search_kernels.h
-// list their operands.
+// By family, as the runtime's kernels.h expects. Its network_kernels.h, fourier.cpp, lapack.h, search_kernels.h and
+// sparse_kernels.h list their operands.
 enum class Kernel {
     convolve,
     convolve_to_input,
@@ -74,6 +74,26 @@ enum class Kernel {
     place_extremes_int64,
     count_marks,
     list_marks,
+    is_ordered,
+    is_same_pattern,
+    row_pointers,
+    order_by_rows,
+    entry_rows,
+    kept_places,
+    kept_pointers,
+    union_pointers,
+    union_columns,
+    product_pointers,
+    product_columns,
+    pick,
+    put_back,
+    look_up,
+    sample,
+    densify,
+    product_values,
+    substitute,
+    sparse_product,
+    sampled_product,
 };
 
 namespace device {

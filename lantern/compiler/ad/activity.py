@@ -26,11 +26,8 @@ class Activity:
         self.written = self.aliases.written_in(self.body)
         self.inside = {value for block in blocks_of(self.body) for value in defined_in(block)}
         self.ops = list(walk(self.body))
-        self.varied: set[Hashable] = set(map(self._node, self.body.params))
-        for table in level_of(derivative).tables:
-            for field in range(len(table.fields)):
-                self.varied |= {Cells(table, field), self.aliases.of(Held(table, field))}
-        seeds, dependencies = set(self.varied), [edge for op in self.ops for edge in self._dependencies(op)]
+        self.varied = seeds_of(derivative, self.aliases)
+        seeds, dependencies = set(self.varied), [edge for op in self.ops for edge in dependencies_of(op, self.aliases)]
         close(self.varied, dependencies)
         for op in self.ops:
             if op.primitive is custom_adjoint:
@@ -47,7 +44,7 @@ class Activity:
         self._reshaped = {self.aliases.of(op.result) for op in self.aliases.flows.ops if op.primitive is reshape}
 
     def is_active(self, value: Value) -> bool:
-        return _holds_floats(value) and self._node(value) in self.varied
+        return _holds_floats(value) and node_of(value, self.aliases) in self.varied
 
     def reaches_active_memory(self, value: Value) -> bool:
         return not self.varied.isdisjoint(self.aliases.behind([value]))
@@ -97,30 +94,6 @@ class Activity:
             if not (written := self.aliases.writes(op)) <= later:
                 later |= written
 
-    def _node(self, value: Value) -> Hashable:
-        return self.aliases.of(value) if isinstance(value.type, Array) else value
-
-    def _dependencies(self, op: Op) -> Iterator[tuple[Hashable, Hashable]]:
-        primitive = op.primitive
-        if primitive is custom_adjoint:
-            yield from product(op.operands, op.results)
-        elif primitive.effect is Effect.REGIONS:
-            for edge in self.aliases.flows.edges(op):
-                if all(has_adjoint(node.type) for node in edge if isinstance(node, Value)):
-                    yield edge
-        elif primitive.effect is Effect.WRITES:
-            if stored := _stored_floats(op):
-                yield stored, self.aliases.touched_by(op)
-        elif primitive.effect is Effect.READS:
-            if has_adjoint(op.result.type):
-                yield self.aliases.touched_by(op), op.result
-        elif (
-            op.results
-            and _holds_floats(op.result)
-            and not (isinstance(primitive, Elementwise) and not primitive.partials)
-        ):
-            yield from ((x, self._node(op.result)) for x in op.operands if has_adjoint(x.type))
-
     def _find_working_ops(self, undone: Iterable[Op]) -> set[Hashable]:
         # Functions that are passed to one another change their signatures together.
         groups, find = Partition(), self.aliases.flows.functions.find
@@ -146,6 +119,36 @@ class Activity:
         if op.primitive is new:
             return self.is_active(op.operands[0])
         return any(has_adjoint(result.type) and result in self.varied for result in op.results)
+
+
+def seeds_of(derivative: Op, aliases: Aliases) -> set[Hashable]:
+    fields = [(table, field) for table in level_of(derivative).tables for field in range(len(table.fields))]
+    in_tables = {each for field in fields for each in (Cells(*field), aliases.of(Held(*field)))}
+    return {node_of(x, aliases) for x in derivative.blocks[0].params} | in_tables
+
+
+def node_of(value: Value, aliases: Aliases) -> Hashable:
+    return aliases.of(value) if isinstance(value.type, Array) else value
+
+
+def dependencies_of(op: Op, aliases: Aliases) -> Iterator[tuple[Hashable, Hashable]]:
+    primitive = op.primitive
+    if primitive is custom_adjoint:
+        yield from product(op.operands, op.results)
+    elif primitive.effect is Effect.REGIONS:
+        for edge in aliases.flows.edges(op):
+            if all(has_adjoint(node.type) for node in edge if isinstance(node, Value)):
+                yield edge
+    elif primitive.effect is Effect.WRITES:
+        if stored := _stored_floats(op):
+            yield stored, aliases.touched_by(op)
+    elif primitive.effect is Effect.READS:
+        if has_adjoint(op.result.type):
+            yield aliases.touched_by(op), op.result
+    elif (
+        op.results and _holds_floats(op.result) and not (isinstance(primitive, Elementwise) and not primitive.partials)
+    ):
+        yield from ((x, node_of(op.result, aliases)) for x in op.operands if has_adjoint(x.type))
 
 
 def _refuse_if_bypassed(op: Op, reached: set[Hashable], dependencies: list[tuple[Hashable, Hashable]]) -> None:

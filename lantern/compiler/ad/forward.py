@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from lantern.compiler.ad.activity import Activity
 from lantern.compiler.ir.builder import Builder, append, current, located, named
-from lantern.compiler.ir.nodes import Block, Op, Value
+from lantern.compiler.ir.nodes import Block, Op, Value, copy_block, substitute
 from lantern.compiler.ir.types import Array, Function, Type, has_adjoint, is_scalar, is_tensor
 from lantern.compiler.ops.control import call, define, loop
 from lantern.compiler.ops.memory import alloc, write
@@ -79,8 +79,8 @@ class _Pusher:
     def widen(self, op: Op) -> None:
         """Pass tangents through a join beside their values."""
         if op.primitive is custom_adjoint:
-            raise custom_adjoint.attrs(op).forward_refusal
-        if op.primitive is call:
+            self.apply_symmetric_rule(op)
+        elif op.primitive is call:
             op.operands += map(self.tangent_or_zero, _floats(op.operands))
             self.add_results(op, _floats(op.results))
         elif op.primitive is define:
@@ -101,6 +101,15 @@ class _Pusher:
             for block in op.blocks:
                 self.rebuild(block, [block.outputs[n] for n in active])
             self.add_results(op, [op.results[n] for n in active])
+
+    def apply_symmetric_rule(self, op: Op) -> None:
+        """What stays is the operation itself, for outer differentiations to see."""
+        if refusal := custom_adjoint.attrs(op).forward_refusal:
+            raise refusal
+        rule = copy_block(op.blocks[0])
+        substitute(rule, dict(zip(rule.params, map(self.tangent_or_zero, op.operands), strict=False)))
+        current().block.ops += rule.ops
+        self.tangents.update(zip(op.results, rule.outputs, strict=True))
 
     def carries_tangent(self, value: Value) -> bool:
         return has_adjoint(value.type) and self.activity.is_active(value)

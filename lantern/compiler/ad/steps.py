@@ -13,6 +13,7 @@ from lantern.compiler.ir.nodes import (
     Op,
     Value,
     constant,
+    copy_block,
     substitute,
     types_of,
 )
@@ -29,7 +30,7 @@ from lantern.compiler.ops.control import (
 from lantern.compiler.ops.element_loops import for_each
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.reductions import may_drift, total
-from lantern.compiler.ops.regions import dissolve, values_of
+from lantern.compiler.ops.regions import custom_adjoint, dissolve, values_of
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import Walk, Window, window_of
 
@@ -49,12 +50,14 @@ def reverse_view(op: Op, sweep: BlockSweep) -> None:
 
 
 def apply_custom_adjoint(op: Op, sweep: BlockSweep) -> None:
-    """The rule moves to the backward pass. What stays is the plain function, for outer differentiations to see."""
-    (rule,), inputs = op.blocks, op.operands[: len(op.blocks[0].outputs)]
+    """The rule moves to the backward pass. Outer differentiations see the plain function, or a symmetric rule."""
+    is_symmetric = custom_adjoint.attrs(op).forward_refusal is None
+    rule, inputs = copy_block(op.blocks[0]) if is_symmetric else op.blocks[0], op.operands[: len(op.blocks[0].outputs)]
     substitute(rule, dict(zip(rule.params, map(sweep.take_or_zero, op.results), strict=True)))
     current().block.ops += rule.ops
     add_all(sweep, inputs, rule.outputs)
-    dissolve(op, Block(outputs=values_of(op)))
+    if not is_symmetric:
+        dissolve(op, Block(outputs=values_of(op)))
 
 
 def move_adjoint(source: Value, target: Value) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lantern.compiler.stage import rules
 
-_LAZY_IN_NUMPY = ("numpy.fft", "numpy.polynomial", "numpy.random", "numpy.testing")
+_IMPORTED_APART = ("numpy.fft", "numpy.polynomial", "numpy.random", "numpy.testing", "scipy.sparse.linalg")
 
 
 def register(package: str = __name__) -> None:
@@ -17,7 +17,7 @@ def register(package: str = __name__) -> None:
             continue
         module = f"{package}.{path.stem}"
         name = module.removeprefix(f"{__name__}.")
-        if package in (f"{__name__}.scipy", f"{__name__}.modules") or name in _LAZY_IN_NUMPY:
+        if package in (f"{__name__}.scipy", f"{__name__}.modules") or name in _IMPORTED_APART:
             rules.declare_after(name.removeprefix("modules."), partial(_import, module))
         else:
             _import(module)

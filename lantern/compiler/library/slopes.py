@@ -12,11 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from lantern.compiler.ir.nodes import Value
+from lantern.compiler.ir.builder import append
+from lantern.compiler.ir.nodes import Op, Value, fresh_like
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new, read
+from lantern.compiler.ops.regions import CustomAdjointAttrs, custom_adjoint
+from lantern.compiler.ops.sizes import declare_size, dim, sized
+from lantern.compiler.ops.views import zeros_like
+from lantern.compiler.stage.branches import staged_region
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.nesting import nesting
+from lantern.compiler.stage.containers import current_journal
+from lantern.compiler.stage.nesting import nested, nesting
+from lantern.compiler.stage.positions import refusal
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray, is_number, number, python_type
@@ -60,3 +67,23 @@ def with_slope(x: Any, carrier: Any) -> Any:
 def variation(x: Any) -> Any:
     """Zero, with the derivatives of `x`."""
     return _like(x, ew.straight_through(0, _value(x)))
+
+
+@declare()
+def variation_under_symmetric(linear_map: Any, x: Any) -> Any:
+    """The `variation` of a symmetric map of a vector. The map is called only by derivatives, and not differentiated."""
+    return NDArray(new(_under_symmetric(linear_map, _value(x), derivative_order(), zeros_like(_value(x)))))
+
+
+def _under_symmetric(linear_map: Any, x: Value, order: int, value: Value) -> Value:
+    if not order:
+        return value
+    with staged_region(fresh_like([x])) as rule, nested(boundaries=1):
+        (given,) = rule.block.params
+        declare_size(given, 0, dim(x, axis=0))
+        mark = current_journal().mark()
+        image = _value(call(linear_map, NDArray(new(ew.stop_gradient(given)))))
+        current_journal().roll_back(mark)  # such as a count of its calls
+        rule.block.outputs = [_under_symmetric(linear_map, given, order - 1, ew.stop_gradient(image))]
+    attrs = CustomAdjointAttrs(refusal("the map depends on what is differentiated", "detach it"), None)
+    return sized(append(Op(custom_adjoint, [x, value], attrs, [rule.block])).add_result(value.type), dim(x, axis=0))

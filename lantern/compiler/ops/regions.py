@@ -100,7 +100,8 @@ class _Parallel(Primitive[ParallelAttrs]):
 
 class CustomAdjointAttrs(NamedTuple):
     refusal: CompileError
-    forward_refusal: CompileError  # for forward mode, which has no rule to apply
+    # For forward mode, which has no rule to apply. Without it the rule is symmetric, and so serves for tangents too.
+    forward_refusal: CompileError | None
 
 
 class _CustomAdjoint(Primitive[CustomAdjointAttrs]):

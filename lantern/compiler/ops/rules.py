@@ -67,6 +67,9 @@ class Lowering(Protocol):
     def stored(self, value: Value, contiguous: bool = False) -> Elements:
         """The same, computed into memory if it is not there yet."""
 
+    def passed(self, value: Value) -> Value:
+        """A contiguous array that holds a tensor, and that nothing writes."""
+
     def define(self, result: Value, elements: Elements) -> None:
         """Give a result its recipe."""
 

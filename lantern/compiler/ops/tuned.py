@@ -59,7 +59,7 @@ class Tuned(Operation[None]):
     def lower(self, op: Op, lowering: Lowering) -> None:
         tensors, sizes, settings = self.parts(op.operands)
         # Pooling tells by their addresses that its keys are its values.
-        stored = {x: _in_memory(x, lowering, not self.follows_strides) for x in dict.fromkeys(tensors)}
+        stored = {x: in_memory(x, lowering, not self.follows_strides) for x in dict.fromkeys(tensors)}
         arrays = [stored[x] for x in tensors]
 
         def into(out: Value, add: bool) -> None:
@@ -86,7 +86,7 @@ def is_absent(x: Value) -> bool:
     return isinstance(x, Constant) and 0 in x.shape
 
 
-def _in_memory(x: Value, lowering: Lowering, contiguous: bool) -> Value:
+def in_memory(x: Value, lowering: Lowering, contiguous: bool) -> Value:
     array = undefined(Array.dense(x.dtype, x.shape)) if is_absent(x) else lowering.stored(x, contiguous).array
     assert array is not None
     return array

@@ -101,7 +101,7 @@ class _View(Operation[ViewAttrs]):
         return op.primitive.viewed(op, window) if op and isinstance(op.primitive, Operation) else None
 
     def viewed(self, op: Op, window: Window) -> Value:
-        return _compose(window_of(op), window).of(op.operands[0])
+        return compose(window_of(op), window).of(op.operands[0])
 
     def size(self, op: Op, axis: int) -> Value:
         return window_of(op).sizes[axis]
@@ -120,7 +120,7 @@ class _View(Operation[ViewAttrs]):
         lowering.define(op.result, moved)
 
 
-def _compose(inner: Window, outer: Window) -> Window:
+def compose(inner: Window, outer: Window) -> Window:
     walks = [
         Walk(second.axis, first.along, multiply(first.step, second.step))
         for second in outer.walks

@@ -17,7 +17,7 @@ from lantern.compiler.stage.ambiguous_lists import with_lists_settled
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.captures import Imported
 from lantern.compiler.stage.constants import try_to_make_static
-from lantern.compiler.stage.containers import Dict, Unshareable, observed
+from lantern.compiler.stage.containers import Dict, LibraryObject, Unshareable, observed
 from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.error_modes import is_inside_library
 from lantern.compiler.stage.functions import Closure, Method, Partial, library_closure
@@ -66,10 +66,21 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
                 return result
         if declared.implementation or declared.compiled:
             is_users = declared.is_numerical and not is_inside_library()
+            if is_users and (override := _override(declared, (*arguments, *keywords.values()))):
+                return call(override, function, *arguments, **keywords)
             return (_call_numerical if is_users else _call_implementation)(declared, function, arguments, keywords)
         if declared.folds:
             try_to_make_static((arguments, tuple(keywords.values())), specialise=False)
     return call_by_type(function, arguments, keywords)
+
+
+def _override(declared: rules.Declaration, given: tuple[Any, ...]) -> Any:
+    """What a library's class makes of a function of NumPy's, as by NumPy's protocol of that name."""
+    if not (declared.functions and declared.home.startswith("numpy.")):
+        return None
+    cases = (case for x in given for case in (x.alternatives.values() if isinstance(x, Choice) else [x]))
+    methods = (rules.method_of(x.cls, "__array_function__") for x in cases if isinstance(x, LibraryObject))
+    return next(filter(None, methods), None)
 
 
 @functools.singledispatch

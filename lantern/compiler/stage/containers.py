@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from lantern.compiler.boundary.actions import ITEMS, KEYS
+from lantern.compiler.boundary.actions import ITEMS, KEYS, make_object
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import current_site, refuse
@@ -250,6 +251,39 @@ class Object(Container):
 
     def like(self, contents: Mapping[Any, Any]) -> Container:
         return Object(dict(contents), cls=self.cls, sites=self.sites)
+
+
+@dataclass(eq=False, repr=False)
+class LibraryObject(Container):
+    """An instance of a library's class, whose parts only its declared methods and attributes reach.
+
+    A part whose name starts with a dot is the compiler's own, and never reaches Python. The object cannot move to the
+    heap, so a list that lives at run time holds a copy of it, as a join does.
+    """
+
+    cls: type = field(kw_only=True)
+    names: tuple[str, ...] = field(kw_only=True)
+
+    @property
+    def python_type(self) -> type:
+        return self.cls
+
+    def contents(self) -> dict[Any, Any]:
+        return {name: self.peek(name) for name in self.names}
+
+    def like(self, contents: Mapping[Any, Any]) -> Container:
+        return type(self)(dict(contents), cls=self.cls, names=self.names)
+
+    @property
+    def public_names(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if not name.startswith("."))
+
+    def maker(self) -> Callable[..., Any]:
+        """What makes the Python object of its public parts."""
+        return partial(make_object, self.cls, self.public_names)
+
+    def move_to_heap(self, because: str) -> NoReturn:
+        refuse(f"{describe(self)} {because}", "make a new one with `.copy()`, and change that")
 
 
 @dataclass(eq=False)

@@ -97,6 +97,10 @@ def closes_over_a_model(function: Any) -> bool:
     return any(isinstance(each, Model) for each in trees.behind(function))
 
 
+def _may_be_on_heap(x: Any) -> bool:
+    return is_record_class(type(x)) and not trees.pattern_names(type(x))
+
+
 def are_alike(items: list[Any]) -> bool:
     """Whether one loop body can serve for all of them."""
 
@@ -107,9 +111,7 @@ def are_alike(items: list[Any]) -> bool:
             ) else tuple(map(kind, x))
         if is_supported_array(x):
             return x.dtype, x.ndim
-        return (
-            "number" if is_supported_number(x) else "record" if is_record_class(type(x)) and not callable(x) else None
-        )
+        return "number" if is_supported_number(x) else "record" if _may_be_on_heap(x) and not callable(x) else None
 
     return None not in (kinds := set(map(kind, items))) and len(kinds) <= 1
 
@@ -130,7 +132,7 @@ def survey(root: Any, site: DecisionKey, has_free_sizes: bool) -> None:
             return Fixed(x)
         if type(x) is tuple or (is_named_tuple_class(type(x)) and type(x) not in decisions.on_heap):
             return TupleRep(type(x), tuple(rep(item, (list_site, n)) for n, item in enumerate(x)))
-        if type(x) is list or (is_record_class(type(x)) and not isinstance(x, Model)) or is_named_tuple_class(type(x)):
+        if type(x) is list or (_may_be_on_heap(x) and not isinstance(x, Model)) or is_named_tuple_class(type(x)):
             own = list_site if type(x) is list else type(x)
             decisions.on_heap.add(own)
             if type(x) is list:

@@ -11,6 +11,7 @@ from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held
 from lantern.compiler.boundary.collections import make_collection
 from lantern.compiler.ir.types import is_reference, words
+from lantern.compiler.stage.containers import LibraryObject
 from lantern.compiler.stage.heap import LENGTH
 from lantern.compiler.stage.outputs import array_layout, number_layout
 from lantern.compiler.stage.relocation import ITEM
@@ -18,6 +19,7 @@ from lantern.compiler.stage.representations import (
     ArrayRep,
     ChoiceRep,
     CollectionRep,
+    CopyRep,
     Fixed,
     NumberRep,
     PoisonRep,
@@ -70,6 +72,9 @@ def _layout(rep: Representation, offsets: Iterator[int]) -> Layout:
         case CollectionRep():
             fields = [_layout(item, offsets) for item in rep.fields.items]
             return Layout(Kind.CALL, partial(make_collection, rep.cls), children=fields)
+        case CopyRep(example=LibraryObject() as held):
+            parts = {name: _layout(item, offsets) for name, item in zip(rep.keys, rep.contents.items, strict=True)}
+            return Layout(Kind.CALL, held.maker(), children=[parts[name] for name in held.public_names])
         case ChoiceRep():
             types, taken = rep.places()
             places = [next(offsets) for _ in types]

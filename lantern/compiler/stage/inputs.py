@@ -140,6 +140,16 @@ class Inputs(Steps):
             self.memory.note_input(made, x, self.arrays[value])
         return made
 
+    def vector_of_any_length(self, fetched: Fetched, as_long_as: Fetched | None = None) -> Any:
+        """Its length is never compiled in, and is taken to equal no other but the one that is given."""
+        decisions, site = current_decisions(), (fetched.path, 1, 0)
+        decisions.varying.add(site)
+        if site not in decisions.specialised and np.ndim(fetched.object) == 1:
+            twin = as_long_as and (as_long_as.path, 1, 0)
+            is_as_long = twin in self.sizes and self.sizes[twin][0] == len(fetched.object)
+            decisions.equal_sizes.setdefault(site, twin if is_as_long else site)
+        return self.bring(fetched)
+
     def free_size(self, site: Hashable, size: int, word: int, array: Value, axis: int) -> int:
         """Sizes that have always been equal are taken to be, which spares the checks and strides of broadcasting."""
         decisions = current_decisions()

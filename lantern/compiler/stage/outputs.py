@@ -24,7 +24,16 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import host
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.ops.memory import alloc, read
-from lantern.compiler.stage.containers import Container, Dict, List, Object, Outside, Slot, current_journal
+from lantern.compiler.stage.containers import (
+    Container,
+    Dict,
+    LibraryObject,
+    List,
+    Object,
+    Outside,
+    Slot,
+    current_journal,
+)
 from lantern.compiler.stage.error_modes import is_inside_library, raised_errors
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.nesting import Unreachable, speculation
@@ -102,7 +111,7 @@ class OutputWriter:
                 return self.call(partial(make_collection, x.cls), x.fields)
             case HeapGradient():
                 return Layout(Kind.GRADIENT, None, self.place(x.epoch), x.level.number, [self.layout(x.snapshot)])
-            case List() | Dict() | Object():
+            case List() | Dict() | Object() | LibraryObject():
                 return self.container(x)
         if (register := getattr(x, "register", None)) is None:
             refuse(f"{describe(x)} cannot leave compiled code", "return numbers, arrays and containers of them")
@@ -119,9 +128,11 @@ class OutputWriter:
             index, self.containers[x] = len(self.containers), None
             if self.watcher:
                 x.watchers[self.watcher] = None
-            contents = x.contents()
+            contents = {name: x.peek(name) for name in x.public_names} if isinstance(x, LibraryObject) else x.contents()
             children = list(map(self.layout, contents.values()))
-            if isinstance(x, Object):
+            if isinstance(x, LibraryObject):
+                built = Layout(Kind.CALL, x.maker(), children=children)
+            elif isinstance(x, Object):
                 built = Layout(Kind.CALL, partial(actions.make_object, x.cls, tuple(contents)), children=children)
             elif isinstance(x, Dict):
                 built = Layout(Kind.DICT, tuple(contents), children=children)
@@ -185,6 +196,8 @@ def tied_to(place: Fetched, fetch: Callable[[Any], Any], update: Callable[..., N
     """`update(key, object, value)` applies a write when the call ends."""
 
     def publish(slot: Slot) -> None:
+        if isinstance(slot.container, LibraryObject) and slot.key not in slot.container.public_names:
+            return
         slot.container.must_be_distinct()
         arguments, meaning = (Opaque(object, place.register), slot.peek()), Meaning("store", slot.key)
         send("a change to an outside object", partial(update, slot.key), arguments, slot, meaning=meaning)

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from lantern.compiler.ir.nodes import Value
-from lantern.compiler.stage.containers import Container, DictSite, List
+from lantern.compiler.stage.containers import Container, DictSite, LibraryObject, List
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.joins import generalised, join, unite_lists, widen_field
 from lantern.compiler.stage.local import AttemptLocal
@@ -16,6 +16,7 @@ from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import (
     ArrayRep,
     CollectionRep,
+    CopyRep,
     Fixed,
     PoisonRep,
     Representation,
@@ -57,6 +58,9 @@ def stored_rep(x: Any) -> Representation:
         return reduce(join, map(stored_rep, x.alternatives.values()))
     if isinstance(x, List) and not x.outside and (moved := relocate(x.sites, x.items)):
         return stored_rep(moved)
+    if isinstance(x, LibraryObject):
+        parts = TupleRep(tuple, tuple(map(stored_rep, x.contents().values())))
+        return CopyRep(x.cls, x.names, parts, x.sites, x.like({}), since=0)
     if isinstance(x, Container):
         decide(current_decisions().on_heap, *x.sites)
     rep = None if isinstance(x, Container) else generalised(Fixed(usable(x)))

@@ -14,7 +14,7 @@ from lantern.compiler.ir.types import INT, Array, Table, Tensor, Type, is_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.pairs import compose, parts
-from lantern.compiler.stage.containers import Container, current_journal
+from lantern.compiler.stage.containers import Container, LibraryObject, current_journal
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
@@ -286,6 +286,11 @@ def family(rep: Representation) -> object:
             return array.value.dtype, array.value.rank, array.writeable
         case Fixed(value=Container() as container) if recipe := container.recipe():
             return recipe.function, len(recipe.arguments)
+        case Fixed(value=LibraryObject() as held):
+            return held.cls, *(_variant(Fixed(held.peek(name))) for name in held.public_names)
+        case CopyRep(example=LibraryObject() as held):
+            parts = dict(zip(rep.keys, rep.contents.items, strict=True))
+            return held.cls, *(_variant(parts[name]) for name in held.public_names)
         case Fixed():
             return python_type(rep.value)
         case NumberRep():
@@ -301,6 +306,15 @@ def family(rep: Representation) -> object:
         case ReferenceRep():
             return rep.site if isinstance(rep.site, type) else list
     return Poison
+
+
+def _variant(rep: Representation) -> object:
+    """The library's code needs to know the dtypes of an object's arrays, so objects that differ in them stay apart."""
+    if isinstance(rep, TupleRep):
+        return tuple(map(_variant, rep.items))
+    if isinstance(rep, Fixed) and isinstance(rep.value, tuple):
+        return tuple(_variant(Fixed(item)) for item in rep.value)
+    return family(rep) if isinstance(rep, ArrayRep) or isinstance(getattr(rep, "value", None), NDArray) else None
 
 
 def _find_alternative(alternatives: Sequence[Representation], x: Any) -> int:

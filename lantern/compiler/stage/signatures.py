@@ -11,7 +11,7 @@ import numpy as np
 from lantern.compiler.ir.nodes import Value
 from lantern.compiler.ops.sizes import dim
 from lantern.compiler.stage.captures import Captured
-from lantern.compiler.stage.containers import Container, Dict, List, Object, Unshareable
+from lantern.compiler.stage.containers import Container, Dict, LibraryObject, List, Object, Unshareable
 from lantern.compiler.stage.scopes import Library, Scope
 from lantern.compiler.stage.values import (
     NUMBER_KINDS,
@@ -87,7 +87,7 @@ class Signature:
                 return self._place(x.tag), self.describe(tuple(x.alternatives.items()))
             case Scope():
                 return x.definition, self.describe(x.parent)
-            case List() | Dict() | Object():
+            case List() | Dict() | Object() | LibraryObject():
                 return x.python_type, x.outside is None, x.is_plain
         raise Unshareable
 

@@ -20,7 +20,16 @@ from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.ops.subroutines import Subroutine, invoke, weight_of
 from lantern.compiler.optimise.exits import structure_exits
 from lantern.compiler.stage.constants import Origin, first_arguments, origins, origins_of
-from lantern.compiler.stage.containers import Container, Dict, List, Object, Slot, Unshareable, current_journal
+from lantern.compiler.stage.containers import (
+    Container,
+    Dict,
+    LibraryObject,
+    List,
+    Object,
+    Slot,
+    Unshareable,
+    current_journal,
+)
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.inputs import current_inputs
 from lantern.compiler.stage.loop_memory import loop_memory
@@ -259,7 +268,9 @@ def _copy(x: Any, known: dict[Staged, Any], since: int, value_for: Callable[[Val
             return known[x]
         if x.born < since or isinstance(x, Poison | Opaque):
             return x
-        if not isinstance(x, (*_CARRIERS, List, Dict, Object)) or (isinstance(x, Container) and x.mirrors):
+        if not isinstance(x, (*_CARRIERS, List, Dict, Object, LibraryObject)) or (
+            isinstance(x, Container) and x.mirrors
+        ):
             raise Unshareable
         if isinstance(x, Number):
             known[x] = number(value_for(x.value), x.kind)

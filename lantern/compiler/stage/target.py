@@ -20,6 +20,7 @@ class Target:
     settings: str = ""  # the dict in `lantern.settings` that gives its precision, if it has a choice
     has_lapack: bool = True  # whether it has `ops.lapack`
     has_search_kernels: bool = True  # whether it has `ops.searches`
+    has_sparse_kernels: bool = True  # whether it has `ops.sparse`
     has_attention: bool = True  # whether it has `ops.attention`
     most_recurrent_steps: int = 0  # for `ops.sequences.recur`, or zero if it lacks that
     most_aligned_labels: int = 0  # likewise for `ops.sequences.align`

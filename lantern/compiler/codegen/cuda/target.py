@@ -10,6 +10,7 @@ GPU = Target(
     settings="gpu",
     has_lapack=False,
     has_search_kernels=False,
+    has_sparse_kernels=False,
     has_attention=False,
     most_recurrent_steps=65_535,  # cuDNN refuses to describe a longer sequence
     most_aligned_labels=255,

@@ -12,7 +12,7 @@ import numpy as np
 from lantern.compiler.library.python.dicts import empty_like
 from lantern.compiler.stage.branches import dispatch
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.containers import Dict, List, Object
+from lantern.compiler.stage.containers import Dict, LibraryObject, List, Object
 from lantern.compiler.stage.objects import get_attribute, has_user_class, special_method
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.positions import refuse
@@ -59,6 +59,8 @@ def _copy(x: Any) -> Any:
         return call(np.copy, x)
     if issubclass(python_type(x), list | dict | set | deque):
         return call(get_attribute(x, "copy"))
+    if isinstance(x, LibraryObject):
+        return x.like(x.contents())
     made = _instance_like(x)
     for name, part in x.contents().items():
         made.store(name, part)
@@ -84,6 +86,8 @@ def _copied(x: Any, copies: dict[Any, Any]) -> Any:
         return copies[x]
     if isinstance(x, NDArray):
         copies[x] = call(np.copy, x)
+    elif isinstance(x, LibraryObject):
+        copies[x] = call(get_attribute(x, "copy"))
     elif isinstance(x, Reference | Collection) and issubclass(python_type(x), list | dict | set | deque):
         copies[x] = call(_flat_copy, x)
     elif isinstance(x, List):

@@ -31,6 +31,8 @@ from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.stage.branches import branch
 from lantern.compiler.stage.calls import call
+from lantern.compiler.stage.containers import LibraryObject
+from lantern.compiler.stage.objects import get_attribute
 from lantern.compiler.stage.outputs import natively, require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.real_only import admit_complex, refuse_complex
@@ -200,6 +202,8 @@ for _to_radians, _to_degrees in (np.deg2rad, np.rad2deg), (np.radians, np.degree
 
 def _takes(own: Any, other: Any, name: str) -> bool:
     """Whether NumPy's operator handles the other operand, instead of leaving it to that operand's own method."""
+    if isinstance(other, LibraryObject):  # each has a higher `__array_priority__`
+        return False
     if isinstance(own, NDArray):
         if is_array_like(other) or getattr(python_type(other), "__array_ufunc__", True) is None:
             return is_array_like(other)
@@ -219,6 +223,8 @@ def define_operator(name: str, function: Any) -> None:
         return call(function, a, b) if _takes(b, a, name) else NotImplemented
 
     def in_place(a: Any, b: Any) -> Any:
+        if isinstance(b, LibraryObject):
+            return in_place(a, get_attribute(b, "A")) if issubclass(b.real_type, np.ndarray) else NotImplemented
         if not _takes(a, b, name):
             throw(TypeError, "operand {!r} does not support ufuncs", python_type(b).__name__)
         return call(function, a, b, out=a)

@@ -9,7 +9,7 @@ import numpy as np
 from lantern.compiler.library.numpy.operands import axis_of, dtype_of, numbers, tensor
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.transforms.counters import call_as_batch, call_as_item
-from lantern.compiler.library.transforms.structures import matching_parts, parts_of, rebuilt
+from lantern.compiler.library.transforms.structures import is_sparse, matching_parts, parts_of, rebuilt
 from lantern.compiler.library.transforms.threads import prange
 from lantern.compiler.library.transforms.whole_batches import as_whole_batch
 from lantern.compiler.ops import elementwise as ew
@@ -25,12 +25,18 @@ from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import Choice, NDArray, describe, python_type
 
 
+def _refuse_if_sparse(x: Any) -> None:
+    if is_sparse(x):
+        refuse("`vmap` cannot map over a sparse matrix, or give one", "give None as its axis, and map over its values")
+
+
 def _over_batched(function: Any, x: Any, axes: Any) -> Any:
     """Apply `function(batch, axis)` to each array or list that has an axis. A list is a batch of its items."""
     if axes is None or x is None:
         return x
     if is_numeric(axes) and (isinstance(x, NDArray) or python_type(x) is list):
         return function(x, axis_of(axes, x.value.rank if isinstance(x, NDArray) else 1))
+    _refuse_if_sparse(x)
     if (parts := parts_of(x)) is None:
         throw(ValueError, "vmap cannot map over {}: give None as its axis", describe(x))
     each = dict.fromkeys(parts, axes) if is_numeric(axes) else matching_parts(x, axes)
@@ -65,6 +71,7 @@ def _dtype(x: Any) -> np.dtype:
 
 @declare(split="none")
 def _room_for(x: Any, count: Any) -> Any:
+    _refuse_if_sparse(x)
     if isinstance(x, NDArray) or is_numeric(x):
         sizes = shape_of(x.value) if isinstance(x, NDArray) else []
         return NDArray(alloc(as_int(count), *sizes, dtype=_dtype(x), zeroed=False))

@@ -15,6 +15,7 @@ from lantern.compiler.library.transforms.structures import (
     like,
     map_floats,
     map_without_branching,
+    with_dropped_entries,
     with_sums_as_floats,
 )
 from lantern.compiler.ops import elementwise as ew
@@ -80,14 +81,14 @@ class Application:
             leaves.end.operands = [scalar(objective(result))]
         return result, tuple(pairs[key][1] for key in keys)
 
-    def forward(self, tangents: dict[ArgumentKey, Any]) -> tuple[Any, Any]:
-        """The result and its tangent."""
+    def forward(self, tangents: dict[ArgumentKey, Any], keeps_patterns: bool = False) -> tuple[Any, Any]:
+        """The result and its tangent. Unless it `keeps_patterns`, a sparse one may have more entries than its value."""
         leaves = Leaves(regions.tangent)
         pairs = leaves.split({key: self.arguments[key] for key in tangents}, tangents)
 
         with leaves.region():
             result = self.run({key: inner for key, (inner, _) in pairs.items()})
-            floats = with_sums_as_floats(result)
+            floats = with_sums_as_floats(result if keeps_patterns else with_dropped_entries(result))
             map_without_branching(lambda x: leaves.end.operands.append(tensor(x)), floats)
             for output in leaves.end.operands:
                 leaves.end.add_result(output.type)

@@ -76,7 +76,7 @@ def _pull(pullback: Pullback, cotangent: Any) -> tuple[Any, ...]:
 @declare(split="none")
 def push(pullback: Pullback, tangents: tuple[Any, ...]) -> Any:
     with pullback.replaying():
-        return pullback.application.forward(dict(zip(pullback.keys, tangents, strict=True)))[1]
+        return pullback.application.forward(dict(zip(pullback.keys, tangents, strict=True)), keeps_patterns=True)[1]
 
 
 @declare(split="none")

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from lantern import trees
 from lantern.compiler.ir.nodes import TRUE, Value
 from lantern.compiler.library.numpy.operands import dtype_of, numbers, tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new
 from lantern.compiler.ops.sizes import shape_of
 from lantern.compiler.ops.views import zeros_like
+from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch
-from lantern.compiler.stage.calls import is_numeric
+from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.constants import try_to_make_static
-from lantern.compiler.stage.containers import Dict, List, Object
+from lantern.compiler.stage.containers import Dict, LibraryObject, List, Object
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
@@ -53,13 +55,28 @@ def parts_of(x: Any) -> dict[Any, Any] | None:
         refuse(problem, "use `grad` or `vjp` from Python, or keep the values in arrays, tuples or dicts")
     if isinstance(x, tuple):
         return dict(enumerate(x))
+    if is_sparse(x):
+        return {"data": x.peek("data")}
+    if isinstance(x, LibraryObject):
+        return x.contents()
     return (
         x.contents() if isinstance(usable(x), List | Dict | Object) and not issubclass(x.python_type, Sealed) else None
     )
 
 
 def rebuilt(x: Any, parts: dict[Any, Any]) -> Any:
+    if is_sparse(x):
+        return call(rules.method_of(x.cls, "__with_data__"), x, parts["data"])
     return tuple.__new__(type(x), parts.values()) if isinstance(x, tuple) else x.like(parts)
+
+
+def is_sparse(x: Any) -> bool:
+    return isinstance(x, LibraryObject) and bool(trees.pattern_names(x.cls))
+
+
+def require_same_pattern(x: Any, other: Any) -> None:
+    if is_sparse(x) and other is not None:
+        call(rules.method_of(x.cls, "__pair_with__"), x, other)
 
 
 def matching_parts(x: Any, other: Any) -> dict[Any, Any]:
@@ -74,6 +91,7 @@ def matching_parts(x: Any, other: Any) -> dict[Any, Any]:
             str(list(ours)),
             describe(other),
         )
+    require_same_pattern(x, other)
     return theirs
 
 
@@ -118,6 +136,17 @@ def with_sums_as_floats(x: Any) -> Any:
     if isinstance(x, Choice) or (parts := parts_of(x)) is None:
         return x
     return rebuilt(x, {key: with_sums_as_floats(part) for key, part in parts.items()})
+
+
+def with_dropped_entries(x: Any) -> Any:
+    """Its sparse matrices store the zeros that SciPy has dropped from them, which may have derivatives."""
+    if isinstance(x, Choice):
+        return Choice(x.tag, {tag: with_dropped_entries(case) for tag, case in x.alternatives.items()})
+    if is_sparse(x):
+        return call(rules.method_of(x.cls, "__with_dropped__"), x)
+    if (parts := parts_of(x)) is None:
+        return x
+    return rebuilt(x, {key: with_dropped_entries(part) for key, part in parts.items()})
 
 
 def _precedence(kind: type) -> tuple[bool, bool, int]:

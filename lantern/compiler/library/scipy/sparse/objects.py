@@ -1,0 +1,421 @@
+"""Sparse matrices as the objects that SciPy has: how they come in, what they store, and how they are made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lantern import trees
+from lantern._runtime import Kind, Layout
+from lantern.compiler.boundary import actions
+from lantern.compiler.library.numpy.matrices import as_matrix
+from lantern.compiler.library.scipy.limits import refuse_if
+from lantern.compiler.library.scipy.sparse.diagonals import entries_of_diagonals
+from lantern.compiler.library.scipy.sparse.entries import (
+    Entries,
+    canonical,
+    changed,
+    copied,
+    in_format,
+    is_in_order,
+    without_dropped,
+)
+from lantern.compiler.ops.questions import may_be_written
+from lantern.compiler.ops.sparse_patterns import Order
+from lantern.compiler.stage.branches import over_choices
+from lantern.compiler.stage.calls import call
+from lantern.compiler.stage.constants import static
+from lantern.compiler.stage.containers import LibraryObject
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.local import AttemptLocal
+from lantern.compiler.stage.nesting import nesting
+from lantern.compiler.stage.operators import is_instance
+from lantern.compiler.stage.outputs import throw, tied_to
+from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.protocols import binary
+from lantern.compiler.stage.real_only import refuse_complex
+from lantern.compiler.stage.rules import declare
+from lantern.compiler.stage.steps import Fetched
+from lantern.compiler.stage.target import current_target
+from lantern.compiler.stage.values import NDArray, Poison, is_complex, number
+
+
+def _classes(*formats: str) -> tuple[type, ...]:
+    return tuple(getattr(sparse, f"{format}_{kind}") for format in formats for kind in ("array", "matrix"))
+
+
+COMPRESSED, COO, DIA = _classes("csr", "csc"), _classes("coo"), _classes("dia")
+ALL = COMPRESSED + COO + DIA
+MATRICES = tuple(cls for cls in ALL if issubclass(cls, sparse.spmatrix))
+ARRAYS = tuple(cls for cls in ALL if cls not in MATRICES)
+
+IS_CANONICAL = ".is_canonical"
+WITH_DROPPED = ".with_dropped"  # None, or its `Entries` with those that SciPy has dropped
+_LARGEST_NARROW_INDEX = 2**31 - 1
+_tidied = AttemptLocal(set[LibraryObject])
+
+
+def _constant_parts(cls: Any) -> dict[str, Any]:
+    flags = {"has_canonical_format": False} if cls in COO else {}
+    return {"maxprint": 50, **flags, IS_CANONICAL: False, WITH_DROPPED: None}
+
+
+def _names(cls: type) -> tuple[str, ...]:
+    return "_shape", "data", *trees.pattern_names(cls), *_constant_parts(cls)
+
+
+def _require_cpu() -> None:
+    if not current_target().has_sparse_kernels:
+        refuse("sparse matrices are not supported on a GPU", "keep the call's arrays on the CPU, or make them dense")
+
+
+def _imported(fetched: Fetched) -> LibraryObject:
+    """The number of entries is never compiled in. Nor are SciPy's notes on their order, which come and go."""
+    inputs, cls = current_inputs(), type(fetched.object)
+    inputs.expect(fetched, Layout(Kind.INSTANCE, cls))
+    own = inputs.attribute(fetched, "__dict__")
+    parts, data = _constant_parts(cls), inputs.entry(own, "data")
+    parts["_shape"] = inputs.bring(inputs.entry(own, "_shape"))
+    if cls in DIA:
+        parts |= {"data": inputs.bring(data), "offsets": inputs.vector_of_any_length(inputs.entry(own, "offsets"))}
+    elif cls in COO:
+        inputs.expect(coords := inputs.entry(own, "coords"), Layout(Kind.SEQUENCE, tuple, index=len(coords.object)))
+        parts["data"] = inputs.vector_of_any_length(data)
+        parts["coords"] = tuple(
+            inputs.vector_of_any_length(inputs.item(coords, n), data) for n in range(len(coords.object))
+        )
+    else:
+        parts["data"], parts["indptr"] = inputs.vector_of_any_length(data), inputs.bring(inputs.entry(own, "indptr"))
+        parts["indices"] = inputs.vector_of_any_length(inputs.entry(own, "indices"), data)
+    outside = tied_to(fetched, parts.__getitem__, actions.update_attribute)
+    return LibraryObject(parts, cls=cls, names=_names(cls), outside=outside, born=0)
+
+
+def _unsupported(fetched: Fetched) -> Poison:
+    current_inputs().expect(fetched, Layout(Kind.INSTANCE, cls := type(fetched.object)))
+    return Poison(f"is a {cls.__name__}, which Lantern does not support", "convert it with `.tocsr()`", born=0)
+
+
+for _cls in ALL:
+    declare(instances=_cls)(lambda fetched: current_inputs().once(fetched, _imported))
+for _cls in _classes("bsr", "dok", "lil"):
+    declare(instances=_cls)(_unsupported)
+
+declare(sparse.issparse)(lambda x: is_instance(x, (sparse.sparray, sparse.spmatrix)))
+declare(sparse.isspmatrix)(lambda x: is_instance(x, sparse.spmatrix))
+
+
+def _define_test(cls: type) -> None:
+    declare(getattr(sparse, f"isspmatrix_{cls.__name__[:3]}"))(lambda x: is_instance(x, cls))
+
+
+for _cls in MATRICES:
+    _define_test(_cls)
+
+
+@declare()
+def part(x: LibraryObject, name: str) -> Any:
+    return x.load(name)
+
+
+@declare(split="none")
+def set_part(x: LibraryObject, name: str, value: Any) -> None:
+    if x.peek(name) is not value:
+        x.store(name, value)
+
+
+@declare()
+def format_of(cls: Any) -> str:
+    return cls._format
+
+
+@declare()
+def class_like(cls: type, format: Any) -> type:
+    """An array if `cls` is, and a matrix if it is."""
+    if static(format, "`format`") in ("bsr", "dok", "lil"):
+        refuse(f"the sparse format {format!r} is not supported", 'use "csr", "csc", "coo" or "dia"')
+    if format not in ("csr", "csc", "coo", "dia"):
+        throw(ValueError, "Format {} is unknown.", format)
+    return _classes(format)[cls in MATRICES]
+
+
+@declare()
+def instance(cls: type, shape: tuple[Any, ...], data: Any, *pattern: Any, is_canonical: Any = False) -> LibraryObject:
+    _require_cpu()
+    parts = dict(zip(_names(cls), [shape, data, *pattern], strict=False)) | _constant_parts(cls)
+    return LibraryObject(parts | {IS_CANONICAL: is_canonical}, cls=cls, names=_names(cls))
+
+
+@declare()
+def _require_supported(x: LibraryObject) -> None:
+    _require_cpu()
+    if is_complex(x.load("data")):
+        refuse_complex(x.cls.__name__)
+    if len(x.load("_shape")) > 2:
+        refuse("a sparse array with more than two axes is not supported", "reshape it to two")
+
+
+@declare(compiled=True)
+def shape_as_matrix(shape: Any) -> Any:
+    return (1, shape[0]) if len(shape) == 1 else shape
+
+
+@declare(compiled=True)
+def stored_entries(x: Any) -> Any:
+    """Just what SciPy stores, in the matrix's own arrays. Not for the format "dia"."""
+    _require_supported(x)
+    data, shape, format = part(x, "data"), shape_as_matrix(part(x, "_shape")), format_of(type(x))
+    if format == "coo":
+        minor = part(x, "coords")[-1]
+        major, expected = part(x, "coords")[0] if x.ndim == 2 else np.zeros_like(minor), len(minor)
+    else:
+        minor, major, expected = part(x, "indices"), part(x, "indptr"), shape[format == "csc"] + 1
+    if (
+        data.ndim != 1
+        or minor.ndim != 1
+        or major.ndim != 1
+        or minor.dtype.kind not in "iu"
+        or major.dtype.kind not in "iu"
+    ):
+        raise ValueError("the sparse matrix is malformed: it must hold vectors, with integers for indices")
+    if len(data) != len(minor) or len(major) != expected or shape[0] < 0 or shape[1] < 0:
+        raise ValueError("the sparse matrix is malformed: the lengths of its arrays do not fit each other or its shape")
+    dtype = index_dtype(minor, major)
+    major, minor = major.astype(dtype, copy=False), minor.astype(dtype, copy=False)
+    rows, columns = (minor, major) if format == "csc" else (major, minor)
+    return Entries(data, rows, columns, shape, format, part(x, IS_CANONICAL))
+
+
+@declare()
+def index_dtype(*indices: NDArray) -> np.dtype:
+    return np.dtype(np.int32 if all(np.can_cast(x.value.dtype, np.int32) for x in indices) else np.int64)
+
+
+@declare()
+def _may_have_dropped(x: LibraryObject) -> bool:
+    return x.peek(WITH_DROPPED) is not None
+
+
+@declare(split="none")
+def _may_be_written(*arrays: Any) -> Any:
+    answers = [over_choices(lambda x: number(may_be_written(x.value), bool), [each]) for each in arrays]
+    return binary("|", binary("|", answers[0], answers[1]), answers[2])
+
+
+@declare(compiled=True)
+def entries_of(x: Any) -> Any:
+    """With those that SciPy has dropped, unless the program writes to what is stored, which they would not follow."""
+    if isinstance(x, DIA):
+        _require_supported(x)
+        shape = part(x, "_shape")
+        return entries_of_diagonals(part(x, "data"), part(x, "offsets"), shape, fitting_dtype(np.int32, shape))
+    stored, whole = stored_entries(x), part(x, WITH_DROPPED)
+    if not _may_have_dropped(x):
+        return stored
+    if whole is None or _may_be_written(stored.values, stored.rows, stored.columns):
+        return changed(copied(stored), dropped=np.zeros(len(stored.values), bool))
+    return changed(whole, shape=stored.shape, is_canonical=stored.is_canonical)
+
+
+@declare()
+def _is_known_to_be_huge(shape: tuple[Any, ...]) -> bool:
+    return any(type(size) is int and size > _LARGEST_NARROW_INDEX for size in shape)
+
+
+@declare(compiled=True)
+def fitting_dtype(dtype: Any, shape: Any) -> Any:
+    """For the indices of a matrix of this shape, if `dtype` is too narrow."""
+    if np.dtype(dtype) == np.int64 or _is_known_to_be_huge(shape):
+        return np.dtype(np.int64)
+    remedy = "use a sparse array, and not a matrix, with 64-bit indices"
+    refuse_if(max(shape) > _LARGEST_NARROW_INDEX, "this shape, found at run time, needs 64-bit indices", remedy)
+    return np.dtype(np.int32)
+
+
+@declare(compiled=True)
+def _with_indices_for(cls: Any, e: Any) -> Any:
+    """SciPy's matrices narrow their indices where they can, and its arrays do not."""
+    dtype = fitting_dtype(np.int32 if cls in MATRICES else index_dtype(e.rows, e.columns), e.shape)
+    if dtype.itemsize < e.rows.dtype.itemsize or dtype.itemsize < e.columns.dtype.itemsize:
+        for indices in e.rows, e.columns:
+            if np.any(indices != indices.astype(dtype)):
+                raise ValueError("the sparse matrix is malformed, or has too many entries for 32-bit indices")
+    return changed(e, rows=e.rows.astype(dtype, copy=False), columns=e.columns.astype(dtype, copy=False))
+
+
+@declare(compiled=True)
+def holding(cls: Any, stored: Any, ndim: int = 2, whole: Any = None) -> Any:
+    """An object that shares the arrays of the entries, which have its format."""
+    e = _with_indices_for(cls, stored)
+    shape = e.shape[2 - ndim :]
+    if e.format == "coo":
+        x = instance(cls, shape, e.values, (e.rows, e.columns)[2 - ndim :], is_canonical=e.is_canonical)
+    else:
+        pattern = (e.columns, e.rows) if e.format == "csr" else (e.rows, e.columns)
+        x = instance(cls, shape, e.values, *pattern, is_canonical=e.is_canonical)
+    if whole is not None:
+        set_part(x, WITH_DROPPED, copied(_with_indices_for(cls, whole)))
+    return x
+
+
+@declare(compiled=True)
+def made(cls: Any, e: Any, ndim: int = 2) -> Any:
+    """An object with arrays of its own. Not of the format "dia"."""
+    e = in_format(e, format_of(cls))
+    return holding(cls, copied(without_dropped(e)), ndim, None if e.dropped is None else e)
+
+
+@declare(compiled=True)
+def sharing(x: Any, cls: Any, change: Any, ndim: int) -> Any:
+    """An object that shares with `x` the arrays which `change` leaves alone."""
+    return holding(cls, change(stored_entries(x)), ndim, change(entries_of(x)) if _may_have_dropped(x) else None)
+
+
+@declare(compiled=True)
+def dense_like(x: Any, array: Any) -> Any:
+    return as_matrix(array) if isinstance(x, MATRICES) else array
+
+
+@declare()
+def _take_parts(x: LibraryObject, source: LibraryObject) -> None:
+    """Each array keeps its flag, so that it has one type on all paths."""
+
+    def like(old: Any, new: Any) -> Any:
+        if isinstance(old, tuple):
+            return tuple(map(like, old, new))
+        return NDArray(new.value, old.writeable) if isinstance(old, NDArray) else new
+
+    for name in "data", *trees.pattern_names(x.cls):
+        set_part(x, name, like(x.peek(name), source.peek(name)))
+    for name in IS_CANONICAL, WITH_DROPPED:
+        set_part(x, name, source.peek(name))
+
+
+@declare(compiled=True)
+def replace_entries(x: Any, e: Any) -> None:
+    _take_parts(x, made(type(x), e, x.ndim))
+
+
+@declare(method=(COMPRESSED + COO, "sum_duplicates"), compiled=True)
+def sum_duplicates(x: Any) -> None:
+    if not is_in_order(stored_entries(x), Order.CANONICAL):
+        replace_entries(x, canonical(changed(entries_of(x), is_canonical=False)))
+    _note_canonical(x)
+
+
+@declare()
+def _note_canonical(x: LibraryObject) -> None:
+    if not (x.frozen or nesting().parallel_loops):
+        set_part(x, IS_CANONICAL, True)
+
+
+@declare()
+def tidied_entries(x: LibraryObject) -> Any:
+    """For an operation before which SciPy sums the duplicates in place. That is put off until something could tell."""
+    _tidied().add(x)
+    return call(_canonical_entries, x)
+
+
+@declare(compiled=True)
+def _canonical_entries(x: Any) -> Any:
+    return canonical(entries_of(x))
+
+
+@declare()
+def present_entries(x: LibraryObject) -> Any:
+    """For an operation whose result depends on whether that has happened."""
+    return call(_canonical_entries if x in _tidied() else entries_of, x)
+
+
+@declare()
+def _shown(x: LibraryObject, name: str) -> Any:
+    if x in _tidied() and x.cls not in DIA and x.peek(IS_CANONICAL) is not True:
+        if x.frozen or nesting().parallel_loops:
+            call(_require_canonical, x)
+        else:
+            call(sum_duplicates, x)
+    return x.load(name)
+
+
+@declare(compiled=True)
+def _require_canonical(x: Any) -> None:
+    problem = "SciPy would have summed this matrix's duplicates in place by now, which compiled code cannot do here"
+    refuse_if(not is_in_order(stored_entries(x), Order.CANONICAL), problem, "call `sum_duplicates` on it beforehand")
+
+
+def _define_array(classes: tuple[type, ...], name: str) -> None:
+    declare(attribute=(classes, name))(lambda x: _shown(x, name))
+
+    @declare(method=(classes, f"__set_{name}__"))
+    def assign(x: LibraryObject, array: Any) -> None:
+        if array is _shown(x, name):
+            return
+        if not all(isinstance(each, NDArray) for each in (array if name == "coords" else [array])):
+            refuse(f"the `{name}` of a sparse matrix can only be set to an array", "convert it with `np.asarray`")
+        set_part(x, name, array)
+        set_part(x, WITH_DROPPED, None)
+        if name != "data":
+            set_part(x, IS_CANONICAL, False)
+
+
+for _owners, _name in (ALL, "data"), (COMPRESSED, "indices"), (COMPRESSED, "indptr"), (COO, "coords"), (DIA, "offsets"):
+    _define_array(_owners, _name)
+
+declare(attribute=(ALL, "shape"))(lambda x: x.load("_shape"))
+declare(method=(MATRICES, "get_shape"))(lambda x: x.load("_shape"))
+declare(attribute=(ALL, "ndim"))(lambda x: len(x.load("_shape")))
+declare(attribute=(ALL, "format"))(lambda x: format_of(x.cls))
+declare(attribute=(ALL, "dtype"), compiled=True)(lambda x: part(x, "data").dtype)
+declare(attribute=(COO, "row"), compiled=True)(lambda x: x.coords[0] if x.ndim == 2 else np.zeros_like(x.coords[0]))
+declare(attribute=(COO, "col"), compiled=True)(lambda x: x.coords[-1])
+
+
+@declare(method=(COO, "__set_row__"), compiled=True, split="arrays")
+def _set_row(x: Any, row: Any) -> None:
+    if x.ndim < 2:
+        raise ValueError("a sparse array with one axis has no `row` to set")
+    x.coords = np.asarray(row, x.row.dtype), x.col
+
+
+@declare(method=(COO, "__set_col__"), compiled=True, split="arrays")
+def _set_col(x: Any, col: Any) -> None:
+    x.coords = *x.coords[:-1], np.asarray(col, x.col.dtype)
+
+
+# What `transforms.structures` asks of a sparse matrix.
+
+
+@declare(method=(ALL, "__with_data__"), split="arrays")
+def with_data(x: LibraryObject, data: Any) -> Any:
+    """As `trees.rebuilt`."""
+    if not isinstance(data, NDArray) or data.value.rank != (2 if x.cls in DIA else 1):
+        return data
+    if data is x.peek("data"):
+        return x
+    parts = x.contents() | {"data": data, WITH_DROPPED: None}
+    for name in trees.pattern_names(x.cls):
+        parts[name] = (
+            tuple(call(np.copy, each) for each in parts[name]) if name == "coords" else call(np.copy, parts[name])
+        )
+    return x.like(parts)
+
+
+@declare(method=(ALL, "__with_dropped__"), compiled=True)
+def _with_dropped(x: Any) -> Any:
+    return made(type(x), changed(entries_of(x), dropped=None), x.ndim) if _may_have_dropped(x) else x
+
+
+@declare()
+def _index_arrays(x: LibraryObject) -> tuple[Any, ...]:
+    return x.load("coords") if x.cls in COO else tuple(map(x.load, trees.pattern_names(x.cls)))
+
+
+@declare(method=(ALL, "__pair_with__"), compiled=True, split="arrays")
+def _pair_with(x: Any, other: Any) -> None:
+    if not sparse.issparse(other) or x.format != other.format or x.shape != other.shape:
+        raise ValueError(trees.UNLIKE_PATTERNS)
+    for ours, theirs in zip(_index_arrays(x), _index_arrays(other), strict=True):
+        if not np.array_equal(ours, theirs):
+            raise ValueError(trees.UNLIKE_PATTERNS)
