@@ -23,6 +23,7 @@ from lantern.compiler.lower.frames import place_in_frames
 from lantern.compiler.lower.fuse_loops import fuse_loops
 from lantern.compiler.lower.interleaving import choose_interleaved_loops, interleave_loops
 from lantern.compiler.lower.iteration_order import keep_iteration_order
+from lantern.compiler.lower.one_pass import multiply_in_one_pass
 from lantern.compiler.lower.optimistic_products import multiply_optimistically
 from lantern.compiler.lower.outlining import outline_loops
 from lantern.compiler.lower.pack_weights import pack_weights
@@ -104,6 +105,7 @@ LOWERING: Sequence[Pass] = (
     place_on_tape,
     track_touched_rows,
     fuse_epilogues,
+    multiply_in_one_pass,
     choose_interleaved_loops,  # before the queues of products make iterations depend on one another
     batch_products,
     defer_products,

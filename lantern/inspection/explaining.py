@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +14,7 @@ from lantern.api.compiled import as_compiled
 from lantern.compiler import pipeline
 from lantern.compiler.stage.programs import StagedProgram
 from lantern.errors import CompileError, hide_compiler_frames
-from lantern.inspection.estimates import Estimates
+from lantern.inspection.estimates import Estimates, assume_estimated_entries
 from lantern.inspection.findings import Amount, Findings, Survey
 from lantern.inspection.wording import Place, as_bytes, heading, listed, place_of
 from lantern.model import Model
@@ -44,6 +45,7 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
                 raise ValueError('explain describes code for the CPU; for a GPU, use `source(..., stage="cuda")`')
             shapes = _shapes(staged)
             pipeline.optimise(staged.program)
+            assume_estimated_entries(staged.program, staged.examples)
             pipeline.lower_without_finishing(staged.program)
             names = {each.name for each in staged.assignments} | set(function._parameters)
             lines = Survey(staged.program, staged.examples, names).lines
@@ -60,11 +62,19 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
 
 def _shapes(staged: StagedProgram) -> dict[Place, dict[str, None]]:
     estimates, found = Estimates(staged.program, staged.examples), defaultdict[Place, dict[str, None]](dict)
-    for location, name, dtype, sizes in staged.assignments:
-        numbers = ["?" if (number := estimates.number(size)) is None else str(number) for size in sizes]
-        shape = f"of shape ({', '.join(numbers)}{',' * (len(numbers) == 1)})"
-        found[place_of(location)][f"`{name}` is {dtype} {shape}" if sizes else f"`{name}` is one {dtype}"] = None
+    for location, name, dtype, sizes, sparse in staged.assignments:
+        numbers = list(map(estimates.number, sizes))
+        spelt = ["?" if number is None else str(number) for number in numbers]
+        text = f"{dtype} of shape ({', '.join(spelt)}{',' * (len(spelt) == 1)})" if sizes else f"one {dtype}"
+        if sparse:
+            text = f"a {sparse[0]} of {text}{_sparsity(estimates.number(sparse[1]), numbers)}"
+        found[place_of(location)][f"`{name}` is {text}"] = None
     return found
+
+
+def _sparsity(entries: int | None, shape: list[int | None]) -> str:
+    area = math.prod(size or 0 for size in shape)
+    return f", with about {entries:,} entries ({entries / area:.2g} of all)" if entries is not None and area else ""
 
 
 def _facts(findings: Findings) -> Iterator[str]:

@@ -13,7 +13,7 @@ from lantern.compiler.ir.types import Array, is_scalar
 from lantern.compiler.lower.fuse_loops import calls_library
 from lantern.compiler.lower.lanes import why_scalar
 from lantern.compiler.ops import elementwise as ew
-from lantern.compiler.ops.control import define, is_element_loop, is_in_lanes, is_subroutine, loop
+from lantern.compiler.ops.control import define, if_, is_element_loop, is_in_lanes, is_subroutine, loop
 from lantern.compiler.ops.element_loops import split
 from lantern.compiler.ops.host import send
 from lantern.compiler.ops.memory import alloc, write
@@ -21,10 +21,12 @@ from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
 from lantern.compiler.ops.tables import put, table_type
 from lantern.compiler.ops.tuned import run_kernel
-from lantern.compiler.ops.views import root_of
+from lantern.compiler.ops.views import root_of, transposed_from
 from lantern.errors import Location
 from lantern.inspection.estimates import Estimates
 from lantern.inspection.wording import Place, heading, listed, place_of
+
+NARROWEST_SYMMETRIC, SMALL_PRODUCT = 24, 64**3
 
 
 class Amount(NamedTuple):
@@ -57,6 +59,8 @@ class Survey:
         self.estimates, self.dependences, self.names = Estimates(program, examples), Dependences(program), names
         self.lines: dict[Place, Findings] = defaultdict(Findings)
         self.made: dict[Value, Around] = {}
+        for location, text in program.remarks:
+            self.note(location, text)
         self.visit(program.body, Around())
 
     def visit(self, block: Block, around: Around) -> None:
@@ -74,7 +78,8 @@ class Survey:
             is_whole_nest = is_element_loop(op) and not any(x.primitive in (gemm, matvec) for x in walk(op.blocks[0]))
             if text := self.nest(op, around) if is_whole_nest else self.describe(op):
                 self.note(op.location, text)
-            for inner in op.blocks if not is_whole_nest else ():
+            arm = self.estimates.arm(op) if op.primitive is if_ else None
+            for inner in [arm] if arm else op.blocks if not is_whole_nest else ():
                 self.visit(inner, self.inside(op, around))
 
     def note(self, location: Location, text: str) -> None:
@@ -91,7 +96,7 @@ class Survey:
             is_large = self.estimates.number(op.operands[1])
             return around._replace(threads={True: "on threads", None: "on threads if it is large"}.get(is_large, ""))
         if op.primitive in (loop, parallel):
-            count = self.estimates.iterations(op) if op.primitive is loop else self.estimates.number(op.operands[0])
+            count = self.estimates.iterations(op)
             return around._replace(times=times_of(around.times, count), is_repeated=True)
         return Around(None, not is_subroutine(op)) if op.primitive is define else around
 
@@ -113,7 +118,8 @@ class Survey:
     def describe(self, op: Op) -> str:
         if op.primitive in (gemm, matvec):
             shapes = (" by ".join(str(size or "?") for size in self.estimates.shape(x)) for x in op.operands[1:])
-            return "a matrix product, of {} with {}, by a tuned kernel".format(*shapes)
+            text = "a matrix product, of {} with {}, by a tuned kernel".format(*shapes)
+            return text + ", which computes one half and mirrors it" * self.is_symmetric(op)
         if op.primitive is run_kernel:
             return f"the tuned kernel `{run_kernel.attrs(op).kernel}`"
         if op.primitive is parallel:
@@ -124,6 +130,14 @@ class Survey:
         if op.primitive is loop and not is_element_loop(op) and not any(map(_is_plain_loop, walk(op.blocks[0]))):
             return f"a loop stays scalar, since {why_scalar(op, self.dependences, self.name_of)}"
         return ""
+
+    def is_symmetric(self, product: Op) -> bool:
+        """As csrc/runtime/products.cpp decides."""
+        _, a, b = product.operands
+        if product.primitive is not gemm or not (transposed_from(a) is b or transposed_from(b) is a):
+            return False
+        side, depth = (size or 0 for size in self.estimates.shape(a))
+        return side >= NARROWEST_SYMMETRIC and side * side * depth > SMALL_PRODUCT and not gemm.attrs(product).add
 
     def nest(self, op: Op, around: Around) -> str:
         """Also tells the other lines that were fused into it."""

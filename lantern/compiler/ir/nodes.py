@@ -183,6 +183,12 @@ class Program:
     checks_nans: bool = False  # whether it is for `debug_nans`
     # The axes of inputs that the guards hold to the size of another input's.
     twin_sizes: dict[tuple[Value, int], tuple[Value, int]] = field(default_factory=dict)
+    remarks: dict[tuple[Location, str], None] = field(
+        default_factory=dict
+    )  # what the passes have chosen, for `explain`
+
+    def remark(self, location: Location, text: str) -> None:
+        self.remarks[location, text] = None
 
 
 def walk(block: Block) -> Iterator[Op]:

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lantern.compiler.ir.nodes import FALSE, ONE, ZERO, Op, Value, constant
+from lantern.compiler.ir.nodes import FALSE, ONE, ZERO, Op, Value, constant, literal
 from lantern.compiler.ir.types import BOOL, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import sparse_patterns as patterns
 from lantern.compiler.ops.memory import read
 from lantern.compiler.ops.rules import Push, Sweep, emit_like
-from lantern.compiler.ops.searches import count_marks
+from lantern.compiler.ops.searches import Search
 from lantern.compiler.ops.sizes import dim, shape_of
-from lantern.compiler.ops.sparse_patterns import Order, Parts, Pattern, SparseKernel
+from lantern.compiler.ops.sparse_patterns import Order, Parts, Pattern, SparseKernel, kept_places, kept_pointers
 from lantern.compiler.ops.tuned import absent
 
 ALL_LINES = ZERO, constant(-1)
+count_kept = Search("count_marks")  # of entries, which an estimate takes to be all
 
 
 class Sparse(NamedTuple):
@@ -67,17 +68,15 @@ def marked(pattern: Pattern, marks: Value, are_nonzeros: bool) -> tuple[Pattern,
     if pattern.format == "csc":
         found, kept = marked(pattern.transposed, marks, are_nonzeros)
         return found.transposed, kept
-    size = read(count_marks(marks, ONE, ONE, constant(2**63 - 1)), ZERO)
+    size = read(count_kept(marks, ONE, ONE, constant(2**63 - 1)), ZERO)
     is_all = ew.equal(size, pattern.size)
-    places = patterns.kept_places.of(
-        Parts([marks], [], [ew.select(is_all, ZERO, size)]), INT, keeps_nonzeros=are_nonzeros
-    )
+    places = kept_places.of(Parts([marks], [], [ew.select(is_all, ZERO, size)]), INT, keeps_nonzeros=are_nonzeros)
     kept = Selection(places, size, is_all)
     if pattern.format == "coo":
         rows = kept.of(pattern.rows)
     else:
         parts = Parts([places], [pattern], [ew.add(pattern.height, 1)], [], is_all)
-        rows = patterns.kept_pointers.of(parts, pattern.rows.dtype)
+        rows = kept_pointers.of(parts, pattern.rows.dtype)
     return pattern._replace(rows=rows, columns=kept.of(pattern.columns)), kept
 
 
@@ -204,6 +203,50 @@ def times_sparse(a: Sparse, b: Sparse, chained: bool = False) -> Sparse:
     settings = constant(2), constant(int(chained))
     parts = Parts([a.values, b.values], [a.pattern, b.pattern, pattern], [pattern.size], settings)
     return Sparse(product_values.of(parts), pattern)
+
+
+def factors_of(x: Sparse) -> tuple[Sparse, Sparse] | None:
+    """If it is a product of two sparse matrices, perhaps without its zeros."""
+    if x.pattern.format == "csc":
+        found = factors_of(x.transposed)
+        return found and (found[1].transposed, found[0].transposed)
+    values, pattern = _with_zeros(x)
+    if (op := values.made_by(product_values)) is None:
+        return None
+    (first, second), (a, b, own), _, (wanted, _), _ = product_values.parts(op)
+    return (Sparse(first, a), Sparse(second, b)) if literal(wanted) == 2 and own == pattern else None
+
+
+def ungrouped(x: Sparse) -> Sparse:
+    """The same matrix, in the format from which it was converted."""
+    if x.pattern.format == "csc":
+        return ungrouped(x.transposed).transposed
+    values, columns = x.values.made_by(pick), x.pattern.columns.made_by(pick)
+    if not (values and columns and (pointers := x.pattern.rows.made_by(patterns.row_pointers))):
+        return x
+    (old,), order = patterns.row_pointers.parts(pointers).patterns, values.operands[1].made_by(patterns.order_by_rows)
+    minors = columns.operands[0]
+    listing = minors.made_by(patterns.entry_rows) if old.format == "csc" else None
+    has_its_columns = (
+        patterns.entry_rows.parts(listing).patterns == [old.transposed] if listing else minors is old.columns
+    )
+    is_its_order = (
+        order and order.result is columns.operands[1] and patterns.order_by_rows.parts(order).patterns == [old]
+    )
+    return Sparse(values.operands[0], old) if has_its_columns and is_its_order and old[2:4] == x.pattern[2:4] else x
+
+
+def _with_zeros(x: Sparse) -> Sparse:
+    """What it was before its zeros were taken out."""
+    values, columns = x.values.made_by(pick), x.pattern.columns.made_by(pick)
+    if not (values and columns and (pointers := x.pattern.rows.made_by(kept_pointers))):
+        return x
+    (places,), (old,), *_ = kept_pointers.parts(pointers)
+    is_alike = (
+        values.operands[1] is places and columns.operands[:2] == [old.columns, places] and old[2:] == x.pattern[2:]
+    )
+    marks = places.made_by(kept_places)
+    return Sparse(values.operands[0], old) if is_alike and marks and kept_places.attrs(marks).keeps_nonzeros else x
 
 
 class _Substitute(SparseKernel):

@@ -172,8 +172,8 @@ is_ordered, is_same_pattern = _IsOrdered("is_ordered", rank=0), SparseKernel("is
 row_pointers, order_by_rows = _RowPointers("row_pointers"), SparseKernel("order_by_rows")
 entry_rows = SparseKernel("entry_rows")
 kept_places, kept_pointers = SparseKernel("kept_places", 1), SparseKernel("kept_pointers", 1, unchanged=1)
-_UNION = SparseKernel("union_pointers"), SparseKernel("union_columns", 1, unchanged=2)
-_PRODUCT = SparseKernel("product_pointers"), SparseKernel("product_columns", 1)
+union_pointers, union_columns = SparseKernel("union_pointers"), SparseKernel("union_columns", 1, unchanged=2)
+product_pointers, product_columns = SparseKernel("product_pointers"), SparseKernel("product_columns", 1)
 
 
 def is_in_order(pattern: Pattern, order: Order) -> Value:
@@ -203,11 +203,11 @@ def empty_like(pattern: Pattern) -> Pattern:
 
 def union_of(first: Pattern, second: Pattern, is_sorted: Value, is_first: Value) -> Pattern:
     """All have the format "csr". `is_first` says that the union is known to be the first."""
-    return _combined(_UNION, first, second, is_sorted, is_first)
+    return _combined((union_pointers, union_columns), first, second, is_sorted, is_first)
 
 
 def product_of(first: Pattern, second: Pattern) -> Pattern:
-    return _combined(_PRODUCT, first, second, FALSE, FALSE)
+    return _combined((product_pointers, product_columns), first, second, FALSE, FALSE)
 
 
 def _combined(

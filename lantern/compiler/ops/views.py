@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from lantern.compiler.ir.nodes import ONE, ZERO, Op, Value, constant, literal
+from lantern.compiler.ir.builder import Builder
+from lantern.compiler.ir.nodes import ONE, ZERO, Block, Op, Value, constant, literal
 from lantern.compiler.ir.types import INT, Array, Tensor, Type, c_strides, is_scalar
 from lantern.compiler.ops.elementwise import add, multiply
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Sweep, emit_like
@@ -251,6 +252,23 @@ def rows_of(matrix: Value, start: Value, count: Value) -> Value:
 
 def transpose(x: Value, order: Sequence[int]) -> Value:
     return spread(x, [dim(x, axis=along) for along in order], [list(order).index(along) for along in range(x.rank)])
+
+
+def transposed_from(x: Value) -> Value | None:
+    """The matrix of which it is the whole transpose, if there is one."""
+    op = x.made_by(view)
+    if op is None or (x.rank, op.operands[0].rank) != (2, 2) or sorted(view.attrs(op).walks) != [(0, 1), (1, 0)]:
+        return None
+    base, window = op.operands[0], window_of(op)
+    is_whole = all(walk.step is ONE and _is_length(window.sizes[walk.axis], base, walk.along) for walk in window.walks)
+    return base if is_whole and set(window.starts) == {ZERO} else None
+
+
+def _is_length(size: Value, x: Value, axis: int) -> bool:
+    with Builder(Block()):
+        own = dim(x, axis=axis)
+    op = own.made_by(dim)
+    return size is own or (op is not None and is_size_of(size, op.operands[0], dim.attrs(op).axis))
 
 
 def zeros_like(x: Value) -> Value:

@@ -26,9 +26,11 @@ def move_sampling_inward(program: Program) -> bool:
     """Returns whether there was any."""
     if not any(op.primitive is sample for op in walk(program.body)):
         return False
-    products: set[Value] = set()
+    products: dict[Value, None] = {}
     _replace(program, lambda op: _Sampler(op, products).run() if op.primitive is sample else None)
     _replace(program, lambda op: _product_of_sums(op) if _sums_one_of(op, products) else None)
+    for op in filter(None, (x.op for x in products)):
+        program.remark(op.location, "a product is sampled: it is computed only at the entries of a sparse matrix")
     return True
 
 
@@ -46,7 +48,7 @@ def _replace(program: Program, improved: Callable[[Op], Value | None]) -> None:
 
 
 class _Sampler:
-    def __init__(self, op: Op, products: set[Value]) -> None:
+    def __init__(self, op: Op, products: dict[Value, None]) -> None:
         (self.dense,), (self.pattern,), *_ = sample.parts(op)
         self.products = products
         self.found: dict[tuple[object, ...], Value] = {}
@@ -84,7 +86,7 @@ class _Sampler:
         walks = sorted(window.walks, key=lambda walk: walk.along)
         if op.primitive is not matmul or [walk.along for walk in walks] != [0, 1]:
             return None
-        self.products.add(x)
+        self.products[x] = None
         with located(op.location):
             factors = op.operands[0], transpose(op.operands[1], (1, 0))
             left, right = (_rows(factor, window, walk) for factor, walk in zip(factors, walks, strict=True))
@@ -119,7 +121,7 @@ def _moved(pattern: Pattern, window: Window, base: Pattern) -> Pattern:
     return Pattern(rows, columns, base.height, base.width, "coo")
 
 
-def _sums_one_of(op: Op, products: set[Value]) -> bool:
+def _sums_one_of(op: Op, products: dict[Value, None]) -> bool:
     is_sum = op.primitive is reduce and reduce.attrs(op).combine is ew.add
     return is_sum and op.operands[0] in products and op.result.dtype.kind == "f"
 

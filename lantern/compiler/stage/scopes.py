@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lantern import trees
 from lantern._runtime import MISSING
 from lantern.compiler.ir.builder import named
 from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.memory import new
 from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.views import product
 from lantern.compiler.rewrite.definitions import Definition
-from lantern.compiler.stage.containers import Container, Slot
+from lantern.compiler.stage.containers import Container, LibraryObject, Slot
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.outputs import require_that, throw
 from lantern.compiler.stage.positions import here
 from lantern.compiler.stage.relocation import relocate
+from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.steps import current_steps
 from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, Number, Poison, Reference, Staged, usable
 from lantern.errors import Location
@@ -83,6 +86,7 @@ class Assignment(NamedTuple):
     name: str
     dtype: np.dtype
     sizes: list[Value]
+    sparse: tuple[str, Value] | None = None  # for a sparse matrix: its class, and the number of its entries
 
 
 assignments = AttemptLocal[list[Assignment]]()  # set only for a program that is inspected
@@ -95,6 +99,11 @@ def _note_assignment(x: Any, name: str) -> None:
         for value in x.value, *(op.operands[0] for op in [x.value.made_by(new)] if op):
             if not isinstance(value, Constant) and value.op and all(value.name != each.name for each in assignments()):
                 value.name = name
+    elif isinstance(x, LibraryObject) and trees.pattern_names(x.cls):
+        data, shape = x.peek("data"), x.peek("_shape")
+        if isinstance(data, NDArray) and isinstance(shape, tuple):
+            sparse = x.cls.__name__, product(shape_of(data.value))
+            assignments().append(Assignment(here(), name, data.value.dtype, list(map(scalar, shape)), sparse))
 
 
 def _suggest_name(x: Any, name: str) -> None:
