@@ -34,7 +34,7 @@ template <class I> bool never_falls(const I* pointers, long steps) {
 void Indices::check_below(long limit, long first, long stop) const {
     const bool is_sound = is_wide ? are_below(reinterpret_cast<long*>(data) + first, stop - first, limit)
                                   : are_below(reinterpret_cast<int*>(data) + first, stop - first, limit);
-    if (!is_sound) reject("an index is negative, or beyond its shape");
+    if (!is_sound) reject_index();
 }
 
 void Pattern::check_sizes() const {

@@ -38,12 +38,15 @@ template <class T> void add_to(T& sum, T term) { sum = T(sum + term); }
 // With `zero_wins`, it does so over infinity and NaN.
 template <class T> T times(T a, T b, bool zero_wins) {
     if constexpr (std::is_floating_point_v<T>) return zero_wins && (a == 0 || b == 0) ? T(0) : a * b;
-    else return T(std::uint64_t(a) * std::uint64_t(b) + 0);
+    else if constexpr (std::is_same_v<T, bool>) return a && b;
+    else return T(std::uint64_t(a) * std::uint64_t(b));
 }
 
 [[noreturn]] inline void reject(const char* fault) {
     throw std::invalid_argument(std::string("the sparse matrix is malformed: ") + fault);
 }
+
+[[noreturn, gnu::cold]] inline void reject_index() { reject("an index is negative, or beyond its shape"); }
 
 // Of either width.
 struct Indices {

@@ -22,22 +22,24 @@ struct Stretch {
     // One of so many that take about the same work.
     Stretch piece(long number, long pieces) const { return {pattern, first_line, boundary(number, pieces), boundary(number + 1, pieces)}; }
 
-    // Calls `work(runs)` on short pieces, having checked their indices.
+    // Calls `work(runs)`.
+    template <class Work> void whole(const Work& work) const { pattern.is_wide ? work(typed<long>()) : work(typed<int>()); }
+
+    // The same on short pieces, having checked their indices.
     template <class Work> void in_pieces(const Work& work) const {
         const long pieces = 1 + entries() / entries_at_a_time;
         for (long number = 0; number < pieces && !is_interrupted(); ++number) {
             const Stretch part = piece(number, pieces);
             pattern.check_indices(part.first, part.stop);
-            if (pattern.is_wide) work(part.typed<long>());
-            else work(part.typed<int>());
+            part.whole(work);
         }
     }
 
-    // The same on threads, if there is much to do.
-    template <class Work> void in_shared_pieces(long width, const Work& work) const {
+    // Calls `work(part)`, on threads if there is much to do.
+    template <class Work> void share(long width, const Work& work) const {
         const long shares = thread_count();
         share_if_large(shares, entries() * width, [&](long begin, long end) {
-            Stretch{pattern, first_line, boundary(begin, shares), boundary(end, shares)}.in_pieces(work);
+            work(Stretch{pattern, first_line, boundary(begin, shares), boundary(end, shares)});
         });
     }
 
@@ -75,7 +77,8 @@ template <class T> bool are_finite(const T* numbers, long count) { return is_fin
 template <class T> void scatter(T* out, long height, long width, const Stretch& whole, const T* values, const T* dense) {
     const long size = height * width, work = whole.entries() * width;
     const auto add = [&](T* target, const Stretch& stretch, long part, long parts) {
-        stretch.in_pieces([&](auto runs) { dispatch<Scatter>(target, runs, values, dense, width, part, parts); });
+        if (width == 1) stretch.whole([&](auto runs) { scatter_vector(target, height, runs, values, dense, whole.pattern.major_limit()); });
+        else stretch.in_pieces([&](auto runs) { dispatch<Scatter>(target, runs, values, dense, width, part, parts); });
     };
     const long sections = power_of_two_up_to(std::min({most_sections, whole.entries() / (2 * size), 2 * work / least_shared_work}));
     if (sections == 1 || (width >= 8 && height >= 1024)) {
@@ -125,7 +128,10 @@ template <class T> bool multiply_quickly(const SparseProduct& given, const Stret
         if (!are_finite(used, stretch.entries()) || !are_finite(dense, given.dense.shape[0] * width)) return false;
     }
     if (given.pattern.compressed == 0) {
-        stretch.in_shared_pieces(width, [&](auto runs) { dispatch<Gather>(out, runs, values, dense, width, given.adds != 0); });
+        stretch.share(width, [&](const Stretch& part) {
+            if (width == 1) part.whole([&](auto runs) { gather_vector(out, runs, values, dense, given.pattern.width, given.adds); });
+            else part.in_pieces([&](auto runs) { dispatch<Gather>(out, runs, values, dense, width, given.adds != 0); });
+        });
     } else {
         if (!given.adds) std::fill_n(out, height * width, T(0));
         scatter(out, height, width, stretch, values, dense);
@@ -158,7 +164,9 @@ void run(const SampledProduct& given) {
         T *const out = as<T>(given.out), *const left = as<T>(given.left), *const right = as<T>(given.right);
         if constexpr (std::is_floating_point_v<T>) {
             const T *const by_line = pattern.compressed == 1 ? right : left, *const by_minor = pattern.compressed == 1 ? left : right;
-            stretch.in_shared_pieces(depth, [&](auto runs) { dispatch<Dots>(out, runs, by_line, by_minor, depth); });
+            stretch.share(depth, [&](const Stretch& part) {
+                part.in_pieces([&](auto runs) { dispatch<Dots>(out, runs, by_line, by_minor, depth); });
+            });
             if (!given.chained || is_interrupted() || are_finite(out, pattern.size())) return;
         }
         pattern.check_indices(0, pattern.runs());

@@ -1,4 +1,4 @@
-// The inner loops of products with a sparse matrix. Each takes some runs of a pattern that have been checked.
+// The inner loops of products with a sparse matrix. Each takes some runs of a pattern whose pointers have been checked.
 #pragma once
 
 #include "sparse_pattern.h"
@@ -25,6 +25,55 @@ template <class T> KERNEL void fetch_ahead(const T* row, long width) {
     __builtin_prefetch(row + std::min(width, most) - 1);
 }
 
+inline constexpr long entries_between_fetches = 16;
+
+// The entries are read once, so they should not push the vector out of the second-level cache.
+KERNEL void stream(const void* start, long bytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(start) + 1024 + bytes), 0, 0);
+}
+
+template <class T, class I> KERNEL void stream_ahead(const T* values, const I* indices, long entry) {
+    UNROLLED for (long at = 0; at < entries_between_fetches * long(sizeof(T)); at += 64) stream(values + entry, at);
+    UNROLLED for (long at = 0; at < entries_between_fetches * long(sizeof(I)); at += 64) stream(indices + entry, at);
+}
+
+// With a vector, a pass that only checked the indices would take a fifth of the time, so these two do that as they go.
+KERNEL long checked(long index, long limit) {
+    if (__builtin_expect(static_cast<unsigned long>(index) >= static_cast<unsigned long>(limit), false)) reject_index();
+    return index;
+}
+
+template <class T, class I> void gather_vector(T* out, Runs<I> runs, const T* values, const T* vector, long length, bool adds) {
+    const auto term = [=](long n) { return double(values[n]) * double(vector[checked(runs.minors[n], length)]); };
+    for (long run = runs.first; run < runs.stop; ++run) {
+        const long end = runs.majors[run + 1];
+        long n = runs.majors[run];
+        double sum = adds ? out[run - runs.first_line] : 0;
+        for (; stream_ahead(values, runs.minors, n), n + 2 * entries_between_fetches <= end; n += entries_between_fetches) {
+            UNROLLED for (long k = 0; k < entries_between_fetches; k += 4) sum += (term(n + k) + term(n + k + 1)) + (term(n + k + 2) + term(n + k + 3));
+        }
+        for (; n < end; ++n) sum += term(n);
+        out[run - runs.first_line] = T(sum);
+    }
+}
+
+template <class T, class I> void scatter_vector(T* out, long height, Runs<I> runs, const T* values, const T* vector, long length) {
+    const auto add = [=](long n, T factor) { out[checked(runs.minors[n], height)] += values[n] * factor; };
+    if (!runs.is_compressed) {
+        for (long n = runs.first; n < runs.stop; ++n) add(n, vector[checked(runs.majors[n], length)]);
+        return;
+    }
+    for (long run = runs.first; run < runs.stop; ++run) {
+        const T factor = vector[run - runs.first_line];
+        const long end = runs.majors[run + 1];
+        long n = runs.majors[run];
+        for (; stream_ahead(values, runs.minors, n), n + 2 * entries_between_fetches <= end; n += entries_between_fetches) {
+            UNROLLED for (long k = 0; k < entries_between_fetches; ++k) add(n + k, factor);
+        }
+        for (; n < end; ++n) add(n, factor);
+    }
+}
+
 // Each line of the result is a sum of rows of `dense`.
 struct Gather {
     template <int lanes, int, class T, class I>
@@ -33,13 +82,7 @@ struct Gather {
         for (long run = runs.first; run < runs.stop; ++run) {
             const long begin = runs.majors[run], end = runs.majors[run + 1];
             T* const row = out + (run - runs.first_line) * width;
-            if (width == 1) {
-                double sum = adds ? *row : 0;
-                for (long n = begin; n < end; ++n) sum += double(values[n]) * double(dense[runs.minors[n]]);
-                *row = T(sum);
-            } else {
-                strips<lanes, 8>(row, Terms<T, I>{values, runs.minors, begin, end, last, dense, width}, 0, adds);
-            }
+            strips<lanes, 8>(row, Terms<T, I>{values, runs.minors, begin, end, last, dense, width}, 0, adds);
         }
     }
 
@@ -76,13 +119,6 @@ struct Gather {
 struct Scatter {
     template <int lanes, int, class T, class I>
     KERNEL static void run(T* out, Runs<I> runs, const T* values, const T* dense, long width, long part, long parts) {
-        if (width == 1) {
-            for (long run = runs.first; run < runs.stop; ++run) {
-                const T factor = dense[runs.line_of(run)];
-                for (long n = runs.start_of(run), end = runs.start_of(run + 1); n < end; ++n) out[runs.minors[n]] += values[n] * factor;
-            }
-            return;
-        }
         // The entries are listed first, since a branch on the part could not be predicted.
         constexpr long capacity = 512;
         long entries[capacity], lines[capacity], count = 0;
@@ -134,7 +170,8 @@ struct Dots {
 
   private:
     // The sums fold in half whenever less than a vector is left.
-    template <int lanes, class T> KERNEL static T dot(Vector<T, lanes> sums, const T* a, const T* b, long count) {
+    template <int lanes, class T> KERNEL static T dot(const Vector<T, lanes>& so_far, const T* a, const T* b, long count) {
+        Vector<T, lanes> sums = so_far;
         for (; count >= lanes; count -= lanes, a += lanes, b += lanes) sums += load<lanes>(a) * load<lanes>(b);
         if constexpr (lanes == 1) {
             return sums;

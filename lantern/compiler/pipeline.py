@@ -40,6 +40,7 @@ from lantern.compiler.lower.zero_adjoints import skip_zero_adjoints
 from lantern.compiler.ops.control import call, is_element_loop, is_innermost, loop
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import gradient, parallel, tangent
+from lantern.compiler.ops.sparse import sample
 from lantern.compiler.ops.tuned import run_kernel
 from lantern.compiler.optimise.algebra import rewrite_products
 from lantern.compiler.optimise.batch_products import batch_products
@@ -66,6 +67,7 @@ from lantern.compiler.optimise.sparse_rows import track_touched_rows
 from lantern.compiler.optimise.successive_powers import tabulate_successive_powers
 from lantern.compiler.optimise.tiny_vectors import has_tiny_vectors, spell_out_tiny_vectors
 from lantern.compiler.optimise.unpack_tiny import unpack_tiny_tensors
+from lantern.compiler.optimise.whole_writes import forward_whole_writes
 from lantern.compiler.stage.decisions import Decisions
 from lantern.compiler.stage.programs import Request, StagedProgram, stage_program
 from lantern.compiler.stage.target import Target
@@ -226,8 +228,8 @@ def differentiate(program: Program) -> bool:
     _run((divide_shared_sums, refuse_dependent_iterations, keep_channels_last), program)
     if any([equate_sizes(program), solve_inductions(program)]):
         _run((simplify, remove_dead_code), program)
-    if move_sampling_inward(program):
-        _run((simplify, remove_dead_code), program)
+    if any(op.primitive is sample for op in walk(program.body)):
+        _run((forward_whole_writes, simplify, move_sampling_inward, simplify, remove_dead_code), program)
     if _has_inner_loops(program) and program.device == "cpu":
         _run(_inner_loop_passes().BEFORE_DIFFERENTIATING, program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)

@@ -42,7 +42,8 @@ from lantern.compiler.ops.views import Walk, Window, part_at, root_of, transpose
 
 WIDEST_FACTOR = 16  # columns. With more, the arithmetic takes longer than the reading
 LEAST_BYTES, BLOCK_BYTES, TASK_BYTES = 2 << 20, 96 << 10, 1 << 20  # of the matrix
-FEWEST_ROWS, MOST_TASKS = 8, 64  # in a block
+FEWEST_ROWS = 8  # in a block
+TASK_COUNTS = 2, 4, 8, 16, 32, 64  # which the usual numbers of threads divide
 
 
 class Product(NamedTuple):
@@ -173,7 +174,9 @@ class _Fusion:
         else:
             size = ew.multiply(ew.multiply(*shape_of(op.operands[1 - self.last.position])), itemsize)
         self.step = ew.floor_divide(BLOCK_BYTES, ew.maximum(ew.floor_divide(size, ew.maximum(self.rows, 1)), 1))
-        self.tasks = ew.minimum(ew.floor_divide(size, ew.maximum(ew.multiply(sums, 8), TASK_BYTES)), MOST_TASKS)
+        most, self.tasks = ew.floor_divide(size, ew.maximum(ew.multiply(sums, 12), TASK_BYTES)), ONE
+        for count in TASK_COUNTS:
+            self.tasks = ew.select(ew.greater_equal(most, count), count, self.tasks)
         return ew.bitwise_and(ew.greater_equal(self.tasks, 2), ew.greater_equal(self.step, FEWEST_ROWS))
 
     def emit_tasks(self, fused: list[Op], wanted: list[Value]) -> list[Value]:

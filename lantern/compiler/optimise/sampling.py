@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lantern.compiler.ir.builder import Builder, append, located, named
-from lantern.compiler.ir.nodes import ONE, ZERO, Op, Program, Value, blocks_of, constant, substitute, walk
+from lantern.compiler.ir.nodes import ONE, ZERO, Op, Program, Value, blocks_of, constant, substitute
 from lantern.compiler.ir.types import FLOAT, INT
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.products import matmul
@@ -22,16 +22,12 @@ from lantern.compiler.ops.sparse_patterns import Pattern, listed
 from lantern.compiler.ops.views import Walk, Window, compose, spread, transpose, view, window_of
 
 
-def move_sampling_inward(program: Program) -> bool:
-    """Returns whether there was any."""
-    if not any(op.primitive is sample for op in walk(program.body)):
-        return False
+def move_sampling_inward(program: Program) -> None:
     products: dict[Value, None] = {}
     _replace(program, lambda op: _Sampler(op, products).run() if op.primitive is sample else None)
     _replace(program, lambda op: _product_of_sums(op) if _sums_one_of(op, products) else None)
     for op in filter(None, (x.op for x in products)):
         program.remark(op.location, "a product is sampled: it is computed only at the entries of a sparse matrix")
-    return True
 
 
 def _replace(program: Program, improved: Callable[[Op], Value | None]) -> None:

@@ -358,6 +358,13 @@ def _call_through_class(function: Any, arguments: tuple[Any, ...], keywords: dic
     return call_by_type.dispatch(object)(function, arguments, keywords)
 
 
+@call_by_type.register(Wrapper)
+def _call_wrapper(function: Wrapper, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A compiled function that is a global of Lantern's own."""
+    inputs = current_inputs()
+    return call(inputs.wrapper(inputs.constant(function, function)), *arguments, **keywords)
+
+
 @call_by_type.register(Staged | NoneType | int | float | str | tuple)
 def _call_instance(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if (special := special_method(function, "__call__")) is not None:

@@ -211,9 +211,12 @@ def entries_of(x: Any) -> Any:
         _require_supported(x)
         shape = part(x, "_shape")
         return entries_of_diagonals(part(x, "data"), part(x, "offsets"), shape, fitting_dtype(np.int32, shape))
-    stored, whole = stored_entries(x), part(x, WITH_DROPPED)
-    if not _may_have_dropped(x):
-        return stored
+    stored = stored_entries(x)
+    return _with_dropped_entries(stored, part(x, WITH_DROPPED)) if _may_have_dropped(x) else stored
+
+
+@declare(compiled=True, split="all")
+def _with_dropped_entries(stored: Any, whole: Any) -> Any:
     if whole is None or _may_be_written(stored.values, stored.rows, stored.columns):
         return changed(copied(stored), dropped=np.zeros(len(stored.values), bool))
     return changed(whole, shape=stored.shape, is_canonical=stored.is_canonical)

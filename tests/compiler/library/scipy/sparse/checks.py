@@ -20,7 +20,7 @@ CLASSES = [
 each_class = pytest.mark.parametrize("cls", CLASSES)
 
 
-def matrix(cls, shape=(5, 4), seed=0, count=11, awkward=False, dtype=float, index=np.int32):
+def matrix(cls, shape=(5, 4), seed=0, count=11, awkward=False, dtype=float, index=np.int32, zero=0):
     """An awkward one has duplicates, a stored zero and unsorted indices. Its second row is empty."""
     r = np.random.default_rng(seed)
     rows, columns = r.integers(0, shape[0], count), r.integers(0, shape[1], count)
@@ -30,7 +30,7 @@ def matrix(cls, shape=(5, 4), seed=0, count=11, awkward=False, dtype=float, inde
     if not awkward:
         made = cls(sparse.coo_array((values, (rows.astype(index), columns.astype(index))), shape).tocsr())
     else:
-        rows[-1], columns[-1], values[1] = rows[0], columns[0], 0
+        rows[-1], columns[-1], values[1] = rows[0], columns[0], zero
         if cls._format == "coo":
             return cls((values, (rows.astype(index), columns.astype(index))), shape)
         major, minor, lines = (rows, columns, shape[0]) if cls._format == "csr" else (columns, rows, shape[1])
