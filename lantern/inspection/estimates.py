@@ -88,13 +88,13 @@ class Estimates:
             return self.size(source, axis)
         with Builder(Block()):
             size = x.op.primitive.size(x.op, axis) if x.op else None
-        return size and self.number(size)
+        return self.number(size) if size else None
 
     def outcome(self, result: Value) -> Value | None:
         """What the arm that will run gives for the result of a branch."""
         assert result.op is not None
         arm = self.arm(result.op)
-        return arm and arm.outputs[result.op.results.index(result)]
+        return arm.outputs[result.op.results.index(result)] if arm else None
 
     def arm(self, branch: Op) -> Block | None:
         holds = self.number(branch.operands[0])

@@ -365,3 +365,15 @@ def test_a_loop_that_fails_does_not_wait_for_later_iterations(threads):
     lantern.set_num_threads(threads)
     with pytest.raises(IndexError):
         lantern.diff(f)(steps, starts)
+
+
+@pytest.mark.parametrize("rows", [64, 128])
+def test_a_parallel_loop_whose_tasks_are_short_and_equal(rows):
+    def products(w, g):
+        out = np.empty_like(w)
+        for row in lantern.prange(len(w)):
+            out[row] = g @ w[row]
+        return out
+
+    w, g = np.arange(5.0 * rows).reshape(rows, 5), np.eye(5)[::-1].copy()
+    np.testing.assert_array_equal(lantern.diff(products)(w, g), w[:, ::-1])

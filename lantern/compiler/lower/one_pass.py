@@ -6,10 +6,12 @@ each add to a result of their own.
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lantern.compiler.analysis.aliases import Aliases
+from lantern.compiler.analysis.aliases import Aliases, Memory
 from lantern.compiler.ir.builder import Builder, located, named, region
 from lantern.compiler.ir.nodes import (
     FALSE,
@@ -27,10 +29,10 @@ from lantern.compiler.ir.nodes import (
     uses_in,
     walk,
 )
-from lantern.compiler.ir.types import INT, Tensor
+from lantern.compiler.ir.types import INT, Array, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_, repeat
-from lantern.compiler.ops.memory import alloc, new, read, write
+from lantern.compiler.ops.memory import alloc, read, write
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.reductions import kept_axes, reduce, total
 from lantern.compiler.ops.regions import ParallelAttrs, parallel
@@ -39,6 +41,9 @@ from lantern.compiler.ops.sizes import dim, shape_of, sized
 from lantern.compiler.ops.sparse import sparse_product
 from lantern.compiler.ops.tasks import share_of
 from lantern.compiler.ops.views import Walk, Window, part_at, root_of, transposed_from, view, window_of
+from lantern.compiler.optimise.dead_code import remove_dead_code
+from lantern.compiler.optimise.simplify import simplify
+from lantern.compiler.optimise.whole_writes import forward_whole_writes
 
 WIDEST_FACTOR = 16  # columns. With more, the arithmetic takes longer than the reading
 LEAST_BYTES, BLOCK_BYTES, TASK_BYTES = 2 << 20, 96 << 10, 1 << 20  # of the matrix
@@ -57,14 +62,24 @@ class Product(NamedTuple):
 
 
 def multiply_in_one_pass(program: Program) -> None:
-    if sum(op.primitive in (matmul, sparse_product) for op in walk(program.body)) > 1:
+    if sum(op.primitive in (matmul, sparse_product) for op in walk(program.body)) < 2:
+        return
+    products = list(itertools.chain(*map(_Finder(program).products_of, walk(program.body))))
+    if {x.matrix for x in products if x.sums_rows} & {x.matrix for x in products if not x.sums_rows}:
+        # An inner derivative between the products leaves its result in an array.
+        forward_whole_writes(program, lambda x: x.rank == 1 or (x.rank == 2 and _is_thin(x, 1)))
+        simplify(program)
+        remove_dead_code(program)
         _Finder(program).visit(program.body)
 
 
 class _Finder:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.aliases: Aliases | None = None
+
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self.program)
 
     def visit(self, block: Block) -> None:
         for inner in [inner for op in block.ops if op.primitive is not parallel for inner in op.blocks]:
@@ -72,7 +87,7 @@ class _Finder:
         products = [each for op in block.ops for each in self.products_of(op)]
         for last in (each for each in products if each.sums_rows):
             firsts = {x.op: x for x in products if x.matrix == last.matrix and not x.sums_rows and x.op in block.ops}
-            if firsts and last.op in block.ops and _Fusion(block, last, firsts).try_to_emit():
+            if firsts and last.op in block.ops and _Fusion(self.aliases, block, last, firsts).try_to_emit():
                 self.program.remark(
                     last.op.location, "a large matrix is read once, for its product and its transpose's"
                 )
@@ -105,7 +120,6 @@ class _Finder:
             return None
         if None not in x.shape and (x.shape[0] or 0) * (x.shape[1] or 0) * x.dtype.itemsize < LEAST_BYTES:
             return None
-        self.aliases = self.aliases or Aliases(self.program)
         return None if was_read and self.aliases.of(root_of(x)) in self.aliases.written else (x, is_transposed)
 
 
@@ -114,8 +128,8 @@ def _is_thin(x: Value, axis: int) -> bool:
 
 
 class _Fusion:
-    def __init__(self, block: Block, last: Product, firsts: dict[Op, Product]) -> None:
-        self.block, self.last, self.firsts = block, last, firsts
+    def __init__(self, aliases: Aliases, block: Block, last: Product, firsts: dict[Op, Product]) -> None:
+        self.aliases, self.block, self.last, self.firsts = aliases, block, last, firsts
         self.before = block.ops[: block.ops.index(last.op)]
         self.axes: dict[Value, int] = {}  # of the rows, in each value that a block computes
         self.following = self.dependents({op.result for op in firsts})
@@ -145,9 +159,7 @@ class _Fusion:
         if thin not in self.following or not self.keeps_rows_apart(thin, last.axis):
             return False
         fused = [op for op in self.before if not self.axes.keys().isdisjoint(op.results)]
-        needs_fused = self.dependents(set(self.axes))
-        postponed = [op for op in self.before if op not in fused and not needs_fused.isdisjoint(inputs_of(op))]
-        if not all(op.primitive.effect is Effect.NONE or op.primitive is new for op in postponed):
+        if (postponed := self.postponed(fused)) is None:
             return False
         with Builder(Block()) as builder, located(last.op.location):
             if (is_worthwhile := self.measure()) is FALSE:
@@ -164,6 +176,24 @@ class _Fusion:
         self.block.ops = [op for op in self.before if op not in moved] + builder.block.ops + postponed + after
         substitute(self.block, dict(zip(outputs, results, strict=True)))
         return True
+
+    def postponed(self, fused: list[Op]) -> list[Op] | None:
+        """What uses the fused values, and so must come after them. Accesses to one memory keep their order."""
+        found, late, touched = [], set(self.axes), set[Memory]()
+        for op in (op for op in self.before if op not in fused):
+            effect = op.primitive.effect
+            is_access = op.primitive in (read, write) and isinstance(op.operands[0].type, Array)
+            memory = self.aliases.touched_by(op) if is_access else None
+            is_opaque = not is_access and effect not in (Effect.NONE, Effect.FRESH) and op.primitive is not read
+            waits = memory in touched or not late.isdisjoint(inputs_of(op))
+            if is_opaque and (waits or touched):
+                return None
+            if waits:
+                found.append(op)
+                late.update(op.results)
+                touched.update([memory] if memory in self.aliases.written else [])
+        late -= self.axes.keys()
+        return found if all(late.isdisjoint(op.operands) for op in (*fused, self.last.op)) else None
 
     def measure(self) -> Value:
         op, itemsize = self.last.op, self.last.op.result.dtype.itemsize

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lantern.compiler.ir.nodes import Block, Op, literal, walk
 from lantern.compiler.ops.control import if_, is_counted, loop
+from lantern.compiler.ops.elementwise import iteration
 from lantern.compiler.ops.tiny import TINY_AXIS
 
 MOST_OPERATIONS = 400
@@ -14,6 +15,8 @@ def is_worth_unrolling(op: Op) -> bool:
     if count is None or count > TINY_AXIS or not is_counted(op):
         return False
     (body,) = op.blocks
+    if any(inner.primitive is iteration for inner in body.ops):  # two copies of that index would seem to meet
+        return False
     plain = all(not inner.blocks or inner.primitive in (if_, loop) for inner in walk(body))
     return plain and count * _unrolled_size(body) <= MOST_OPERATIONS
 

@@ -137,6 +137,22 @@ def test_a_matrix_is_read_once_for_two_products(kind):
         assert value == pytest.approx(softmax_loss(w, x, y), 1e-12)
 
 
+def with_intercept(c, x):
+    return np.sum(np.tanh(x @ c[:-1] + c[-1]))
+
+
+def test_one_pass_through_inner_derivatives_and_intercepts():
+    def curved(v, x):
+        return x.T @ lantern.grad(lambda z: np.sum(z**3))(x @ v[1:])
+
+    c, x = R.normal(0, 0.1, 25), tall("C")
+    slopes = 1 - np.tanh(x @ c[:-1] + c[-1]) ** 2
+    expected = 3 * x.T @ (x @ c[1:]) ** 2, np.append(slopes @ x, slopes.sum())
+    for function, want in zip([lantern.diff(curved), lantern.grad(with_intercept)], expected, strict=True):
+        assert len(find(lowered(function, c, x), "parallel")) == 1
+        np.testing.assert_allclose(function(c, x), want, 1e-10)
+
+
 def overwritten(w, x):
     scores = x @ w
     x[0] = 1.0

@@ -17,6 +17,7 @@ from lantern.compiler.stage import rules
 
 HERE = Path(__file__).parent
 MODULES = "linalg", "special", "signal", "spatial.distance", "optimize", "integrate", "interpolate", "ndimage", "sparse"
+MODULES += ("sparse.linalg",)
 
 
 def known():
@@ -26,8 +27,8 @@ def known():
 
 
 def test_every_known_name_is_documented_and_tested():
-    manual = (HERE.parents[3] / "docs" / "scipy.md").read_text()
-    tests = "".join(path.read_text() for path in [*HERE.glob("*.py"), HERE.parent / "numpy_table" / "special.py"])
+    manual = "".join((HERE.parents[3] / "docs" / page).read_text() for page in ("scipy.md", "sparse.md"))
+    tests = "".join(path.read_text() for path in [*HERE.rglob("*.py"), HERE.parent / "numpy_table" / "special.py"])
     tested = {id(x) for name, x in known() if re.search(rf"\b{name}\(|special\.{name}\b", tests)} | {id(np.sinc)}
     assert [name for name, x in known() if f"`{name}`" not in manual or id(x) not in tested] == []
 

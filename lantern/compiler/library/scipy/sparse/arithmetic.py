@@ -10,6 +10,7 @@ from scipy import sparse
 
 from lantern.compiler.library.numpy.matrices import as_matrix, is_array_like, is_scalar, plain_array
 from lantern.compiler.library.scipy.limits import refuse_if
+from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries, tidied_entries
 from lantern.compiler.library.scipy.sparse.conversions import construct, entries_in, made_in_any_format
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -31,12 +32,9 @@ from lantern.compiler.library.scipy.sparse.objects import (
     entries_of,
     made,
     part,
-    present_entries,
-    replace_entries,
     shape_as_matrix,
-    tidied_entries,
-    with_data,
 )
+from lantern.compiler.library.scipy.sparse.structure import with_data
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.stage.rules import declare
 
@@ -310,8 +308,8 @@ def _define_comparison(name: str, function: Any, opposite: Any) -> None:
         return _beside_number(x, other, function)
 
 
-for _function in np.maximum, np.minimum:
-    _define_extreme(_function)
+_define_extreme(np.maximum)
+_define_extreme(np.minimum)
 for _pair in ("eq", "ne"), ("lt", "ge"), ("gt", "le"):
     for _name, _opposite in _pair, _pair[::-1]:
         _define_comparison(_name, getattr(operator, _name), getattr(operator, _opposite))

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from lantern.compiler.library.numpy.matrices import is_scalar
 from lantern.compiler.library.scipy.limits import refuse_if
+from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries
 from lantern.compiler.library.scipy.sparse.conversions import (
     as_format,
     checked_shape,
@@ -25,16 +26,7 @@ from lantern.compiler.library.scipy.sparse.entries import (
     sorted_lines,
     with_values,
 )
-from lantern.compiler.library.scipy.sparse.objects import (
-    ARRAYS,
-    COMPRESSED,
-    COO,
-    class_like,
-    fitting_dtype,
-    made,
-    present_entries,
-    replace_entries,
-)
+from lantern.compiler.library.scipy.sparse.objects import ARRAYS, COMPRESSED, COO, class_like, fitting_dtype, made
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.stage.rules import declare
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from lantern.compiler.library.numpy.matrices import plain_array
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.limits import refuse_use
+from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries
 from lantern.compiler.library.scipy.sparse.diagonals import check_diagonals, diagonals_of, transposed_diagonals
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -41,12 +42,10 @@ from lantern.compiler.library.scipy.sparse.objects import (
     instance,
     made,
     part,
-    present_entries,
-    replace_entries,
     shape_as_matrix,
     sharing,
-    with_data,
 )
+from lantern.compiler.library.scipy.sparse.structure import with_data
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.ops.sparse_patterns import TRANSPOSED, Order
 from lantern.compiler.stage.rules import declare

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lantern.compiler.ir.nodes import TRUE, Value
-from lantern.compiler.library.numpy.operands import tensor
+from lantern.compiler.library.numpy.operands import array_rule, tensor
 from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.ops import elementwise as ew
@@ -53,9 +53,9 @@ def _array(x: Value) -> NDArray:
 
 
 def _entries(values: Value, pattern: Pattern, is_canonical: Any, dropped: Value | None = None) -> Entries:
-    arrays = map(_array, (values, pattern.rows, pattern.columns))
+    arrays = _array(values), _array(pattern.rows), _array(pattern.columns)
     shape = number(pattern.height, int), number(pattern.width, int)
-    return Entries(*arrays, shape, pattern.format, is_canonical, dropped and _array(dropped))  # type: ignore[call-arg]
+    return Entries(*arrays, shape, pattern.format, is_canonical, dropped and _array(dropped))
 
 
 def _dropped(e: Entries) -> Value | None:
@@ -137,7 +137,7 @@ def aligned(a: Entries, b: Entries) -> tuple[Entries, Entries]:
     return first, first._replace(values=_array(sparse.values_at(theirs, pattern, is_same)))
 
 
-@declare()
+@array_rule
 def values_at(e: Entries, wanted: Entries) -> NDArray:
     return _array(sparse.values_at(matrix_of(e), pattern_of(wanted)))
 
@@ -148,7 +148,7 @@ def kept(e: Entries, marks: Any, are_nonzeros: bool = False) -> Entries:
     return _selected(e, *sparse.marked(pattern, sized(tensor(marks), pattern.size), are_nonzeros), e.is_canonical)
 
 
-@declare()
+@array_rule
 def may_vary(x: NDArray) -> Any:
     return number(questions.may_vary(tensor(x)), bool)
 
@@ -191,7 +191,7 @@ def dropped_marks(e: Any) -> Any:
     return np.zeros(len(e.values), bool) if e.dropped is None and derivative_order() else e.dropped
 
 
-@declare()
+@array_rule
 def to_dense(e: Entries) -> NDArray:
     """Laid out as SciPy does."""
     if e.format == "csc":
@@ -199,13 +199,13 @@ def to_dense(e: Entries) -> NDArray:
     return _array(sparse.densified(matrix_of(e)))
 
 
-@declare()
+@array_rule
 def sampled(dense: Any, e: Entries) -> NDArray:
     """The elements at the entries, of an array that broadcasts to their shape."""
     return _array(sparse.sampled(tensor(call(np.broadcast_to, dense, e.shape)), pattern_of(e)))
 
 
-@declare()
+@array_rule
 def times_dense(e: Entries, dense: NDArray) -> NDArray:
     """The caller has checked that the matrices fit."""
     dtype = np.promote_types(e.values.value.dtype, dense.value.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
+from lantern.compiler.library.scipy.sparse.attributes import present_entries
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
     changed,
@@ -26,7 +27,6 @@ from lantern.compiler.library.scipy.sparse.objects import (
     dense_like,
     entries_of,
     made,
-    present_entries,
 )
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_static

@@ -1,4 +1,4 @@
-"""Sparse matrices as the objects that SciPy has: how they come in, what they store, and how they are made."""
+"""Sparse matrices as the objects that SciPy has: how they come in, and how they are made of entries."""
 
 from __future__ import annotations
 
@@ -11,26 +11,21 @@ from lantern import trees
 from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary import actions
 from lantern.compiler.library.numpy.matrices import as_matrix
+from lantern.compiler.library.numpy.operands import array_rule
 from lantern.compiler.library.scipy.limits import refuse_if
 from lantern.compiler.library.scipy.sparse.diagonals import entries_of_diagonals
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
-    canonical,
     changed,
     copied,
     in_format,
-    is_in_order,
     without_dropped,
 )
 from lantern.compiler.ops.questions import may_be_written
-from lantern.compiler.ops.sparse_patterns import Order
 from lantern.compiler.stage.branches import over_choices
-from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.containers import LibraryObject
 from lantern.compiler.stage.inputs import current_inputs
-from lantern.compiler.stage.local import AttemptLocal
-from lantern.compiler.stage.nesting import nesting
 from lantern.compiler.stage.operators import is_instance
 from lantern.compiler.stage.outputs import throw, tied_to
 from lantern.compiler.stage.positions import refuse
@@ -54,7 +49,6 @@ ARRAYS = tuple(cls for cls in ALL if cls not in MATRICES)
 IS_CANONICAL = ".is_canonical"
 WITH_DROPPED = ".with_dropped"  # None, or its `Entries` with those that SciPy has dropped
 _LARGEST_NARROW_INDEX = 2**31 - 1
-_tidied = AttemptLocal(set[LibraryObject])
 
 
 def _constant_parts(cls: Any) -> dict[str, Any]:
@@ -73,6 +67,7 @@ def _require_cpu() -> None:
 
 def _imported(fetched: Fetched) -> LibraryObject:
     """The number of entries is never compiled in. Nor are SciPy's notes on their order, which come and go."""
+    _require_cpu()
     inputs, cls = current_inputs(), type(fetched.object)
     inputs.expect(fetched, Layout(Kind.INSTANCE, cls))
     own = inputs.attribute(fetched, "__dict__")
@@ -188,13 +183,13 @@ def stored_entries(x: Any) -> Any:
     return Entries(data, rows, columns, shape, format, part(x, IS_CANONICAL))
 
 
-@declare()
+@array_rule
 def index_dtype(*indices: NDArray) -> np.dtype:
     return np.dtype(np.int32 if all(np.can_cast(x.value.dtype, np.int32) for x in indices) else np.int64)
 
 
 @declare()
-def _may_have_dropped(x: LibraryObject) -> bool:
+def may_have_dropped(x: LibraryObject) -> bool:
     return x.peek(WITH_DROPPED) is not None
 
 
@@ -207,12 +202,12 @@ def _may_be_written(*arrays: Any) -> Any:
 @declare(compiled=True)
 def entries_of(x: Any) -> Any:
     """With those that SciPy has dropped, unless the program writes to what is stored, which they would not follow."""
-    if isinstance(x, DIA):
+    if x.format == "dia":
         _require_supported(x)
         shape = part(x, "_shape")
         return entries_of_diagonals(part(x, "data"), part(x, "offsets"), shape, fitting_dtype(np.int32, shape))
     stored = stored_entries(x)
-    return _with_dropped_entries(stored, part(x, WITH_DROPPED)) if _may_have_dropped(x) else stored
+    return _with_dropped_entries(stored, part(x, WITH_DROPPED)) if may_have_dropped(x) else stored
 
 
 @declare(compiled=True, split="all")
@@ -273,152 +268,9 @@ def made(cls: Any, e: Any, ndim: int = 2) -> Any:
 @declare(compiled=True)
 def sharing(x: Any, cls: Any, change: Any, ndim: int) -> Any:
     """An object that shares with `x` the arrays which `change` leaves alone."""
-    return holding(cls, change(stored_entries(x)), ndim, change(entries_of(x)) if _may_have_dropped(x) else None)
+    return holding(cls, change(stored_entries(x)), ndim, change(entries_of(x)) if may_have_dropped(x) else None)
 
 
 @declare(compiled=True)
 def dense_like(x: Any, array: Any) -> Any:
     return as_matrix(array) if isinstance(x, MATRICES) else array
-
-
-@declare()
-def _take_parts(x: LibraryObject, source: LibraryObject) -> None:
-    """Each array keeps its flag, so that it has one type on all paths."""
-
-    def like(old: Any, new: Any) -> Any:
-        if isinstance(old, tuple):
-            return tuple(map(like, old, new))
-        return NDArray(new.value, old.writeable) if isinstance(old, NDArray) else new
-
-    for name in "data", *trees.pattern_names(x.cls):
-        set_part(x, name, like(x.peek(name), source.peek(name)))
-    for name in IS_CANONICAL, WITH_DROPPED:
-        set_part(x, name, source.peek(name))
-
-
-@declare(compiled=True)
-def replace_entries(x: Any, e: Any) -> None:
-    _take_parts(x, made(type(x), e, x.ndim))
-
-
-@declare(method=(COMPRESSED + COO, "sum_duplicates"), compiled=True)
-def sum_duplicates(x: Any) -> None:
-    if not is_in_order(stored_entries(x), Order.CANONICAL):
-        replace_entries(x, canonical(changed(entries_of(x), is_canonical=False)))
-    _note_canonical(x)
-
-
-@declare()
-def _note_canonical(x: LibraryObject) -> None:
-    if not (x.frozen or nesting().parallel_loops):
-        set_part(x, IS_CANONICAL, True)
-
-
-@declare()
-def tidied_entries(x: LibraryObject) -> Any:
-    """For an operation before which SciPy sums the duplicates in place. That is put off until something could tell."""
-    _tidied().add(x)
-    return call(_canonical_entries, x)
-
-
-@declare(compiled=True)
-def _canonical_entries(x: Any) -> Any:
-    return canonical(entries_of(x))
-
-
-@declare()
-def present_entries(x: LibraryObject) -> Any:
-    """For an operation whose result depends on whether that has happened."""
-    return call(_canonical_entries if x in _tidied() else entries_of, x)
-
-
-@declare()
-def _shown(x: LibraryObject, name: str) -> Any:
-    if x in _tidied() and x.cls not in DIA and x.peek(IS_CANONICAL) is not True:
-        if x.frozen or nesting().parallel_loops:
-            call(_require_canonical, x)
-        else:
-            call(sum_duplicates, x)
-    return x.load(name)
-
-
-@declare(compiled=True)
-def _require_canonical(x: Any) -> None:
-    problem = "SciPy would have summed this matrix's duplicates in place by now, which compiled code cannot do here"
-    refuse_if(not is_in_order(stored_entries(x), Order.CANONICAL), problem, "call `sum_duplicates` on it beforehand")
-
-
-def _define_array(classes: tuple[type, ...], name: str) -> None:
-    declare(attribute=(classes, name))(lambda x: _shown(x, name))
-
-    @declare(method=(classes, f"__set_{name}__"))
-    def assign(x: LibraryObject, array: Any) -> None:
-        if array is _shown(x, name):
-            return
-        if not all(isinstance(each, NDArray) for each in (array if name == "coords" else [array])):
-            refuse(f"the `{name}` of a sparse matrix can only be set to an array", "convert it with `np.asarray`")
-        set_part(x, name, array)
-        set_part(x, WITH_DROPPED, None)
-        if name != "data":
-            set_part(x, IS_CANONICAL, False)
-
-
-for _owners, _name in (ALL, "data"), (COMPRESSED, "indices"), (COMPRESSED, "indptr"), (COO, "coords"), (DIA, "offsets"):
-    _define_array(_owners, _name)
-
-declare(attribute=(ALL, "shape"))(lambda x: x.load("_shape"))
-declare(method=(MATRICES, "get_shape"))(lambda x: x.load("_shape"))
-declare(attribute=(ALL, "ndim"))(lambda x: len(x.load("_shape")))
-declare(attribute=(ALL, "format"))(lambda x: format_of(x.cls))
-declare(attribute=(ALL, "dtype"), compiled=True)(lambda x: part(x, "data").dtype)
-declare(attribute=(COO, "row"), compiled=True)(lambda x: x.coords[0] if x.ndim == 2 else np.zeros_like(x.coords[0]))
-declare(attribute=(COO, "col"), compiled=True)(lambda x: x.coords[-1])
-
-
-@declare(method=(COO, "__set_row__"), compiled=True, split="arrays")
-def _set_row(x: Any, row: Any) -> None:
-    if x.ndim < 2:
-        raise ValueError("a sparse array with one axis has no `row` to set")
-    x.coords = np.asarray(row, x.row.dtype), x.col
-
-
-@declare(method=(COO, "__set_col__"), compiled=True, split="arrays")
-def _set_col(x: Any, col: Any) -> None:
-    x.coords = *x.coords[:-1], np.asarray(col, x.col.dtype)
-
-
-# What `transforms.structures` asks of a sparse matrix.
-
-
-@declare(method=(ALL, "__with_data__"), split="arrays")
-def with_data(x: LibraryObject, data: Any) -> Any:
-    """As `trees.rebuilt`."""
-    if not isinstance(data, NDArray) or data.value.rank != (2 if x.cls in DIA else 1):
-        return data
-    if data is x.peek("data"):
-        return x
-    parts = x.contents() | {"data": data, WITH_DROPPED: None}
-    for name in trees.pattern_names(x.cls):
-        parts[name] = (
-            tuple(call(np.copy, each) for each in parts[name]) if name == "coords" else call(np.copy, parts[name])
-        )
-    return x.like(parts)
-
-
-@declare(method=(ALL, "__with_dropped__"), compiled=True)
-def _with_dropped(x: Any) -> Any:
-    return made(type(x), changed(entries_of(x), dropped=None), x.ndim) if _may_have_dropped(x) else x
-
-
-@declare()
-def _index_arrays(x: LibraryObject) -> tuple[Any, ...]:
-    return x.load("coords") if x.cls in COO else tuple(map(x.load, trees.pattern_names(x.cls)))
-
-
-@declare(method=(ALL, "__pair_with__"), compiled=True, split="arrays")
-def _pair_with(x: Any, other: Any) -> None:
-    if not sparse.issparse(other) or x.format != other.format or x.shape != other.shape:
-        raise ValueError(trees.UNLIKE_PATTERNS)
-    for ours, theirs in zip(_index_arrays(x), _index_arrays(other), strict=True):
-        if not np.array_equal(ours, theirs):
-            raise ValueError(trees.UNLIKE_PATTERNS)

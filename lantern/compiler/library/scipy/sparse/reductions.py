@@ -9,6 +9,7 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import axes_of
 from lantern.compiler.library.scipy.limits import refuse_use
+from lantern.compiler.library.scipy.sparse.attributes import present_entries, tidied_entries
 from lantern.compiler.library.scipy.sparse.diagonals import columns_on
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -32,8 +33,6 @@ from lantern.compiler.library.scipy.sparse.objects import (
     entries_of,
     fitting_dtype,
     made,
-    present_entries,
-    tidied_entries,
 )
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, throw

@@ -13,8 +13,9 @@ from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary import actions, superlu
 from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.matrices import plain_array
-from lantern.compiler.library.numpy.operands import setting, tensor
+from lantern.compiler.library.numpy.operands import array_rule, setting, tensor
 from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
+from lantern.compiler.library.scipy.sparse.attributes import tidied_entries
 from lantern.compiler.library.scipy.sparse.conversions import construct
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -27,7 +28,7 @@ from lantern.compiler.library.scipy.sparse.entries import (
     transposed,
     without_dropped,
 )
-from lantern.compiler.library.scipy.sparse.objects import entries_of, made, part, tidied_entries
+from lantern.compiler.library.scipy.sparse.objects import entries_of, made, part
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.ops import sparse as operations
 from lantern.compiler.ops.memory import new
@@ -94,7 +95,7 @@ def _factorised(a: Any, dtype: Any, **options: Any) -> Any:
     return _from_superlu(fixed, copied(e) if derivative_order() else None, **options)
 
 
-@declare()
+@array_rule
 def _substituted(triangle: Entries, sides: NDArray, is_lower: bool) -> NDArray:
     return NDArray(new(operations.substituted(matrix_of(triangle), tensor(sides), is_lower)))
 
