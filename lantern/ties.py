@@ -131,7 +131,7 @@ class Knot(NamedTuple):
 
 
 def knots_in(tree: Any) -> list[Knot]:
-    parts = list(trees.parts_in(tree))
+    parts = list(trees.parts_in(tree, trees.WITH_PATTERNS))
     return [
         Knot(tuple(part.path for part in parts if id(part.value) == key), tie.source.path, tie.recipe)
         for key, tie in ties_among(parts).items()

@@ -227,7 +227,7 @@ def set_parts(x: Any, parts: Parts) -> None:
 def at(tree: Any, path: tuple[Any, ...]) -> Any:
     """None if nothing is there."""
     for key in path:
-        tree = (parts_of(tree) or {}).get(key)
+        tree = (WITH_PATTERNS.parts_of(tree) or {}).get(key)
     return tree
 
 
@@ -269,7 +269,14 @@ class Reader:
         return array
 
 
-PYTHON = Reader()
+class ReaderOfPatterns(Reader):
+    """Sees all the attributes of a sparse matrix, for what must store or copy the whole of it."""
+
+    def parts_of(self, x: Any) -> Parts | None:
+        return attributes_of(x) if pattern_names(type(x)) else parts_of(x)
+
+
+PYTHON, WITH_PATTERNS = Reader(), ReaderOfPatterns()
 
 
 class Part(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lantern import arrays, trees
+from lantern.compiler.library.transforms import structures
 from lantern.compiler.library.transforms.parameters import (
     complain,
     distinct,
@@ -18,6 +19,7 @@ from lantern.compiler.library.transforms.parameters import (
     trained_views,
     untrained,
 )
+from lantern.compiler.stage.local import is_staging
 from lantern.compiler.stage.outputs import throw
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.target import current_target
@@ -86,13 +88,15 @@ def trained_arrays(model: Any, gradients: Any) -> tuple[tuple[str, Any, Any, Any
     """For each parameter that is not frozen and has a gradient: its name, it, the gradient, and its embedding."""
     if is_model(model) and is_gradient(model):
         complain("`update` takes the model first, and then its gradient")
-    frozen, given = untrained(everything_in(model)), {part.path: part for part in everything_in(gradients)}
-    found = []
+    everything, given = everything_in(model), {part.path: part for part in everything_in(gradients)}
+    frozen, own, found = untrained(everything), {part.path: part.value for part in everything}, []
     for part in parameters_in(model):
         nearest = next(given[part.path[:n]] for n in range(len(part.path), -1, -1) if part.path[:n] in given)
         if id(part.value) in frozen or nearest.value is None:
             continue
         if nearest.path != part.path or not nearest.is_array:
             throw(ValueError, "the gradients are not shaped like the model: they have no array for {!r}", part.name)
+        if trees.pattern_names(python_type(holder := own.get(part.path[:-1]))):
+            (structures if is_staging() else trees).require_same_pattern(holder, given[part.path[:-1]].value)
         found.append((part.name, part.value, nearest.value, _table_of(part)))
     return tuple(found)

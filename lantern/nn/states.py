@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lantern import arrays, trees
+from lantern import arrays, patterns, trees
 from lantern.model import Model
+from lantern.nn import sparse_states
 from lantern.trees import Part
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ class IncompatibleKeys(NamedTuple):
 def _stored_parts(module: Any) -> Iterator[Part]:
     """What is held in two places has both names."""
     left_out: list[tuple[Any, ...]] = []
-    for part in trees.parts_in(module, by_every_path=True):
+    for part in trees.parts_in(module, trees.WITH_PATTERNS, by_every_path=True):
         if isinstance(part.value, Model):
             left_out += [(*part.path, name) for name in getattr(part.value, "_transient", None) or () if name]
         elif part.is_array and not any(part.path[: len(path)] == path for path in left_out):
@@ -40,7 +41,7 @@ def arrays_of(module: Any) -> dict[str, np.ndarray]:
 
 def computed_names(module: Any, state: Mapping[str, Any]) -> list[str]:
     """Of the arrays that the `state_dict` of a subclass gives, but that the module does not hold."""
-    held = {id(part.value) for part in trees.parts_in(module)}
+    held = {id(part.value) for part in trees.parts_in(module, trees.WITH_PATTERNS)}
     return [name for name, x in state.items() if arrays.is_array(x) and id(x) not in held]
 
 
@@ -97,6 +98,17 @@ def load(module: Any, state: Mapping[str, Any], strict: bool) -> IncompatibleKey
     if strict and (missing or unexpected):
         raise ValueError(f"the state does not fit this {kind}: {missing=}, {unexpected=}")
     given = {name: converted(state[name], array) for name, array in own.items() if name in state}
+    matrices, replacements = sparse_states.matrices_in(module), []
+    for held in [each for each in matrices if not given.keys().isdisjoint(each.paths)]:
+        indices = {name: arrays.adopted(state[name]) for name in held.index_names & given.keys()}
+        made = sparse_states.with_state(held, given | indices)  # unconverted, since a conversion could wrap around
+        if patterns.are_alike(held.matrix, made):
+            given = _without(given, held.index_names)
+        elif (
+            not held.is_tied and made.dtype == held.matrix.dtype
+        ):  # a matrix outside the module may share the old arrays
+            given = _without(given, held.paths)
+            replacements.append((held.matrix, made))
     for name, value in given.items():
         if value.shape != own[name].shape or value.dtype != own[name].dtype:
             found = f"{getattr(state[name], 'dtype', value.dtype)} of shape {value.shape}"
@@ -105,4 +117,12 @@ def load(module: Any, state: Mapping[str, Any], strict: bool) -> IncompatibleKey
             raise ValueError(f"{name!r} of this {kind} is read-only")
     for name, value in given.items():
         own[name][...] = arrays.beside(own[name], value)
+    for matrix, made in replacements:
+        trees.set_attributes(matrix, trees.attributes_of(made))
+    for held in matrices:
+        patterns.forget_order(held.matrix)
     return IncompatibleKeys(missing, unexpected)
+
+
+def _without(state: dict[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: x for name, x in state.items() if name not in names}

@@ -6,12 +6,10 @@ import os
 import warnings
 from typing import Any, TypeVar, overload
 
-import numpy as np
-
 from lantern.nn.randomness import set_apart
 from lantern.storage import files, layout
 from lantern.storage.describing import Description
-from lantern.storage.restoring import restore
+from lantern.storage.restoring import flattened, restore
 
 __all__ = ["load", "save"]
 
@@ -33,22 +31,20 @@ def save(path: str | os.PathLike[str], value: Any) -> None:
 
 
 @overload
-def load(path: str | os.PathLike[str], like: None = None) -> dict[str, np.ndarray]: ...
+def load(path: str | os.PathLike[str], like: None = None) -> dict[str, Any]: ...
 @overload
 def load(path: str | os.PathLike[str], like: T) -> T: ...
 def load(path: str | os.PathLike[str], like: Any = None) -> Any:
     """A new structure with the values of a safetensors file, and the classes and code of `like`, which is not changed.
 
     Each array is on the device of its counterpart in `like`. Without `like`, the result is a flat dict of the file's
-    tensors. Nothing that the file holds is run or imported.
+    tensors and sparse matrices. Nothing that the file holds is run, and only such a matrix imports anything: SciPy.
     """
     try:
         tensors, metadata = files.read(path)
         nodes = layout.checked_nodes(metadata, tensors)
         tensors = layout.with_complex_numbers(nodes or [], tensors)
-        if like is None:
-            return {key: tensor.widened() for key, tensor in tensors.items()}
-        made, doubts = restore(nodes, tensors, like)
+        made, doubts = flattened(nodes or [], tensors) if like is None else restore(nodes, tensors, like)
     except files.BadFile as problem:
         raise ValueError(f"cannot load {os.fspath(path)}: {problem}") from None
     for doubt in doubts:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from lantern import arrays, trees
-from lantern.storage import generators, modules, objects
+from lantern.nn.sparse_states import matrices_in
+from lantern.storage import generators, matrices, modules, objects
 from lantern.storage.files import MAX_HEADER, METADATA_KEY, TOO_MANY_PARTS
 from lantern.storage.layout import NUMBERS, ROOT_KEY, Node, is_key, joined, place
 from lantern.storage.nesting import MAX_DEPTH, Descent, finish
@@ -94,6 +95,8 @@ class Description:
             node["class"] = type(value).__name__
         if kind == "module":
             node["whole"] = True
+            if forms := {held.name: matrices.form_of(held.matrix) for held in matrices_in(value)}:
+                node["matrices"] = forms
         if kind not in ("list", "tuple"):
             node["keys"] = [_key(key, path) for key in contents]
         is_optimizer = kind == "record" and objects.is_optimizer(type(value))

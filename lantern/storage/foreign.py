@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lantern import ties, trees
-from lantern.nn import states
+from lantern.nn import sparse_states, states
 from lantern.storage.describing import Description
 from lantern.storage.files import Tensor
 from lantern.storage.layout import entries_of
@@ -24,8 +24,9 @@ def as_pytorch_loads(tensors: dict[str, Tensor], like: Description) -> dict[str,
         if node["kind"] != "module":
             continue
         optional = states.optional_names(module)
+        indices = {name for held in sparse_states.matrices_in(module) for name in held.index_names}
         for name, item in entries_of(node).items():
-            if (key := like.nodes[item].get("tensor")) is None:
+            if (key := like.nodes[item].get("tensor")) is None or name in indices:  # a conversion could wrap around
                 continue
             own = like.tensors[key]
             if key in tensors:

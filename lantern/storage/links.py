@@ -16,11 +16,11 @@ _APART = "{} is not the view of {} that it is in `like`, so they are loaded apar
 _OUTSIDE_MODULES = "{} and {} share memory in `like`, but are loaded apart; only the arrays of modules are tied again"
 
 
-class _Loaded(trees.Reader):
+class _Loaded(trees.ReaderOfPatterns):
     """Stays out of what is taken from `like` as it is, such as a loader's dataset."""
 
     def parts_of(self, x: Any) -> trees.Parts | None:
-        return None if isinstance(x, objects.Resumable) or objects.kind_of(x) == "code" else trees.parts_of(x)
+        return None if isinstance(x, objects.Resumable) or objects.kind_of(x) == "code" else super().parts_of(x)
 
 
 class Links:
@@ -37,7 +37,7 @@ class Links:
 
     def add_module(self, like: Any, counterparts: Counterparts) -> None:
         """One module of `like` may stand for several of the file."""
-        parts = list(trees.parts_in(like))
+        parts = list(trees.parts_in(like, trees.WITH_PATTERNS))
         self._tie(ties.ties_among(parts).values(), counterparts)
         for part in parts:
             self.noted(part.value, counterparts.get(id(part.value), part.value))

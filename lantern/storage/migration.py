@@ -11,11 +11,11 @@ from lantern.nn import states
 from lantern.nn.module import Module
 
 
-class _FirstRelease(trees.Reader):
+class _FirstRelease(trees.ReaderOfPatterns):
     """It saw only the fields of a dataclass, and no other slots, no deques, and no subclasses of list and dict."""
 
     def parts_of(self, x: Any) -> trees.Parts | None:
-        cls, parts = type(x), trees.parts_of(x)
+        cls, parts = type(x), super().parts_of(x)
         if parts is None or cls in (list, dict, SimpleNamespace) or isinstance(x, tuple):
             return parts
         if dataclasses.is_dataclass(cls):

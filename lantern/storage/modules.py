@@ -18,7 +18,7 @@ _SOURCES = np.random.Generator | RandomStream
 
 
 def _parts(module: Module) -> Iterator[trees.Part]:
-    for part in trees.parts_in(module):
+    for part in trees.parts_in(module, trees.WITH_PATTERNS):
         if len(part.path) > MAX_MODULE_DEPTH:
             raise ValueError(f"this {type(module).__name__} is nested more than {MAX_MODULE_DEPTH} levels deep")
         yield part
@@ -48,7 +48,7 @@ def copy_of(module: Module, replacements: dict[int, Any]) -> Module:
     views = {key: tie for key, tie in ties.ties_among(parts).items() if tie.recipe is not None}
     containers = {}
     for x in (part.value for part in parts if id(part.value) not in replacements and id(part.value) not in views):
-        if (held := trees.parts_of(x)) is not None:
+        if (held := trees.WITH_PATTERNS.parts_of(x)) is not None:
             containers[id(x)] = x, held
         elif arrays.is_array(x) or isinstance(x, _SOURCES | set):  # code stays itself, and often could not be copied
             replacements[id(x)] = copy.deepcopy(x)

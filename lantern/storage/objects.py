@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lantern import arrays, trees
+from lantern import arrays, patterns, trees
 from lantern.nn.module import Module
 from lantern.nn.randomness import RandomStream
 from lantern.optim import schedules
@@ -97,4 +97,4 @@ def contents_of(container: Any) -> dict[Any, Any]:
         return dict(zip(getattr(container, "_fields", range(len(container))), container, strict=True))
     if isinstance(container, Resumable):
         return container._position()
-    return trees.attributes_of(container)
+    return patterns.stored_attributes(container) if patterns.has_pattern(container) else trees.attributes_of(container)

@@ -6,18 +6,19 @@ import bisect
 import copy
 import dataclasses
 import enum
+import itertools
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
-from lantern import arrays, trees
-from lantern.nn import states
+from lantern import arrays, patterns, trees
+from lantern.nn import sparse_states, states
 from lantern.nn.randomness import RandomStream
-from lantern.storage import foreign, generators, migration, modules, objects
+from lantern.storage import foreign, generators, matrices, migration, modules, objects
 from lantern.storage.catalog import Catalog
 from lantern.storage.describing import Description
 from lantern.storage.files import BadFile, Tensor
-from lantern.storage.layout import NUMBERS, Node, entries_of, joined, place
+from lantern.storage.layout import NUMBERS, ROOT_KEY, Node, entries_of, joined, place
 from lantern.storage.links import Links
 from lantern.storage.nesting import MAX_DEPTH, Descent, finish
 from lantern.storage.tensors import Tensors, require_keys
@@ -42,9 +43,28 @@ def restore(nodes: list[Node] | None, tensors: dict[str, Tensor], like: Any) -> 
 
     example = Description(like) if nodes else Description(like, has_tensors_at)
     builder = _Builder(nodes, tensors if nodes else foreign.as_pytorch_loads(tensors, example), example)
-    made = finish(builder.build(0, like, None, Fit.CLOSE), BadFile(f"it is nested more than {MAX_DEPTH} levels deep"))
+    made = finish(builder.build(0, like, None, Fit.CLOSE), _too_deep())
     made, unlinked = builder.links.finished(made, like)
     return made, builder.doubts + unlinked
+
+
+def flattened(nodes: list[Node], tensors: dict[str, Tensor]) -> tuple[dict[str, Any], list[str]]:
+    """As `restore`, without `like`: the tensors, and then each sparse matrix that is in no module, by its path."""
+    flat: dict[str, Any] = {key: tensor.widened() for key, tensor in tensors.items()}
+    if not (places := list(matrices.places_in(nodes))):
+        return flat, []
+    if not matrices.can_be_made():
+        return flat, ["the sparse matrices are given only as their tensors, since SciPy is not installed"]
+    builder = _Builder(nodes, tensors, Description(None))
+    for path, index in places:
+        wanted = ROOT_KEY if path is None else path
+        keys = itertools.chain([wanted], (f"{wanted}~{number}" for number in itertools.count(2)))
+        flat[next(key for key in keys if key not in flat)] = finish(builder.bare_matrix(index, path), _too_deep())
+    return flat, []
+
+
+def _too_deep() -> BadFile:
+    return BadFile(f"it is nested more than {MAX_DEPTH} levels deep")
 
 
 class _Builder:
@@ -55,7 +75,7 @@ class _Builder:
         self.tensors, self.catalog = Tensors(self.nodes, tensors), Catalog(like, self.nodes)
         self.built: dict[int, Any] = {}
         self.copies: dict[int, Any] = {}  # of the parts of like's modules, by identity
-        self.links = Links()
+        self.links, self.assembler = Links(), matrices.Assembler()
         self.doubts: list[str] = []
         is_whole = all(node.get("whole") for node in self.nodes if node["kind"] == "module")
         self.has_other_parameters = not is_whole and any(map(migration.had_other_parameters, like.modules()))
@@ -137,6 +157,8 @@ class _Builder:
     def _class(self, node: Node, like: Any, path: str | None) -> type:
         if like is not None:
             return type(like)
+        if matrices.stands_for_one(node) and not self.catalog.classes[node["class"]]:
+            return matrices.class_of(node, path)
         return _only(list(self.catalog.classes[node["class"]]), f"of the class {node['class']!r}", path)
 
     def _example(self, node: Node, path: str | None) -> Any:
@@ -182,6 +204,8 @@ class _Builder:
     def _record(self, index: int, like: Any, path: str | None, fit: Fit) -> Descent:
         node, entries = self.nodes[index], entries_of(self.nodes[index])
         cls: Any = self._class(node, like, path)
+        if trees.pattern_names(cls):
+            return (yield from self._matrix(index, cls, _without(entries, set(patterns.NOTES)), like, path, fit))
         if objects.needs_example(cls):
             like, fit = self._example(node, path) if like is None else like, Fit.EXACT
         elif not objects.is_record_class(cls):
@@ -209,6 +233,24 @@ class _Builder:
         except KeyError as error:
             require_keys((), [joined(path, error.args[0])])
         return made
+
+    def _matrix(self, index: int, cls: type, entries: dict[str, int], like: Any, path: str | None, fit: Fit) -> Descent:
+        """The pattern is the file's, with its length and its dtype."""
+        require_keys((joined(path, name) for name in matrices.needed_names(cls) if name not in entries), ())
+        made = self.built[index] = cls((1, 1))
+        likes = {} if like is None else _without(objects.contents_of(like), {"_shape", *trees.pattern_names(cls)})
+        self.assembler.fill(made, (yield from self._parts(entries, likes, path, Fit.LOOSE)), path)
+        if like is not None and fit is not Fit.LOOSE and like.data.size and made.shape != like.shape:
+            raise BadFile(f"{place(path)} has the shape {made.shape} in the file, but {like.shape} in `like`")
+        return made
+
+    def bare_matrix(self, index: int, path: str | None) -> Descent:
+        """Without the attributes that a program has added, which may need a `like`."""
+        cls, entries = matrices.class_of(self.nodes[index], path), entries_of(self.nodes[index])
+        own = {name: item for name, item in entries.items() if name in (*matrices.needed_names(cls), "maxprint")}
+        if index not in self.built:
+            yield from self._matrix(index, cls, own, None, path, Fit.LOOSE)
+        return self.built[index]
 
     def _optimizer(self, entries: dict[str, int], likes: dict[str, Any], path: str | None) -> Descent:
         items, parts = _without(entries, {"schedule", "former_names", "spellings"}), {}
@@ -252,6 +294,10 @@ class _Builder:
             self.doubts.append(f"an earlier Lantern left out {', '.join(kept)}, which keep the values in `like`")
         if problem := trees.hidden_arrays(like):
             self.doubts.append(f"some arrays keep the values in `like`: {problem}")
+        held = sparse_states.matrices_in(like)
+        _require_same_forms(node, [each for each in held if not stored.keys().isdisjoint(each.paths)], path)
+        resizable = {name for each in held if not each.is_tied for name in each.paths}
+        indices = {name for each in held if not each.is_tied for name in each.index_names}
         replacements, taken = {}, set()
         for name, item in entries.items():
             if name in state and self.nodes[item]["kind"] != objects.kind_of(state[name]):
@@ -261,10 +307,12 @@ class _Builder:
         for identity, tied in names.items():
             if not (items := [stored[name] for name in tied if name in stored]):
                 continue
-            array = self.tensors.array(items[0], state[tied[0]], fixes_shape=True)
+            own = None if tied[0] in indices else state[tied[0]]
+            array = self.tensors.array(items[0], own, fixes_shape=tied[0] not in resizable)
             self.tensors.require_equal(items)
             replacements[identity] = array.copy() if id(array) in taken else array
             taken.add(id(array))
+        self.assembler.set_apart([each.matrix for each in held], replacements)
         loaded = {name: replacements.get(id(state[name]), state[name]) for name in state if name in known}
         computed = states.computed_names(like, state)
         for name in computed:
@@ -274,6 +322,9 @@ class _Builder:
             self.copies |= replacements
             replacements = self.copies
         made = modules.copy_of(like, replacements)
+        for each in held:
+            matrices.require_sound(replacements[id(each.matrix)], joined(path, each.name))
+            patterns.forget_order(replacements[id(each.matrix)])
         if computed:  # only the module knows what to do with those
             made.load_state_dict(loaded)
         self.links.add_module(like, replacements)
@@ -289,6 +340,13 @@ def _require_same_keys(entries: dict[Any, int], likes: dict[Any, Any], path: str
         (joined(path, key) for key in likes if key not in entries),
         (joined(path, key) for key in entries if key not in likes),
     )
+
+
+def _require_same_forms(node: Node, held: list[sparse_states.Held], path: str | None) -> None:
+    forms = node["matrices"] if isinstance(node.get("matrices"), dict) else {}
+    for each in held:
+        if (stored := forms.get(each.name, own := matrices.form_of(each.matrix))) != own:
+            raise BadFile(f"{place(joined(path, each.name))} is {stored} in the file, but {own} in `like`")
 
 
 def _require_attributes(cls: type, entries: dict[str, int], likes: dict[str, Any], path: str | None, fit: Fit) -> None:
