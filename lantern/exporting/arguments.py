@@ -144,7 +144,7 @@ class Arguments:
     def _module(self, module: Any) -> Layout:
         if problem := trees.hidden_arrays(module):
             raise self.outputs.refused(type(module).__name__, problem)
-        for part in trees.parts_in(module):
+        for part in trees.parts_in(module, trees.WITH_PATTERNS):
             self.in_modules.setdefault(id(part.value), (self.saved[id(module)], part.name))
         self._modules.append(module)
         state = state_of(module)

@@ -44,7 +44,7 @@ def _records_in(examples: tuple[Any, ...]) -> dict[type, list[Any]]:
         if id(x) not in seen and kind_of(x) in ("list", "tuple", "dict", "record") and not _is_fixed(x):
             seen.add(id(x))
             pending += contents_of(x).values()
-            if kind_of(x) == "record":
+            if kind_of(x) == "record" and not trees.pattern_names(type(x)):
                 records.setdefault(type(x), []).append(x)
     return records
 

@@ -23,10 +23,11 @@ def handler_of(message: Message, arguments: Arguments) -> dict[str, Any]:
     plan.calls, operands = message.traces[0], message.layout.children
     place = _place(message)
     if message.meaning is None:
-        problem = (
-            f"`{message.label.lstrip('_')}` is computed by NumPy at run time, and an exported program has no Python"
-        )
-        raise CompileError(problem, "compute it outside, and pass the result in", plan.calls)
+        name, library, remedy = message.label.lstrip("_"), "NumPy", "compute it outside, and pass the result in"
+        if name == "splu":
+            library, remedy = "SciPy", "in place of `splu` or `spsolve`, use `cg` or a dense `np.linalg.solve`"
+        problem = f"`{name}` is computed by {library} at run time, and an exported program has no Python"
+        raise CompileError(problem, remedy, plan.calls)
     verb, detail = message.meaning
     handler: dict[str, Any] = {"verb": verb, "layout": Layout(Kind.ANY)}
     match verb:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lantern import trees
+from lantern import patterns, trees
 from lantern._runtime import Kind, Layout
 from lantern.errors import CompileError
 from lantern.exporting.specs import HostPlan, NodeSpec, amended, container
@@ -84,6 +84,8 @@ class Outputs:
         cls, attributes = made
         if issubclass(cls, Module):
             return container("module", dict(self._state(layout, "")), cls)
+        if trees.pattern_names(cls):
+            attributes = {name: x for name, x in attributes.items() if name not in (*patterns.NOTES, "maxprint")}
         return container("record", {name: self.in_file(each) for name, each in attributes.items()}, cls)
 
     def _state(self, layout: Layout, prefix: str) -> Iterator[tuple[str, Layout]]:
@@ -93,7 +95,7 @@ class Outputs:
         if layout.kind == Kind.SHARED:
             yield from self._state(children[0], prefix)
         elif layout.kind == Kind.KNOWN:
-            for part in trees.parts_in(owner := self.plan.objects[layout.index]):
+            for part in trees.parts_in(owner := self.plan.objects[layout.index], trees.WITH_PATTERNS):
                 if kind_of(part.value) in ("array", "generator", "stream"):
                     yield (
                         (prefix + part.name).removesuffix("."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,10 @@ def _imported(fetched: Fetched) -> LibraryObject:
     inputs.expect(fetched, Layout(Kind.INSTANCE, cls))
     own = inputs.attribute(fetched, "__dict__")
     parts, data = _constant_parts(cls), inputs.entry(own, "data")
-    parts["_shape"] = inputs.bring(inputs.entry(own, "_shape"))
+    shape = inputs.entry(own, "_shape")
+    if shape.free_inputs:  # these numbers are sizes, and not settings
+        shape = shape._replace(free_inputs=dataclasses.replace(shape.free_inputs, structure=shape.has_free_sizes))
+    parts["_shape"] = inputs.bring(shape)
     if cls in DIA:
         parts |= {"data": inputs.bring(data), "offsets": inputs.vector_of_any_length(inputs.entry(own, "offsets"))}
     elif cls in COO:
