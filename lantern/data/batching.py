@@ -7,42 +7,51 @@ from typing import Any
 
 import numpy as np
 
+from lantern import patterns
+from lantern.data import sparse_rows
 from lantern.storage.catalog import can_hold_itself
 from lantern.storage.objects import array_of
 
 
 class TensorDataset:
-    """Item `i` is the tuple of row `i` of each array."""
+    """Item `i` is the tuple of row `i` of each array. A sparse matrix is held as CSR."""
 
     def __init__(self, *tensors: Any) -> None:
-        self.tensors = tuple(np.asarray(each) for each in tensors)
+        self.tensors = tuple(sparse_rows.as_csr(x) if patterns.is_sparse(x) else np.asarray(x) for x in tensors)
         shapes = [each.shape for each in self.tensors]
         if () in shapes or len({shape[0] for shape in shapes}) != 1:
             raise ValueError(f"TensorDataset takes arrays with the same number of rows, not of the shapes {shapes}")
 
     def __len__(self) -> int:
-        return len(self.tensors[0])
+        return length_of(self.tensors[0])
 
     def __getitem__(self, index: Any) -> tuple[Any, ...]:
         return tuple(each[index] for each in self.tensors)
 
 
+def length_of(dataset: Any) -> int:
+    """SciPy gives a sparse matrix no length."""
+    return dataset.shape[0] if patterns.is_sparse(dataset) else len(dataset)
+
+
 def whole_batch(dataset: Any, indices: np.ndarray) -> Any:
     """What collating these items would give, if it can be had by indexing arrays once. Otherwise None."""
-    is_bare = type(dataset) in (np.ndarray, np.memmap)
+    is_bare = type(dataset) in (np.ndarray, np.memmap) or patterns.is_sparse(dataset)
     if not is_bare and getattr(type(dataset), "__getitem__", None) is not TensorDataset.__getitem__:
         return None
     arrays = (dataset,) if is_bare else dataset.tensors
     if any(array.dtype.kind not in "biuf" for array in arrays):
         return None
-    batch = tuple(np.ascontiguousarray(array[indices]) for array in arrays)
+    batch = tuple(x[indices] if patterns.is_sparse(x) else np.ascontiguousarray(x[indices]) for x in arrays)
     return batch[0] if is_bare else batch
 
 
 def collate(items: Sequence[Any], where: str = "item") -> Any:
-    """Stacks arrays and numbers, also inside tuples and dicts. All else is gathered in lists."""
+    """Stacks arrays, numbers and sparse rows, also inside tuples and dicts. All else is gathered in lists."""
     forms = [_form(item) for item in items]
     first = items[0]
+    if all(map(sparse_rows.is_row, items)):
+        return sparse_rows.stacked(items, where)
     if "tree" in forms or set(forms) == {"object"}:
         return list(items)
     for form in forms:

@@ -13,7 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from lantern.data.batching import collate, whole_batch
+from lantern import patterns
+from lantern.data import sparse_rows
+from lantern.data.batching import collate, length_of, whole_batch
 from lantern.data.position import Loop, Position
 from lantern.data.prefetching import results_in_order
 from lantern.data.samplers import batch_count, cut, drawn
@@ -58,6 +60,8 @@ class DataLoader(Resumable):
         num_workers: int = 1,
         seed: int | None = None,
     ) -> None:
+        if patterns.is_sparse(dataset):
+            dataset = sparse_rows.as_csr(dataset)
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise TypeError(
                 f"a dataset needs `__len__` and `__getitem__`; make a list of this {type(dataset).__name__}"
@@ -93,7 +97,8 @@ class DataLoader(Resumable):
     def __len__(self) -> int:
         if self.batch_sampler is not None:
             return len(self.batch_sampler)
-        return batch_count(len(self.dataset if self.sampler is None else self.sampler), self.batch_size, self.drop_last)
+        count = length_of(self.dataset) if self.sampler is None else len(self.sampler)
+        return batch_count(count, self.batch_size, self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
         loop, overtaken = self._place.begin()
@@ -114,7 +119,7 @@ class DataLoader(Resumable):
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=purpose))
 
     def _batches(self, draw: int) -> list[np.ndarray]:
-        rng, count, size = self._generator(_ORDER, draw), len(self.dataset), self.batch_size
+        rng, count, size = self._generator(_ORDER, draw), length_of(self.dataset), self.batch_size
         if self.batch_sampler is not None:
             return [_indices(batch) for batch in drawn(self.batch_sampler, rng)]
         if self.sampler is not None:
@@ -133,7 +138,7 @@ class DataLoader(Resumable):
         return batches
 
     def _lengths(self) -> np.ndarray:
-        count, given = len(self.dataset), self.bucket_by
+        count, given = length_of(self.dataset), self.bucket_by
         if self._known_lengths is None or len(self._known_lengths) != count:
             lengths = np.asarray([given(self._item(i)) for i in range(count)] if callable(given) else given)
             if lengths.shape != (count,) or lengths.dtype.kind not in "iuf":
@@ -171,7 +176,7 @@ class DataLoader(Resumable):
 
     def _arrangement(self) -> dict[str, int]:
         return {
-            "length": len(self.dataset),
+            "length": length_of(self.dataset),
             "batch_size": self.batch_size,
             "shuffle": self.shuffle,
             "drop_last": self.drop_last,

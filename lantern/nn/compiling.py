@@ -7,9 +7,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from lantern import trees
 from lantern.api.compiled import Compiled
 from lantern.compiler.library.numpy.operands import unsupported
+from lantern.compiler.library.transforms.parameters import STAGED
 from lantern.compiler.stage.rules import declare
+from lantern.compiler.stage.values import python_type
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,6 +33,12 @@ def entry_point(function: F, name: str | None = None, summary: str | None = None
 def is_certain(condition: Any) -> bool:
     """Whether it is known at compile time to hold."""
     return condition is True
+
+
+@declare()
+def stored_values(x: Any) -> Any:
+    """Those of a sparse matrix. Anything else stands for itself."""
+    return (STAGED.parts_of(x) or {})["data"] if trees.pattern_names(python_type(x)) else x
 
 
 def require_dtype(layer: str, x: Any, dtype: np.dtype) -> None:

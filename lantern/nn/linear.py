@@ -9,14 +9,14 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import axis_of
 from lantern.compiler.library.slopes import detached
-from lantern.nn.compiling import entry_point, require_dtype
+from lantern.nn.compiling import entry_point, require_dtype, stored_values
 from lantern.nn.module import Module
 from lantern.nn.options import whole
 from lantern.nn.randomness import normal, weight_and_bias
 
 
 class Linear(Module):
-    """`x @ weight.T + bias`, along the last axis."""
+    """`x @ weight.T + bias`, along the last axis. `x` may be a sparse matrix."""
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True, *, dtype: Any = np.float32) -> None:
         super().__init__()
@@ -30,9 +30,10 @@ class Linear(Module):
 @entry_point
 def linear(input: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """`Linear` as a function."""
-    require_dtype("Linear", input, weight.dtype)
+    values = stored_values(input)
+    require_dtype("Linear", values, weight.dtype)
     if bias is not None:
-        require_dtype("Linear's bias", input, bias.dtype)
+        require_dtype("Linear's bias", values, bias.dtype)
     if input.ndim == 0 or input.shape[-1] != weight.shape[-1]:
         raise ValueError(f"Linear needs {weight.shape[-1]} features last, but its input has the shape {input.shape}")
     return affine(input, weight, bias)
