@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lantern import trees
+from lantern import patterns, trees
 
 T = TypeVar("T")
 
@@ -34,6 +34,11 @@ def _leaves(x: Any) -> list[Any]:
 
 def _conformed(x: Any, like: Any, name: str) -> Any:
     parts, wanted = trees.parts_of(x), trees.parts_of(like)
+    if (patterns.is_sparse(x) or patterns.is_sparse(like)) and not patterns.are_alike(x, like):
+        raise ValueError(
+            f"in `pure_callback`, {name} and `like` must be sparse matrices of one format, shape and pattern; return"
+            " a dense array, or the arrays of the matrix"
+        )
     if wanted is not None and parts is not None and parts.keys() == wanted.keys():
         return trees.rebuilt(like, {key: _conformed(parts[key], wanted[key], f"{name}[{key!r}]") for key in wanted})
     if (found := _described(x)) != (expected := _described(like)):

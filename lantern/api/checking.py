@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern import trees
+from lantern import patterns, trees
 from lantern.api.compiled import Compiled
 from lantern.api.devices import to_device
 from lantern.api.transformations import apply, compiled_for, vjp
@@ -83,6 +83,11 @@ def _weighted_sum(result: Any, cotangent: Any) -> float:
     values, weights = (
         {x.path: x.value for x in trees.parts_in(each, by_every_path=True)} for each in (result, cotangent)
     )
+    for path, x in list(values.items()):
+        weight: Any = weights.get(path)
+        # SciPy drops the entries that cancel, so a result's pattern may change with the arguments.
+        if patterns.has_pattern(x) and patterns.has_pattern(weight) and not patterns.are_alike(x, weight):
+            values[*path, "data"], weights[*path, "data"] = x.multiply(weight.conj()).sum(), 1.0
     return float(
         sum(
             np.vdot(weights[path], x).real

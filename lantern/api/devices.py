@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lantern import arrays, trees
+from lantern import arrays, patterns, trees
 from lantern.model import Model, Sealed
 from lantern.trees import Parts
 
@@ -25,6 +25,8 @@ def to_device(tree: T, device: str) -> T:
     if device == "cuda":
         arrays.require_gpu()
     containers, leaves = _survey(tree)
+    if device == "cuda":
+        _refuse_sparse([*(x for x, _ in containers.values()), *leaves], tree)
     strangers = {id(x): x for x in leaves if _is_elsewhere(x, device)}
     if not strangers:
         return tree
@@ -46,6 +48,16 @@ def _survey(tree: Any) -> tuple[dict[int, tuple[Any, Parts]], list[Any]]:
             containers[id(x)] = x, parts
             waiting += parts.values()
     return containers, leaves
+
+
+def _refuse_sparse(held: list[Any], tree: Any) -> None:
+    one_of_each_class = {type(x): x for x in held}
+    for matrix in filter(patterns.is_sparse, one_of_each_class.values()):
+        where = next((f" at {part.name!r}" for part in trees.parts_in(tree) if part.value is matrix and part.path), "")
+        raise TypeError(
+            f"the {type(matrix).__name__}{where} cannot be moved, since sparse matrices are not supported on a GPU;"
+            " stay on the CPU, or make it dense with `.toarray()`"
+        )
 
 
 def _is_elsewhere(x: Any, device: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lantern import arrays
+from lantern import arrays, patterns, trees
 from lantern.api.transformations import vjp
 from lantern.api.trees import tree_map
 
@@ -70,6 +70,8 @@ def torch_function(f: Callable[..., Any]) -> Callable[..., Any]:
             device = next((tensor.device for tensor in tensors if tensor.is_cuda), None)
             call = functools.partial(with_read_only, f, tree_map(lambda x: is_tensor(x) or None, args)) if device else f
             context.result, context.pullback = vjp(call, *with_numbers(args, is_tensor, map(as_array, tensors)))
+            if any(patterns.is_sparse(part.value) for part in trees.parts_in(context.result)):
+                raise TypeError("a torch_function cannot return a sparse matrix; return its `.data` or `.toarray()`")
             results.append(context.result)
             return tuple(as_tensor(x, device or "cpu") for x in numbers_in(context.result, _is_numeric))
 
