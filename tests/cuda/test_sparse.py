@@ -39,7 +39,7 @@ def test_a_call_on_the_gpu_refuses_them(call):
 
 
 def test_one_cannot_be_an_argument_beside_an_array_on_the_gpu():
-    with pytest.raises((ValueError, lantern.CompileError), match="on a GPU"):
+    with pytest.raises(lantern.CompileError, match="sparse matrices are not supported on a GPU"):
         lantern.diff(lambda a, x: a @ x)(TABLE, to_gpu(np.ones(4)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from lantern.compiler.library.scipy.sparse.objects import ARRAYS, COMPRESSED, CO
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.stage.rules import declare
 
-_UNSET = "unset"
+_UNSET = inspect.signature(sparse.diags).parameters["dtype"].default
 
 
 @declare(compiled=True, split="arrays")
@@ -48,7 +49,7 @@ def _from_listed_diagonals(cls: Any, diagonals: Any, offsets: Any, shape: Any, f
     height, width = (side, side) if shape is None else checked_shape(cls, shape)
     natural = np.concatenate([each[:0] for each in lines]).dtype
     if dtype is None or dtype is _UNSET:
-        dtype = natural if dtype is None or natural.kind == "f" else np.float64
+        dtype = np.float64 if dtype is _UNSET and natural.kind != "f" else natural
     lengths = np.minimum(height + offsets, width - offsets)
     data = np.zeros((len(offsets), max(0, int(np.max(lengths + np.maximum(offsets, 0))))), dtype)
     for n, line in enumerate(lines):

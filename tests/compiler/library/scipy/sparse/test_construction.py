@@ -22,6 +22,8 @@ CONSTRUCTORS = [
     lambda v: sparse.csr_array((2, 3)),
 ]
 DIAGONALS = [
+    lambda v: sparse.dia_array((np.stack([v, 2 * v]), [1, -2]), shape=(4, 5)),
+    lambda v: sparse.dia_matrix(np.diag(v[:2], 1)),
     lambda v: sparse.diags_array(v),
     lambda v: sparse.diags_array([v[1:], v, v[2:]], offsets=[-1, 0, 2], format="csr"),
     lambda v: sparse.diags([v[0], -2.0, 1.0], [-1, 0, 1], shape=(4, 5)).T,
