@@ -46,7 +46,8 @@ from lantern.compiler.ops.host import check
 from lantern.compiler.ops.memory import new, read, rereads
 from lantern.compiler.ops.regions import gradient, parallel, tangent
 from lantern.compiler.ops.rules import emit_like
-from lantern.compiler.ops.views import root_of, with_root
+from lantern.compiler.ops.tiny import is_tiny
+from lantern.compiler.ops.views import root_of, view, window_of, with_root
 from lantern.compiler.optimise.unrolling import is_worth_unrolling
 
 
@@ -61,7 +62,8 @@ class _Simplifier:
         self.values: dict[Value, Value] = {}
         self.starts: dict[Value, dict[Value, Value]] = {}  # by a loop's index: what it carries in its first iteration
         self.writes_seen: Counter[Memory] = Counter()  # under None, of what may have been any memory
-        self.repeats = False  # whether the current block may run many times
+        self.depth = 0  # how many of the regions around the current block may run many times
+        self.transposed: dict[Value, int] = {}  # the copies of transposes, each with the depth at which it is made
 
     def rebuild(self, block: Block, parent: Builder | None, fact: tuple[Value, bool] | None = None) -> None:
         with Builder(Block(), parent) as builder:
@@ -104,6 +106,8 @@ class _Simplifier:
             self.values[op.result] = self.shared_read(op, (self.writes_seen[None], self.writes_seen[memory]))
         elif (result := self.stable_read(op) if stable else self.emit(op)) is not None:
             self.values[op.result] = named(result, op.result.name)
+            if op.primitive is new and _is_transpose(op.operands[0]):
+                self.transposed[result] = self.depth
 
     def may_write(self, op: Op) -> Iterable[Memory]:
         if op.primitive is loop:
@@ -113,9 +117,9 @@ class _Simplifier:
 
     @contextmanager
     def repeating(self, repeats: bool = True) -> Iterator[None]:
-        outer, self.repeats = self.repeats, self.repeats or repeats
+        self.depth += repeats
         yield
-        self.repeats = outer
+        self.depth -= repeats
 
     def emit(self, op: Op) -> Value | None:
         if (outcome := self.integers.decide(op.primitive, op.operands)) is not None:
@@ -131,7 +135,8 @@ class _Simplifier:
 
     def stable_read(self, op: Op) -> Value:
         source, *index = op.operands
-        if made := root_of(source).made_by(new):
+        # A transpose is copied ahead of a loop so that the loop's rows lie together.
+        if (made := root_of(source).made_by(new)) and self.depth <= self.transposed.get(made.result, self.depth):
             return read(with_root(source, made.operands[0]), *index)
         return self.shared_read(op, ())
 
@@ -166,7 +171,7 @@ class _Simplifier:
         if go is FALSE or (isinstance(limit, Constant) and limit.literal <= 0):
             self.values.update(zip(op.results, [ZERO, *initial], strict=True))
             return
-        if self.repeats and is_worth_unrolling(op):
+        if self.depth and is_worth_unrolling(op):
             self.unroll(op)
             return
         self.integers.add_loop(op)
@@ -194,6 +199,15 @@ class _Simplifier:
             self.values.update(zip(body.params, [constant(index), *carried], strict=True))
             _, *carried = self.inline(body)
         self.values.update(zip(op.results, [limit, *carried], strict=True))
+
+
+def _is_transpose(tensor: Value) -> bool:
+    loaded = tensor.made_by(read)
+    shown = (loaded.operands[0] if loaded else tensor).made_by(view)
+    if shown is None or tensor.rank < 2 or is_tiny(tensor.type):
+        return False
+    last = tensor.rank - 1
+    return any(walk.axis == last and walk.along < shown.operands[0].rank - 1 for walk in window_of(shown).walks)
 
 
 def _only_picks_integers(branch: Op) -> bool:

@@ -84,3 +84,17 @@ def test_a_tiny_state_passes_a_break_as_scalars():
     program = lowered(lantern.grad(epidemic), X)
     assert not any(find(op, "alloc") for op in own_loops(program)) and not find(program, "shadow")
     check_gradients(epidemic, (X,))
+
+
+def gather_columns(table, weights, picks):
+    columns = table.T.copy()
+    total = np.zeros(len(table))
+    for n in range(len(picks)):
+        total += weights[n] * columns[picks[n]]
+    return np.sum(total**2)
+
+
+def test_a_copy_of_a_transpose_stays_for_the_loop_that_reads_its_rows():
+    arguments = np.outer(X, np.arange(7.0)), np.tile(X, 5), np.arange(45) % 7
+    assert [op for op in find(lowered(gather_columns, *arguments), "alloc") if op.result.shape == (7, 9)]
+    check_gradients(gather_columns, arguments)
