@@ -44,6 +44,15 @@ def make_object(cls: Any, names: Sequence[str], *values: Any) -> Any:
     return trees.new_record(cls, {name: x for name, x in zip(names, values, strict=True) if x is not MISSING})
 
 
+def make_keyed_matrix(cls: Any, shape: tuple[int, int], dtype: Any, cells: dict[int, tuple[Any, bool]]) -> Any:
+    """A sparse matrix of the format "lil" or "dok"."""
+    from scipy import sparse
+
+    stored = {key: value for key, (value, is_stored) in cells.items() if is_stored}
+    places = np.divmod(np.array(list(stored), np.int64), max(shape[1], 1))
+    return cls(sparse.coo_array((np.array(list(stored.values()), dtype), places), shape))
+
+
 def kind_of_cache(cached: Any) -> str:
     settings = cached.cache_parameters()
     return "none" if settings["maxsize"] == 0 else "typed" if settings["typed"] else "plain"

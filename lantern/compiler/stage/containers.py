@@ -278,6 +278,10 @@ class LibraryObject(Container):
     def public_names(self) -> tuple[str, ...]:
         return tuple(name for name in self.names if not name.startswith("."))
 
+    def parts(self) -> dict[Any, Any]:
+        """What transformations take it apart into."""
+        return self.contents()
+
     def maker(self) -> Callable[..., Any]:
         """What makes the Python object of its public parts."""
         return partial(make_object, self.cls, self.public_names)

@@ -39,6 +39,19 @@ def plain_array(x: Any) -> Any:
     return x.load("array") if isinstance(x, _Matrix) else x
 
 
+@declare(np.asmatrix, compiled=True, split="arrays")
+def _viewed_as_matrix(data: Any, dtype: Any = None) -> Any:
+    array = np.asarray(plain_array(data), dtype)
+    if array.ndim > 2:
+        operands.unsupported("an `np.matrix` is given more than two axes", "leave it an array")
+    return as_matrix(array)
+
+
+@declare(np.matrix, compiled=True, split="arrays")
+def _new_matrix(data: Any, dtype: Any = None, copy: Any = True) -> Any:
+    return _viewed_as_matrix(np.array(plain_array(data), dtype) if copy else data, dtype)
+
+
 @declare(split="arrays")
 def is_scalar(x: Any) -> bool:
     return is_numeric(x) or (isinstance(x, NDArray) and x.value.rank == 0)
@@ -55,6 +68,15 @@ declare(attribute=(matrix, "T"), method=(matrix, "transpose"), compiled=True)(la
 declare(method=(matrix, "__len__"), compiled=True)(lambda x: len(x.A))
 declare(method=(matrix, "__neg__"), compiled=True)(lambda x: as_matrix(-x.A))
 declare(method=(matrix, "__abs__"), compiled=True)(lambda x: as_matrix(abs(x.A)))
+
+
+declare(method=(matrix, "__pow__"), compiled=True)(lambda x, power: as_matrix(np.linalg.matrix_power(x.A, power)))
+declare(method=(matrix, "dot"), compiled=True)(lambda x, other: x * other)
+
+
+@declare(attribute=(matrix, "I"), compiled=True)
+def _inverse(x: Any) -> Any:
+    return as_matrix(np.linalg.inv(x.A) if x.shape[0] == x.shape[1] else np.linalg.pinv(x.A))
 
 
 @declare(method=(matrix, "__setitem__"), compiled=True)

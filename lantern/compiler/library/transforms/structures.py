@@ -58,7 +58,7 @@ def parts_of(x: Any) -> dict[Any, Any] | None:
     if is_sparse(x):
         return {"data": x.peek("data")}
     if isinstance(x, LibraryObject):
-        return x.contents()
+        return x.parts()
     return (
         x.contents() if isinstance(usable(x), List | Dict | Object) and not issubclass(x.python_type, Sealed) else None
     )

@@ -27,6 +27,9 @@ from lantern.compiler.library.scipy.sparse.entries import (
 from lantern.compiler.library.scipy.sparse.objects import (
     ALL,
     ARRAYS,
+    DOK,
+    KEYED,
+    STORED,
     class_like,
     dense_like,
     entries_of,
@@ -50,7 +53,8 @@ def mapped(x: Any, function: Any, is_linear: bool = False) -> Any:
     if x.format == "dia":
         return with_data(x, function(x.data))
     e = present_entries(x) if is_linear else tidied_entries(x)
-    return made(type(x), with_values(e, function(e.values)), x.ndim)
+    cls = compressed_class(x) if isinstance(x, KEYED) and not is_linear else type(x)
+    return made(cls, with_values(e, function(e.values)), x.ndim)
 
 
 def _define_function(function: Any) -> None:
@@ -68,7 +72,7 @@ declare(method=(ALL, "__round__"), compiled=True)(lambda x, ndigits=0: mapped(x,
 def _negative(x: Any) -> Any:
     if x.dtype == bool:
         raise NotImplementedError("negating a boolean sparse array is not supported")
-    return mapped(x, np.negative, True)
+    return mapped(x, np.negative, x.format != "lil")
 
 
 @declare(method=(ALL, "power"), compiled=True, split="arrays")
@@ -86,7 +90,7 @@ def scaled(x: Any, factor: Any) -> Any:
     return mapped(x, lambda data: data * factor, True)
 
 
-@declare(method=(ALL, "__imul__"), compiled=True, split="arrays")
+@declare(method=(STORED, "__imul__"), compiled=True, split="arrays")
 def _scale_in_place(x: Any, factor: Any) -> Any:
     if not is_scalar(factor):
         return NotImplemented
@@ -101,12 +105,13 @@ def _scale_in_place(x: Any, factor: Any) -> Any:
     return x
 
 
-@declare(method=(ALL, "__itruediv__"), compiled=True, split="arrays")
+@declare(method=(STORED, "__itruediv__"), compiled=True, split="arrays")
 def _divide_in_place(x: Any, divisor: Any) -> Any:
     return _scale_in_place(x, 1.0 / divisor) if is_scalar(divisor) else NotImplemented
 
 
-declare(method=(ALL, "__iadd__", "__isub__", "__rtruediv__"))(lambda x, other: NotImplemented)
+declare(method=(STORED + DOK, "__iadd__", "__isub__"))(lambda x, other: NotImplemented)
+declare(method=(ALL, "__rtruediv__"))(lambda x, other: NotImplemented)
 
 
 @declare(compiled=True)
@@ -175,7 +180,11 @@ def _require_zero(number: Any) -> None:
 
 @declare(method=(ALL, "__add__", "__radd__"), compiled=True, split="arrays")
 def _add(x: Any, other: Any) -> Any:
+    if x.format == "dok" and sparse.issparse(other):
+        return _combined(x, other, np.add).todok()
     if is_scalar(other):
+        if x.format == "dok":
+            refuse_if(other != 0, "a number is added to a sparse matrix", "make it dense")
         _require_zero(other)
         return x.copy()
     if sparse.issparse(other):
@@ -263,6 +272,8 @@ declare(method=(ARRAYS, "__mul__", "__rmul__"), compiled=True)(lambda x, other: 
 
 @declare(method=(ALL, "__truediv__"), compiled=True, split="arrays")
 def _divide(x: Any, other: Any) -> Any:
+    if is_scalar(other) and isinstance(x, KEYED):
+        return mapped(x, lambda data: data / other, True)
     if is_scalar(other):
         return scaled(x.astype(np.float64, copy=False), 1 / other)
     if sparse.issparse(other):

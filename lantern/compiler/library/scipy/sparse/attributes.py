@@ -19,7 +19,9 @@ from lantern.compiler.library.scipy.sparse.objects import (
     COO,
     DIA,
     IS_CANONICAL,
+    KEYED,
     MATRICES,
+    STORED,
     WITH_DROPPED,
     entries_of,
     format_of,
@@ -122,14 +124,21 @@ def _define_array(classes: tuple[type, ...], name: str) -> None:
             set_part(x, IS_CANONICAL, False)
 
 
-for _owners, _name in (ALL, "data"), (COMPRESSED, "indices"), (COMPRESSED, "indptr"), (COO, "coords"), (DIA, "offsets"):
+for _owners, _name in (
+    (STORED, "data"),
+    (COMPRESSED, "indices"),
+    (COMPRESSED, "indptr"),
+    (COO, "coords"),
+    (DIA, "offsets"),
+):
     _define_array(_owners, _name)
 
 declare(attribute=(ALL, "shape"))(lambda x: x.load("_shape"))
 declare(method=(MATRICES, "get_shape"))(lambda x: x.load("_shape"))
 declare(attribute=(ALL, "ndim"))(lambda x: len(x.load("_shape")))
 declare(attribute=(ALL, "format"))(lambda x: format_of(x.cls))
-declare(attribute=(ALL, "dtype"), compiled=True)(lambda x: part(x, "data").dtype)
+declare(attribute=(STORED, "dtype"), compiled=True)(lambda x: part(x, "data").dtype)
+declare(attribute=(KEYED, "dtype"))(lambda x: x.load("dtype"))
 declare(attribute=(COO, "row"), compiled=True)(lambda x: x.coords[0] if x.ndim == 2 else np.zeros_like(x.coords[0]))
 declare(attribute=(COO, "col"), compiled=True)(lambda x: x.coords[-1])
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from lantern.compiler.library.numpy.matrices import is_scalar
 from lantern.compiler.library.scipy.limits import refuse_if
-from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries
+from lantern.compiler.library.scipy.sparse.attributes import present_entries
 from lantern.compiler.library.scipy.sparse.conversions import (
     as_format,
     checked_shape,
@@ -24,10 +24,9 @@ from lantern.compiler.library.scipy.sparse.entries import (
     dropped_marks,
     in_format,
     kept,
-    sorted_lines,
     with_values,
 )
-from lantern.compiler.library.scipy.sparse.objects import ARRAYS, COMPRESSED, COO, class_like, fitting_dtype, made
+from lantern.compiler.library.scipy.sparse.objects import ARRAYS, class_like, fitting_dtype, made
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.stage.rules import declare
 
@@ -100,7 +99,7 @@ def _identity(n: Any, dtype: Any = "d", format: Any = None) -> Any:
 
 
 @declare(compiled=True, split="arrays")
-def _listed(x: Any) -> Any:
+def listed(x: Any) -> Any:
     """The entries of a sparse or dense matrix in the format "coo", alike for all under one derivative."""
     e = in_format(present_entries(x if sparse.issparse(x) else construct(sparse.coo_matrix, x)), "coo")
     if np.any((e.rows < 0) | (e.rows >= e.shape[0]) | (e.columns < 0) | (e.columns >= e.shape[1])):
@@ -109,7 +108,7 @@ def _listed(x: Any) -> Any:
 
 
 @declare(compiled=True)
-def _joined(parts: Any, corners: Any, shape: Any) -> Any:
+def joined(parts: Any, corners: Any, shape: Any) -> Any:
     """Entries in the format "coo", each with its first row and column in the whole."""
     rows, columns = np.concatenate([e.rows for e in parts]), np.concatenate([e.columns for e in parts])
     dtype, counts = fitting_dtype(rows.dtype, shape), np.array([len(e.values) for e in parts], np.int64)
@@ -139,14 +138,14 @@ def _finished(kind: Any, e: Any, blocks: Any, format: Any, dtype: Any) -> Any:
 def _stacked(blocks: Any, axis: int, format: Any, dtype: Any) -> Any:
     if len(blocks) == 0:
         raise ValueError("there are no blocks to stack")
-    parts, corners, length = [_listed(x) for x in blocks], [], 0
+    parts, corners, length = [listed(x) for x in blocks], [], 0
     breadth = parts[0].shape[1 - axis]
     for e in parts:
         if e.shape[1 - axis] != breadth:
             raise ValueError(f"blocks of {breadth} and {e.shape[1 - axis]} do not fit along axis {1 - axis}")
         corners.append((0, length) if axis else (length, 0))
         length += e.shape[axis]
-    e = _joined(parts, corners, (breadth, length) if axis else (length, breadth))
+    e = joined(parts, corners, (breadth, length) if axis else (length, breadth))
     return _finished(_kind_of(blocks), e, blocks, format, dtype)
 
 
@@ -159,14 +158,14 @@ def _from_blocks(blocks: Any, format: Any, dtype: Any, kind: Any) -> Any:
     heights, widths = [0] * len(blocks), [0] * len(blocks[0])
     if any([len(row) != len(widths) for row in blocks]):
         raise ValueError("blocks must be 2-D")
-    given = [(i, j, _listed(x)) for i, row in enumerate(blocks) for j, x in enumerate(row) if x is not None]
+    given = [(i, j, listed(x)) for i, row in enumerate(blocks) for j, x in enumerate(row) if x is not None]
     for i, j, e in given:
         if heights[i] not in (0, e.shape[0]) or widths[j] not in (0, e.shape[1]):
             raise ValueError(f"the block at ({i}, {j}) has the shape {e.shape}, which does not fit its neighbours")
         heights[i], widths[j] = e.shape
     corners = [(sum(heights[:i]), sum(widths[:j])) for i, j, _ in given]
     e, flat = (
-        _joined([e for _, _, e in given], corners, (sum(heights), sum(widths))),
+        joined([e for _, _, e in given], corners, (sum(heights), sum(widths))),
         [x for row in blocks for x in row],
     )
     return _finished(_kind_of(flat) if kind is None else kind, e, flat, format, dtype)
@@ -191,17 +190,17 @@ def _every_element(x: Any) -> Any:
 
 @declare(sparse.block_diag, compiled=True)
 def _block_diag(mats: Any, format: Any = None, dtype: Any = None) -> Any:
-    parts, corners = [_every_element(x) if type(x) is np.ndarray else _listed(x) for x in mats], []
+    parts, corners = [_every_element(x) if type(x) is np.ndarray else listed(x) for x in mats], []
     height = width = 0
     for e in parts:
         corners.append((height, width))
         height, width = height + e.shape[0], width + e.shape[1]
-    return _finished(_kind_of(mats), _joined(parts, corners, (height, width)), [None], format, dtype)
+    return _finished(_kind_of(mats), joined(parts, corners, (height, width)), [None], format, dtype)
 
 
 @declare(sparse.kron, compiled=True, split="arrays")
 def _kron(A: Any, B: Any, format: Any = None) -> Any:
-    a, b = _listed(A), _listed(B)
+    a, b = listed(A), listed(B)
     if format is None:
         stored = len(b.values) - (0 if b.dropped is None else np.count_nonzero(b.dropped))
         problem = (
@@ -230,7 +229,7 @@ def _kronsum(A: Any, B: Any, format: Any = None) -> Any:
 
 @declare(compiled=True)
 def _triangle(x: Any, is_kept: Any, format: Any) -> Any:
-    e = _listed(x)
+    e = listed(x)
     return as_format(made(_kind_of((x,)), kept(e, is_kept(e.columns.astype(np.int64) - e.rows))), format)
 
 
@@ -240,21 +239,5 @@ declare(sparse.triu, compiled=True)(lambda A, k=0, format=None: _triangle(A, lam
 
 @declare(sparse.find, compiled=True, split="arrays")
 def _find(A: Any) -> Any:
-    e = canonical(_listed(A))
+    e = canonical(listed(A))
     return e.rows[e.values != 0], e.columns[e.values != 0], e.values[e.values != 0]
-
-
-@declare(method=(COMPRESSED + COO, "setdiag"), compiled=True, split="arrays")
-def _set_diagonal(x: Any, values: Any, k: Any = 0) -> None:
-    height, width = x.shape
-    if (k > 0 and k >= width) or (k < 0 and -k >= height):
-        raise ValueError("k exceeds array dimensions")
-    values, top, left = np.asarray(values).astype(x.dtype), max(-k, 0), max(k, 0)
-    count = min(height - top, width - left)
-    line = np.full(count, values) if values.ndim == 0 else values[:count]
-    e = _listed(x)
-    others = kept(e, (e.columns.astype(np.int64) - e.rows != k) | (e.rows >= top + len(line)))
-    places = np.arange(len(line), dtype=e.rows.dtype)
-    diagonal = Entries(line.copy(), places, places, x.shape, "coo")
-    found = _joined((others, changed(diagonal, dropped=dropped_marks(diagonal))), ((0, 0), (top, left)), x.shape)
-    replace_entries(x, found if x.format == "coo" else sorted_lines(in_format(found, x.format)))

@@ -31,6 +31,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
     COMPRESSED,
     COO,
     DIA,
+    KEYED,
     MATRICES,
     class_like,
     dense_like,
@@ -40,6 +41,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
     holding,
     index_dtype,
     instance,
+    keyed,
     made,
     part,
     shape_as_matrix,
@@ -68,11 +70,13 @@ def as_format(x: Any, format: Any, copy: Any = False) -> Any:
     if format is None or setting(format, "`format`") == x.format:
         return x.copy() if copy else x
     cls = class_like(type(x), format)
-    if x.ndim == 1 and format in ("csc", "dia"):
+    if x.ndim == 1 and format == "dok":
+        refuse_use("sparse.dok_array", "one axis", "give it two")
+    if x.ndim == 1 and format in ("csc", "dia", "lil"):
         raise ValueError("an array with one axis cannot have this format")
-    if format == "coo" and x.format != "dia" and not copy:
+    if format == "coo" and isinstance(x, COMPRESSED) and not copy:
         return sharing(x, cls, lambda e: in_format(e, "coo"), x.ndim)
-    return made_in_any_format(cls, entries_in(x, "coo" if format == "dia" else format), x.ndim)
+    return made_in_any_format(cls, entries_in(x, format if cls in COMPRESSED else "coo"), x.ndim)
 
 
 def _define_conversion(format: str) -> None:
@@ -129,6 +133,8 @@ def _transpose(x: Any, axes: Any = None, copy: Any = False) -> Any:
         refuse_use("sparse", "these `axes` of a transpose", "leave them out")
     if x.format == "dia":
         return instance(type(x), x.shape[::-1], *transposed_diagonals(x.data, x.offsets, x.shape))
+    if isinstance(x, KEYED):
+        return made(type(x), transposed(entries_of(x)))
     found = x if x.ndim == 1 else sharing(x, class_like(type(x), _transposed_format(x.format)), transposed, 2)
     return found.copy() if copy else found
 
@@ -141,6 +147,8 @@ def _transposed_format(format: str) -> str:
 @declare(compiled=True)
 def checked_shape(cls: Any, shape: Any) -> Any:
     shape = tuple(operator.index(size) for size in shape)
+    if len(shape) == 1 and cls is sparse.dok_array:
+        refuse_use("sparse.dok_array", "one axis", "give it two")
     if len(shape) > 2 and cls is sparse.coo_array:
         refuse_use("sparse.coo_array", "more than two axes", "reshape it to two")
     if len(shape) != 2 and not (len(shape) == 1 and cls in (sparse.coo_array, sparse.csr_array)):
@@ -154,7 +162,7 @@ def checked_shape(cls: Any, shape: Any) -> Any:
 def _reshape(x: Any, *shape: Any, order: Any = "C", copy: Any = False) -> Any:
     sizes = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
     count, given = math.prod(x.shape), math.prod([size for size in sizes if size >= 0])
-    cls = class_like(type(x), "coo")
+    cls = class_like(type(x), "lil" if x.format == "lil" else "coo")
     sizes = checked_shape(cls, tuple(size if size >= 0 else count // max(given, 1) for size in sizes))
     if math.prod(sizes) != count:
         raise ValueError(f"cannot reshape a sparse matrix of shape {x.shape} into {sizes}")
@@ -173,9 +181,9 @@ def _reshape(x: Any, *shape: Any, order: Any = "C", copy: Any = False) -> Any:
         dtype = fitting_dtype(e.rows.dtype, (height, width))
         return Entries(e.values, rows.astype(dtype), columns.astype(dtype), (height, width), "coo", False, e.dropped)
 
-    return (
-        made(cls, moved(entries_of(x)), len(sizes)) if copy or x.format == "dia" else sharing(x, cls, moved, len(sizes))
-    )
+    if isinstance(x, COMPRESSED + COO) and not copy:
+        return sharing(x, cls, moved, len(sizes))
+    return made(cls, moved(entries_of(x)), len(sizes))
 
 
 @declare(method=(COMPRESSED + COO, "eliminate_zeros"), compiled=True)
@@ -276,6 +284,8 @@ def from_diagonals(cls: Any, data: Any, offsets: Any, shape: Any) -> Any:
 @declare(compiled=True)
 def empty(cls: Any, shape: Any, dtype: Any) -> Any:
     shape = checked_shape(cls, shape)
+    if cls in KEYED:
+        return keyed(cls, shape, dtype, {})
     none = np.zeros(0, fitting_dtype(np.int32, shape))
     e = Entries(np.zeros(0, dtype), none, none, shape_as_matrix(shape), "coo", True)
     return made_in_any_format(cls, e, len(shape))
@@ -287,6 +297,8 @@ def construct(cls: Any, given: Any, shape: Any = None, dtype: Any = None, copy: 
         found = as_format(given, format_of(cls), copy)
         if found.format == "dia":
             found = instance(cls, found.shape, found.data, found.offsets)
+        elif cls in KEYED:
+            found = keyed(cls, found.shape, found.dtype, part(found, "cells"))
         else:
             found = sharing(found, cls, lambda e: e, len(checked_shape(cls, found.shape)))
     elif not isinstance(given, tuple):
@@ -297,12 +309,12 @@ def construct(cls: Any, given: Any, shape: Any = None, dtype: Any = None, copy: 
         found = empty(cls, given, float if dtype is None else dtype)
     else:
         data = np.asarray(given[0], dtype)
-        if len(given) == 2:
+        if len(given) == 2 and cls not in KEYED:
             found = (from_diagonals if cls in DIA else _from_coordinates)(cls, data, given[1], shape)
         elif len(given) == 3 and cls in COMPRESSED:
             found = _from_pointers(cls, data, given[1], given[2], shape)
         else:
-            raise (TypeError if cls in COO else ValueError)("a sparse matrix cannot be made of this tuple")
+            raise (TypeError if cls in COO + KEYED else ValueError)("a sparse matrix cannot be made of this tuple")
         return found.copy() if copy else found
     if shape is not None and tuple(shape) != found.shape:
         raise ValueError(f"inconsistent shapes: {shape} != {found.shape}")

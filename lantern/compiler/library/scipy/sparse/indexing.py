@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
+from lantern.compiler.library.scipy.limits import refuse_use
+from lantern.compiler.library.scipy.sparse import cells
 from lantern.compiler.library.scipy.sparse.attributes import present_entries
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -19,23 +18,35 @@ from lantern.compiler.library.scipy.sparse.entries import (
     transposed,
     values_at,
 )
+from lantern.compiler.library.scipy.sparse.keys import (
+    grid,
+    is_everything,
+    is_one,
+    place_of,
+    places_of,
+    run_of,
+    split_key,
+)
 from lantern.compiler.library.scipy.sparse.objects import (
-    ALL,
     COMPRESSED,
+    KEYED,
     MATRICES,
+    STORED,
     class_like,
     dense_like,
     entries_of,
+    fitting_dtype,
     made,
+    part,
 )
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import is_static
 
 _MALFORMED = "the sparse matrix is malformed: its `indptr` decreases, or reaches beyond its indices"
+_FEW_ELEMENTS = 4096
 
 
 @declare(compiled=True)
-def _span(e: Any, first: Any, stop: Any) -> Any:
+def span_of(e: Any, first: Any, stop: Any) -> Any:
     """Where some rows are stored."""
     begin, end = int(e.rows[first]), int(e.rows[stop])
     if not 0 <= begin <= end <= len(e.values):
@@ -53,7 +64,7 @@ def _with_rows(e: Any, places: Any, pointers: Any) -> Any:
 @declare(compiled=True)
 def _run_of_rows(e: Any, first: Any, count: Any) -> Any:
     pointers = e.rows[first : first + count + 1] - e.rows[first]
-    return changed(_with_rows(e, _span(e, first, first + count), pointers), shape=(count, e.shape[1]))
+    return changed(_with_rows(e, span_of(e, first, first + count), pointers), shape=(count, e.shape[1]))
 
 
 @declare(compiled=True)
@@ -69,66 +80,20 @@ def _listed_rows(e: Any, rows: Any) -> Any:
     return changed(_with_rows(e, places, pointers.astype(e.rows.dtype)), shape=(len(rows), e.shape[1]))
 
 
-@declare()
-def _is_everything(key: Any) -> bool:
-    return isinstance(key, slice) and is_static(key) and key == slice(None)
-
-
-@declare(compiled=True)
-def _is_one(key: Any) -> Any:
-    return isinstance(key, int | np.integer) or (isinstance(key, np.ndarray) and key.ndim == 0)
-
-
-@declare(compiled=True)
-def _place(key: Any, size: Any) -> Any:
-    place = operator.index(key)
-    if not -size <= place < size:
-        raise IndexError(f"index ({place}) out of range")
-    return place + size if place < 0 else place
-
-
-@declare(compiled=True, split="arrays")
-def _places(key: Any, size: Any) -> Any:
-    if isinstance(key, slice):
-        return np.arange(size)[key]
-    places = np.asarray(key)
-    if places.dtype == bool:
-        if places.shape != (size,):
-            raise IndexError(f"a mask of shape {places.shape} does not fit an axis of {size}")
-        return np.flatnonzero(places)
-    if places.dtype.kind not in "iu":
-        refuse_if(places.size > 0, "a sparse matrix is indexed by floats", "convert them to integers")
-    places = places.astype(np.int64)
-    if np.any((places < -size) | (places >= size)):
-        raise IndexError("an index is out of range")
-    return np.where(places < 0, places + size, places)
-
-
-@declare(compiled=True)
-def _run(key: Any, size: Any) -> Any:
-    """The first place and the count, or None if the key may take others than neighbours."""
-    if _is_one(key):
-        return _place(key, size), 1
-    if not isinstance(key, slice) or key.step is not None:
-        return None
-    places = range(size)[key]
-    return places.start, len(places)
-
-
 @declare(compiled=True)
 def _rows(e: Any, key: Any) -> Any:
     """All have the format "csr"."""
-    if _is_everything(key):
+    if is_everything(key):
         return e
-    run = _run(key, e.shape[0])
-    return _listed_rows(e, _places(key, e.shape[0]).flatten()) if run is None else _run_of_rows(e, *run)
+    run = run_of(key, e.shape[0])
+    return _listed_rows(e, places_of(key, e.shape[0]).flatten()) if run is None else _run_of_rows(e, *run)
 
 
 @declare(compiled=True)
 def _columns(e: Any, key: Any) -> Any:
-    if _is_everything(key):
+    if is_everything(key):
         return e
-    run = _run(key, e.shape[1])
+    run = run_of(key, e.shape[1])
     if run is None:
         return in_format(transposed(_rows(transposed(in_format(e, "csc")), key)), "csr")
     first, count = run
@@ -148,7 +113,7 @@ def _element(e: Any, row: Any, column: Any) -> Any:
     if e.format == "coo":
         return np.sum(e.values[(e.rows == row) & (e.columns == column)], dtype=e.values.dtype)
     e, row, column = (transposed(e), column, row) if e.format == "csc" else (e, row, column)
-    span, found = _span(e, row, row + 1), e.values.dtype.type(0)
+    span, found = span_of(e, row, row + 1), e.values.dtype.type(0)
     for n in range(span.start, span.stop):
         if e.columns[n] == column:
             found += e.values[n]
@@ -163,41 +128,56 @@ def _elements(x: Any, e: Any, rows: Any, columns: Any) -> Any:
     return dense_like(x, values_at(e, Entries(rows, rows.copy(), columns.copy(), e.shape, "coo")))
 
 
-@declare(compiled=True)
-def _keys(key: Any, ndim: int) -> Any:
-    """One for the rows and one for the columns."""
-    keys = key if isinstance(key, tuple) else (key,)
-    if any(each is None or sparse.issparse(each) for each in keys):
-        refuse_use("sparse", "`None` or a sparse matrix as an index", "use `reshape`, or `nonzero`")
-    if len(keys) == 1 and isinstance(keys[0], np.ndarray) and keys[0].dtype == bool and keys[0].ndim == 2:
-        refuse_use("sparse", "a mask of two axes", "index by `np.nonzero` of it")
-    keys = tuple(slice(None) if each is Ellipsis else each for each in keys)
-    if len(keys) > ndim:
-        raise IndexError("too many indices for a sparse matrix")
-    return (0, *keys) if ndim == 1 else (*keys, slice(None))[:2]
-
-
-@declare(method=(ALL, "__getitem__"), compiled=True, split="arrays")
+@declare(method=(STORED, "__getitem__"), compiled=True, split="arrays")
 def _get_item(x: Any, key: Any) -> Any:
     if x.format == "dia" or (x.format == "coo" and isinstance(x, MATRICES)):
         raise TypeError("a sparse matrix of this format is not subscriptable")
-    e, (rows, columns) = present_entries(x), _keys(key, x.ndim)
-    if _is_one(rows) and _is_one(columns):
-        return _element(e, _place(rows, e.shape[0]), _place(columns, e.shape[1]))
-    if not (_is_one(rows) or _is_one(columns) or isinstance(rows, slice) or isinstance(columns, slice)):
-        rows, columns = _places(rows, e.shape[0]), _places(columns, e.shape[1])
+    e, (rows, columns) = present_entries(x), split_key(key, x.ndim)
+    if is_one(rows) and is_one(columns):
+        return _element(e, place_of(rows, e.shape[0]), place_of(columns, e.shape[1]))
+    if not (is_one(rows) or is_one(columns) or isinstance(rows, slice) or isinstance(columns, slice)):
+        rows, columns = places_of(rows, e.shape[0]), places_of(columns, e.shape[1])
         is_outer = rows.ndim == 2 and is_known_to_be_one(rows.shape[1])
         if not (is_outer and (columns.ndim == 1 or is_known_to_be_one(columns.shape[0]))):
             return _elements(x, e, rows, columns)
     elif any(not isinstance(each, slice) and np.ndim(each) > 1 for each in (rows, columns)):
         refuse_use("sparse", "an index of two axes beside a slice or a number", "make it a vector")
     found = _block(e, rows, columns)
-    if isinstance(x, MATRICES) or not (_is_one(rows) or _is_one(columns)):
+    if isinstance(x, MATRICES) or not (is_one(rows) or is_one(columns)):
         return made(type(x), found)
-    return made(class_like(type(x), "coo"), found if _is_one(rows) else transposed(found), 1)
+    return made(class_like(type(x), "coo"), found if is_one(rows) else transposed(found), 1)
 
 
-declare(method=(MATRICES, "getrow"), compiled=True)(lambda x, i: x.tocsr()[i])
+@declare(method=(KEYED, "__getitem__"), compiled=True, split="arrays")
+def _get_cells(x: Any, key: Any) -> Any:
+    """It costs the less of the elements that are asked for and those that are stored."""
+    held, (rows, columns) = part(x, "cells"), split_key(key, 2)
+    if is_one(rows) and is_one(columns):
+        place = cells.keys_of(place_of(rows, x.shape[0]), place_of(columns, x.shape[1]), x.shape)
+        return cells.element(held, place, x.dtype)
+    places = grid((rows, columns), x.shape)
+    if _is_block(rows, columns) and places[0].size > max(len(held), _FEW_ELEMENTS):
+        found = changed(_block(entries_of(x), rows, columns), is_canonical=False)
+    else:
+        found = cells.entries_at(held, cells.keys_of(*places, x.shape), x.dtype, fitting_dtype(np.int32, x.shape))
+        found = changed(found, is_canonical=False)
+    if isinstance(x, MATRICES) or (_is_block(rows, columns) and not (is_one(rows) or is_one(columns))):
+        return made(type(x), found)
+    if any([not isinstance(each, slice) and np.ndim(each) > 1 for each in (rows, columns)]):
+        return made(type(x), found)
+    return made(class_like(type(x), "coo"), transposed(found) if isinstance(rows, slice) else found, 1)
+
+
+@declare(compiled=True)
+def _is_block(rows: Any, columns: Any) -> Any:
+    """Whether each of the rows is taken with each of the columns, one of which is a slice or has two axes."""
+    if isinstance(rows, slice) or isinstance(columns, slice):
+        return all([isinstance(each, slice) or np.ndim(each) < 2 for each in (rows, columns)])
+    is_column = np.ndim(rows) == 2 and is_known_to_be_one(np.shape(rows)[1])
+    return is_column and (np.ndim(columns) == 1 or (np.ndim(columns) == 2 and is_known_to_be_one(len(columns))))
+
+
+declare(method=(MATRICES, "getrow"), compiled=True)(lambda x, i: (x if x.format == "lil" else x.tocsr())[i])
 declare(method=(MATRICES, "getcol"), compiled=True)(lambda x, j: (x if x.format == "csc" else x.tocsr())[:, j])
 
 

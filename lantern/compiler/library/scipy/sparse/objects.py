@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +15,11 @@ from lantern.compiler.boundary import actions
 from lantern.compiler.library.numpy.matrices import as_matrix
 from lantern.compiler.library.numpy.operands import array_rule
 from lantern.compiler.library.scipy.limits import refuse_if
+from lantern.compiler.library.scipy.sparse.cells import entries_of_cells, fill
 from lantern.compiler.library.scipy.sparse.diagonals import entries_of_diagonals
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
+    canonical,
     changed,
     copied,
     in_format,
@@ -24,6 +27,7 @@ from lantern.compiler.library.scipy.sparse.entries import (
 )
 from lantern.compiler.ops.questions import may_be_written
 from lantern.compiler.stage.branches import over_choices
+from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.containers import LibraryObject
 from lantern.compiler.stage.inputs import current_inputs
@@ -43,7 +47,9 @@ def _classes(*formats: str) -> tuple[type, ...]:
 
 
 COMPRESSED, COO, DIA = _classes("csr", "csc"), _classes("coo"), _classes("dia")
-ALL = COMPRESSED + COO + DIA
+LIL, DOK = _classes("lil"), _classes("dok")
+STORED, KEYED = COMPRESSED + COO + DIA, LIL + DOK  # in arrays, and as `cells`
+ALL = STORED + KEYED
 MATRICES = tuple(cls for cls in ALL if issubclass(cls, sparse.spmatrix))
 ARRAYS = tuple(cls for cls in ALL if cls not in MATRICES)
 
@@ -94,12 +100,12 @@ def _imported(fetched: Fetched) -> LibraryObject:
 
 def _unsupported(fetched: Fetched) -> Poison:
     current_inputs().expect(fetched, Layout(Kind.INSTANCE, cls := type(fetched.object)))
-    return Poison(f"is a {cls.__name__}, which Lantern does not support", "convert it with `.tocsr()`", born=0)
+    return Poison(f"is a {cls.__name__}, which cannot come from outside", "convert it with `.tocsr()`", born=0)
 
 
-for _cls in ALL:
+for _cls in STORED:
     declare(instances=_cls)(lambda fetched: current_inputs().once(fetched, _imported))
-for _cls in _classes("bsr", "dok", "lil"):
+for _cls in _classes("bsr") + KEYED:
     declare(instances=_cls)(_unsupported)
 
 declare(sparse.issparse)(lambda x: is_instance(x, (sparse.sparray, sparse.spmatrix)))
@@ -133,9 +139,9 @@ def format_of(cls: Any) -> str:
 @declare()
 def class_like(cls: type, format: Any) -> type:
     """An array if `cls` is, and a matrix if it is."""
-    if static(format, "`format`") in ("bsr", "dok", "lil"):
-        refuse(f"the sparse format {format!r} is not supported", 'use "csr", "csc", "coo" or "dia"')
-    if format not in ("csr", "csc", "coo", "dia"):
+    if static(format, "`format`") == "bsr":
+        refuse('the sparse format "bsr" is not supported', 'use "csr"')
+    if format not in ("csr", "csc", "coo", "dia", "lil", "dok"):
         throw(ValueError, "Format {} is unknown.", format)
     return _classes(format)[cls in MATRICES]
 
@@ -145,6 +151,22 @@ def instance(cls: type, shape: tuple[Any, ...], data: Any, *pattern: Any, is_can
     _require_cpu()
     parts = dict(zip(_names(cls), [shape, data, *pattern], strict=False)) | _constant_parts(cls)
     return LibraryObject(parts | {IS_CANONICAL: is_canonical}, cls=cls, names=_names(cls))
+
+
+class _Keyed(LibraryObject):
+    def parts(self) -> NoReturn:
+        refuse(f"a transformation cannot look into a {self.cls.__name__}", "convert it with `.tocsr()`")
+
+    def maker(self) -> Any:
+        return partial(actions.make_keyed_matrix, self.cls)
+
+
+@declare()
+def keyed(cls: type, shape: tuple[Any, ...], dtype: Any, cells: Any) -> LibraryObject:
+    _require_cpu()
+    if (dtype := call(np.dtype, dtype)).kind == "c":
+        refuse_complex(cls.__name__)
+    return _Keyed({"_shape": shape, "dtype": dtype, "cells": cells}, cls=cls, names=("_shape", "dtype", "cells"))
 
 
 @declare()
@@ -194,7 +216,7 @@ def index_dtype(*indices: NDArray) -> np.dtype:
 
 @declare()
 def may_have_dropped(x: LibraryObject) -> bool:
-    return x.peek(WITH_DROPPED) is not None
+    return x.cls in STORED and x.peek(WITH_DROPPED) is not None
 
 
 @declare(split="none")
@@ -206,6 +228,8 @@ def _may_be_written(*arrays: Any) -> Any:
 @declare(compiled=True)
 def entries_of(x: Any) -> Any:
     """With those that SciPy has dropped, unless the program writes to what is stored, which they would not follow."""
+    if isinstance(x, KEYED):
+        return entries_of_cells(part(x, "cells"), x.shape, x.dtype, fitting_dtype(np.int32, x.shape))
     if x.format == "dia":
         _require_supported(x)
         shape = part(x, "_shape")
@@ -265,6 +289,10 @@ def holding(cls: Any, stored: Any, ndim: int = 2, whole: Any = None) -> Any:
 @declare(compiled=True)
 def made(cls: Any, e: Any, ndim: int = 2) -> Any:
     """An object with arrays of its own. Not of the format "dia"."""
+    if cls in KEYED:
+        cells: dict[int, Any] = {}
+        fill(cells, canonical(in_format(e, "csr")))
+        return keyed(cls, e.shape, e.values.dtype, cells)
     e = in_format(e, format_of(cls))
     return holding(cls, copied(without_dropped(e)), ndim, None if e.dropped is None else e)
 

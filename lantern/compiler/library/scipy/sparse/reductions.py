@@ -222,6 +222,8 @@ declare(method=(ALL, "trace"), compiled=True)(lambda x, offset=0: x.diagonal(off
 
 @declare(method=(ALL, "__len__"), compiled=True)
 def _length(x: Any) -> Any:
+    if x.format == "dok":
+        return x.nnz
     raise TypeError("sparse array length is ambiguous; use getnnz() or shape[0]")
 
 

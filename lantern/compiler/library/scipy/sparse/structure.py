@@ -12,9 +12,9 @@ from lantern.compiler.library.scipy.sparse.entries import (
     changed,
 )
 from lantern.compiler.library.scipy.sparse.objects import (
-    ALL,
     COO,
     DIA,
+    STORED,
     WITH_DROPPED,
     entries_of,
     made,
@@ -26,7 +26,7 @@ from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import NDArray
 
 
-@declare(method=(ALL, "__with_data__"), split="arrays")
+@declare(method=(STORED, "__with_data__"), split="arrays")
 def with_data(x: LibraryObject, data: Any) -> Any:
     """As `trees.rebuilt`."""
     if not isinstance(data, NDArray) or data.value.rank != (2 if x.cls in DIA else 1):
@@ -41,7 +41,7 @@ def with_data(x: LibraryObject, data: Any) -> Any:
     return x.like(parts)
 
 
-@declare(method=(ALL, "__with_dropped__"), compiled=True)
+@declare(method=(STORED, "__with_dropped__"), compiled=True)
 def _with_dropped(x: Any) -> Any:
     return made(type(x), changed(entries_of(x), dropped=None), x.ndim) if may_have_dropped(x) else x
 
@@ -51,7 +51,7 @@ def _index_arrays(x: LibraryObject) -> tuple[Any, ...]:
     return x.load("coords") if x.cls in COO else tuple(map(x.load, trees.pattern_names(x.cls)))
 
 
-@declare(method=(ALL, "__pair_with__"), compiled=True, split="arrays")
+@declare(method=(STORED, "__pair_with__"), compiled=True, split="arrays")
 def _pair_with(x: Any, other: Any) -> None:
     if not sparse.issparse(other) or x.format != other.format or x.shape != other.shape:
         raise ValueError(trees.UNLIKE_PATTERNS)
