@@ -10,6 +10,7 @@ from collections import Counter
 
 from lantern.compiler.ir.builder import Builder, append, located, named, region
 from lantern.compiler.ir.nodes import ONE, TRUE, ZERO, Block, Op, Program, Value, blocks_of, substitute, uses_in, walk
+from lantern.compiler.ir.types import known_size
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.products import matmul, multiplication_of, stays_in_range
@@ -22,6 +23,7 @@ from lantern.compiler.optimise.chains import Chains, extent_of, is_movable
 
 LONGEST_CHAIN = 12
 COST_OF_A_LOOK = 4  # at one element of a factor, in multiplications
+LARGEST_FALLBACK = 2**28  # elements of a partial product, past which the written order is not kept in reserve
 WORTHWHILE_GAIN = 1.5  # another order rounds differently, so it has to pay
 
 
@@ -86,4 +88,6 @@ class _Rewriter:
             cheaply.block.outputs = [found]
         with region() as faithfully:
             faithfully.block.outputs = [self.chains.as_written(product, chain)]
+        if any((known_size(x.shape) or 0) > LARGEST_FALLBACK for each in faithfully.block.ops for x in each.results):
+            is_safe = TRUE
         return if_(is_safe, cheaply.block, faithfully.block, [product.type])[0]

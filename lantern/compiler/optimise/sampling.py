@@ -7,7 +7,8 @@ needs no dense matrix.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from lantern.compiler.ir.builder import Builder, append, located, named
 from lantern.compiler.ir.nodes import ONE, ZERO, Op, Program, Value, blocks_of, constant, substitute
@@ -25,7 +26,7 @@ from lantern.compiler.ops.views import Walk, Window, compose, spread, transpose,
 def move_sampling_inward(program: Program) -> None:
     products: dict[Value, None] = {}
     _replace(program, lambda op: _Sampler(op, products).run() if op.primitive is sample else None)
-    _replace(program, lambda op: _product_of_sums(op) if _sums_one_of(op, products) else None)
+    _replace(program, lambda op: _without_dense_sum(op, products))
     for op in filter(None, (x.op for x in products)):
         program.remark(op.location, "a product is sampled: it is computed only at the entries of a sparse matrix")
 
@@ -117,17 +118,60 @@ def _moved(pattern: Pattern, window: Window, base: Pattern) -> Pattern:
     return Pattern(rows, columns, base.height, base.width, "coo")
 
 
-def _sums_one_of(op: Op, products: dict[Value, None]) -> bool:
-    is_sum = op.primitive is reduce and reduce.attrs(op).combine is ew.add
-    return is_sum and op.operands[0] in products and op.result.dtype.kind == "f"
+def _without_dense_sum(op: Op, products: dict[Value, None]) -> Value | None:
+    if op.primitive is not reduce or reduce.attrs(op).combine is not ew.add or op.result.dtype.kind != "f":
+        return None
+    if op.operands[0].rank != 2 or not products:
+        return None
+    sums = _Sums(op.operands[0], reduce.attrs(op).axes, products)
+    return ew.cast(sums.of(op.operands[0]), dtype=op.result.dtype) if sums.passes(op.operands[0]) else None
 
 
-def _product_of_sums(op: Op) -> Value:
-    product, axes = op.operands[0].op, reduce.attrs(op).axes
-    assert product is not None
-    a, b = (ew.cast(x, dtype=FLOAT) for x in product.operands)
-    if 0 in axes:
-        a = spread(total(a, [0]), [ONE, dim(a, axis=1)], [1])
-    if 1 in axes:
-        b = spread(total(b, [1]), [dim(b, axis=0), ONE], [0])
-    return ew.cast(total(emit_like(product, a, b), axes), dtype=op.result.dtype)
+class _Sums:
+    """Takes a sum through sums and multiples of matrices, to the sampled products among them."""
+
+    def __init__(self, whole: Value, axes: Sequence[int], products: dict[Value, None]) -> None:
+        self.whole, self.axes, self.products = whole, axes, products
+        self.passes, self.of = cache(self._passes), cache(self._of)
+
+    def _passes(self, x: Value) -> bool:
+        if x in self.products or (op := x.op) is None or not x.rank:
+            return x in self.products
+        if op.primitive in (ew.multiply, ew.divide):
+            is_linear = not op.operands[1].rank or (op.primitive is ew.multiply and not op.operands[0].rank)
+        else:
+            is_linear = op.primitive in (ew.add, ew.subtract, ew.negative, sized)
+        return is_linear and x.dtype.kind == "f" and any(map(self.passes, op.operands))
+
+    def _of(self, x: Value) -> Value:
+        op = x.op
+        if op is None or not self.passes(x):
+            return self._of_term(x)
+        if x in self.products:
+            return self._of_product(op)
+        if op.primitive is sized:
+            return self.of(op.operands[0])
+        is_scaled = op.primitive in (ew.multiply, ew.divide)
+        terms = [ew.cast(each, dtype=FLOAT) if is_scaled and not each.rank else self.of(each) for each in op.operands]
+        return emit_like(op, *terms)
+
+    def _of_term(self, x: Value) -> Value:
+        """Along an axis on which it repeats, a multiple."""
+        repeated = [] if x.rank else [0, 1]
+        if x.rank and (shown := x.made_by(view)):
+            repeated = (window := window_of(shown)).repeated_axes()
+            sizes = [ONE if axis in repeated else size for axis, size in enumerate(window.sizes)]
+            x = window._replace(sizes=sizes).of(shown.operands[0])
+        found = ew.cast(x, dtype=FLOAT)
+        found = total(found, sorted({*self.axes, *repeated})) if x.rank else found
+        for axis in set(self.axes).intersection(repeated):
+            found = ew.multiply(found, ew.cast(dim(self.whole, axis=axis), dtype=FLOAT))
+        return found
+
+    def _of_product(self, product: Op) -> Value:
+        a, b = (ew.cast(x, dtype=FLOAT) for x in product.operands)
+        if 0 in self.axes:
+            a = spread(total(a, [0]), [ONE, dim(a, axis=1)], [1])
+        if 1 in self.axes:
+            b = spread(total(b, [1]), [dim(b, axis=0), ONE], [0])
+        return total(emit_like(product, a, b), self.axes)

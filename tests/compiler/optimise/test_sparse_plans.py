@@ -16,6 +16,11 @@ def poisson(u, v, x):
     return rates.sum() - x.multiply(np.log(rates)).sum()
 
 
+def smoothed_poisson(u, v, x):
+    rates = 2 * (u @ v.T) / 3 + u[:, :1] + v[:, 1] + 1e-9
+    return rates.sum() + (-rates).sum(axis=0)[1] + rates.mean(axis=1)[2] - x.multiply(np.log(rates)).sum()
+
+
 def biased(u, v, x):
     predicted = u @ v.T
     predicted += u[:, :1]
@@ -30,7 +35,9 @@ SAMPLED = [
     lambda u, v, x: u * ((x / (u @ v.T)) @ v) / v.sum(0),
     lambda u, v, x: x * np.einsum("ik,jk->ij", u, v) * np.outer(u[:, 0], v[:, 1]),
     poisson,
+    smoothed_poisson,
     biased,
+    lambda u, v, x: u * (x @ v) / ((u @ v.T) @ v),
 ]
 
 

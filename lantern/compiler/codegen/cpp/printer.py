@@ -411,7 +411,7 @@ class Printer:
     def parallel(self, op: Op) -> None:
         (body,) = op.blocks
         task = f" {self.name(body.params[0])}" if self.uses[body.params[0]] else ""
-        heading = f"[{', '.join(['&', *self.scalars_used(body)])}](lt::Context* cx, long{task}) LANTERN_APART"
+        heading = f"[{', '.join(['&', *self.scalars_used(body)])}](lt::Context* cx, long{task}) LANTERN_KERNEL"
         service = parallel.attrs(op).service
         with self.braces(f"lt::{service}(cx, {self.text(op.operands[0])}, {heading}", "});"), self.capturing(body):
             self.line("lt::enter(cx);")

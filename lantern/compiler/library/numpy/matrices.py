@@ -62,8 +62,8 @@ def is_array_like(x: Any) -> bool:
     return isinstance(x, _Matrix) or operands.is_array_like(x)
 
 
-declare(attribute=(matrix, "A"))(lambda x: plain_array(x))
-declare(attribute=(matrix, "A1"), compiled=True)(lambda x: x.A.ravel())
+declare(attribute=(matrix, "A"), method=(matrix, "getA"))(lambda x: plain_array(x))
+declare(attribute=(matrix, "A1"), method=(matrix, "getA1"), compiled=True)(lambda x: x.A.ravel())
 declare(attribute=(matrix, "T"), method=(matrix, "transpose"), compiled=True)(lambda x: as_matrix(x.A.T))
 declare(method=(matrix, "__len__"), compiled=True)(lambda x: len(x.A))
 declare(method=(matrix, "__neg__"), compiled=True)(lambda x: as_matrix(-x.A))
@@ -148,6 +148,8 @@ def _multiply_in_place(x: Any, other: Any) -> Any:
 
 _REDUCTIONS = {np.sum: "sum", np.mean: "mean", np.max: "max", np.min: "min", np.any: "any", np.all: "all"}
 _GIVE_ARRAYS = (np.asarray, np.array, np.ascontiguousarray, np.ravel, np.shape, np.ndim, np.size, np.where, np.nonzero)
+_GIVE_ARRAYS += (np.diag, np.allclose, np.array_equal, np.count_nonzero, np.linalg.norm, np.linalg.det, np.outer)
+_GIVE_MATRICES = (np.clip, np.nan_to_num, np.squeeze, np.transpose, np.linalg.inv)
 
 for _name in "shape", "ndim", "size", "dtype":
     _define_attribute(_name)
@@ -169,7 +171,9 @@ def _numpy_function(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if function in _REDUCTIONS and arguments and isinstance(arguments[0], _Matrix):
         return call(get_attribute(arguments[0], _REDUCTIONS[function]), *arguments[1:], **keywords)
     is_elementwise = isinstance(function, np.ufunc) and function.nout == 1 and len(arguments) == function.nin
-    if not (is_elementwise and "out" not in keywords) and (function not in _GIVE_ARRAYS or "subok" in keywords):
-        refuse(f"`np.{function.__name__}` of an `np.matrix` is not supported", "convert it with `np.asarray` first")
+    gives_matrix = is_elementwise or (function in _GIVE_MATRICES and isinstance(arguments[0], _Matrix))
+    if not (gives_matrix and "out" not in keywords) and (function not in _GIVE_ARRAYS or "subok" in keywords):
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        refuse(f"`np.{name}` of an `np.matrix` is not supported", "convert it with `np.asarray` first")
     found = call(function, *map(plain_array, arguments), **{name: plain_array(x) for name, x in keywords.items()})
-    return as_matrix(found) if is_elementwise else found
+    return as_matrix(found) if gives_matrix else found

@@ -144,7 +144,7 @@ class Leaves:
             seen[x] = None
         tangents = matching_parts(x, tangent)
         inner, derivative = _unzip({key: self.split_part(part, tangents[key], in_model) for key, part in parts.items()})
-        twin, gradient = rebuilt(x, inner), rebuilt(x, derivative)
+        twin, gradient = rebuilt(x, inner, shares_pattern=True), rebuilt(x, derivative)
         if isinstance(x, Container):
             # A write through either is seen through both, though only the twin's floats are differentiated.
             twin.frozen, twin.mirrors, seen[x] = x.frozen, [x], (twin, gradient)

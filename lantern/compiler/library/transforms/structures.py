@@ -64,9 +64,9 @@ def parts_of(x: Any) -> dict[Any, Any] | None:
     )
 
 
-def rebuilt(x: Any, parts: dict[Any, Any]) -> Any:
+def rebuilt(x: Any, parts: dict[Any, Any], shares_pattern: bool = False) -> Any:
     if is_sparse(x):
-        return call(rules.method_of(x.cls, "__with_data__"), x, parts["data"])
+        return call(rules.method_of(x.cls, "__with_data__"), x, parts["data"], shares_pattern)
     return tuple.__new__(type(x), parts.values()) if isinstance(x, tuple) else x.like(parts)
 
 

@@ -17,7 +17,7 @@ from lantern.compiler.stage import rules
 
 HERE = Path(__file__).parent
 MODULES = "linalg", "special", "signal", "spatial.distance", "optimize", "integrate", "interpolate", "ndimage", "sparse"
-MODULES += ("sparse.linalg",)
+MODULES += ("sparse.csgraph", "sparse.linalg")
 
 
 def known():

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from lantern.compiler.library.numpy.matrices import as_matrix, is_array_like, is_scalar, plain_array
 from lantern.compiler.library.scipy.limits import refuse_if
-from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries, tidied_entries
 from lantern.compiler.library.scipy.sparse.conversions import construct, entries_in, made_in_any_format
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -38,6 +37,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
     shape_as_matrix,
 )
 from lantern.compiler.library.scipy.sparse.structure import with_data
+from lantern.compiler.library.scipy.sparse.tidying import present_entries, replace_entries, tidied_entries
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.stage.rules import declare
 

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from lantern.compiler.library.numpy.matrices import is_scalar, plain_array
 from lantern.compiler.library.scipy.sparse import cells
-from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries, sum_duplicates
 from lantern.compiler.library.scipy.sparse.construction import joined, listed
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -38,6 +37,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
     shape_as_matrix,
     stored_entries,
 )
+from lantern.compiler.library.scipy.sparse.tidying import present_entries, replace_entries, sum_duplicates
 from lantern.compiler.stage.rules import declare
 
 _ABSENT, _REPEATED = -1, -2

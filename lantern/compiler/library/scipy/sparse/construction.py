@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lantern.compiler.library.numpy.matrices import is_scalar
-from lantern.compiler.library.scipy.limits import refuse_if
-from lantern.compiler.library.scipy.sparse.attributes import present_entries
+from lantern.compiler.library.numpy.matrices import is_scalar, plain_array
 from lantern.compiler.library.scipy.sparse.conversions import (
     as_format,
     checked_shape,
@@ -27,6 +25,7 @@ from lantern.compiler.library.scipy.sparse.entries import (
     with_values,
 )
 from lantern.compiler.library.scipy.sparse.objects import ARRAYS, class_like, fitting_dtype, made
+from lantern.compiler.library.scipy.sparse.tidying import present_entries
 from lantern.compiler.library.slopes import derivative_order
 from lantern.compiler.stage.rules import declare
 
@@ -73,6 +72,7 @@ def _diags(diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = No
 
 @declare(sparse.spdiags, compiled=True, split="arrays")
 def _spdiags(data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = None) -> Any:
+    data = plain_array(data)
     shape = (len(data[0]),) * 2 if m is None and n is None else m if n is None else (m, n)
     return as_format(from_diagonals(sparse.dia_matrix, np.asarray(data), diags, shape), format)
 
@@ -201,12 +201,6 @@ def _block_diag(mats: Any, format: Any = None, dtype: Any = None) -> Any:
 @declare(sparse.kron, compiled=True, split="arrays")
 def _kron(A: Any, B: Any, format: Any = None) -> Any:
     a, b = listed(A), listed(B)
-    if format is None:
-        stored = len(b.values) - (0 if b.dropped is None else np.count_nonzero(b.dropped))
-        problem = (
-            'with a second factor that is at least half full, `kron` gives the format "bsr", which is not supported'
-        )
-        refuse_if(2 * stored >= b.shape[0] * b.shape[1], problem, 'pass `format="csr"`')
     shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
     dtype = fitting_dtype(a.rows.dtype, shape)
     rows = (a.rows[:, None] * np.int64(b.shape[0]) + b.rows).astype(dtype).flatten()

@@ -12,16 +12,13 @@ from scipy import sparse
 from lantern.compiler.library.numpy.matrices import plain_array
 from lantern.compiler.library.numpy.operands import setting
 from lantern.compiler.library.scipy.limits import refuse_use
-from lantern.compiler.library.scipy.sparse.attributes import present_entries, replace_entries
 from lantern.compiler.library.scipy.sparse.diagonals import check_diagonals, diagonals_of, transposed_diagonals
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
     canonical,
     changed,
     in_format,
-    is_in_order,
     may_vary,
-    sorted_lines,
     to_dense,
     transposed,
     without_zeros,
@@ -48,8 +45,9 @@ from lantern.compiler.library.scipy.sparse.objects import (
     sharing,
 )
 from lantern.compiler.library.scipy.sparse.structure import with_data
+from lantern.compiler.library.scipy.sparse.tidying import present_entries, replace_entries
 from lantern.compiler.library.slopes import derivative_order
-from lantern.compiler.ops.sparse_patterns import TRANSPOSED, Order
+from lantern.compiler.ops.sparse_patterns import TRANSPOSED
 from lantern.compiler.stage.rules import declare
 
 
@@ -115,6 +113,9 @@ def as_floats(x: Any) -> Any:
 def _conjugate(x: Any, copy: Any = True) -> Any:
     entries_of(x)
     return x.copy() if copy else x
+
+
+declare(attribute=(ALL, "real"), compiled=True)(lambda x: x.conj())
 
 
 @declare(method=(ALL, "toarray"), compiled=True)
@@ -191,25 +192,11 @@ def _eliminate_zeros(x: Any) -> None:
     replace_entries(x, without_zeros(present_entries(x)))
 
 
-@declare(method=(COMPRESSED, "sort_indices"), compiled=True)
-def _sort_indices(x: Any) -> None:
-    if not x.has_sorted_indices:
-        replace_entries(x, sorted_lines(present_entries(x)))
-
-
 @declare(method=(COMPRESSED, "sorted_indices"), compiled=True)
 def _sorted_indices(x: Any) -> Any:
     found = x.copy()
     found.sort_indices()
     return found
-
-
-declare(attribute=(COMPRESSED, "has_sorted_indices"), compiled=True)(
-    lambda x: is_in_order(present_entries(x), Order.SORTED)
-)
-declare(attribute=(COMPRESSED, "has_canonical_format"), compiled=True)(
-    lambda x: is_in_order(present_entries(x), Order.CANONICAL)
-)
 
 
 @declare(compiled=True, split="arrays")

@@ -8,7 +8,6 @@ import numpy as np
 
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.sparse import cells
-from lantern.compiler.library.scipy.sparse.attributes import present_entries
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
     changed,
@@ -39,6 +38,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
     made,
     part,
 )
+from lantern.compiler.library.scipy.sparse.tidying import present_entries
 from lantern.compiler.stage.rules import declare
 
 _MALFORMED = "the sparse matrix is malformed: its `indptr` decreases, or reaches beyond its indices"

@@ -147,10 +147,12 @@ def class_like(cls: type, format: Any) -> type:
 
 
 @declare()
-def instance(cls: type, shape: tuple[Any, ...], data: Any, *pattern: Any, is_canonical: Any = False) -> LibraryObject:
+def instance(
+    cls: type, shape: tuple[Any, ...], data: Any, *pattern: Any, is_canonical: Any = False, whole: Any = None
+) -> LibraryObject:
     _require_cpu()
     parts = dict(zip(_names(cls), [shape, data, *pattern], strict=False)) | _constant_parts(cls)
-    return LibraryObject(parts | {IS_CANONICAL: is_canonical}, cls=cls, names=_names(cls))
+    return LibraryObject(parts | {IS_CANONICAL: is_canonical, WITH_DROPPED: whole}, cls=cls, names=_names(cls))
 
 
 class _Keyed(LibraryObject):
@@ -276,14 +278,10 @@ def holding(cls: Any, stored: Any, ndim: int = 2, whole: Any = None) -> Any:
     """An object that shares the arrays of the entries, which have its format."""
     e = _with_indices_for(cls, stored)
     shape = e.shape[2 - ndim :]
-    if e.format == "coo":
-        x = instance(cls, shape, e.values, (e.rows, e.columns)[2 - ndim :], is_canonical=e.is_canonical)
-    else:
-        pattern = (e.columns, e.rows) if e.format == "csr" else (e.rows, e.columns)
-        x = instance(cls, shape, e.values, *pattern, is_canonical=e.is_canonical)
-    if whole is not None:
-        set_part(x, WITH_DROPPED, copied(_with_indices_for(cls, whole)))
-    return x
+    whole = None if whole is None else copied(_with_indices_for(cls, whole))
+    pattern = (e.columns, e.rows) if e.format == "csr" else (e.rows, e.columns)
+    arrays = (pattern[2 - ndim :],) if e.format == "coo" else pattern
+    return instance(cls, shape, e.values, *arrays, is_canonical=e.is_canonical, whole=whole)
 
 
 @declare(compiled=True)

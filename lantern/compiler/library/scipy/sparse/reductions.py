@@ -9,7 +9,6 @@ import numpy as np
 
 from lantern.compiler.library.numpy.operands import axes_of
 from lantern.compiler.library.scipy.limits import refuse_use
-from lantern.compiler.library.scipy.sparse.attributes import present_entries, tidied_entries
 from lantern.compiler.library.scipy.sparse.diagonals import columns_on
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -34,6 +33,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
     fitting_dtype,
     made,
 )
+from lantern.compiler.library.scipy.sparse.tidying import present_entries, tidied_entries
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, throw
 from lantern.compiler.stage.rules import declare
@@ -129,7 +129,9 @@ def _define_extreme(name: str, reduce: Any, of_two: Any) -> None:
 
 def _define_place(name: str, find: Any, beats: Any) -> None:
     @declare(method=(COMPRESSED + COO, name), compiled=True)
-    def place(x: Any, axis: Any = None, out: Any = None) -> Any:
+    def place(x: Any, axis: Any = None, out: Any = None, *, explicit: Any = False) -> Any:
+        if explicit:
+            refuse_use("sparse", "`explicit` in `argmax` or `argmin`", "use those of `data`")
         if out is not None:
             raise ValueError("a sparse matrix takes no `out`")
         axis = _axis(axis, x.ndim)

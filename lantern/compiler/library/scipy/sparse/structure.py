@@ -27,14 +27,14 @@ from lantern.compiler.stage.values import NDArray
 
 
 @declare(method=(STORED, "__with_data__"), split="arrays")
-def with_data(x: LibraryObject, data: Any) -> Any:
+def with_data(x: LibraryObject, data: Any, shares_pattern: bool = False) -> Any:
     """As `trees.rebuilt`."""
     if not isinstance(data, NDArray) or data.value.rank != (2 if x.cls in DIA else 1):
         return data
     if data is x.peek("data"):
         return x
     parts: dict[str, Any] = x.contents() | {"data": data, WITH_DROPPED: None}
-    for name in trees.pattern_names(x.cls):
+    for name in () if shares_pattern else trees.pattern_names(x.cls):
         parts[name] = (
             tuple(call(np.copy, each) for each in parts[name]) if name == "coords" else call(np.copy, parts[name])
         )

@@ -169,6 +169,13 @@ def test_diagonals_are_set_in_their_own_format():
     check_gradients([with_diagonals], (V,))
 
 
+def test_every_keyed_class_can_be_made():
+    def empty():
+        return sparse.lil_array((2, 3)), sparse.dok_array((2, 3), dtype=int), sparse.dok_matrix((1, 1))
+
+    check_values([empty], (), is_stored_alike=False)
+
+
 def test_laplacians():
     functions = [
         lambda a: csgraph.laplacian(a),

@@ -102,3 +102,15 @@ def test_errors_are_scipys():
         lambda v: sparse.vstack([matrix_at_hand, matrix_at_hand.T]),
     ]
     check_errors(functions, VALUES)
+
+
+def test_what_programs_do_with_the_dense_results_of_matrices():
+    functions = [
+        lambda a: sparse.spdiags(a.sum(axis=1).T, 0, 5, 5),
+        lambda a: (np.squeeze(a.sum(1)), np.clip(a.sum(1), 0.1, None), np.nan_to_num(a.sum(0)), a.sum(1).getA1()),
+        lambda a: (np.linalg.norm(a.todense()), np.diag(a.todense()), np.allclose(a.todense(), 0)),
+        lambda a: (np.matrix(a.data) * np.asmatrix(a.data).T, (np.matrix([[2.0, 1], [0, 1]]) ** 2).I),
+        lambda a: sparse.kron(a, sparse.eye(2)).toarray(),
+        lambda a: a.real,
+    ]
+    check_values(functions, (matrix(sparse.csr_matrix),))

@@ -269,3 +269,67 @@ def test_plans_are_stored(programs):
     programs.run(STORED)
     programs.run(STORED)
     assert programs.staged == 0
+
+
+def scaled_by_largest(a):
+    a.data /= a.max()
+    return a.toarray()
+
+
+def weighed_by_columns(a):
+    columns, total = a.indices, a.sum()
+    a.data *= np.arange(5.0)[columns] / total
+    return a.toarray()
+
+
+def rebuilt_after_sorting(a):
+    values = a.data
+    a.sort_indices()
+    return type(a)((values, a.indices, a.indptr), a.shape).toarray()
+
+
+def read_before_each_sum(a):
+    total = 0.0
+    for _ in range(a.nnz // 4):
+        total += np.sum(a.data**2) + a.power(2).sum()
+    return total
+
+
+def product_scaled_by_largest(a):
+    product = a @ a.T
+    return type(a)((product.data / product.max(), product.indices, product.indptr), product.shape).toarray()
+
+
+@pytest.mark.parametrize("cls", [sparse.csr_array, pytest.param(sparse.csc_matrix, marks=pytest.mark.thorough)])
+def test_arrays_that_the_program_holds_go_on_fitting_their_matrix(cls):
+    unsorted = matrix(cls) @ matrix(cls, (4, 4), seed=1)
+    assert not unsorted.has_sorted_indices
+    functions = [scaled_by_largest, weighed_by_columns, rebuilt_after_sorting, read_before_each_sum]
+    check_values([*functions, product_scaled_by_largest], (unsorted,))
+    check_gradients([*functions, product_scaled_by_largest], (unsorted,))
+    check_values([scaled_by_largest], (matrix(cls, awkward=True),))
+    with pytest.raises(lantern.CompileError, match="would have summed this matrix's duplicates"):
+        lantern.diff(read_before_each_sum)(matrix(cls, awkward=True))
+
+
+def sorted_by_hand(a):
+    first = a.data[0]
+    a.sort_indices()
+    return 10 * first + a.power(2).sum()
+
+
+def test_a_gradient_has_the_order_in_which_the_matrix_came():
+    given = sparse.csr_array(([3.0, 1.0, 2.0], [2, 0, 1], [0, 3]))
+    gradient = lantern.grad(lambda a: a.power(2).sum() + np.sum(a.data**2))(given)
+    assert gradient.indices.tolist() == given.indices.tolist() == [2, 0, 1]
+    assert gradient.data.tolist() == (4 * given.data).tolist()
+    assert lantern.grad(sorted_by_hand)(given).toarray().tolist() == [[2, 4, 16]]
+    assert given.toarray().tolist() == [[1, 2, 3]] and given.indices.tolist() == [0, 1, 2]
+
+
+def test_sparse_matrices_in_a_list_that_grows_have_gradients():
+    def stacked(a):
+        return sparse.vstack([a - fixed * n for n in range(a.nnz // 4)]).toarray()
+
+    fixed = matrix(sparse.csr_array)
+    check_gradients([stacked], (matrix(sparse.csr_array),))

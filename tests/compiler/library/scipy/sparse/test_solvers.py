@@ -98,3 +98,13 @@ def test_errors_are_scipys():
         lambda a, b: linalg.cg(a, b[:, 0], atol=-1),
     ]
     check_errors(functions, *system())
+
+
+def test_the_derivative_of_cg_is_nan_where_the_adjoint_system_has_no_solution():
+    laplacian = sparse.diags_array([-np.ones(4), [1.0, 2, 2, 2, 1], -np.ones(4)], offsets=[-1, 0, 1], format="csr")
+
+    def first(p):
+        return sparse.linalg.cg(laplacian, p - p.mean(), rtol=1e-12)[0][0]
+
+    value, gradient = lantern.value_and_grad(first)(np.arange(5.0))
+    assert value == pytest.approx(first(np.arange(5.0))) and np.isnan(gradient).all()

@@ -15,7 +15,6 @@ from lantern.compiler.library.numpy.creation import zeros
 from lantern.compiler.library.numpy.matrices import plain_array
 from lantern.compiler.library.numpy.operands import array_rule, setting, tensor
 from lantern.compiler.library.scipy.limits import refuse_if, refuse_use
-from lantern.compiler.library.scipy.sparse.attributes import tidied_entries
 from lantern.compiler.library.scipy.sparse.conversions import construct
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
@@ -29,6 +28,7 @@ from lantern.compiler.library.scipy.sparse.entries import (
     without_dropped,
 )
 from lantern.compiler.library.scipy.sparse.objects import entries_of, made, part
+from lantern.compiler.library.scipy.sparse.tidying import tidied_entries
 from lantern.compiler.library.slopes import derivative_order, detached, start_from, variation, with_slope
 from lantern.compiler.ops import sparse as operations
 from lantern.compiler.ops.memory import new

@@ -168,6 +168,8 @@ def _cg(
         x /= scale
         tolerance = share * np.linalg.norm(sides / scale)
         has_failed = _iterate(apply, precondition, sides / scale, x, tolerance, 10 * side + 100, None)
+        # On a singular system, the residual that the steps keep can shrink while the true one does not.
+        has_failed = has_failed or np.linalg.norm(sides / scale - apply(x)) > tolerance / np.sqrt(share)
         return x * (scale * dtype.type(np.nan) if has_failed else scale)
 
     exact = solved(sides, found)

@@ -10,10 +10,10 @@ from scipy.sparse import linalg
 
 from lantern.compiler.library.numpy.operands import axes_of, setting
 from lantern.compiler.library.scipy.limits import refuse_use
-from lantern.compiler.library.scipy.sparse.attributes import tidied_entries
 from lantern.compiler.library.scipy.sparse.entries import changed, with_values
 from lantern.compiler.library.scipy.sparse.products import matrix_power
 from lantern.compiler.library.scipy.sparse.reductions import sums_along
+from lantern.compiler.library.scipy.sparse.tidying import tidied_entries
 from lantern.compiler.stage.rules import declare
 
 declare(linalg.matrix_power, compiled=True)(lambda A, power: matrix_power(A, power))
