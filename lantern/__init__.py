@@ -29,6 +29,7 @@ from lantern.api.trees import tree_leaves, tree_map
 from lantern.errors import CompileError
 
 if _typing.TYPE_CHECKING:
+    from lantern import algorithms as algorithms
     from lantern import data as data
     from lantern import keras as keras
     from lantern import nn as nn
@@ -80,7 +81,7 @@ __all__ = [
 ]
 
 # These import the compiler or optional packages, which `import lantern` must not.
-_PACKAGES = ("data", "keras", "nn", "onnx", "optim", "spark", "zoo")
+_PACKAGES = ("algorithms", "data", "keras", "nn", "onnx", "optim", "spark", "zoo")
 _HOMES = {
     "explain": "inspection.explaining",
     "export": "exporting",

@@ -1,1 +1,32 @@
-"""Classical models, as scikit-learn estimators."""
+"""Classical models, as scikit-learn estimators. docs/algorithms.md is the manual."""
+
+from importlib.util import find_spec as _find_spec
+
+if _find_spec("sklearn") is None:
+    raise ImportError(
+        'lantern.algorithms needs scikit-learn, from the extra `algorithms`: pip install "lantern-ad[algorithms]"'
+    )
+
+from lantern.algorithms.glm import GLM
+from lantern.algorithms.linear import LinearRegression, Ridge
+from lantern.algorithms.logistic import LogisticRegression
+from lantern.algorithms.selection import stepwise
+from lantern.algorithms.statistics import correlations, describe
+from lantern.algorithms.survival import CoxRegression, kaplan_meier
+from lantern.algorithms.svm import LinearSVC
+from lantern.compiler.stage.rules import declare as _declare
+
+__all__ = [
+    "GLM",
+    "CoxRegression",
+    "LinearRegression",
+    "LinearSVC",
+    "LogisticRegression",
+    "Ridge",
+    "correlations",
+    "describe",
+    "kaplan_meier",
+    "stepwise",
+]
+
+_declare(package=__name__, compiled=True)

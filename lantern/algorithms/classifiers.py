@@ -1,0 +1,55 @@
+"""What linear classifiers share: labels, the weights of classes, and prediction."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from lantern.algorithms.design import Matrix
+from lantern.algorithms.fitting import ACCEPTED, LinearModel, require
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    class_weight: Any
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def _labelled(self, x: Any, y: Any) -> tuple[Matrix, np.ndarray]:
+        """The checked `x`, and the position of each row's class in `classes_`."""
+        self._validate_params()
+        require(self, "its solver prints nothing", verbose=(0,))
+        x, y = validate_data(self, x, y, **ACCEPTED)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "This solver needs samples of at least 2 classes in the data, "
+                f"but the data contains only one class: {self.classes_[0]!r}"
+            )
+        return x, np.searchsorted(self.classes_, y)
+
+    def _class_weights(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.class_weight is None:
+            return np.ones(len(self.classes_))
+        if self.class_weight == "balanced":
+            totals = np.bincount(labels, weights)
+            return totals.mean() / np.where(totals > 0, totals, np.inf)
+        chosen = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        if not (np.all((chosen >= 0) & np.isfinite(chosen)) and weights @ chosen[labels] > 0):
+            raise ValueError(f"class_weight must be finite, not negative and not all zero, got {self.class_weight}")
+        return chosen
+
+    def _keep(self, coefficients: np.ndarray, x: Matrix) -> None:
+        rows = np.atleast_2d(coefficients)
+        self.coef_, self.intercept_ = rows[:, :-1].astype(x.dtype), rows[:, -1].astype(x.dtype)

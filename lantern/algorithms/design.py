@@ -1,0 +1,64 @@
+"""The passes over a dense or sparse design matrix that linear models are made of. None of them copies it.
+
+The last axis of `coefficients` runs over the columns of `x`, and a first one, if any, over classes or targets.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+Matrix = Any  # an array or a `csr_array`
+BLOCK_ELEMENTS = 1 << 17
+
+
+def times(x: Matrix, coefficients: np.ndarray) -> np.ndarray:
+    """A float32 `x` meets float32 coefficients, since NumPy would otherwise convert it."""
+    return (x @ coefficients.T.astype(x.dtype, copy=False)).astype(np.float64, copy=False)
+
+
+def transpose_times(x: Matrix, rows: np.ndarray) -> np.ndarray:
+    return (x.T @ rows.astype(x.dtype, copy=False)).T.astype(np.float64, copy=False)
+
+
+def column_means(x: Matrix, weights: np.ndarray) -> np.ndarray:
+    """Here and below, the `weights` of the rows add up to one."""
+    if scipy.sparse.issparse(x) or x.dtype == np.float64:
+        return x.T @ weights
+    return (weights[:, None] * x).sum(axis=0)
+
+
+def column_variances(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """That of a constant column is exactly zero."""
+    if scipy.sparse.issparse(x):
+        variances = x.power(2).T @ weights - means**2
+    else:
+        variances = (weights[:, None] * (x - means) ** 2).sum(axis=0)
+    return variances * _exceed_rounding(x, variances, means)
+
+
+def covariance(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The row and column of a constant column are exactly zero."""
+    if scipy.sparse.issparse(x):
+        total = (x.T @ x.multiply(weights[:, None]).tocsr()).toarray() - np.outer(means, means)
+    else:
+        # Centring before the product keeps the digits of a column far from zero, and a block of it fits the cache.
+        total = np.zeros((len(means), len(means)))
+        rows = max(256, BLOCK_ELEMENTS // len(means))
+        for first in range(0, len(x), rows):
+            block = (x[first : first + rows] - means) * np.sqrt(weights[first : first + rows])[:, None]
+            total += block.T @ block
+    varies = _exceed_rounding(x, np.diag(total), means)
+    return total * np.outer(varies, varies)
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """Zero where there is none, which leaves alone a coefficient that nothing depends on."""
+    return np.where(values > 0, 1 / values, 0.0)
+
+
+def _exceed_rounding(x: Matrix, variances: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """A sparse column is not centred, so its variance is a difference of squares with half the digits."""
+    return variances > (1e-11 if scipy.sparse.issparse(x) else 1e-22) * means**2

@@ -1,0 +1,80 @@
+"""What the estimators of linear models share: their input in the few forms that are compiled, and their messages."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from lantern.algorithms.design import Matrix
+from lantern.algorithms.newton import Minimum, scores_of
+
+ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+COUNT = Interval(Integral, 0, None, closed="left")
+MOST_ELEMENTS_COPIED = 1 << 20
+
+
+def canonical(x: Matrix) -> Matrix:
+    """Each dtype and layout would compile a version, so only a large dense `x` keeps its own."""
+    if scipy.sparse.issparse(x):
+        x = scipy.sparse.csr_array(x, dtype=np.float64)
+        if not x.has_canonical_format:
+            x = x.copy()
+            x.sum_duplicates()
+        return x
+    x = (np.ascontiguousarray(x, np.float64) if x.size <= MOST_ELEMENTS_COPIED else np.asarray(x)).view()
+    x.flags.writeable = False
+    return x
+
+
+def row_weights(sample_weight: Any, x: Matrix) -> np.ndarray:
+    weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def require(estimator: BaseEstimator, reason: str, **supported: tuple[Any, ...]) -> None:
+    """Refuses the values of scikit-learn's parameters that have no counterpart here."""
+    for name, values in supported.items():
+        if (given := getattr(estimator, name)) not in values:
+            choices = " or ".join(map(repr, values))
+            raise ValueError(f"{type(estimator).__name__} does not support {name}={given!r}: {reason}. Use {choices}.")
+
+
+def warn_unless_converged(estimator: BaseEstimator, has_converged: bool, iterations: int) -> None:
+    if not has_converged:
+        message = (
+            f"{type(estimator).__name__} failed to converge after {iterations} iteration(s). "
+            "Increase the number of iterations or the tolerance, or strengthen the penalty."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def warn_if_unbounded(x: Matrix, found: Minimum, tol: float) -> None:
+    """For scores that are logarithms or probits. Near a finite minimum, a step that gains nothing barely moves them."""
+    if found.has_converged and np.ptp(scores_of(x, found.last_step)) > max(0.02, 1e3 * tol**0.5):
+        message = "The columns separate some outcomes perfectly, so a coefficient has no finite optimum. Set alpha."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+class LinearModel(BaseEstimator):
+    coef_: np.ndarray
+    intercept_: Any
+
+    def _scores(self, x: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, x, reset=False, **ACCEPTED) @ self.coef_.T + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

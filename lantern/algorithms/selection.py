@@ -1,0 +1,69 @@
+"""Chooses the columns of a linear model, one at a time, by Akaike's information criterion."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import log_loss
+from sklearn.utils.validation import check_X_y
+
+from lantern.algorithms.design import Matrix
+from lantern.algorithms.families import FAMILIES
+from lantern.algorithms.fitting import ACCEPTED
+from lantern.algorithms.glm import GLM
+
+
+class Selection(NamedTuple):
+    columns: list[int]  # in the order in which they were added
+    aic: list[float]  # with no column, and then after each
+    estimator: Any  # fitted to `x[:, columns]`, or None if no column helps
+
+
+def stepwise(estimator: Any, x: Any, y: Any, *, max_features: int | None = None) -> Selection:
+    """Adds the column that lowers the AIC most, until none does. `estimator` itself is left as it is.
+
+    It may be a `GLM`, a linear classifier with `predict_proba`, or a linear regressor, whose errors count as normal.
+    """
+    if max_features is not None and max_features < 0:
+        raise ValueError(f"max_features must not be negative, got {max_features}")
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        raise TypeError(f"stepwise needs a likelihood, and {type(estimator).__name__} has no predict_proba")
+    x, y = check_X_y(x, y, y_numeric=not is_classifier(estimator), **ACCEPTED)
+    # Estimators refuse a matrix with no columns, and a column of zeros gives the same model.
+    chosen = Selection([], [_fit(estimator, np.zeros((len(y), 1)), y, 0)[0]], None)
+    while len(chosen.columns) < min(x.shape[1], x.shape[1] if max_features is None else max_features):
+        trials = (
+            (*_fit(estimator, x[:, [*chosen.columns, column]], y, len(chosen.columns) + 1), column)
+            for column in range(x.shape[1])
+            if column not in chosen.columns
+        )
+        aic, fitted, column = min(trials, key=lambda trial: trial[0])
+        if not aic < chosen.aic[-1]:
+            break
+        chosen = Selection([*chosen.columns, column], [*chosen.aic, aic], fitted)
+    return chosen
+
+
+def _fit(estimator: Any, x: Matrix, y: np.ndarray, columns: int) -> tuple[float, Any]:
+    """The AIC, and the fitted copy."""
+    fitted = clone(estimator).fit(x, y)
+    if not hasattr(fitted, "coef_"):
+        raise TypeError(f"stepwise counts coefficients, and {type(estimator).__name__} has no coef_")
+    parameters = columns + getattr(fitted, "fit_intercept", True)
+    if is_classifier(fitted):
+        deviance = 2 * log_loss(y, fitted.predict_proba(x), normalize=False)
+        return float(deviance + 2 * parameters * (len(fitted.classes_) - 1)), fitted
+    if isinstance(fitted, GLM) and not FAMILIES[fitted.family].has_dispersion:
+        return float(fitted.deviance_ + 2 * parameters), fitted
+    deviance = fitted.deviance_ if isinstance(fitted, GLM) else np.sum((y - fitted.predict(x)) ** 2)
+    return float(
+        len(y) * (np.log(2 * np.pi * max(deviance / len(y), _rounding(fitted, y))) + 1) + 2 * parameters
+    ), fitted
+
+
+def _rounding(fitted: Any, y: np.ndarray) -> float:
+    """The mean deviance of an exact fit, so that no column is added for a change in its rounding errors."""
+    power = {"gamma": 0, "inverse_gaussian": -1}.get(fitted.family, 2) if isinstance(fitted, GLM) else 2
+    return max(1e-24 * float(np.mean(np.abs(y, dtype=np.float64) ** power)), np.finfo(np.float64).tiny)

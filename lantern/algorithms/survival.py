@@ -1,0 +1,145 @@
+"""Survival analysis of right-censored durations. Rows are only ever summed by their time, and never sorted."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
+
+import lantern
+from lantern.algorithms.fitting import (
+    ACCEPTED,
+    COUNT,
+    NOT_NEGATIVE,
+    LinearModel,
+    canonical,
+    warn_if_unbounded,
+    warn_unless_converged,
+)
+from lantern.algorithms.newton import Tolerance, elastic_net, minimise
+
+
+class Outcomes(NamedTuple):
+    positions: np.ndarray  # of each row's duration among the distinct ones
+    events: np.ndarray  # 1 for each row that ended in one, and 0 if it was censored
+    deaths: np.ndarray  # the events at each distinct duration
+    # Efron's likelihood has a term for each event, in which a part of the events at that time has left the risk set.
+    term_positions: np.ndarray
+    term_parts: np.ndarray
+
+
+def from_then_on(totals: np.ndarray) -> np.ndarray:
+    return np.cumsum(totals[::-1])[::-1]
+
+
+def efron_loss(scores: np.ndarray, outcomes: Outcomes, weights: np.ndarray) -> Any:
+    """The negated mean of the log partial likelihood. The `weights` are all equal."""
+    positions, events, deaths, term_positions, term_parts = outcomes
+    relative = scores - lantern.stop_gradient(scores.max())
+    hazards = np.exp(relative)
+    at_risk = from_then_on(np.bincount(positions, hazards, len(deaths)))
+    tied = np.bincount(positions, hazards * events, len(deaths))
+    terms = np.log(at_risk[term_positions] - term_parts * tied[term_positions])
+    return (terms.sum() - relative @ events) * weights.mean()
+
+
+class SurvivalCurve(NamedTuple):
+    """Each field has an element for each distinct duration."""
+
+    times: np.ndarray
+    survival: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    at_risk: np.ndarray
+    events: np.ndarray
+
+
+@lantern.diff
+def product_limit(times: np.ndarray, durations: np.ndarray, events: np.ndarray, quantile: float) -> SurvivalCurve:
+    positions = np.searchsorted(times, durations)
+    deaths = np.bincount(positions, events, len(times))
+    at_risk = from_then_on(np.bincount(positions, minlength=len(times)))
+    survival = np.cumprod(1 - deaths / at_risk)
+    # Greenwood's variance, taken to log(-log(survival)), keeps the bounds between 0 and 1.
+    error = np.sqrt(np.cumsum(deaths / (at_risk * (at_risk - deaths)))) / -np.log(survival)
+    power = np.exp(quantile * np.where((survival > 0) & (survival < 1), error, 0.0))
+    return SurvivalCurve(times, survival, survival**power, survival ** (1 / power), at_risk, deaths.astype(np.int64))
+
+
+def kaplan_meier(durations: Any, events: Any, *, confidence: float = 0.95) -> SurvivalCurve:
+    """The chance of outliving each distinct duration. `events` is true where one was seen, and false if censored."""
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, got {confidence}")
+    durations, events = _checked(durations, events)
+    return product_limit(np.unique(durations), durations, events, float(ndtri((1 + confidence) / 2)))
+
+
+class CoxRegression(LinearModel):
+    """Proportional hazards, with Efron's handling of ties and a penalty of `alpha * |w|**2 / 2` on the mean loss."""
+
+    _parameter_constraints = {"alpha": [NOT_NEGATIVE], "max_iter": [COUNT], "tol": [NOT_NEGATIVE]}
+
+    def __init__(self, *, alpha: float = 0, max_iter: int = 100, tol: float = 1e-10) -> None:
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: Any, durations: Any, events: Any) -> Self:
+        self._validate_params()
+        x = validate_data(self, X, **ACCEPTED)
+        self.times_, outcomes = _tabulated(x, durations, events)
+        rows, columns = x.shape
+        if not outcomes.deaths.any():
+            raise ValueError("CoxRegression needs at least one event, but every duration is censored.")
+        # The loss does not depend on the intercept, so the solver is free to use it to centre the columns.
+        penalty = elastic_net(columns, self.alpha, fit_intercept=True)
+        weights, start, tolerance = np.full(rows, 1 / rows), np.zeros(columns + 1), Tolerance(decrease=float(self.tol))
+        found = minimise(efron_loss, canonical(x), outcomes, weights, start, penalty, tolerance, int(self.max_iter))
+        self.coef_, self.n_iter_ = found.coefficients[:-1], found.iterations
+        self.log_likelihood_ = (self.alpha * (self.coef_ @ self.coef_) / 2 - found.value) * rows
+        scores = x @ self.coef_.astype(x.dtype)
+        self.intercept_ = -float(scores.mean())
+        hazards = np.bincount(outcomes.positions, np.exp(scores + self.intercept_))
+        self.baseline_cumulative_hazard_ = np.cumsum(outcomes.deaths / from_then_on(hazards))
+        warn_unless_converged(self, found.has_converged, found.iterations)
+        if self.alpha == 0:
+            warn_if_unbounded(x, found, self.tol)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The logarithm of each row's hazard, over that of the mean row that was fitted."""
+        return self._scores(X)
+
+    def predict_survival_function(self, X: Any) -> np.ndarray:
+        """For each row, the chance of outliving each of `times_`."""
+        return np.exp(-np.outer(np.exp(self._scores(X)), self.baseline_cumulative_hazard_))
+
+    def score(self, X: Any, durations: Any, events: Any) -> float:
+        """The mean of the log partial likelihood."""
+        scores = self._scores(X)
+        weights = np.full(len(scores), 1 / len(scores))
+        return -float(efron_loss(scores, _tabulated(scores, durations, events)[1], weights))
+
+
+def _checked(durations: Any, events: Any) -> tuple[np.ndarray, np.ndarray]:
+    durations, events = (
+        np.array(column_or_1d(check_array(given, ensure_2d=False, dtype=np.float64, input_name=name)))
+        for name, given in (("durations", durations), ("events", events))
+    )
+    check_consistent_length(durations, events)
+    if not np.all((events == 0) | (events == 1)):
+        raise ValueError("events must be booleans, or 0 and 1")
+    return durations, events
+
+
+def _tabulated(x: Any, durations: Any, events: Any) -> tuple[np.ndarray, Outcomes]:
+    durations, events = _checked(durations, events)
+    check_consistent_length(x, durations)
+    times = np.unique(durations)
+    positions = np.searchsorted(times, durations)
+    deaths = np.bincount(positions, events).astype(np.int64)
+    terms = np.repeat(np.arange(len(times)), deaths)
+    earlier = np.arange(len(terms)) - (np.cumsum(deaths) - deaths)[terms]
+    return times, Outcomes(positions, events, deaths, terms, earlier / deaths[terms])
