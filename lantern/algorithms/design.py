@@ -23,6 +23,11 @@ def transpose_times(x: Matrix, rows: np.ndarray) -> np.ndarray:
     return (x.T @ rows.astype(x.dtype, copy=False)).T.astype(np.float64, copy=False)
 
 
+def scores_of(x: Matrix, coefficients: np.ndarray) -> np.ndarray:
+    """With an intercept after the coefficients of the columns."""
+    return coefficients[..., -1] + times(x, coefficients[..., :-1])
+
+
 def column_means(x: Matrix, weights: np.ndarray) -> np.ndarray:
     """Here and below, the `weights` of the rows add up to one."""
     if scipy.sparse.issparse(x) or x.dtype == np.float64:

@@ -13,8 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from lantern.algorithms.design import Matrix
-from lantern.algorithms.newton import Minimum, scores_of
+from lantern.algorithms.design import Matrix, scores_of
+from lantern.algorithms.newton import Minimum
 
 ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")

@@ -23,13 +23,19 @@ from lantern.algorithms.fitting import (
     warn_unless_converged,
 )
 from lantern.algorithms.least_squares import Problem, by_conjugate_gradients
-from lantern.algorithms.newton import Loss, Tolerance, elastic_net, minimise
+from lantern.algorithms.losses import Loss, elastic_net, separable
+from lantern.algorithms.newton import Tolerance, minimise
 
 
 @functools.cache
 def half_deviance(family: str, link: str) -> Loss:
     deviance, functions = FAMILIES[family].deviance, LINKS[link]
-    return lambda scores, y, weights: np.sum(np.where(weights > 0, weights * deviance(y, scores, functions), 0.0)) / 2
+
+    @separable
+    def loss(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
+        return np.sum(np.where(weights > 0, weights * deviance(y, scores, functions), 0.0)) / 2
+
+    return loss
 
 
 class GLM(RegressorMixin, LinearModel):
@@ -52,7 +58,7 @@ class GLM(RegressorMixin, LinearModel):
         alpha: float = 0,
         fit_intercept: bool = True,
         max_iter: int = 100,
-        tol: float = 1e-10,
+        tol: float = 1e-12,
     ) -> None:
         self.family = family
         self.link = link
@@ -95,7 +101,7 @@ class GLM(RegressorMixin, LinearModel):
         """The part of the deviance that the model explains, which for the gaussian family is R²."""
         scores, y = self._scores(X), self._in_range(column_or_1d(y))
         check_consistent_length(scores, y)
-        weights, loss = row_weights(sample_weight, scores), half_deviance(self.family, self.link_)
+        weights, loss = row_weights(sample_weight, scores), half_deviance(self.family, self.link_).value
         constant = LINKS[self.link_].score(np.full(len(y), np.average(y, weights=weights)))
         return float(1 - loss(scores, y, weights) / loss(constant, y, weights))
 

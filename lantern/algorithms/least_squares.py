@@ -38,7 +38,8 @@ def squared_error(
     w: np.ndarray, x: Matrix, y: np.ndarray, weights: np.ndarray, means: np.ndarray, penalty: float
 ) -> Any:
     """With `y` centred, the columns' `means` stand for the best intercept."""
-    return (np.sum(weights * (times(x, w) - means @ w - y) ** 2) + penalty * (w @ w)) / 2
+    intercept = -(means @ w)
+    return (np.sum(weights * (intercept + times(x, w) - y) ** 2) + penalty * (w @ w)) / 2
 
 
 @lantern.diff
@@ -101,6 +102,7 @@ def _descend(data: tuple[Any, ...], variances: np.ndarray, tol: float, max_iter:
     # With no penalty, only a uniform scale leads to the least of the solutions that collinear columns allow.
     scales = reciprocal(variances + penalty if penalty > 0 else (variances > 0) * variances.mean())
     origin = np.zeros(len(means))
+    tol = max(tol, 16 * float(np.finfo(x.dtype).eps))  # or it would chase rounding errors along collinear columns
     return conjugate_gradients(
         lambda v: lantern.hvp(squared_error)(origin, v, *data),
         lambda residual: scales * residual,

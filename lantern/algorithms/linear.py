@@ -105,7 +105,7 @@ class LinearRegression(_LeastSquares):
             coefficients, intercepts, _, has_converged = by_conjugate_gradients(problem, tol, most)
             warn_unless_converged(self, has_converged, most)
             for stale in ("singular_", "rank_"):
-                vars(self).pop(stale, None)
+                self.__dict__.pop(stale, None)
         self._keep(coefficients, intercepts, x, y)
         return self
 

@@ -12,13 +12,16 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from lantern.algorithms.classifiers import LinearClassifier
 from lantern.algorithms.fitting import COUNT, NOT_NEGATIVE, canonical, require, row_weights, warn_unless_converged
-from lantern.algorithms.newton import Tolerance, elastic_net, minimise
+from lantern.algorithms.losses import coupled, elastic_net, separable
+from lantern.algorithms.newton import Tolerance, minimise
 
 
+@separable
 def binary_loss(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Any:
     return -np.sum(weights * log_expit(signs * scores))
 
 
+@coupled
 def multinomial_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Any:
     is_label = labels[:, None] == np.arange(scores.shape[1])
     return -np.sum(weights[:, None] * is_label * log_softmax(scores, axis=1))

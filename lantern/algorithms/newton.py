@@ -5,25 +5,17 @@ The intercept `b` is the last of the `coefficients`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import lantern
-from lantern.algorithms.conjugate_gradients import Operator, conjugate_gradients
-from lantern.algorithms.design import Matrix, column_means, column_variances, reciprocal, times, transpose_times
+from lantern.algorithms.design import Matrix, column_means, column_variances, scores_of
+from lantern.algorithms.losses import Loss, Penalty
+from lantern.algorithms.newton_steps import hessian_product, orthant_step, standardising
 
-Loss = Callable[[np.ndarray, Any, np.ndarray], Any]  # of the scores, the targets and the weights of the rows
 SHORTEST_STEP = 1e-12
-
-
-class Penalty(NamedTuple):
-    """`l2 @ c**2 / 2 + l1 @ abs(c)`, for each row `c` of coefficients."""
-
-    l2: np.ndarray
-    l1: np.ndarray
-    is_fitted: np.ndarray  # 0 for an intercept that stays as it starts, and otherwise 1
 
 
 class Tolerance(NamedTuple):
@@ -41,16 +33,6 @@ class Minimum(NamedTuple):
     last_step: np.ndarray
 
 
-def elastic_net(columns: int, l2: float, l1: float = 0.0, *, fit_intercept: bool) -> Penalty:
-    """It leaves the intercept free."""
-    is_column = np.append(np.ones(columns), 0.0)
-    return Penalty(l2 * is_column, l1 * is_column, np.append(np.ones(columns), float(fit_intercept)))
-
-
-def scores_of(x: Matrix, coefficients: np.ndarray) -> np.ndarray:
-    return times(x, coefficients[..., :-1]) + coefficients[..., -1]
-
-
 def newton(
     loss: Loss,
     x: Matrix,
@@ -64,20 +46,21 @@ def newton(
     """The `weights` add up to one. Under an L1 penalty each step keeps to one orthant, where that is linear."""
     means = column_means(x, weights)
     variances = column_variances(x, weights, means)
-    resolution = float(np.finfo(x.dtype).eps) ** 1.5
+    resolution = float(np.finfo(x.dtype).eps)
+    # Along collinear columns, slope and curvature are both rounding errors. This keeps their ratio small.
+    least_ridge = resolution**0.75 * np.append(variances + np.abs(means) * np.sqrt(variances), 0.0)
+    evaluate = lantern.value_and_grad(_objective, has_aux=True)
 
     coefficients, step, orthant = start.copy(), np.zeros(start.shape), np.sign(start)
     slope, value, first_value, first_size, iteration = np.zeros(start.shape), np.inf, 0.0, 0.0, 0
+    damping = 0.1
     while True:
         length = 1.0
         while True:
             trial = coefficients + length * step
             trial = np.where((penalty.l1 > 0) & (trial * orthant < 0), 0.0, trial)
-            scores = scores_of(x, trial)
-            new_value, pulls = lantern.value_and_grad(loss)(scores, targets, weights)
-            new_value = float(new_value + np.sum(penalty.l2 * trial**2 / 2 + penalty.l1 * np.abs(trial)))
-            gradient = _pull_back(x, pulls) + penalty.l2 * trial
-            move = trial - coefficients
+            (smooth, scores), gradient = evaluate(trial, loss, x, targets, weights, penalty.l2)
+            new_value, move = float(smooth + np.sum(penalty.l1 * np.abs(trial))), trial - coefficients
             if _is_progress(value, new_value, np.sum(slope * move), np.sum((gradient + penalty.l1 * orthant) * move)):
                 break
             length /= 2
@@ -93,54 +76,32 @@ def newton(
             return Minimum(coefficients, value, iteration, has_converged, step)
 
         orthant = np.where(coefficients == 0, -np.sign(slope), np.sign(coefficients))
+        bend, curvature = loss.hessian(loss.value, scores, targets, weights)
+        standardiser = functools.partial(standardising, means, variances, curvature, penalty)
         moves = np.where(penalty.l1 > 0, np.abs(orthant), penalty.is_fitted)
-        curvature = _mean_curvature(loss, scores, targets, weights, pulls)
-        precondition = _standardiser(means, variances, curvature, penalty, moves)
-        size = float(np.sum(slope * precondition(slope)) * curvature)
+        size = float(np.sum(slope * standardiser(moves)(slope)) * curvature)
         if iteration == 0:
             first_value, first_size = value, size
         # Loose solves far from the minimum save passes, and tight ones near it make convergence superlinear.
         looseness = min(0.3, (size / first_size) ** 0.25) if first_size > 0 else 0.3
-        multiply = _hessian(loss, x, scores, targets, weights, penalty)
-        step = conjugate_gradients(multiply, precondition, -slope, looseness, 20 + 5 * slope.size)[0]
+        # An L1 penalty can slope where the loss is flat. Damping bounds the step, and fades while full ones succeed.
+        damping = damping / 4 if length == 1 else min(damping * 4, 1.0)
+        ridge = least_ridge + (penalty.l1 > 0) * damping * np.append(variances, 1.0)
+        multiply = hessian_product(x, bend, penalty.l2 + curvature * ridge)
+        step = orthant_step(multiply, standardiser, slope, looseness, coefficients, moves, orthant * (penalty.l1 > 0))
         iteration += 1
 
 
 minimise = lantern.diff(newton)
 
 
-def _pull_back(x: Matrix, pulls: np.ndarray) -> np.ndarray:
-    """The transpose of `scores_of`."""
-    return np.concatenate([transpose_times(x, pulls), pulls.sum(axis=0, keepdims=True).T], axis=-1)
-
-
-def _hessian(
-    loss: Loss, x: Matrix, scores: np.ndarray, targets: Any, weights: np.ndarray, penalty: Penalty
-) -> Operator:
-    return lambda v: _pull_back(x, lantern.hvp(loss)(scores, scores_of(x, v), targets, weights)) + penalty.l2 * v
-
-
-def _mean_curvature(loss: Loss, scores: np.ndarray, targets: Any, weights: np.ndarray, pulls: np.ndarray) -> float:
-    """Exact for a sum over scores. Ones would not do as the probe, since softmax and Cox are flat along them."""
-    probe = np.sign(pulls)
-    return float(abs(np.sum(probe * lantern.hvp(loss)(scores, probe, targets, weights))) * len(scores) / scores.size)
-
-
-def _standardiser(
-    means: np.ndarray, variances: np.ndarray, curvature: float, penalty: Penalty, moves: np.ndarray
-) -> Operator:
-    """The preconditioner that stands for centring and scaling the columns, as far as the intercept is free to."""
-    intercept_scale = penalty.is_fitted[-1:] * reciprocal(curvature + penalty.l2[-1:])
-    centring = curvature * intercept_scale * moves[..., -1:]
-    spreads = variances + (1 - centring) * means**2 * (centring < 1 - 1e-15)
-    scales = moves[..., :-1] * reciprocal(curvature * spreads + penalty.l2[:-1])
-
-    def precondition(residual: np.ndarray) -> np.ndarray:
-        slopes = scales * (residual[..., :-1] - centring * means * residual[..., -1:])
-        shift = centring * np.sum(slopes * means, axis=-1, keepdims=True)
-        return np.concatenate([slopes, moves[..., -1:] * intercept_scale * residual[..., -1:] - shift], axis=-1)
-
-    return precondition
+def _objective(
+    coefficients: np.ndarray, loss: Loss, x: Matrix, targets: Any, weights: np.ndarray, l2: np.ndarray
+) -> tuple[Any, np.ndarray]:
+    """Its smooth part, and the scores."""
+    ridge = np.sum(l2 * coefficients**2) / 2
+    scores = scores_of(x, coefficients)
+    return ridge + loss.value(scores, targets, weights), scores
 
 
 def _least_subgradient(gradient: np.ndarray, coefficients: np.ndarray, l1: np.ndarray) -> np.ndarray:

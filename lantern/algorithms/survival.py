@@ -18,7 +18,8 @@ from lantern.algorithms.fitting import (
     warn_if_unbounded,
     warn_unless_converged,
 )
-from lantern.algorithms.newton import Tolerance, elastic_net, minimise
+from lantern.algorithms.losses import coupled, elastic_net
+from lantern.algorithms.newton import Tolerance, minimise
 
 
 class Outcomes(NamedTuple):
@@ -34,6 +35,7 @@ def from_then_on(totals: np.ndarray) -> np.ndarray:
     return np.cumsum(totals[::-1])[::-1]
 
 
+@coupled
 def efron_loss(scores: np.ndarray, outcomes: Outcomes, weights: np.ndarray) -> Any:
     """The negated mean of the log partial likelihood. The `weights` are all equal."""
     positions, events, deaths, term_positions, term_parts = outcomes
@@ -81,7 +83,7 @@ class CoxRegression(LinearModel):
 
     _parameter_constraints = {"alpha": [NOT_NEGATIVE], "max_iter": [COUNT], "tol": [NOT_NEGATIVE]}
 
-    def __init__(self, *, alpha: float = 0, max_iter: int = 100, tol: float = 1e-10) -> None:
+    def __init__(self, *, alpha: float = 0, max_iter: int = 100, tol: float = 1e-12) -> None:
         self.alpha = alpha
         self.max_iter = max_iter
         self.tol = tol
@@ -120,7 +122,7 @@ class CoxRegression(LinearModel):
         """The mean of the log partial likelihood."""
         scores = self._scores(X)
         weights = np.full(len(scores), 1 / len(scores))
-        return -float(efron_loss(scores, _tabulated(scores, durations, events)[1], weights))
+        return -float(efron_loss.value(scores, _tabulated(scores, durations, events)[1], weights))
 
 
 def _checked(durations: Any, events: Any) -> tuple[np.ndarray, np.ndarray]:

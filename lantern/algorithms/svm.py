@@ -10,17 +10,20 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 import lantern
 from lantern.algorithms.classifiers import LinearClassifier
-from lantern.algorithms.design import Matrix
+from lantern.algorithms.design import Matrix, scores_of
 from lantern.algorithms.fitting import COUNT, NOT_NEGATIVE, canonical, require, row_weights, warn_unless_converged
-from lantern.algorithms.newton import Minimum, Penalty, Tolerance, minimise, newton, scores_of
+from lantern.algorithms.losses import Penalty, separable
+from lantern.algorithms.newton import Minimum, Tolerance, minimise, newton
 
 NARROWEST_BEND = 1e-2
 
 
+@separable
 def squared_hinge(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Any:
     return np.sum(weights * np.maximum(1 - signs * scores, 0) ** 2)
 
 
+@separable
 def rounded_hinge(scores: np.ndarray, targets: tuple[np.ndarray, np.ndarray, float], weights: np.ndarray) -> Any:
     """The hinge's augmented Lagrangian, which has the hinge's minimum once the multipliers are right."""
     signs, multipliers, bend = targets
