@@ -1,0 +1,121 @@
+"""Naive Bayes for counts."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import sklearn.naive_bayes
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_non_negative, validate_data
+
+import lantern
+from lantern.algorithms.arguments import matrix_like_training, plain
+from lantern.algorithms.design import Matrix
+from lantern.algorithms.fitting import row_weights
+from lantern.algorithms.rows import add_row
+
+LEAST_ALPHA = 1e-10
+
+
+@lantern.diff
+def count_by_class(x: Matrix, labels: np.ndarray, weights: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    features = np.zeros((classes, x.shape[1]))
+    for row in range(x.shape[0]):
+        add_row(features[labels[row]], x, row, weights[row])
+    return features, np.bincount(labels, weights, classes)
+
+
+@lantern.diff
+def joint_log_likelihood(x: Matrix, feature_log_prob: np.ndarray, class_log_prior: np.ndarray) -> np.ndarray:
+    return x @ feature_log_prob.T + class_log_prior
+
+
+class MultinomialNB(ClassifierMixin, BaseEstimator):
+    """scikit-learn's `MultinomialNB`."""
+
+    _parameter_constraints = sklearn.naive_bayes.MultinomialNB._parameter_constraints
+
+    def __init__(
+        self, *, alpha: Any = 1.0, force_alpha: bool = True, fit_prior: bool = True, class_prior: Any = None
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._learn(X, y, None, sample_weight, afresh=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        afresh = not hasattr(self, "classes_")
+        if afresh and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if not afresh and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"`classes={classes!r}` is not the same as on last call to partial_fit: {self.classes_!r}")
+        return self._learn(X, y, classes, sample_weight, afresh)
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        x, _ = matrix_like_training(self, X)
+        return joint_log_likelihood(x, plain(self.feature_log_prob_), plain(self.class_log_prior_))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return log_softmax(self.predict_joint_log_proba(X), axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_joint_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, afresh: bool) -> Self:
+        self._validate_params()
+        x, y = validate_data(self, X, y, accept_sparse="csr", reset=afresh)
+        check_classification_targets(y)
+        x = plain(x)
+        check_non_negative(x, "MultinomialNB (input X)")
+        if afresh:
+            self.classes_ = np.unique(y if classes is None else classes)
+            self.feature_count_ = np.zeros((len(self.classes_), x.shape[1]))
+            self.class_count_ = np.zeros(len(self.classes_))
+        if len(unknown := np.setdiff1d(y, self.classes_)):
+            raise ValueError(f"y has labels that are not in classes: {unknown}")
+        labels, weights = np.searchsorted(self.classes_, y), row_weights(sample_weight, x)
+        features, rows = count_by_class(x, labels, weights, len(self.classes_))
+        self.feature_count_, self.class_count_ = self.feature_count_ + features, self.class_count_ + rows
+        smoothed = self.feature_count_ + self._smoothing()
+        self.feature_log_prob_ = np.log(smoothed) - np.log(smoothed.sum(axis=1, keepdims=True))
+        with np.errstate(divide="ignore"):  # `partial_fit` may not have met every class
+            self.class_log_prior_ = np.log(self._prior())
+        return self
+
+    def _smoothing(self) -> np.ndarray:
+        alpha = np.asarray(self.alpha, float)
+        if alpha.shape not in ((), (self.n_features_in_,)):
+            raise ValueError(
+                f"When alpha is an array, it should have {self.n_features_in_} elements, not {alpha.size}."
+            )
+        if alpha.min() < 0:
+            raise ValueError("All values in alpha must be greater than 0.")
+        if self.force_alpha or alpha.min() >= LEAST_ALPHA:
+            return alpha
+        warnings.warn(f"alpha too small will result in numeric errors, setting alpha = {LEAST_ALPHA}.", stacklevel=4)
+        return np.maximum(alpha, LEAST_ALPHA)
+
+    def _prior(self) -> np.ndarray:
+        if self.class_prior is None:
+            odds = self.class_count_ if self.fit_prior else np.ones(len(self.classes_))
+            return odds / odds.sum()
+        if len(self.class_prior) != len(self.classes_):
+            raise ValueError("Number of priors must match number of classes.")
+        return np.asarray(self.class_prior, float)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = tags.classifier_tags.poor_score = True
+        return tags
