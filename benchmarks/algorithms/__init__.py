@@ -1,0 +1,1 @@
+"""Races `lantern.algorithms` against scikit-learn, to the same objective."""
