@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lantern.compiler.stage import rules
 
-_IMPORTED_APART = ("numpy.fft", "numpy.polynomial", "numpy.random", "numpy.testing")
-_IMPORTED_APART += ("scipy.sparse.csgraph", "scipy.sparse.linalg")
+_IMPORTED_APART = ["numpy.fft", "numpy.polynomial", "numpy.random", "numpy.testing"]
+_IMPORTED_APART += ["scipy.sparse.csgraph", "scipy.sparse.linalg"]
 
 
 def register(package: str = __name__) -> None:

@@ -147,8 +147,10 @@ def _multiply_in_place(x: Any, other: Any) -> Any:
 
 
 _REDUCTIONS = {np.sum: "sum", np.mean: "mean", np.max: "max", np.min: "min", np.any: "any", np.all: "all"}
-_GIVE_ARRAYS = (np.asarray, np.array, np.ascontiguousarray, np.ravel, np.shape, np.ndim, np.size, np.where, np.nonzero)
-_GIVE_ARRAYS += (np.diag, np.allclose, np.array_equal, np.count_nonzero, np.linalg.norm, np.linalg.det, np.outer)
+_GIVE_ARRAYS = (
+    *(np.asarray, np.array, np.ascontiguousarray, np.ravel, np.shape, np.ndim, np.size, np.where, np.nonzero),
+    *(np.diag, np.allclose, np.array_equal, np.count_nonzero, np.linalg.norm, np.linalg.det, np.outer),
+)
 _GIVE_MATRICES = (np.clip, np.nan_to_num, np.squeeze, np.transpose, np.linalg.inv)
 
 for _name in "shape", "ndim", "size", "dtype":

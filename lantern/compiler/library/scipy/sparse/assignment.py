@@ -131,7 +131,8 @@ def _set_keyed(x: Any, key: Any, value: Any) -> None:
     elif is_everything(rows) and is_everything(columns) and sparse.issparse(value) and value.shape == x.shape:
         _replace_cells(x, value)
     else:
-        places = cells.keys_of(*grid((rows, columns), x.shape), x.shape)
+        rows, columns = grid((rows, columns), x.shape)
+        places = cells.keys_of(rows, columns, x.shape)
         keys, values = places.flatten(), _spread(_dense(x, value), places.shape)
         for n in range(len(keys)):
             cells.assign(part(x, "cells"), keys[n], values[n])

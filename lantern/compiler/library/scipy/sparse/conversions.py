@@ -72,7 +72,7 @@ def as_format(x: Any, format: Any, copy: Any = False) -> Any:
         refuse_use("sparse.dok_array", "one axis", "give it two")
     if x.ndim == 1 and format in ("csc", "dia", "lil"):
         raise ValueError("an array with one axis cannot have this format")
-    if format == "coo" and isinstance(x, COMPRESSED) and not copy:
+    if format == "coo" and type(x) in COMPRESSED and not copy:
         return sharing(x, cls, lambda e: in_format(e, "coo"), x.ndim)
     return made_in_any_format(cls, entries_in(x, format if cls in COMPRESSED else "coo"), x.ndim)
 

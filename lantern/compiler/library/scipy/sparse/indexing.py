@@ -159,7 +159,9 @@ def _get_cells(x: Any, key: Any) -> Any:
     if _is_block(rows, columns) and places[0].size > max(len(held), _FEW_ELEMENTS):
         found = changed(_block(entries_of(x), rows, columns), is_canonical=False)
     else:
-        found = cells.entries_at(held, cells.keys_of(*places, x.shape), x.dtype, fitting_dtype(np.int32, x.shape))
+        found = cells.entries_at(
+            held, cells.keys_of(places[0], places[1], x.shape), x.dtype, fitting_dtype(np.int32, x.shape)
+        )
         found = changed(found, is_canonical=False)
     if isinstance(x, MATRICES) or (_is_block(rows, columns) and not (is_one(rows) or is_one(columns))):
         return made(type(x), found)

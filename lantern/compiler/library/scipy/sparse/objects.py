@@ -230,7 +230,7 @@ def _may_be_written(*arrays: Any) -> Any:
 @declare(compiled=True)
 def entries_of(x: Any) -> Any:
     """With those that SciPy has dropped, unless the program writes to what is stored, which they would not follow."""
-    if isinstance(x, KEYED):
+    if type(x) in KEYED:
         return entries_of_cells(part(x, "cells"), x.shape, x.dtype, fitting_dtype(np.int32, x.shape))
     if x.format == "dia":
         _require_supported(x)
