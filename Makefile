@@ -9,7 +9,7 @@ SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 test-threads: SANITIZE := -O1 -g1 -fsanitize=thread
 THREADED_TESTS := tests/runtime/test_thread_pool.py tests/runtime/test_calls.py tests/api/test_threads.py \
 	tests/compiler/lower/test_element_loops.py tests/compiler/lower/test_interleaving.py \
-	tests/nn/test_windows.py::test_no_result_depends_on_the_threads
+	tests/nn/test_windows.py::test_no_result_depends_on_the_threads tests/runtime/test_sparse_kernels.py
 
 # Each file goes to one process, in the order that tests/conftest.py gives.
 PARALLEL := -n auto --dist=loadgroup --no-loadscope-reorder

@@ -21,7 +21,7 @@ from lantern.algorithms.fitting import NOT_NEGATIVE, warn_unless_converged
 def best_users(ratings: Matrix, items: np.ndarray, alpha: float) -> np.ndarray:
     users, ridge = np.empty((ratings.shape[0], items.shape[1])), alpha * np.eye(items.shape[1])
     targets = ratings @ items
-    for user in range(len(users)):
+    for user in lantern.prange(len(users)):
         rated = items[ratings.indices[ratings.indptr[user] : ratings.indptr[user + 1]]]
         users[user] = np.linalg.solve(rated.T @ rated + ridge, targets[user])
     return users

@@ -184,3 +184,10 @@ def test_a_sampled_product_with_a_global(tmp_path):
     run = runner(slopes, np.ones((3, 2)), np.ones((4, 2)), folder=tmp_path)
     dense = RATINGS.toarray()
     assert_close(run({"u": u, "v": v})["result"], 2 * ((dense != 0) * (u @ v.T) - dense) @ v)
+
+
+def test_a_global_is_read_after_an_operation_that_tidies_it(tmp_path):
+    def f(x):
+        return x * (TABLE.power(2).sum() + TABLE.data[0])
+
+    assert_close(runner(f, 1.0, folder=tmp_path)({"x": 2.0})["result"], f(2.0))

@@ -20,7 +20,7 @@ from lantern.compiler.ops.rules import emit_like
 from lantern.compiler.ops.sizes import dim, sized
 from lantern.compiler.ops.sparse import Sparse, densify, product_at, sample, sampled, values_at
 from lantern.compiler.ops.sparse_patterns import Pattern, listed
-from lantern.compiler.ops.views import Walk, Window, compose, spread, transpose, view, window_of
+from lantern.compiler.ops.views import Walk, Window, compose, spread, transpose, transposed_from, view, window_of
 
 
 def move_sampling_inward(program: Program) -> None:
@@ -137,6 +137,8 @@ class _Sums:
     def _passes(self, x: Value) -> bool:
         if x in self.products or (op := x.op) is None or not x.rank:
             return x in self.products
+        if (base := transposed_from(x)) is not None:
+            return base in self.products
         if op.primitive in (ew.multiply, ew.divide):
             is_linear = not op.operands[1].rank or (op.primitive is ew.multiply and not op.operands[0].rank)
         else:
@@ -148,7 +150,9 @@ class _Sums:
         if op is None or not self.passes(x):
             return self._of_term(x)
         if x in self.products:
-            return self._of_product(op)
+            return self._of_product(op, self.axes)
+        if (base := transposed_from(x)) is not None and base.op is not None:
+            return self._of_product(base.op, sorted(1 - axis for axis in self.axes))
         if op.primitive is sized:
             return self.of(op.operands[0])
         is_scaled = op.primitive in (ew.multiply, ew.divide)
@@ -168,10 +172,10 @@ class _Sums:
             found = ew.multiply(found, ew.cast(dim(self.whole, axis=axis), dtype=FLOAT))
         return found
 
-    def _of_product(self, product: Op) -> Value:
+    def _of_product(self, product: Op, axes: Sequence[int]) -> Value:
         a, b = (ew.cast(x, dtype=FLOAT) for x in product.operands)
-        if 0 in self.axes:
+        if 0 in axes:
             a = spread(total(a, [0]), [ONE, dim(a, axis=1)], [1])
-        if 1 in self.axes:
+        if 1 in axes:
             b = spread(total(b, [1]), [dim(b, axis=0), ONE], [0])
-        return total(emit_like(product, a, b), self.axes)
+        return total(emit_like(product, a, b), axes)

@@ -17,7 +17,7 @@ def poisson(u, v, x):
 
 
 def smoothed_poisson(u, v, x):
-    rates = 2 * (u @ v.T) / 3 + u[:, :1] + v[:, 1] + 1e-9
+    rates = 2 * (v @ u.T).T / 3 + u[:, :1] + v[:, 1] + 1e-9
     return rates.sum() + (-rates).sum(axis=0)[1] + rates.mean(axis=1)[2] - x.multiply(np.log(rates)).sum()
 
 

@@ -333,3 +333,18 @@ def test_sparse_matrices_in_a_list_that_grows_have_gradients():
 
     fixed = matrix(sparse.csr_array)
     check_gradients([stacked], (matrix(sparse.csr_array),))
+
+
+def test_a_write_does_not_take_the_derivatives_from_earlier_uses():
+    def f(weights, a):
+        scaled = sparse.diags_array(weights) @ a
+        total = scaled.sum()
+        for _ in range(a.nnz // 4):
+            total += (scaled @ np.ones(4))[4]
+            scaled.data[:] = 1
+        return total + scaled.sum()
+
+    a, weights = matrix(sparse.csr_array), np.array([0.0, 0, 0, 0, 1])
+    value, gradient = lantern.value_and_grad(f)(weights, a)
+    assert value == pytest.approx(f(weights, a))
+    np.testing.assert_allclose(gradient, a.sum(axis=1) * [1, 1, 1, 1, 2])
