@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lantern
-from lantern.algorithms.design import Matrix, column_means, column_variances, scores_of
+from lantern.algorithms.design import Matrix, scores_of
 from lantern.algorithms.losses import Loss, Penalty
-from lantern.algorithms.newton_steps import hessian_product, orthant_step, standardising
+from lantern.algorithms.newton_steps import hessian_product, measure_columns, orthant_step, standardising
 
 SHORTEST_STEP = 1e-12
 
@@ -44,8 +44,8 @@ def newton(
     max_iter: int,
 ) -> Minimum:
     """The `weights` add up to one. Under an L1 penalty each step keeps to one orthant, where that is linear."""
-    means = column_means(x, weights)
-    variances = column_variances(x, weights, means)
+    columns = measure_columns(x, weights, penalty)
+    means, variances, _ = columns
     resolution = float(np.finfo(x.dtype).eps)
     # Along collinear columns, slope and curvature are both rounding errors. This keeps their ratio small.
     least_ridge = resolution**0.75 * np.append(variances + np.abs(means) * np.sqrt(variances), 0.0)
@@ -77,7 +77,7 @@ def newton(
 
         orthant = np.where(coefficients == 0, -np.sign(slope), np.sign(coefficients))
         bend, curvature = loss.hessian(loss.value, scores, targets, weights)
-        standardiser = functools.partial(standardising, means, variances, curvature, penalty)
+        standardiser = functools.partial(standardising, columns, curvature, penalty)
         moves = np.where(penalty.l1 > 0, np.abs(orthant), penalty.is_fitted)
         size = float(np.sum(slope * standardiser(moves)(slope)) * curvature)
         if iteration == 0:

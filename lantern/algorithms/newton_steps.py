@@ -3,14 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from lantern.algorithms.conjugate_gradients import Operator, conjugate_gradients
-from lantern.algorithms.design import Matrix, reciprocal, scores_of, transpose_times
+from lantern.algorithms.design import (
+    Matrix,
+    column_means,
+    column_variances,
+    covariance,
+    reciprocal,
+    scores_of,
+    transpose_times,
+)
 from lantern.algorithms.losses import Penalty
 
 MOST_SOLVES = 10  # for one step
+WIDEST_WHITENED = 200  # columns. With more, `x.T @ x` costs about as much as the products that it saves
+SHRINKAGE = 1e-4  # of their correlations, which collinear columns make singular
+
+
+class Columns(NamedTuple):
+    means: np.ndarray
+    variances: np.ndarray
+    covariances: np.ndarray  # empty unless it pays
+
+
+def measure_columns(x: Matrix, weights: np.ndarray, penalty: Penalty) -> Columns:
+    """An L1 penalty leaves few columns free, and the correlations of all would say little about those."""
+    means = column_means(x, weights)
+    if scipy.sparse.issparse(x) or len(means) > WIDEST_WHITENED or penalty.l1.any():
+        return Columns(means, column_variances(x, weights, means), np.zeros((0, 0)))
+    covariances = covariance(x, weights, means)
+    return Columns(means, np.diag(covariances).copy(), covariances)
 
 
 def hessian_product(x: Matrix, bend: Operator, l2: np.ndarray) -> Operator:
@@ -23,19 +50,27 @@ def hessian_product(x: Matrix, bend: Operator, l2: np.ndarray) -> Operator:
     return multiply
 
 
-def standardising(
-    means: np.ndarray, variances: np.ndarray, curvature: float, penalty: Penalty, moves: np.ndarray
-) -> Operator:
-    """The preconditioner that stands for centring and scaling the columns, as far as the intercept is free to."""
-    intercept_scale = penalty.is_fitted[-1:] * reciprocal(curvature + penalty.l2[-1:])
-    centring = curvature * intercept_scale * moves[..., -1:]
-    spreads = variances + (1 - centring) * means**2 * (centring < 1 - 1e-15)
-    scales = moves[..., :-1] * reciprocal(curvature * spreads + penalty.l2[:-1])
+def standardising(columns: Columns, curvature: float, penalty: Penalty, moves: np.ndarray) -> Operator:
+    """The preconditioner that stands for centring the columns, as far as the intercept is free to, and scaling them.
+
+    Given their covariances, it also removes their correlations.
+    """
+    means, variances, covariances = columns
+    intercept_scale = penalty.is_fitted[-1] * reciprocal(curvature + penalty.l2[-1:])
+    centring = curvature * intercept_scale
+    offsets = np.sqrt(np.where(centring < 1 - 1e-15, 1 - centring, 0.0)) * means
+    scales = np.sqrt(reciprocal(curvature * (variances + offsets**2) + penalty.l2[:-1]))
+    whitening = covariances
+    if len(covariances):
+        scaled = curvature * (covariances + np.outer(offsets, offsets)) * np.outer(scales, scales)
+        whitening = np.linalg.inv(scaled + np.diag(penalty.l2[:-1] * scales**2 + SHRINKAGE))
 
     def precondition(residual: np.ndarray) -> np.ndarray:
-        slopes = scales * (residual[..., :-1] - centring * means * residual[..., -1:])
+        pull = moves[..., -1:] * residual[..., -1:]
+        slopes = scales * (residual[..., :-1] - centring * means * pull)
+        slopes = moves[..., :-1] * scales * (slopes @ whitening if len(whitening) else slopes)
         shift = centring * np.sum(slopes * means, axis=-1, keepdims=True)
-        return np.concatenate([slopes, moves[..., -1:] * intercept_scale * residual[..., -1:] - shift], axis=-1)
+        return np.concatenate([slopes, intercept_scale * pull - moves[..., -1:] * shift], axis=-1)
 
     return precondition
 
