@@ -1,4 +1,4 @@
-"""The passes over a dense or sparse design matrix that linear models are made of. None of them copies it.
+"""The passes over a dense or sparse design matrix that linear models are made of. None of them copies a dense one.
 
 The last axis of `coefficients` runs over the columns of `x`, and a first one, if any, over classes or targets.
 """
@@ -35,27 +35,41 @@ def column_means(x: Matrix, weights: np.ndarray) -> np.ndarray:
     return (weights[:, None] * x).sum(axis=0)
 
 
+def shifted(x: Matrix, origin: np.ndarray) -> tuple[Any, np.ndarray]:
+    """A matrix and a row whose difference is `x - origin`, with as much subtracted as keeps a sparse `x` as sparse.
+
+    That is the columns with no gaps. One with a gap has a variance of at least its squared mean over the number of
+    rows, so subtracting its mean after a product loses few digits.
+    """
+    if not scipy.sparse.issparse(x):
+        return x - origin, np.zeros_like(origin)
+    taken = np.where(np.bincount(x.indices, minlength=x.shape[1]) == x.shape[0], origin, 0.0)
+    return scipy.sparse.csr_array((x.data - taken[x.indices], x.indices, x.indptr), shape=x.shape), origin - taken
+
+
 def column_variances(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
     """That of a constant column is exactly zero."""
     if scipy.sparse.issparse(x):
-        variances = x.power(2).T @ weights - means**2
+        x, rest = shifted(x, means)
+        variances = x.power(2).T @ weights - rest**2
     else:
-        variances = (weights[:, None] * (x - means) ** 2).sum(axis=0)
-    return variances * _exceed_rounding(x, variances, means)
+        variances, rest = (weights[:, None] * (x - means) ** 2).sum(axis=0), 0.0
+    return variances * _exceed_rounding(variances, means, rest)
 
 
 def covariance(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
     """The row and column of a constant column are exactly zero."""
     if scipy.sparse.issparse(x):
-        total = (x.T @ x.multiply(weights[:, None]).tocsr()).toarray() - np.outer(means, means)
+        x, rest = shifted(x, means)
+        total = (x.T @ x.multiply(weights[:, None]).tocsr()).toarray() - np.outer(rest, rest)
     else:
         # Centring before the product keeps the digits of a column far from zero, and a block of it fits the cache.
-        total = np.zeros((len(means), len(means)))
+        total, rest = np.zeros((len(means), len(means))), 0.0
         rows = max(256, BLOCK_ELEMENTS // len(means))
         for first in range(0, len(x), rows):
             block = (x[first : first + rows] - means) * np.sqrt(weights[first : first + rows])[:, None]
             total += block.T @ block
-    varies = _exceed_rounding(x, np.diag(total), means)
+    varies = _exceed_rounding(np.diag(total), means, rest)
     return total * np.outer(varies, varies)
 
 
@@ -64,6 +78,6 @@ def reciprocal(values: np.ndarray) -> np.ndarray:
     return np.where(values > 0, 1 / values, 0.0)
 
 
-def _exceed_rounding(x: Matrix, variances: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """A sparse column is not centred, so its variance is a difference of squares with half the digits."""
-    return variances > (1e-11 if scipy.sparse.issparse(x) else 1e-22) * means**2
+def _exceed_rounding(variances: np.ndarray, means: np.ndarray, rest: Any) -> np.ndarray:
+    """The `rest` of a mean is subtracted after squaring, which leaves half the digits."""
+    return variances > 1e-22 * means**2 + 1e-11 * rest**2

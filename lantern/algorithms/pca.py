@@ -19,9 +19,9 @@ from sklearn.utils.validation import check_is_fitted
 import lantern
 from lantern.algorithms import svd
 from lantern.algorithms.arguments import matrix_like_training, plain, training_matrix
-from lantern.algorithms.design import Matrix
+from lantern.algorithms.design import Matrix, shifted
 from lantern.algorithms.fitting import require
-from lantern.algorithms.rows import centred, scatter, shifted
+from lantern.algorithms.rows import centred, scatter
 
 MOST_ITERATIONS = 2000
 LEAST_TOLERANCE = 1e-10

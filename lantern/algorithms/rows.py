@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from lantern.algorithms.design import Matrix
+from lantern.algorithms.design import Matrix, shifted
 
 
 def add_row(total: np.ndarray, x: Matrix, row: int, scale: float) -> None:
@@ -30,18 +30,6 @@ def element(x: Matrix, row: int, column: int, absent: Any) -> Any:
 def stored(x: Matrix) -> np.ndarray:
     """The stored values, row after row."""
     return x.data if scipy.sparse.issparse(x) else x.ravel()
-
-
-def shifted(x: Matrix, origin: np.ndarray) -> tuple[Any, np.ndarray]:
-    """A matrix and a row whose difference is `x - origin`, with as much subtracted as keeps a sparse `x` as sparse.
-
-    That is the columns with no gaps. One with a gap has a variance of at least its squared mean over the number of
-    rows, so subtracting its mean after a product loses few digits.
-    """
-    if not scipy.sparse.issparse(x):
-        return x - origin, np.zeros_like(origin)
-    taken = np.where(np.bincount(x.indices, minlength=x.shape[1]) == x.shape[0], origin, 0.0)
-    return scipy.sparse.csr_array((x.data - taken[x.indices], x.indices, x.indptr), shape=x.shape), origin - taken
 
 
 def centred(x: Matrix) -> tuple[Any, np.ndarray, np.ndarray]:

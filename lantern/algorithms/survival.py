@@ -35,13 +35,29 @@ def from_then_on(totals: np.ndarray) -> np.ndarray:
     return np.cumsum(totals[::-1])[::-1]
 
 
+def risk_set_peaks(scores: np.ndarray, positions: np.ndarray, count: int) -> np.ndarray:
+    """The largest score at each time or later. Hazards are taken over its own, so that no risk set underflows."""
+    peaks = np.full(count, -np.inf)
+    np.maximum.at(peaks, positions, scores)
+    return np.maximum.accumulate(peaks[::-1])[::-1]
+
+
+def over_risk_sets(totals: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Like `from_then_on`, for totals that are each in the unit of their time's peak."""
+    found, factors = totals.copy(), np.exp(np.diff(peaks))
+    for time in range(len(totals) - 2, -1, -1):
+        found[time] += factors[time] * found[time + 1]
+    return found
+
+
 @coupled
 def efron_loss(scores: np.ndarray, outcomes: Outcomes, weights: np.ndarray) -> Any:
     """The negated mean of the log partial likelihood. The `weights` are all equal."""
     positions, events, deaths, term_positions, term_parts = outcomes
-    relative = scores - lantern.stop_gradient(scores.max())
+    peaks = risk_set_peaks(lantern.stop_gradient(scores), positions, len(deaths))
+    relative = scores - peaks[positions]
     hazards = np.exp(relative)
-    at_risk = from_then_on(np.bincount(positions, hazards, len(deaths)))
+    at_risk = over_risk_sets(np.bincount(positions, hazards, len(deaths)), peaks)
     tied = np.bincount(positions, hazards * events, len(deaths))
     terms = np.log(at_risk[term_positions] - term_parts * tied[term_positions])
     return (terms.sum() - relative @ events) * weights.mean()
@@ -103,8 +119,10 @@ class CoxRegression(LinearModel):
         self.log_likelihood_ = (self.alpha * (self.coef_ @ self.coef_) / 2 - found.value) * rows
         scores = x @ self.coef_.astype(x.dtype)
         self.intercept_ = -float(scores.mean())
-        hazards = np.bincount(outcomes.positions, np.exp(scores + self.intercept_))
-        self.baseline_cumulative_hazard_ = np.cumsum(outcomes.deaths / from_then_on(hazards))
+        logarithms = np.full(len(self.times_), -np.inf)
+        np.logaddexp.at(logarithms, outcomes.positions, scores + self.intercept_)
+        at_risk = np.logaddexp.accumulate(logarithms[::-1])[::-1]
+        self.baseline_cumulative_hazard_ = np.cumsum(outcomes.deaths * np.exp(-at_risk))
         warn_unless_converged(self, found.has_converged, found.iterations)
         if self.alpha == 0:
             warn_if_unbounded(x, found, self.tol)

@@ -146,3 +146,10 @@ def test_a_large_matrix_is_neither_copied_nor_changed(model, dtype, order):
     assert_array_equal(x, before)
     expected = linear_model.Ridge(getattr(model, "alpha", 0)).fit(x.astype(np.float64), y)
     assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [Ridge(), Ridge(solver="cg", tol=1e-10), LinearRegression()], ids=repr)
+def test_a_sparse_column_far_from_zero_keeps_its_digits(model):
+    x = np.column_stack([X, 1.7e9 + 10.0 * np.arange(len(X))])  # times in seconds, over an hour
+    expected = linear_model.Ridge(getattr(model, "alpha", 0), solver="svd").fit(x, Y).predict(x)
+    assert_allclose(model.fit(scipy.sparse.csr_array(x), Y).predict(x), expected, 1e-4)

@@ -83,3 +83,16 @@ def test_kaplan_meier(durations, events):
     assert_allclose([curve.lower, curve.upper], theirs.confidence_interval_.to_numpy()[1:].T, rtol=1e-9)
     with pytest.raises(ValueError, match="confidence"):
         kaplan_meier(durations, events, confidence=95)
+
+
+def test_a_row_with_a_far_higher_hazard_leaves_the_other_risk_sets_alone():
+    x, first = X.copy(), WEEKS.to_numpy().argmin()
+    x[first, -1] = 99_999
+    others = np.arange(len(x)) != first
+    expected = CoxRegression().fit(x[others], WEEKS[others], ARRESTS[others]).coef_
+    assert_allclose(CoxRegression().fit(x, WEEKS, ARRESTS).coef_, expected, atol=1e-5)
+
+
+def test_cox_warns_of_the_duration_among_the_columns():
+    with pytest.warns(ConvergenceWarning):
+        CoxRegression().fit(np.column_stack([WEEKS, X[:, 1:]]), WEEKS, ARRESTS)

@@ -77,7 +77,8 @@ def test_keyed_matrices_take_assignments(cls):
         lambda a, v: lines(cls(a.shape), v).tocsr(),
         lambda a, v: blocks(cls(a.toarray()), v).tocsc(),
     ]
-    check_values([lambda a, v, f=f: f(a, v).tocsr() for f in functions], (matrix(sparse.csr_array), V))
+    converted = [lambda a, v, f=f: f(a, v).tocsr() for f in functions]
+    check_values(converted, (matrix(sparse.csr_array), V), is_stored_alike=cls._format == "lil")
     check_gradients(functions, (matrix(sparse.csr_array), V))
 
 
