@@ -53,7 +53,7 @@ def column_variances(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.nd
         x, rest = shifted(x, means)
         variances = x.power(2).T @ weights - rest**2
     else:
-        variances, rest = (weights[:, None] * (x - means) ** 2).sum(axis=0), 0.0
+        variances, rest = (weights[:, None] * (x - means) ** 2).sum(axis=0), np.zeros_like(means)
     return variances * _exceed_rounding(variances, means, rest)
 
 
@@ -64,7 +64,7 @@ def covariance(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
         total = (x.T @ x.multiply(weights[:, None]).tocsr()).toarray() - np.outer(rest, rest)
     else:
         # Centring before the product keeps the digits of a column far from zero, and a block of it fits the cache.
-        total, rest = np.zeros((len(means), len(means))), 0.0
+        total, rest = np.zeros((len(means), len(means))), np.zeros_like(means)
         rows = max(256, BLOCK_ELEMENTS // len(means))
         for first in range(0, len(x), rows):
             block = (x[first : first + rows] - means) * np.sqrt(weights[first : first + rows])[:, None]
@@ -78,6 +78,6 @@ def reciprocal(values: np.ndarray) -> np.ndarray:
     return np.where(values > 0, 1 / values, 0.0)
 
 
-def _exceed_rounding(variances: np.ndarray, means: np.ndarray, rest: Any) -> np.ndarray:
+def _exceed_rounding(variances: np.ndarray, means: np.ndarray, rest: np.ndarray) -> np.ndarray:
     """The `rest` of a mean is subtracted after squaring, which leaves half the digits."""
     return variances > 1e-22 * means**2 + 1e-11 * rest**2

@@ -19,7 +19,7 @@ from lantern.algorithms.newton import Minimum
 ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 COUNT = Interval(Integral, 0, None, closed="left")
-WIDEST_QUARTILES = 100  # of scores, past which the loss is level to rounding, and the last step says nothing
+WIDEST_SPREAD = 100  # of most scores, past which the loss is level to rounding, and the last step says nothing
 MOST_ELEMENTS_COPIED = 1 << 20
 
 
@@ -64,7 +64,7 @@ def warn_if_unbounded(x: Matrix, found: Minimum, tol: float) -> None:
     """For scores that are logarithms or probits. Near a finite minimum, a step that gains nothing barely moves them."""
     tol = max(tol, float(np.finfo(x.dtype).eps))
     is_moving = np.ptp(scores_of(x, found.last_step)) > max(0.02, 1e3 * tol**0.5)
-    is_level = np.ptp(np.percentile(scores_of(x, found.coefficients), [25, 75])) > WIDEST_QUARTILES
+    is_level = np.ptp(np.percentile(scores_of(x, found.coefficients), [10, 90])) > WIDEST_SPREAD
     if found.has_converged and (is_moving or is_level):
         message = "The columns separate some outcomes perfectly, so a coefficient has no finite optimum. Set alpha."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

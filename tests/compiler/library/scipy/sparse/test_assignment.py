@@ -174,7 +174,10 @@ def test_every_keyed_class_can_be_made():
     def empty():
         return sparse.lil_array((2, 3)), sparse.dok_array((2, 3), dtype=int), sparse.dok_matrix((1, 1))
 
-    check_values([empty], (), is_stored_alike=False)
+    def kinds():
+        return sparse.isspmatrix_lil(sparse.lil_matrix((1, 1))), sparse.isspmatrix_dok(sparse.dok_array((1, 1)))
+
+    check_values([empty, kinds], (), is_stored_alike=False)
 
 
 def test_laplacians():
