@@ -41,7 +41,7 @@ from lantern.compiler.library.scipy.sparse.objects import (
 from lantern.compiler.library.scipy.sparse.tidying import present_entries
 from lantern.compiler.stage.rules import declare
 
-_MALFORMED = "the sparse matrix is malformed: its `indptr` decreases, or reaches beyond its indices"
+_MALFORMED = "the sparse matrix is malformed: its `indptr` does not rise from zero to the number of its indices"
 _FEW_ELEMENTS = 4096
 
 
@@ -49,7 +49,7 @@ _FEW_ELEMENTS = 4096
 def span_of(e: Any, first: Any, stop: Any) -> Any:
     """Where some rows are stored."""
     begin, end = int(e.rows[first]), int(e.rows[stop])
-    if not 0 <= begin <= end <= len(e.values):
+    if not e.rows[0] == 0 <= begin <= end <= e.rows[-1] == len(e.values):
         raise ValueError(_MALFORMED)
     return slice(begin, end)
 
@@ -71,7 +71,7 @@ def _run_of_rows(e: Any, first: Any, count: Any) -> Any:
 def _listed_rows(e: Any, rows: Any) -> Any:
     starts, pointers = e.rows[rows].astype(np.int64), np.zeros(len(rows) + 1, np.int64)
     stops = e.rows[rows + 1]
-    if np.any((starts < 0) | (starts > stops) | (stops > len(e.values))):
+    if np.any((starts < 0) | (starts > stops) | (stops > span_of(e, 0, -1).stop)):
         raise ValueError(_MALFORMED)
     pointers[1:] = np.cumsum(stops - starts)
     if pointers[-1] > np.iinfo(e.rows.dtype).max:

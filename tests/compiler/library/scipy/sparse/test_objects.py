@@ -111,6 +111,14 @@ def test_a_malformed_matrix_raises(cls):
                 use(a, chosen)
 
 
+def test_a_selection_of_rows_checks_both_ends_of_indptr():
+    rows = lantern.diff(lambda a, is_run: (a[2:4] if is_run else a[[2, 3]]).sum())
+    for position, value in (0, 1), (-1, 99):
+        for is_run in True, False:
+            with pytest.raises(ValueError, match="malformed"):
+                rows(_spoilt(matrix(sparse.csr_array), "indptr", lambda x, at=(position, value): _with(x, *at)), is_run)
+
+
 CANCELLING = [
     lambda a, b: a - b,
     lambda a, b: (a - b).T @ DENSE,
