@@ -33,7 +33,7 @@ def over_terms(count: Value, step: Step, initial: Value, *, in_one_thread: bool 
 
 
 def for_each(shape: Sequence[Value], visit: Callable[[Index], None], independent: bool = True) -> None:
-    """Visit every index in C order. Unless visits along the last axis are `independent`, they run one by one."""
+    """Visit every index in C order. Along the last axis of several elements, visits share lanes if `independent`."""
 
     def nest(index: Index) -> None:
         if len(index) == len(shape):
@@ -45,9 +45,9 @@ def for_each(shape: Sequence[Value], visit: Callable[[Index], None], independent
     nest([])
 
 
-def has_distinct_lanes(array: Value) -> bool:
+def has_distinct_lanes(array: Value, shape: Sequence[Value]) -> bool:
     """Whether neighbours along the innermost axis are known to be different elements of memory."""
-    strides = [stride for size, stride in zip(array.shape, array.layout.strides, strict=True) if size != 1]
+    strides = [stride for size, stride in zip(shape, array.layout.strides, strict=True) if literal(size) != 1]
     return array.layout.contiguous or not strides or bool(strides[-1])
 
 

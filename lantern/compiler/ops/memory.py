@@ -195,7 +195,8 @@ def store(elements: Elements, array: Value, add: bool = False) -> None:
         elements.into(array, add)
     else:
         shape = [a if literal(a) is not None else b for a, b in zip(shape_of(array), elements.shape, strict=True)]
-        for_each(shape, lambda index: write(array, elements.at(index), *index, add=add), has_distinct_lanes(array))
+        are_apart = has_distinct_lanes(array, shape)
+        for_each(shape, lambda index: write(array, elements.at(index), *index, add=add), are_apart)
 
 
 def compute(elements: Elements) -> Value:

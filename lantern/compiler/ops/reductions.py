@@ -118,7 +118,10 @@ class Reduce(Operation[ReduceAttrs]):
             revisits = add or outer > len(kept)
             if revisits and not add:
                 store(uniform(identity_of(combine, running), shape), array)
-            for_each(x.shape[:outer], visit, independent=outer == len(x.shape) and array.layout.contiguous)
+            # Axes of one element do not count, so the lanes may lie along an axis that is reduced.
+            lanes = max((axis for axis, size in enumerate(x.shape) if literal(size) != 1), default=kept[-1])
+            are_apart = outer == len(x.shape) and lanes in kept and array.layout.contiguous
+            for_each(x.shape[:outer], visit, independent=are_apart)
 
         loads = frozenset((array, False) for array, _ in x.loads)
         lowering.define(op.result, Elements(x.dtype, shape, only_whole, loads=loads, into=into))

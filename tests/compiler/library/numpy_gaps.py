@@ -19,7 +19,7 @@ REFUSED = {
         " datetime_as_string datetime_data float128 float16 frompyfunc half is_busday isnat longdouble object_ rec"
         " recarray record str_ strings timedelta64 void"
     },
-    "Other kinds of array or polynomial": {"np": "asmatrix bmat ma matrix memmap poly1d polynomial"},
+    "Other kinds of array or polynomial": {"np": "bmat ma memmap poly1d polynomial"},
     "Files and text: use them outside": {
         "np": "array2string array_repr array_str base_repr binary_repr format_float_positional format_float_scientific"
         " fromfile fromregex fromstring genfromtxt load loadtxt save savetxt savez savez_compressed",

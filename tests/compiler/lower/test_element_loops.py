@@ -165,3 +165,14 @@ def test_an_adjoint_that_nothing_has_added_to_is_not_made():
     gradient, x = lantern.grad(with_result, has_aux=True), np.linspace(-1, 1, 100)
     assert not find(lowered(gradient, x), "alloc", zeroed=True)
     np.testing.assert_allclose(gradient(x), (np.tanh(x) + x / np.cosh(x) ** 2, np.tanh(x)), 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(600_000, 1), (2, 600_000, 1), (600_000, 1, 1)])
+def test_the_terms_of_a_single_column_are_not_shared_as_if_they_were_results(shape):
+    axis = int(np.argmax(shape))
+
+    def reduced(x):
+        return x.sum(axis), x.max(axis)
+
+    x = np.arange(np.prod(shape), dtype=float).reshape(shape) % 1009
+    check_values(reduced, (x,))

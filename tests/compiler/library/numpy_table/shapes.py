@@ -112,6 +112,7 @@ GRIDS = [
 ]
 
 AXES = [
+    lambda x, A: (np.asarray(np.matrix(A) * np.asmatrix(A).T), np.matrix(x).A, np.matrix(A, copy=False).A1),
     lambda s, x, A: (*np.atleast_1d(s, x), *np.atleast_2d(s, x, A), *np.atleast_3d(s, x, A), np.atleast_2d([s, 1])),
     lambda A, s: (np.expand_dims(A, -1), np.expand_dims(A, (0, 2)), np.expand_dims(s, 0)),
     lambda A: (A[:, None].squeeze(1), np.squeeze(A[None, :, :1], (0, -1))),
