@@ -226,11 +226,16 @@ def _matrix_power(a: Any, n: Any) -> Any:
 @declare(compiled=True)
 def _positive_power(a: Any, n: int) -> Any:
     """The first power is `a` itself, as in NumPy."""
-    power, n = a, n - 1
+    return times_power(a, a, n - 1)
+
+
+@declare(compiled=True)
+def times_power(product: Any, a: Any, n: int) -> Any:
+    """`product` times `a` to the power `n`, by repeated squaring."""
     while n:
         if n & 1:
-            power = power @ a
+            product = product @ a
         n >>= 1
         if n:
             a = a @ a
-    return power
+    return product

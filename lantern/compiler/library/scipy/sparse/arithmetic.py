@@ -14,6 +14,7 @@ from lantern.compiler.library.scipy.sparse.conversions import construct, entries
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
     aligned,
+    as_marks,
     changed,
     in_format,
     is_known_to_be_one,
@@ -136,17 +137,12 @@ def _combined(x: Any, other: Any, function: Any) -> Any:
     a, b = aligned(ours, theirs)
     found, may_have_slopes = changed(a, values=function(a.values, b.values)), True
     if function is np.multiply and derivative_order():
-        in_a, in_b = aligned(_as_marks(ours), _as_marks(theirs))
+        in_a, in_b = aligned(as_marks(ours), as_marks(theirs))
         may_have_slopes = in_a.values & in_b.values
     stays_diagonal = x.format == other.format == "dia" and function in (np.add, _difference, np.multiply)
     return made_in_any_format(
         type(x) if stays_diagonal else compressed_class(x), without_zeros(found, may_have_slopes), x.ndim
     )
-
-
-@declare(compiled=True)
-def _as_marks(e: Any) -> Any:
-    return changed(e, values=np.ones(len(e.values), bool))
 
 
 @declare(compiled=True)

@@ -13,6 +13,7 @@ from lantern.compiler.library.scipy.sparse import cells
 from lantern.compiler.library.scipy.sparse.construction import joined, listed
 from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
+    as_marks,
     canonical,
     changed,
     dropped_marks,
@@ -63,7 +64,7 @@ def _overwritten(e: Any, rows: Any, columns: Any, values: Any) -> Any:
     keys, firsts = np.unique(cells.keys_of(rows, columns, e.shape)[::-1], return_index=True)
     rows, columns = np.divmod(keys, max(e.shape[1], 1))
     new = Entries(values[count - 1 - firsts], rows.astype(e.rows.dtype), columns.astype(e.rows.dtype), e.shape, "coo")
-    others = kept(e, ~values_at(in_format(changed(new, values=np.ones(len(keys), bool)), "csr"), e))
+    others = kept(e, ~values_at(in_format(as_marks(new), "csr"), e))
     dropped = None if others.dropped is None else np.append(others.dropped, np.zeros(len(keys), bool))
     arrays = [np.append(ours, theirs) for ours, theirs in zip(others[:3], new[:3], strict=True)]
     return Entries(arrays[0], arrays[1], arrays[2], e.shape, "coo", False, dropped)
@@ -109,8 +110,7 @@ def _set_compressed(x: Any, key: Any, value: Any) -> None:
     rows, columns = grid(split_key(key, x.ndim), shape_as_matrix(x.shape))
     values, is_inserted = _spread(_dense(x, value), rows.shape), True
     if sparse.issparse(value):
-        given = entries_of(value)
-        is_inserted = _spread(to_dense(changed(given, values=np.ones(len(given.values), bool))), rows.shape)
+        is_inserted = _spread(to_dense(as_marks(entries_of(value))), rows.shape)
     _assign_compressed(x, rows.flatten(), columns.flatten(), values, is_inserted)
 
 

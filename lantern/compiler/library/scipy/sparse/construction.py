@@ -19,8 +19,8 @@ from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
     canonical,
     changed,
+    checked_coordinates,
     dropped_marks,
-    in_format,
     kept,
     with_values,
 )
@@ -101,9 +101,7 @@ def _identity(n: Any, dtype: Any = "d", format: Any = None) -> Any:
 @declare(compiled=True, split="arrays")
 def listed(x: Any) -> Any:
     """The entries of a sparse or dense matrix in the format "coo", alike for all under one derivative."""
-    e = in_format(present_entries(x if sparse.issparse(x) else construct(sparse.coo_matrix, x)), "coo")
-    if np.any((e.rows < 0) | (e.rows >= e.shape[0]) | (e.columns < 0) | (e.columns >= e.shape[1])):
-        raise ValueError("the sparse matrix is malformed: an index is negative, or beyond its shape")
+    e = checked_coordinates(present_entries(x if sparse.issparse(x) else construct(sparse.coo_matrix, x)))
     return changed(e, dropped=dropped_marks(e), is_canonical=False)
 
 

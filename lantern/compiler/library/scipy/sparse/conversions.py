@@ -17,6 +17,7 @@ from lantern.compiler.library.scipy.sparse.entries import (
     Entries,
     canonical,
     changed,
+    checked_coordinates,
     in_format,
     may_vary,
     to_dense,
@@ -172,9 +173,7 @@ def _reshape(x: Any, *shape: Any, order: Any = "C", copy: Any = False) -> Any:
     height, width = shape_as_matrix(sizes)
 
     def moved(e: Any) -> Any:
-        e = in_format(e, "coo")
-        if np.any((e.rows < 0) | (e.rows >= e.shape[0]) | (e.columns < 0) | (e.columns >= e.shape[1])):
-            raise ValueError("the sparse matrix is malformed: an index is negative, or beyond its shape")
+        e = checked_coordinates(e)
         if order == "C":
             rows, columns = np.divmod(e.rows.astype(np.int64) * e.shape[1] + e.columns, max(width, 1))
         else:

@@ -186,6 +186,21 @@ def with_values(e: Any, values: Any) -> Any:
 
 
 @declare(compiled=True)
+def as_marks(e: Any) -> Any:
+    """True at each entry."""
+    return changed(e, values=np.ones(len(e.values), bool))
+
+
+@declare(compiled=True)
+def checked_coordinates(e: Any) -> Any:
+    """In the format "coo", for arithmetic on indices that no kernel will check."""
+    e = in_format(e, "coo")
+    if np.any((e.rows < 0) | (e.rows >= e.shape[0]) | (e.columns < 0) | (e.columns >= e.shape[1])):
+        raise ValueError("the sparse matrix is malformed: an index is negative, or beyond its shape")
+    return e
+
+
+@declare(compiled=True)
 def dropped_marks(e: Any) -> Any:
     """For entries that are joined with others: an array under any derivative, and otherwise None."""
     return np.zeros(len(e.values), bool) if e.dropped is None and derivative_order() else e.dropped

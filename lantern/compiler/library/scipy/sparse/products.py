@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lantern.compiler.library.numpy.linalg.systems import times_power
 from lantern.compiler.library.numpy.matrices import is_array_like, is_scalar, plain_array
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.sparse.arithmetic import compressed_class, scaled
@@ -110,14 +111,5 @@ def matrix_power(x: Any, power: Any) -> Any:
         return sparse.eye_array(x.shape[0], dtype=x.dtype)
     if power == 1:
         return x.copy()
-    found, square, rest = x @ x, x @ x, operator.index(power) - 2
-    if rest & 1:
-        found = found @ x
-    rest >>= 1
-    while rest:
-        if rest & 1:
-            found = found @ square
-        rest >>= 1
-        if rest:
-            square = square @ square
-    return found
+    square, rest = x @ x, operator.index(power) - 2
+    return times_power(square @ x if rest & 1 else square, square, rest >> 1)
