@@ -33,7 +33,7 @@ FIRST = (
 # Elsewhere, without --thorough, only the finished IR is checked.
 CHECKED_AFTER_EVERY_PASS = (
     *(f"tests/compiler/{part}" for part in ("ad", "optimise", "lower", "codegen")),
-    *("tests/api", "tests/test_conformance", "tests/cuda"),
+    *("tests/api", "tests/test_conformance", "tests/cuda", "tests/distributed/test_programs"),
 )
 
 

@@ -10,7 +10,7 @@ from lantern import _runtime
 from lantern.compiler import library
 from lantern.compiler.ad.expand import differentiate_innermost
 from lantern.compiler.ad.hints import dissolve_hints
-from lantern.compiler.boundary.devices import Device, OnOtherDevice
+from lantern.compiler.boundary.devices import Device, OnOtherDevice, OnWorkers
 from lantern.compiler.boundary.plans import Plan
 from lantern.compiler.codegen import choice
 from lantern.compiler.codegen.cuda.target import GPU
@@ -102,6 +102,11 @@ def _speed_up_inner_loops(program: Program) -> None:
         _run(_inner_loop_passes().AFTER_LOWERING, program)
 
 
+def _lower_exchanges(program: Program) -> None:
+    if program.workers:
+        importlib.import_module("lantern.compiler.distribute.lowering").lower_exchanges(program)
+
+
 # These come after all differentiation: their output cannot be differentiated again.
 LOWERING: Sequence[Pass] = (
     place_on_tape,
@@ -120,6 +125,7 @@ LOWERING: Sequence[Pass] = (
     simplify,
     tabulate_successive_powers,
     remove_dead_code,
+    _lower_exchanges,
     lower_tensors,
     interleave_loops,
     expand_powers,
@@ -169,6 +175,7 @@ def _gpu_lowering() -> Sequence[Pass]:
         gather_stencils,
         simplify,
         remove_dead_code,
+        _lower_exchanges,
         reduce_in_sections,
         lower_tensors,
         prepare_library_calls,
@@ -207,10 +214,16 @@ def compile_staged(
 def stage(request: Request, decisions: Decisions) -> StagedProgram:
     """Rewrites each function that the call reaches, runs it on staged values, and inlines by cost."""
     device = Device(request.device, takes_examples=True) if request.device else Device()
-    try:
-        return stage_program(request, decisions, device, TARGETS[device.name])
-    except OnOtherDevice as found:
-        return stage_program(request, decisions, Device(found.device), TARGETS[found.device])
+    is_distributed = False
+    while True:
+        target = TARGETS[device.name]
+        try:
+            return stage_program(request, decisions, device, target.on_workers() if is_distributed else target)
+        except OnOtherDevice as found:
+            device = Device(found.device)
+        except OnWorkers as found:
+            # Workers must make the same exchanges, whatever each of their processes has compiled before.
+            is_distributed, decisions = True, Decisions() if found.count > 1 else decisions
 
 
 def optimise(program: Program) -> None:
@@ -225,11 +238,16 @@ def optimise(program: Program) -> None:
 def differentiate(program: Program) -> bool:
     """Returns whether there was anything to differentiate. The outermost derivative is left as the rules made it."""
     _run((remove_dead_code, answer_questions, *CLEAN_UP[1:]), program)
-    _run((divide_shared_sums, refuse_dependent_iterations, keep_channels_last), program)
+    if not program.workers:
+        _run((divide_shared_sums, refuse_dependent_iterations, keep_channels_last), program)
     if any([equate_sizes(program), solve_inductions(program)]):
         _run((simplify, remove_dead_code), program)
     if any(op.primitive is sample for op in walk(program.body)):
         _run((forward_whole_writes, simplify, move_sampling_inward, simplify, remove_dead_code), program)
+    if program.workers:
+        # After `equate_sizes`, which would give each worker its own branch, and after products have found their order.
+        distribute = importlib.import_module("lantern.compiler.distribute.rewriter").distribute
+        _run((rewrite_products, simplify, remove_dead_code, distribute, *CLEAN_UP, keep_channels_last), program)
     if _has_inner_loops(program) and program.device == "cpu":
         _run(_inner_loop_passes().BEFORE_DIFFERENTIATING, program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)

@@ -15,7 +15,7 @@ from lantern.compiler.lower.lanes import why_scalar
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import define, if_, is_element_loop, is_in_lanes, is_subroutine, loop
 from lantern.compiler.ops.element_loops import split
-from lantern.compiler.ops.host import send
+from lantern.compiler.ops.host import EXCHANGE, message_of, send
 from lantern.compiler.ops.memory import alloc, write
 from lantern.compiler.ops.products import gemm, matvec
 from lantern.compiler.ops.regions import parallel
@@ -125,7 +125,7 @@ class Survey:
         if op.primitive is parallel:
             is_shared = parallel.attrs(op).in_turns
             return "iterations take turns, to share their matrix products" if is_shared else "a loop is threaded"
-        if op.primitive is send:
+        if op.primitive is send and message_of(op).label != EXCHANGE:  # those have their own remarks
             return "a call of Python"
         if op.primitive is loop and not is_element_loop(op) and not any(map(_is_plain_loop, walk(op.blocks[0]))):
             return f"a loop stays scalar, since {why_scalar(op, self.dependences, self.name_of)}"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lantern.spark._connecting import Security, join_ring
 
-_FAILED = -1
+_FAILED = -1  # a roll call gives this, the length of a message, or a lower number for a topic
+MOST_SENT_TO_ALL = 1 << 16  # bytes of all the workers together, below which one round of the ring beats two
 
 
 class PeerFailed(Exception):
@@ -25,6 +27,7 @@ class Group:
         self, rank: int, size: int, host: str, security: Security, all_gather: Callable[[str], list[str]]
     ) -> None:
         self.rank, self.size, self.seconds_waited = rank, size, 0.0
+        self.exchanges = self.bytes_reduced = 0
         self.ring = join_ring(rank, host, security, all_gather) if size > 1 else None
         self._numbers = np.zeros(size, np.int64)
         self._number_of_each = np.split(self._numbers, size)
@@ -37,20 +40,37 @@ class Group:
         numbers = self._numbers.tolist()
         if number != _FAILED and _FAILED in numbers:
             raise PeerFailed
+        if number != _FAILED and min(numbers) < _FAILED and len(set(numbers)) > 1:
+            raise RuntimeError(
+                "the workers have come to different exchanges, or to arrays of different sizes; they must all have the"
+                " same code, settings and kind of processor"
+            )
         return numbers
 
     def wait_for_all(self) -> None:
-        self._roll_call(0)
+        self.reduce_in_place([], 0)
 
     def give_up(self) -> None:
         self._roll_call(_FAILED)
 
+    def reduce_in_place(self, vectors: Sequence[tuple[np.ndarray, np.ufunc]], topic: int) -> None:
+        """The vectors must be contiguous. The topic is not negative, and stands for their sizes and their purpose."""
+        self._roll_call(_FAILED - 1 - topic)
+        self.exchanges += 1
+        for vector, combine in vectors if self.ring else ():
+            assert self.ring
+            self.bytes_reduced += vector.nbytes
+            if vector.nbytes * self.size > MOST_SENT_TO_ALL:
+                self.ring.all_reduce(vector, combine)
+                continue
+            terms = np.empty((self.size, len(vector)), vector.dtype)
+            terms[self.rank] = vector
+            self.ring.all_gather(list(terms))
+            with np.errstate(all="ignore"):
+                vector[...] = functools.reduce(combine, terms)
+
     def sum_in_place(self, vector: np.ndarray) -> None:
-        """The vector must be contiguous."""
-        if len(sizes := set(self._roll_call(vector.nbytes))) > 1:
-            raise ValueError(f"the workers cannot add up arrays of different sizes: {sorted(sizes)} bytes")
-        if self.ring:
-            self.ring.all_reduce(vector)
+        self.reduce_in_place([(vector, np.add)], vector.nbytes)
 
     def sum(self, array: np.ndarray) -> np.ndarray:
         total = np.array(array, order="C")

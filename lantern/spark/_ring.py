@@ -35,7 +35,7 @@ class Ring:
         for turn in range(self.size - 1):
             self._exchange(parts[self.rank - turn], parts[self.rank - turn - 1])
 
-    def all_reduce(self, vector: np.ndarray) -> None:
+    def all_reduce(self, vector: np.ndarray, combine: np.ufunc = np.add) -> None:
         """Each part is summed once, always in the same order, so every worker and every attempt gets the same bits."""
         part_length, piece_length = -(-len(vector) // self.size), PIECE_BYTES // vector.itemsize
         parts = [vector[worker * part_length : (worker + 1) * part_length] for worker in range(self.size)]
@@ -46,7 +46,7 @@ class Ring:
                 for start in range(0, part_length, piece_length):
                     piece = added_to[start : start + piece_length]
                     self._exchange(passed_on[start : start + piece_length], arrived[: len(piece)])
-                    piece += arrived[: len(piece)]
+                    combine(piece, arrived[: len(piece)], out=piece)
         self.all_gather(parts)
 
     def close(self) -> None:

@@ -89,6 +89,19 @@ def out_of_reach(make: Callable[..., BaseException], *values: Any) -> CompileErr
     return CompileError(problem, "move that statement inside, or out of the compiled function")
 
 
+def too_large_to_gather(size: int, most: int) -> CompileError:
+    problem = (
+        f"this needs the rows of all the workers in one place, and they take {size / 2**20:,.1f} MB"
+        f" ({size:,} bytes), where at most {most / 2**20:,.1f} MB are gathered"
+    )
+    return CompileError(problem, "work row by row and with sums over rows, or raise `spark.lantern.maxGatherSize`")
+
+
+def not_held(position: int) -> CompileError:
+    problem = f"a loop over split rows reaches the position {position}, which another worker holds"
+    return CompileError(problem, "index by the loop's own row, or take the rows that it needs before the loop")
+
+
 def unless_caught(caught: tuple[type[BaseException], ...], receive: Function, *values: Any) -> None:
     """For an exception that staging has not foreseen."""
     try:

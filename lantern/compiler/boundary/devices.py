@@ -15,6 +15,13 @@ class OnOtherDevice(Exception):
         self.device = device
 
 
+class OnWorkers(Exception):
+    """An input's rows are divided among workers, so the whole program will be."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+
 @dataclass
 class Device:
     name: str = "cpu"
@@ -35,3 +42,7 @@ class Device:
     def mirrors(self, array: Any) -> bool:
         """Whether each call must copy it to the device and back."""
         return self.name == "cuda" and not arrays.is_on_gpu(array)
+
+
+# How a result of a program on workers lies, if not as the inputs of some dealing do.
+WHOLE, NEW_DEALING, POINTERS = -1, -2, -3

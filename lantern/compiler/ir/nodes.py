@@ -181,6 +181,7 @@ class Program:
     precision: str = "float32"  # of the products of float32 numbers on a GPU
     may_retry: bool = False  # whether its caller can make the call again with another version, if told of a NaN
     checks_nans: bool = False  # whether it is for `debug_nans`
+    workers: Any = None  # an `ops.exchanges.Workers`, if the rows of some inputs are divided
     # The axes of inputs that the guards hold to the size of another input's.
     twin_sizes: dict[tuple[Value, int], tuple[Value, int]] = field(default_factory=dict)
     remarks: dict[tuple[Location, str], None] = field(

@@ -107,7 +107,8 @@ def attend(
 
 @array_rule
 def may_normalize_by_kernel() -> bool:
-    return _is_at_most_a_gradient()
+    """The kernel would see only one worker's images."""
+    return _is_at_most_a_gradient() and not current_target().is_distributed
 
 
 @array_rule

@@ -9,3 +9,8 @@ from lantern.compiler.stage.target import current_target
 @declare()
 def prefers_whole_arrays() -> bool:
     return current_target().prefers_whole_arrays
+
+
+@declare()
+def is_distributed() -> bool:
+    return current_target().is_distributed

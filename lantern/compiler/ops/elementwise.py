@@ -219,7 +219,7 @@ def _simplify_subtract(a: Value, b: Value) -> Value | None:
         return None
     if (op := b.made_by(subtract)) and op.operands[0] is a and not b.shape:
         return op.operands[1]
-    if (op := a.made_by(add)) and b in op.operands and not a.shape:
+    if (op := a.made_by(add)) and b in op.operands and not b.shape:
         return op.operands[1 - op.operands.index(b)]
     return (
         add(a, negative(b)) if literal(b) is not None and a.dtype == INT else constant(0, a.dtype) if a is b else None

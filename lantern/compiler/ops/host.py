@@ -14,6 +14,8 @@ from lantern.compiler.ops.elementwise import assume
 from lantern.compiler.ops.rules import Operation
 from lantern.errors import Trace
 
+EXCHANGE = "an exchange between workers"  # the label of such messages
+
 
 class Meaning(NamedTuple):
     """What a message does, for an exported program, which has no Python to call."""

@@ -12,7 +12,7 @@ from lantern.compiler.ir.types import BOOL, INT, Array, Tensor, Type, fits
 from lantern.compiler.ops.element_loops import for_each, has_distinct_lanes
 from lantern.compiler.ops.rules import Elements, Index, Lowering, Operation, Push, Sweep, emit_like
 from lantern.compiler.ops.sizes import dim, shape_of
-from lantern.compiler.ops.views import zeros_like
+from lantern.compiler.ops.views import part_at, zeros_like
 
 
 class AllocAttrs(NamedTuple):
@@ -182,6 +182,18 @@ def is_addition(op: Op) -> bool:
 def index_of(access: Op) -> list[Value]:
     """Of a `read` or a `write`."""
     return access.operands[1 + (access.primitive is write) :]
+
+
+def load_at(x: Value, index: Index) -> Value:
+    """The element or the tensor that lies at a position along the first axes."""
+    return read(x, *index) if len(index) == x.rank else read(part_at(x, index))
+
+
+def store_at(array: Value, index: Index, x: Value) -> None:
+    if len(index) == array.rank:
+        write(array, x, *index)
+    else:
+        write(part_at(array, index), x)
 
 
 def elements_of(array: Value) -> Elements:

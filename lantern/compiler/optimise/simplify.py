@@ -135,8 +135,9 @@ class _Simplifier:
 
     def stable_read(self, op: Op) -> Value:
         source, *index = op.operands
+        made = root_of(source).made_by(new) if op.primitive is read else None
         # A transpose is copied ahead of a loop so that the loop's rows lie together.
-        if (made := root_of(source).made_by(new)) and self.depth <= self.transposed.get(made.result, self.depth):
+        if made and self.depth <= self.transposed.get(made.result, self.depth):
             return read(with_root(source, made.operands[0]), *index)
         return self.shared_read(op, ())
 

@@ -16,6 +16,7 @@ from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.boundary.paths import ARGUMENTS, KEYWORDS
 from lantern.compiler.boundary.plans import Register
 from lantern.compiler.ir.nodes import Op, Value
+from lantern.compiler.ops.exchanges import Workers
 from lantern.compiler.ops.sizes import declare_size, dim
 from lantern.compiler.stage import examples, rules
 from lantern.compiler.stage.captures import import_function
@@ -47,6 +48,7 @@ class Inputs(Steps):
         self.members: dict[tuple[type, str], Any] = {}  # the staged values for class attributes
         self.sizes: dict[Hashable, tuple[int, int, Value]] = {}  # by site: the example's size, its word and its value
         self.twin_sizes: dict[tuple[Value, int], tuple[Value, int]] = {}
+        self.workers: Workers | None = None
 
     def bring(self, fetched: Fetched) -> Any:
         """The staged value for an object."""

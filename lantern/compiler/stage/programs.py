@@ -29,8 +29,9 @@ from lantern.compiler.stage.positions import here, tells_layers_apart, tells_ope
 from lantern.compiler.stage.representations import heap_classes
 from lantern.compiler.stage.scopes import Assignment, assignments
 from lantern.compiler.stage.sharing import current_sharing
+from lantern.compiler.stage.split_results import SplitResultWriter
 from lantern.compiler.stage.steps import Fetched, current_steps
-from lantern.compiler.stage.target import Target, current_device, current_precision, current_target
+from lantern.compiler.stage.target import Target, current_device, current_precision, current_target, is_only_inspected
 from lantern.errors import CompileError, Location
 
 
@@ -82,13 +83,14 @@ def _path(argument: int | str) -> tuple[Hashable, ...]:
 
 
 def _attempt(request: Request, device: Device, target: Target, refusals: LateRefusals) -> StagedProgram:
-    top, writer = Builder(Block()), OutputWriter()
+    top = Builder(Block())
     differentiated, static = set(map(_path, request.differentiated)), set(map(_path, request.static))
     inputs = current_inputs.set(Inputs(top, request.parameters, differentiated, static, request.recall))
     late_refusals.set(refusals).found.clear()
     current_device.set(device)
     current_steps.set(inputs)
     current_target.set(target)
+    is_only_inspected.set(request.is_inspected)
     follows_errstate.set(request.runs_here)
     rewritten_operators.set(operators)
     tells_operations_apart.set(request.checks_nans)
@@ -99,18 +101,23 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
         positional, named = inputs.item(given, 0, ARGUMENTS), inputs.item(given, 1, KEYWORDS)
         precision = current_precision.set(_precision(inputs, target))
         try:
-            result = writer.layout(call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named)))
+            returned = call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named))
+            writer = SplitResultWriter(inputs.workers) if inputs.workers else OutputWriter()
+            result = writer.layout(returned)
         except Unreachable:
             if refusals.found:  # no path gets through
                 raise refusals.found[0] from None
+            writer = OutputWriter()
             result = writer.layout(None)
     current_sharing().start_again_if_worthwhile()
     top.block.ops[:0] = inputs.prologue
     top.block.outputs = writer.values
     program = Program(request.name, top.block, request.inputs_overlap, device.name, precision)
-    program.may_retry, program.twin_sizes = request.may_retry and not request.inputs_overlap, inputs.twin_sizes
-    program.checks_nans = request.checks_nans
+    program.may_retry = request.may_retry and not request.inputs_overlap and not inputs.workers
+    program.checks_nans, program.twin_sizes, program.workers = request.checks_nans, inputs.twin_sizes, inputs.workers
     aliases = finish(program)
+    if isinstance(writer, SplitResultWriter):
+        result = writer.noting_writes(result, aliases)
     for array, layout in inputs.arrays.items():
         layout.written = aliases.of(array) in aliases.written
     inputs.memory.add_guards()

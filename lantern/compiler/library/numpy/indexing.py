@@ -32,7 +32,8 @@ from lantern.compiler.library.python.ranges import count_steps, slice_bounds
 from lantern.compiler.library.python.sequences import is_on_heap, position
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.element_loops import for_each
-from lantern.compiler.ops.memory import alloc, new, read, rereads, write
+from lantern.compiler.ops.exchanges import take
+from lantern.compiler.ops.memory import alloc, load_at, new, read, rereads, store_at, write
 from lantern.compiler.ops.reductions import reduce
 from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.views import Walk, Window, part_at, transpose
@@ -43,20 +44,10 @@ from lantern.compiler.stage.objects import has_user_class
 from lantern.compiler.stage.outputs import late_refusal, require_that, throw
 from lantern.compiler.stage.positions import refusal, refuse
 from lantern.compiler.stage.rules import declare
+from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import Choice, NDArray, is_number, number, plain_number, python_type
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
-
-
-def _load(x: Value, index: Sequence[Value]) -> Value:
-    return read(x, *index) if len(index) == x.rank else read(part_at(x, index))
-
-
-def _store(x: Value, index: Sequence[Value], value: Value) -> None:
-    if len(index) == x.rank:
-        write(x, value, *index)
-    else:
-        write(part_at(x, index), value)
 
 
 @dataclass
@@ -81,6 +72,14 @@ class _Selection:
             return [ew.select(ew.less(i, 0), ew.add(i, size), i) for i, size in zip(given, sizes, strict=False)]
 
         for_each(self.outer, lambda at: action(at, wrapped(at)), independent=False)
+
+    def gathered(self) -> Value:
+        """A new array, with its axes in the order of `shape`."""
+        if current_target().is_distributed and len(self.indices) == 1 and self.array.dtype.kind != "c":
+            return new(take(self.array, self.indices[0]))
+        gathered = alloc(*self.shape, dtype=self.array.dtype, zeroed=False)
+        self.visit(lambda at, index: store_at(gathered, at, load_at(self.array, index)))
+        return gathered
 
     def spread(self, value: Value) -> Value:
         """A value to assign, with its axes in the order of `shape`."""
@@ -231,8 +230,7 @@ def get_item(x: Any, key: Any) -> Any:
             # An array with no axes selects as an integer does, but like any index array it makes a copy.
             is_copy = any(isinstance(entry, NDArray) for entry in key)
             return laid_out_like(NDArray(new(read(found))), view_of(array, found)) if is_copy else view_of(array, found)
-        gathered = alloc(*found.shape, dtype=array.value.dtype, zeroed=False)
-        found.visit(lambda at, index: _store(gathered, at, _load(found.array, index)))
+        gathered = found.gathered()
         ordered = gathered if found.place == 0 else new(read(transpose(gathered, found.order)))
         return NDArray(
             ordered,
@@ -280,7 +278,7 @@ def set_item(array: NDArray, key: Any, value: Any) -> None:
             if given.rank > 1 and _is_whole_mask(key, array.value.rank):
                 throw(TypeError, "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
             source = found.spread(given)
-            found.visit(lambda at, index: _store(found.array, index, _load(source, at)))
+            found.visit(lambda at, index: store_at(found.array, index, load_at(source, at)))
 
     _with_plain_key(
         key, lambda plain: put(plain, value) if is_numeric(value) else dispatch(value, lambda case: put(plain, case))
@@ -304,8 +302,8 @@ def _at(ufunc: np.ufunc, array: Any, key: Any, /, *others: Any) -> None:
             return
         sources = [found.spread(x) for x in given]
         found.visit(
-            lambda at, index: _store(
-                found.array, index, updated(_load(found.array, index), *(_load(x, at) for x in sources))
+            lambda at, index: store_at(
+                found.array, index, updated(load_at(found.array, index), *(load_at(x, at) for x in sources))
             )
         )
 

@@ -56,7 +56,7 @@ def _may_have(fewest: int, x: Value) -> bool:
 
 @array_rule
 def is_worth_listing(marks: NDArray) -> bool:
-    return _may_have(_FEWEST_LISTED, marks.value)
+    return _may_have(0 if current_target().is_distributed else _FEWEST_LISTED, marks.value)
 
 
 @array_rule

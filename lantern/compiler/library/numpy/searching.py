@@ -19,7 +19,7 @@ from lantern.compiler.library.numpy.search_kernels import (
 )
 from lantern.compiler.library.numpy.sorting import precedence
 from lantern.compiler.library.slopes import detached
-from lantern.compiler.library.targets import prefers_whole_arrays
+from lantern.compiler.library.targets import is_distributed, prefers_whole_arrays
 from lantern.compiler.stage.rules import declare
 
 _STRETCH, _LONG_ROW = 128, 512
@@ -55,6 +55,13 @@ def _scan_rows(rows: Any, extreme: Any, is_no_better: Any, tries_stretches: bool
 
 
 @declare(compiled=True)
+def _places_by_reductions(rows: Any, extreme: Any) -> Any:
+    """Workers can share these out along either axis."""
+    is_best = (rows == extreme(rows, axis=1, keepdims=True)) | (rows != rows)
+    return np.where(is_best, np.arange(rows.shape[1]), rows.shape[1]).min(axis=1)
+
+
+@declare(compiled=True)
 def _first_extreme(a: Any, axis: Any, keepdims: Any, extreme: Any, is_no_better: Any) -> Any:
     """A NaN beats every number."""
     a = np.asarray(a)
@@ -64,7 +71,9 @@ def _first_extreme(a: Any, axis: Any, keepdims: Any, extreme: Any, is_no_better:
     rows = detached(as_rows(a, axis))
     if rows.shape[1] == 0:
         raise ValueError("attempt to get argmax or argmin of an empty sequence")
-    if not (has_kernels_for(rows) and has_dense_rows(rows)):
+    if is_distributed():
+        found = _places_by_reductions(rows, extreme)
+    elif not (has_kernels_for(rows) and has_dense_rows(rows)):
         found = _scan_rows(rows, extreme, is_no_better, not prefers_whole_arrays())
     elif rows.shape[1] > _LONGEST_INLINE:
         found = places_of_extremes(rows, extreme is np.max)
@@ -176,12 +185,13 @@ def _nonzero(a: Any) -> Any:
     if a.ndim == 0:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
     marks, width = flattened(a if a.dtype == bool else a != 0), a.shape[-1]
-    rows = marks[None] if a.ndim == 1 else marks.reshape(len(marks) // max(width, 1), width)
+    is_one_row = a.ndim == 1 or is_distributed()
+    rows = marks[None] if is_one_row else marks.reshape(len(marks) // max(width, 1), width)
     columns = marked_columns(rows, counted_marks(rows)) if is_worth_listing(rows) else _listed_inline(rows)
     if a.ndim == 1:
         return (columns,)
-    lines = _marked_rows(rows, len(columns))
-    coordinates: Any = (columns,)
+    lines = columns // max(width, 1) if is_one_row else _marked_rows(rows, len(columns))
+    coordinates: Any = (columns % max(width, 1) if is_one_row else columns,)
     for size in a.shape[-2:0:-1]:
         coordinates, lines = (lines % size, *coordinates), lines // size
     return lines, *coordinates

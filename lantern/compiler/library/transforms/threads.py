@@ -27,6 +27,7 @@ from lantern.compiler.stage.positions import call_chain, refusal, refuse
 from lantern.compiler.stage.protocols import binary, condition
 from lantern.compiler.stage.representations import Representation, carried, scalar
 from lantern.compiler.stage.scopes import Scope
+from lantern.compiler.stage.target import current_target
 from lantern.compiler.stage.values import Choice, NDArray, Poison, describe, is_number, number, python_type
 from lantern.errors import CompileError, Location
 
@@ -36,9 +37,11 @@ _REMEDY = "write each iteration's result to `out[i]`, add up with `+=`, or use `
 
 
 def prange(*bounds: Any) -> Any:
-    """Inside another parallel loop, the threads are already busy."""
+    """Inside another parallel loop, the threads are already busy. On split rows, it is the workers that share it out."""
     plain = call(range, *bounds)
-    return plain if nesting().parallel_loops else iterator(replace(sequence_of(plain), run_loop=_run_in_tasks))
+    if nesting().parallel_loops or current_target().is_distributed:
+        return plain
+    return iterator(replace(sequence_of(plain), run_loop=_run_in_tasks))
 
 
 def _run_in_tasks(source: Sequence, body: Callable[[Any], Any], stopped: Thunk) -> None:
