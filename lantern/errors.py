@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import linecache
 import os
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 
 class Location(NamedTuple):
@@ -89,6 +89,14 @@ class CompileError(Exception):
         problem, remedy, calls = self.args
         places = [call.describe() for call in lines_of(calls)] + describe_layer(calls)
         return "\n".join([problem, *places, f"To fix it: {remedy}"])
+
+
+class Elsewhere(TypeError):
+    """Staging has met a matrix whose rows other processes hold. `run(function, ...)` makes a call there."""
+
+    def __init__(self, run: Callable[..., Any]) -> None:
+        super().__init__("this cannot take a matrix that lies on Spark's executors; use it inside a compiled function")
+        self.run = run
 
 
 def hide_compiler_frames(error: CompileError) -> None:

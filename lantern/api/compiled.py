@@ -12,7 +12,7 @@ from lantern import settings
 from lantern._runtime import Miss
 from lantern.api.debugging import is_on, open_blocks
 from lantern.api.versioned import Derivative, Versioned
-from lantern.errors import CompileError, hide_compiler_frames
+from lantern.errors import CompileError, Elsewhere, hide_compiler_frames
 
 if TYPE_CHECKING:
     from lantern.compiler.boundary.plans import Recall
@@ -40,6 +40,9 @@ class Compiled(Versioned):
         except CompileError as error:
             hide_compiler_frames(error)
             raise
+        except Elsewhere as found:
+            run = found.run
+        return run(self, *args, **kwargs)
 
     def _is_diverted(self) -> bool:
         return is_on.get() and not self._checks_nans

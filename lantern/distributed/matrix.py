@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from lantern.api.compiled import Compiled
+from lantern.compiler.stage.rules import declare
 from lantern.model import Sealed
 
 _METHODS = frozenset(
@@ -23,6 +24,8 @@ _REDUCTIONS = {"sum": np.add, "max": np.maximum, "min": np.minimum, "any": np.ma
 
 class Holders(Protocol):
     """Those who have the rows of a matrix."""
+
+    choice: str  # why they have them, for `explain`
 
     @property
     def rank(self) -> int: ...
@@ -40,7 +43,7 @@ class Rows(NamedTuple):
 
 
 class Matrix(NDArrayOperatorsMixin, Sealed):
-    """An array or a sparse matrix whose rows are divided among workers. Compiled code takes it as it would the whole."""
+    """An array or a sparse matrix whose rows are divided among workers. Compiled code sees the whole of it."""
 
     def __init__(self, holders: Holders, rows: Rows, own: Any, axis: int = 0) -> None:
         """`own` is this worker's part: in C order, or compressed along `axis`."""
@@ -142,6 +145,7 @@ def _by_compiler(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     return _compiled(function)(*args, **kwargs)
 
 
+@declare(compiled=True)
 def _call_method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(x, name)(*args, **kwargs)
 

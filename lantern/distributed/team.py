@@ -43,6 +43,8 @@ class _Pointers(NamedTuple):
 class Team:
     """One worker's view of them all. Every worker must make the same calls in the same order."""
 
+    choice = "Its rows are divided among workers."
+
     def __init__(self, network: Network, most_gathered: int) -> None:
         self.network, self.rank, self.workers, self.most_gathered = network, network.rank, network.size, most_gathered
 

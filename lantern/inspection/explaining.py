@@ -53,6 +53,10 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
         hide_compiler_frames(error)
         raise
     parts = [_summary(type(f).__name__ if isinstance(f, Model) else staged.program.name, lines.values())]
+    if workers := staged.program.workers:
+        holders = (staged.plan.steps[each.register].example._holders for each in workers.inputs.values())
+        parts += [textwrap.fill(choice, WIDTH) for choice in dict.fromkeys(each.choice for each in holders)]
+        parts += ["The sizes of memory and loops are those of the first worker."] * (workers.count > 1)
     for place in sorted({*shapes, *lines}):
         if facts := [*shapes[place], *_facts(lines[place])]:
             wrapped = (textwrap.fill(x, WIDTH, initial_indent="    ", subsequent_indent="      ") for x in facts)

@@ -5,8 +5,10 @@ from importlib.util import find_spec as _find_spec
 if _missing := [name for name in ("pyspark", "pyarrow", "pandas", "cryptography") if _find_spec(name) is None]:
     raise ImportError(f'lantern.spark needs {_missing[0]}, from the extra `spark`: pip install "lantern-ad[spark]"')
 
+from lantern.distributed.matrix import Matrix
 from lantern.spark._estimator import LanternEstimator
+from lantern.spark._matrices import matrices
 from lantern.spark._model import LanternModel
 from lantern.spark._udf import udf
 
-__all__ = ["LanternEstimator", "LanternModel", "udf"]
+__all__ = ["LanternEstimator", "LanternModel", "Matrix", "matrices", "udf"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 
 BLOCK_ROWS = 256  # bounds the memory of densified vectors, and of a model's activations
 SPARSE, DENSE = 0, 1  # the `type` field of an ML vector
@@ -121,6 +122,21 @@ def table_of(column: pa.Array, name: str, float_dtype: np.dtype) -> np.ndarray:
     return table.astype(float_dtype, copy=False) if table.dtype.kind == "f" else table
 
 
+def sparse_table_of(column: pa.Array, name: str, dtype: np.dtype, index_dtype: np.dtype) -> Any:
+    """ML vectors of one size, as a `csr_array`. The zeros of a dense one are left out."""
+    vectors = vectors_of(column, name)
+    (width,), lengths = _common_shape(vectors.sizes[:, None], name), vectors.values.shapes[:, 0]
+    values, of_sparse = vectors.values.values, np.repeat(vectors.is_sparse, lengths)
+    indices = np.arange(len(values)) - np.repeat(vectors.values.starts[:-1], lengths)
+    indices[of_sparse] = vectors.indices.values
+    if np.any((indices < 0) | (indices >= width)):
+        raise ValueError(f"{name} holds a sparse vector with an index outside its size of {width}")
+    is_kept, table = of_sparse | (values != 0), scipy.sparse.csr_array((len(column), int(width)))
+    table.data, table.indices = values[is_kept].astype(dtype), indices[is_kept].astype(index_dtype)
+    table.indptr = _starts(is_kept)[vectors.values.starts].astype(index_dtype)
+    return table
+
+
 def _common_shape(shapes: np.ndarray, name: str) -> tuple[int, ...]:
     if len(odd := shapes[np.any(shapes != shapes[0], 1)]):
         raise ragged(name, shapes[0], odd[0])
@@ -146,3 +162,14 @@ def nested(values: pa.Array, shapes: np.ndarray, is_null: np.ndarray | None = No
 
 def column_of(table: np.ndarray) -> pa.Array:
     return nested(pa.array(table.ravel()), np.tile(np.array(table.shape[1:], np.int64), (len(table), 1)))
+
+
+def sparse_column_of(table: Any, kind: pa.DataType) -> pa.Array:
+    """As ML vectors, whose indices must rise."""
+    table, (count, width) = table.tocsr(copy=True), table.shape
+    table.sum_duplicates()
+    lists = (pa.ListArray.from_arrays(table.indptr, x) for x in (table.indices, table.data))
+    parts = [pa.array(np.full(count, SPARSE)), pa.array(np.full(count, width)), *lists]
+    return pa.StructArray.from_arrays(
+        [x.cast(field.type) for x, field in zip(parts, kind, strict=True)], fields=list(kind)
+    )

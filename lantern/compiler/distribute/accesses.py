@@ -156,7 +156,7 @@ class Accesses:
             found = self.points_into(self.source[row.operands[0]])
         elif op.primitive is if_:
             for result, *outputs in zip(op.results, *(block.outputs for block in op.blocks), strict=True):
-                self.positions |= {result: self.positions[x] for x in outputs if x in self.positions}
+                self.positions.update((result, self.positions[x]) for x in outputs if x in self.positions)
             return
         elif op.primitive is loop:
             return

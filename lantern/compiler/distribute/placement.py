@@ -31,7 +31,7 @@ from lantern.compiler.distribute.joins import Joins, joins_of
 from lantern.compiler.distribute.loop_plans import LoopPlan, plan_loop
 from lantern.compiler.distribute.schemes import Scheme, scheme_of
 from lantern.compiler.distribute.shapes import back_through, fixes_axis, through, views_from_root
-from lantern.compiler.ir.nodes import ONE, Block, Constant, Op, Program, Value, defined_in, literal, walk
+from lantern.compiler.ir.nodes import ONE, ZERO, Block, Constant, Op, Program, Value, defined_in, literal, walk
 from lantern.compiler.ir.types import Array, Function
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import FOREVER, call, define, loop
@@ -155,8 +155,13 @@ class Placement:
             return split.division if split and split.axis == dim.attrs(op).axis else None
         if op.primitive is ew.cast:
             return self.total_of(op.operands[0])
-        if op.primitive is ew.select:
-            first, second = map(self.total_of, op.operands[1:])
+        # A total is not negative, which undoes the arithmetic of a slice up to it.
+        if op.primitive is ew.maximum and op.operands[1] is ZERO:
+            return self.total_of(op.operands[0])
+        if op.primitive is ew.select and (test := op.operands[0].made_by(ew.less)) and test.operands[1] is ZERO:
+            return self.total_of(test.operands[0]) and self.total_of(op.operands[2])
+        if op.primitive in (ew.select, ew.minimum):
+            first, second = map(self.total_of, op.operands[-2:])
             return first if first == second else None
         if op.primitive is read and len(op.operands) == 2:
             source, split = op.operands[0], self.split_of(op.operands[0])
@@ -297,7 +302,7 @@ class Placement:
         return (base := self.split_of(op.operands[0])) is not None and fixes_axis(op, base.axis)
 
     def split_of_mask(self, mask: Value) -> Split | None:
-        """A whole one with a mark for each row, such as a random sample, should leave the chosen rows where they are."""
+        """A whole one with a mark for each row, such as a random sample, leaves the chosen rows where they are."""
         dealings = (Dealt(n, each.total) for n, each in enumerate(self.workers.dealings))
         return next((Split(mask.rank - 1, each) for each in dealings if each.total == mask.shape[-1]), None)
 

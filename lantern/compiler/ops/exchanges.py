@@ -1,4 +1,4 @@
-"""The operations of a program whose rows are divided among workers. `lantern.compiler.distribute` gives their meaning."""
+"""The operations of a program whose rows are divided among workers. `compiler.distribute` gives their meaning."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ _REMEDY = "write each iteration's result to `out[i]`, add up with `+=`, or use `
 
 
 def prange(*bounds: Any) -> Any:
-    """Inside another parallel loop, the threads are already busy. On split rows, it is the workers that share it out."""
+    """Inside another parallel loop, the threads are already busy. On split rows, the workers share it out."""
     plain = call(range, *bounds)
     if nesting().parallel_loops or current_target().is_distributed:
         return plain
