@@ -7,15 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 import lantern
+from lantern.algorithms import parts
 from lantern.algorithms.arguments import matrix_like_training, plain, training_matrix
 from lantern.algorithms.design import Matrix
+from lantern.algorithms.dispatch import on_workers, row_by_row
 from lantern.algorithms.fitting import NOT_NEGATIVE, warn_unless_converged
+from lantern.algorithms.mixins import Transformer
 
 
 def best_users(ratings: Matrix, items: np.ndarray, alpha: float) -> np.ndarray:
@@ -76,7 +79,7 @@ def observed(x: Matrix) -> Any:
     return plain(scipy.sparse.csr_array((x.ravel(), *pattern), shape=x.shape))
 
 
-class ALS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class ALS(Transformer, BaseEstimator):
     """Factors `users @ components_` that fit the stored entries of a sparse matrix, or all those of a dense one.
 
     They minimise the sum of those entries' squared errors, plus `alpha` times the sum of the squares of both factors.
@@ -105,12 +108,14 @@ class ALS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.tol = tol
         self.random_state = random_state
 
+    @on_workers
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
         x, dtype = training_matrix(self, X)
-        ratings = observed(x)
+        ratings = parts.like(x, own := observed(parts.own(x)))
+        size, count = parts.combined(x, np.array([np.abs(own.data).sum(), own.nnz]))
         # At this size, `alpha` weighs about as much in the first step as it does at the optimum.
-        size = np.sqrt(np.abs(ratings.data).sum() / max(ratings.nnz, 1) / self.n_components)
+        size = np.sqrt(size / max(count, 1) / self.n_components)
         start = size * np.abs(check_random_state(self.random_state).standard_normal((x.shape[1], self.n_components)))
         items, self.n_iter_, converged = alternate(
             ratings, start, float(self.alpha), int(self.max_iter), float(self.tol)
@@ -119,11 +124,13 @@ class ALS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.components_, self._n_features_out = items.T.astype(dtype, order="C"), self.n_components
         return self
 
+    @row_by_row
     def transform(self, X: Any) -> np.ndarray:
         """The factors of the users who gave these ratings, whether or not `fit` saw them."""
         x, dtype = matrix_like_training(self, X)
         return compiled_users(observed(x), plain(self.components_.T), float(self.alpha)).astype(dtype, copy=False)
 
+    @row_by_row
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rating of every item that is predicted for users with these factors."""
         check_is_fitted(self)

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 import sklearn.naive_bayes
 from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_non_negative, validate_data
 
 import lantern
 from lantern.algorithms.arguments import matrix_like_training, plain
+from lantern.algorithms.checks import classes_of, labels_among, require_non_negative, row_weights, validated
 from lantern.algorithms.design import Matrix
-from lantern.algorithms.fitting import row_weights
+from lantern.algorithms.dispatch import on_workers, row_by_row
+from lantern.algorithms.mixins import Classifier
 from lantern.algorithms.rows import add_row
 
 LEAST_ALPHA = 1e-10
@@ -35,7 +35,7 @@ def joint_log_likelihood(x: Matrix, feature_log_prob: np.ndarray, class_log_prio
     return x @ feature_log_prob.T + class_log_prior
 
 
-class MultinomialNB(ClassifierMixin, BaseEstimator):
+class MultinomialNB(Classifier, BaseEstimator):
     """scikit-learn's `MultinomialNB`."""
 
     _parameter_constraints = sklearn.naive_bayes.MultinomialNB._parameter_constraints
@@ -48,9 +48,11 @@ class MultinomialNB(ClassifierMixin, BaseEstimator):
         self.fit_prior = fit_prior
         self.class_prior = class_prior
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._learn(X, y, None, sample_weight, afresh=True)
 
+    @on_workers
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         afresh = not hasattr(self, "classes_")
         if afresh and classes is None:
@@ -59,33 +61,36 @@ class MultinomialNB(ClassifierMixin, BaseEstimator):
             raise ValueError(f"`classes={classes!r}` is not the same as on last call to partial_fit: {self.classes_!r}")
         return self._learn(X, y, classes, sample_weight, afresh)
 
+    @row_by_row
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         x, _ = matrix_like_training(self, X)
         return joint_log_likelihood(x, plain(self.feature_log_prob_), plain(self.class_log_prior_))
 
+    @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return log_softmax(self.predict_joint_log_proba(X), axis=1)
 
+    @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.exp(self.predict_log_proba(X))
 
+    @row_by_row
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_joint_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, afresh: bool) -> Self:
         self._validate_params()
-        x, y = validate_data(self, X, y, accept_sparse="csr", reset=afresh)
-        check_classification_targets(y)
-        x = plain(x)
-        check_non_negative(x, "MultinomialNB (input X)")
+        x, y = validated(self, X, y, accept_sparse="csr", reset=afresh)
+        present, x = classes_of(y), plain(x)
+        require_non_negative(x, "MultinomialNB (input X)")
         if afresh:
-            self.classes_ = np.unique(y if classes is None else classes)
+            self.classes_ = present if classes is None else np.unique(classes)
             self.feature_count_ = np.zeros((len(self.classes_), x.shape[1]))
             self.class_count_ = np.zeros(len(self.classes_))
-        if len(unknown := np.setdiff1d(y, self.classes_)):
+        if len(unknown := np.setdiff1d(present, self.classes_)):
             raise ValueError(f"y has labels that are not in classes: {unknown}")
-        labels, weights = np.searchsorted(self.classes_, y), row_weights(sample_weight, x)
+        labels, weights = labels_among(self.classes_, y), row_weights(sample_weight, x)
         features, rows = count_by_class(x, labels, weights, len(self.classes_))
         self.feature_count_, self.class_count_ = self.feature_count_ + features, self.class_count_ + rows
         smoothed = self.feature_count_ + self._smoothing()
@@ -104,7 +109,7 @@ class MultinomialNB(ClassifierMixin, BaseEstimator):
             raise ValueError("All values in alpha must be greater than 0.")
         if self.force_alpha or alpha.min() >= LEAST_ALPHA:
             return alpha
-        warnings.warn(f"alpha too small will result in numeric errors, setting alpha = {LEAST_ALPHA}.", stacklevel=4)
+        warnings.warn(f"alpha too small will result in numeric errors, setting alpha = {LEAST_ALPHA}.", stacklevel=5)
         return np.maximum(alpha, LEAST_ALPHA)
 
     def _prior(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 import lantern
+from lantern.algorithms import parts
 from lantern.algorithms.design import Matrix
 from lantern.algorithms.rows import stored
 
@@ -25,16 +26,17 @@ class Bins(NamedTuple):
     high: np.ndarray
 
 
-def summarise(values: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+def summarise(values: np.ndarray, codes: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
     """The size, the sum, the least value and the greatest of each bin."""
-    table = np.zeros((count, 4))
-    table[:, 2], table[:, 3] = np.inf, -np.inf
+    # Workers can fill a table at once if it holds only sums, or only minima.
+    sums, least = np.zeros((count, 2)), np.full((count, 2), np.inf)
     for entry in range(len(values)):
-        value, line = float(values[entry]), table[codes[entry]]
-        line[0] += 1
-        line[1] += value
-        line[2], line[3] = min(line[2], value), max(line[3], value)
-    return table.T
+        value, code = float(values[entry]), codes[entry]
+        sums[code, 0] += 1
+        sums[code, 1] += value
+        least[code, 0] = min(least[code, 0], value)
+        least[code, 1] = min(least[code, 1], -value)
+    return sums[:, 0], sums[:, 1], least[:, 0], -least[:, 1]
 
 
 def choose_bins(sizes: np.ndarray, feature: np.ndarray, room: np.ndarray) -> np.ndarray:
@@ -79,8 +81,10 @@ def split_bins(values: np.ndarray, codes: np.ndarray, features: int, max_bins: i
 
 def binned(x: Matrix, max_bins: int) -> tuple[Matrix, Bins]:
     """A feature gets at most `max_bins` beside those of zero and NaN, and a bin for each value if that is enough."""
-    rows, features = x.shape
-    sparse = scipy.sparse.issparse(x)
-    codes = x.indices.astype(np.int32) if sparse else np.tile(np.arange(features, dtype=np.int32), rows)
-    bins = split_bins(stored(x), codes, features, max_bins)
-    return scipy.sparse.csr_array((codes, x.indices, x.indptr), x.shape) if sparse else codes.reshape(x.shape), bins
+    own, sparse = parts.own(x), parts.is_sparse(x)
+    rows, features = own.shape
+    codes = own.indices.astype(np.int32) if sparse else np.tile(np.arange(features, dtype=np.int32), rows)
+    values = parts.stacked(x, stored(own))
+    bins = split_bins(values, parts.like(values, codes), features, max_bins)
+    table = scipy.sparse.csr_array((codes, own.indices, own.indptr), own.shape) if sparse else codes.reshape(own.shape)
+    return parts.like(x, table), bins

@@ -61,7 +61,7 @@ def covariance(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
     """The row and column of a constant column are exactly zero."""
     if scipy.sparse.issparse(x):
         x, rest = shifted(x, means)
-        total = (x.T @ x.multiply(weights[:, None]).tocsr()).toarray() - np.outer(rest, rest)
+        total = sparse_gram(x, weights) - np.outer(rest, rest)
     else:
         # Centring before the product keeps the digits of a column far from zero, and a block of it fits the cache.
         total, rest = np.zeros((len(means), len(means))), np.zeros_like(means)
@@ -71,6 +71,19 @@ def covariance(x: Matrix, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
             total += block.T @ block
     varies = _exceed_rounding(np.diag(total), means, rest)
     return total * np.outer(varies, varies)
+
+
+def sparse_gram(x: Matrix, weights: np.ndarray) -> np.ndarray:
+    """The dense `x.T @ (weights[:, None] * x)`, as a sum over rows. No row may store a column twice."""
+    half = np.zeros((x.shape[1], x.shape[1]))
+    for row in range(x.shape[0]):
+        entries = slice(x.indptr[row], x.indptr[row + 1])
+        columns, values = x.indices[entries], x.data[entries]
+        for first in range(len(columns)):
+            line, scale = half[columns[first]], weights[row] * values[first]
+            for second in range(first, len(columns)):
+                line[columns[second]] += scale * values[second]
+    return half + half.T - np.diag(np.diag(half))
 
 
 def reciprocal(values: np.ndarray) -> np.ndarray:

@@ -11,9 +11,11 @@ import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lantern.algorithms import parts
 from lantern.algorithms.design import Matrix, scores_of
+from lantern.algorithms.dispatch import row_by_row
 from lantern.algorithms.newton import Minimum
 
 ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -25,22 +27,19 @@ MOST_ELEMENTS_COPIED = 1 << 20
 
 def canonical(x: Matrix) -> Matrix:
     """Each dtype and layout would compile a version, so only a large dense `x` keeps its own."""
+    return parts.like(x, _canonical_part(parts.own(x), x.size <= MOST_ELEMENTS_COPIED))
+
+
+def _canonical_part(x: Matrix, is_small: bool) -> Matrix:
     if scipy.sparse.issparse(x):
         x = scipy.sparse.csr_array(x, dtype=np.float64)
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
         return x
-    x = (np.ascontiguousarray(x, np.float64) if x.size <= MOST_ELEMENTS_COPIED else np.asarray(x)).view()
+    x = (np.ascontiguousarray(x, np.float64) if is_small else np.asarray(x)).view()
     x.flags.writeable = False
     return x
-
-
-def row_weights(sample_weight: Any, x: Matrix) -> np.ndarray:
-    weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
-    if not weights.any():
-        raise ValueError("Sample weights must contain at least one non-zero number.")
-    return weights
 
 
 def require(estimator: BaseEstimator, reason: str, **supported: tuple[Any, ...]) -> None:
@@ -57,26 +56,28 @@ def warn_unless_converged(estimator: BaseEstimator, has_converged: bool, iterati
             f"{type(estimator).__name__} failed to converge after {iterations} iteration(s). "
             "Increase the number of iterations or the tolerance, or strengthen the penalty."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def warn_if_unbounded(x: Matrix, found: Minimum, tol: float) -> None:
     """For scores that are logarithms or probits. Near a finite minimum, a step that gains nothing barely moves them."""
     tol = max(tol, float(np.finfo(x.dtype).eps))
-    is_moving = np.ptp(scores_of(x, found.last_step)) > max(0.02, 1e3 * tol**0.5)
-    is_level = np.ptp(np.percentile(scores_of(x, found.coefficients), [10, 90])) > WIDEST_SPREAD
+    moves, scores = (parts.like(x, scores_of(parts.own(x), each)) for each in (found.last_step, found.coefficients))
+    is_moving = np.ptp(parts.extremes(moves)) > max(0.02, 1e3 * tol**0.5)
+    is_level = np.ptp(parts.percentiles(scores, [10, 90])) > WIDEST_SPREAD
     if found.has_converged and (is_moving or is_level):
         message = "The columns separate some outcomes perfectly, so a coefficient has no finite optimum. Set alpha."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 class LinearModel(BaseEstimator):
     coef_: np.ndarray
     intercept_: Any
 
-    def _scores(self, x: Any) -> np.ndarray:
+    @row_by_row
+    def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, x, reset=False, **ACCEPTED) @ self.coef_.T + self.intercept_
+        return validate_data(self, X, reset=False, **ACCEPTED) @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

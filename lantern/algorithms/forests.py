@@ -8,31 +8,37 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn.ensemble
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+import lantern
+from lantern.algorithms import parts
 from lantern.algorithms.binning import Bins, binned
 from lantern.algorithms.design import Matrix
+from lantern.algorithms.dispatch import on_workers, row_by_row
+from lantern.algorithms.mixins import accuracy
 from lantern.algorithms.splits import Rows
 from lantern.algorithms.trees import BINS_CONSTRAINT, DecisionTreeClassifier, TreeModel
 
 TREE_PARAMETERS = DecisionTreeClassifier().get_params().keys() - {"splitter", "class_weight", "random_state"}
 
 
+@lantern.diff
 def bootstrap_counts(rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """How often each row is drawn. Poisson's counts, unlike those of a fixed total, need no other row's."""
-    while not (counts := rng.poisson(rates)).any():
-        pass
-    return counts.astype(float)
+    counts = np.zeros(len(rates))
+    while not counts.any():
+        for row in range(len(rates)):
+            counts[row] = rng.poisson(rates[row])
+    return counts
 
 
-def balanced(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def balanced(labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
     """Weights with the same sum, and the same share of it in each class that has any."""
-    totals = np.bincount(labels, weights)
-    return weights * weights.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)[labels]
+    totals = parts.totals_by(labels, weights, classes)
+    divisors = parts.looked_up(np.where(totals > 0, totals, 1), labels)
+    return weights * parts.total(weights) / np.count_nonzero(totals) / divisors
 
 
 class RandomForestClassifier(TreeModel):
@@ -85,6 +91,7 @@ class RandomForestClassifier(TreeModel):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         x, labels, weights = self._labelled(X, y, sample_weight)
         if not self.bootstrap and self.max_samples is not None:
@@ -95,12 +102,14 @@ class RandomForestClassifier(TreeModel):
         codes, bins = binned(x, int(self.max_bins))
         rows = Rows(codes, labels, self._odds(labels, weights))
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)[len(kept) :]
-        in_threads = Parallel(self.n_jobs, verbose=self.verbose, require="sharedmem")
+        # Workers must make their exchanges in one order, so they grow a tree at a time.
+        in_threads = Parallel(1 if parts.is_split(x) else self.n_jobs, verbose=self.verbose, require="sharedmem")
         self.estimators_ = kept + in_threads(delayed(self._new_tree)(rows, bins, int(seed)) for seed in seeds)
         if self.oob_score:
             self._score_out_of_bag(x, rows)
         return self
 
+    @row_by_row
     def apply(self, X: Any) -> np.ndarray:
         """The leaf of each row in each tree."""
         x = self._matrix(X)
@@ -122,40 +131,40 @@ class RandomForestClassifier(TreeModel):
         if kept and not np.array_equal(kept[0].classes_, self.classes_):
             raise ValueError(f"warm_start needs the classes {kept[0].classes_}, but y has {self.classes_}")
         if len(kept) == self.n_estimators:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
         return kept
 
     def _odds(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """How often each row is drawn for a tree on average, or its weight if there is no bootstrap."""
         if self.class_weight == "balanced" or (self.class_weight == "balanced_subsample" and not self.bootstrap):
-            weights = balanced(labels, weights)
+            weights = balanced(labels, weights, self.n_classes_)
         elif self.class_weight != "balanced_subsample":
-            weights = weights * compute_sample_weight(self.class_weight, self.classes_[labels])
+            weights = weights * self._class_factors(labels)
         if not self.bootstrap:
             return weights
-        size = self.max_samples or len(weights)
-        return weights / weights.sum() * (size if isinstance(size, Integral) else max(size * weights.sum(), 1))
+        size, total = self.max_samples or len(weights), parts.total(weights)
+        return weights / total * (size if isinstance(size, Integral) else max(size * total, 1))
 
     def _new_tree(self, rows: Rows, bins: Bins, seed: int) -> DecisionTreeClassifier:
         rng = np.random.default_rng(seed)
         if self.bootstrap:
             counts = bootstrap_counts(rows.weights, rng)
             evenly = self.class_weight == "balanced_subsample"
-            rows = rows._replace(weights=balanced(rows.labels, counts) if evenly else counts)
+            rows = rows._replace(weights=balanced(rows.labels, counts, self.n_classes_) if evenly else counts)
         tree = DecisionTreeClassifier(random_state=seed, **{name: getattr(self, name) for name in TREE_PARAMETERS})
         return tree._grow(rows, bins, self.classes_, rng)
 
     def _score_out_of_bag(self, x: Matrix, rows: Rows) -> None:
-        votes = np.zeros((x.shape[0], self.n_classes_))
+        votes = np.zeros((parts.own(x).shape[0], self.n_classes_))
         for tree in self.estimators_:
             unseen = bootstrap_counts(rows.weights, np.random.default_rng(tree.random_state)) == 0
-            votes += tree._probabilities(x) * unseen[:, None]
+            votes += tree._probabilities(parts.own(x)) * parts.own(unseen)[:, None]
         voters = votes.sum(axis=1, keepdims=True)
-        if not voters.all():
-            warnings.warn("Some inputs do not have OOB scores. There are probably too few trees.", stacklevel=3)
-        self.oob_decision_function_ = votes / np.where(voters > 0, voters, 1)
-        score = self.oob_score if callable(self.oob_score) else accuracy_score
-        self.oob_score_ = score(rows.labels, votes.argmax(axis=1))
+        if not parts.everywhere(parts.like(x, voters)):
+            warnings.warn("Some inputs do not have OOB scores. There are probably too few trees.", stacklevel=4)
+        self.oob_decision_function_ = parts.like(x, votes / np.where(voters > 0, voters, 1))
+        both = rows.labels, parts.like(x, votes.argmax(axis=1))
+        self.oob_score_ = self.oob_score(*map(parts.whole, both)) if callable(self.oob_score) else accuracy(*both)
 
     def _probabilities(self, x: Matrix) -> np.ndarray:
         votes = np.zeros((x.shape[0], self.n_classes_))

@@ -8,14 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse
 import sklearn.cluster
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 
 import lantern
+from lantern.algorithms import parts
 from lantern.algorithms.arguments import generator, matrix_like_training, plain, training_matrix
+from lantern.algorithms.checks import row_weights
 from lantern.algorithms.design import Matrix
-from lantern.algorithms.fitting import row_weights
+from lantern.algorithms.dispatch import on_workers, row_by_row
+from lantern.algorithms.mixins import Transformer
 from lantern.algorithms.rows import add_row, centred, scatter
 
 
@@ -136,7 +139,7 @@ compiled_nearest = lantern.diff(nearest)
 compiled_draw = lantern.diff(draw_rows)
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(Transformer, ClusterMixin, BaseEstimator):
     """scikit-learn's `KMeans`. Both values of `algorithm` name the same iterates, and run the same code."""
 
     _parameter_constraints = sklearn.cluster.KMeans._parameter_constraints
@@ -164,6 +167,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.copy_x = copy_x
         self.algorithm = algorithm
 
+    @on_workers
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._validate_params()
         x, dtype = training_matrix(self, X)
@@ -174,32 +178,35 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         centres, self.labels_, inertia, self.n_iter_ = min(runs, key=lambda run: run.inertia)
         self.cluster_centers_, self.inertia_ = centres.astype(dtype), float(inertia)
         self._n_features_out = self.n_clusters
-        if (found := np.count_nonzero(np.bincount(self.labels_))) < self.n_clusters:
+        if (found := np.count_nonzero(parts.totals_by(self.labels_, None, self.n_clusters))) < self.n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({found}) found smaller than n_clusters ({self.n_clusters}). "
                 "Possibly due to duplicate points in X.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 
+    @row_by_row
     def predict(self, X: Any) -> np.ndarray:
         return compiled_nearest(matrix_like_training(self, X)[0], plain(self.cluster_centers_))[0]
 
+    @row_by_row
     def transform(self, X: Any) -> np.ndarray:
         x, dtype = matrix_like_training(self, X)
         return np.sqrt(compiled_distances(x, plain(self.cluster_centers_)), dtype=dtype)
 
+    @on_workers
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         x, _ = matrix_like_training(self, X)
-        return -float(row_weights(sample_weight, x) @ compiled_nearest(x, plain(self.cluster_centers_))[1])
+        return -float(parts.dot(row_weights(sample_weight, x), compiled_nearest(x, plain(self.cluster_centers_))[1]))
 
     def _count_runs(self) -> int:
         if isinstance(self.init, str) or callable(self.init):
             return (1 if self.init == "k-means++" else 10) if self.n_init == "auto" else int(self.n_init)
         if self.n_init not in ("auto", 1):
             message = f"Explicit initial center position passed: performing only one init instead of {self.n_init}."
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
         return 1
 
     def _seeds(self, x: Matrix, weights: np.ndarray, state: np.random.RandomState) -> np.ndarray:

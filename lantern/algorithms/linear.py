@@ -7,23 +7,24 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from scipy.linalg import LinAlgWarning
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import validate_data
 
+from lantern.algorithms import parts
+from lantern.algorithms.checks import row_weights, validated
 from lantern.algorithms.design import Matrix
+from lantern.algorithms.dispatch import on_workers
 from lantern.algorithms.fitting import (
     ACCEPTED,
     NOT_NEGATIVE,
     LinearModel,
     canonical,
     require,
-    row_weights,
     warn_unless_converged,
 )
 from lantern.algorithms.least_squares import Problem, by_cholesky, by_conjugate_gradients, by_singular_values
+from lantern.algorithms.mixins import Regressor
 
 STEPS_PER_COLUMN = 10
 DIRECT_ACCURACY = 1e-10  # for conjugate gradients where scikit-learn would solve directly
@@ -32,10 +33,10 @@ DIRECT_ACCURACY = 1e-10  # for conjugate gradients where scikit-learn would solv
 def _is_narrow(x: Matrix) -> bool:
     """Whether it pays to form and factor `x.T @ x`."""
     rows, columns = x.shape
-    return columns <= (256 if scipy.sparse.issparse(x) else np.clip(rows, 1024, 4096))
+    return columns <= (256 if parts.is_sparse(x) else np.clip(rows, 1024, 4096))
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):
     fit_intercept: bool
 
     def predict(self, X: Any) -> np.ndarray:
@@ -44,10 +45,11 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     def _validated(self, x: Any, y: Any) -> tuple[Matrix, np.ndarray]:
         self._validate_params()
         require(self, "it has no bounds on coefficients", positive=(False,))
-        return validate_data(self, x, y, y_numeric=True, multi_output=True, **ACCEPTED)
+        return validated(self, x, y, y_numeric=True, multi_output=True, **ACCEPTED)
 
     def _problem(self, x: Matrix, y: np.ndarray, weights: np.ndarray, alpha: Any) -> Problem:
-        targets = np.array(y.reshape(len(y), -1).T, np.float64, order="C")
+        own = parts.own(y)
+        targets = parts.like(y, np.array(own.T, np.float64, order="C", ndmin=2), axis=1)
         alphas = np.ravel(alpha).astype(np.float64)
         if len(alphas) not in (1, len(targets)):
             raise ValueError(
@@ -55,7 +57,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             )
         if not np.all((alphas >= 0) & np.isfinite(alphas)):
             raise ValueError(f"alpha must be finite and not negative, got {alpha}")
-        total = weights.sum()
+        total = parts.total(weights)
         penalties = np.full(len(targets), alphas / total)
         return Problem(canonical(x), targets, weights / total, penalties, float(self.fit_intercept))
 
@@ -90,6 +92,7 @@ class LinearRegression(_LeastSquares):
         self.n_jobs = n_jobs
         self.positive = positive
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require(self, "lantern.set_num_threads sets its threads", n_jobs=(None,))
         x, y = self._validated(X, y)
@@ -97,10 +100,10 @@ class LinearRegression(_LeastSquares):
         problem = self._problem(x, y, weights, 0.0)
         if _is_narrow(x):
             coefficients, intercepts, singular = by_singular_values(problem, float(self.tol))
-            self.singular_ = singular[: min(x.shape)] * np.sqrt(weights.sum())
+            self.singular_ = singular[: min(x.shape)] * np.sqrt(parts.total(weights))
             self.rank_ = int(np.sum(singular > max(self.tol, 1e-15) * singular[0]))
         else:
-            tol = float(self.tol if scipy.sparse.issparse(x) else min(self.tol, DIRECT_ACCURACY))
+            tol = float(self.tol if parts.is_sparse(x) else min(self.tol, DIRECT_ACCURACY))
             most = STEPS_PER_COLUMN * x.shape[1]
             coefficients, intercepts, _, has_converged = by_conjugate_gradients(problem, tol, most)
             warn_unless_converged(self, has_converged, most)
@@ -144,6 +147,7 @@ class Ridge(_LeastSquares):
         self.positive = positive
         self.random_state = random_state
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require(self, "it has two solvers of its own", solver=("auto", "cg", "cholesky"))
         x, y = self._validated(X, y)
@@ -153,7 +157,7 @@ class Ridge(_LeastSquares):
             coefficients, intercepts = self._solve_directly(problem)
             self.n_iter_ = np.ones(len(intercepts), np.int64)
         else:
-            stands_in = self.solver == "auto" and not scipy.sparse.issparse(x)
+            stands_in = self.solver == "auto" and not parts.is_sparse(x)
             tol = float(min(self.tol, DIRECT_ACCURACY) if stands_in else self.tol)
             most = int(self.max_iter or STEPS_PER_COLUMN * x.shape[1])
             coefficients, intercepts, self.n_iter_, has_converged = by_conjugate_gradients(problem, tol, most)
@@ -168,6 +172,6 @@ class Ridge(_LeastSquares):
             return by_cholesky(problem)
         except np.linalg.LinAlgError:
             message = "Ill-conditioned matrix: the columns are collinear. Using the least-squares solution instead."
-            warnings.warn(message, LinAlgWarning, stacklevel=3)
+            warnings.warn(message, LinAlgWarning, stacklevel=4)
             self.solver_ = "svd"
             return by_singular_values(problem, 0.0)[:2]

@@ -10,8 +10,11 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from lantern.algorithms import parts
+from lantern.algorithms.checks import row_weights
 from lantern.algorithms.classifiers import LinearClassifier
-from lantern.algorithms.fitting import COUNT, NOT_NEGATIVE, canonical, require, row_weights, warn_unless_converged
+from lantern.algorithms.dispatch import on_workers, row_by_row
+from lantern.algorithms.fitting import COUNT, NOT_NEGATIVE, canonical, require, warn_unless_converged
 from lantern.algorithms.losses import coupled, elastic_net, separable
 from lantern.algorithms.newton import Tolerance, minimise
 
@@ -75,14 +78,15 @@ class LogisticRegression(LinearClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require(self, "one Newton solver serves every penalty", solver=("lbfgs", "newton-cg"), dual=(False,))
         require(self, "its intercept has no penalty", intercept_scaling=(1,))
         require(self, "lantern.set_num_threads sets its threads", n_jobs=(None,))
         x, labels = self._labelled(X, y)
         weights = row_weights(sample_weight, x)
-        weights = weights * self._class_weights(labels, weights)[labels]
-        total = weights.sum()
+        weights = weights * parts.looked_up(self._class_weights(labels, weights), labels)
+        total = parts.total(weights)
         l2, l1 = self._strengths()
         penalty = elastic_net(x.shape[1], l2 / total, l1 / total, fit_intercept=self.fit_intercept)
         is_binary = len(self.classes_) == 2
@@ -97,10 +101,12 @@ class LogisticRegression(LinearClassifier):
         self.n_iter_ = np.array([found.iterations], np.int32)
         return self
 
+    @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
         scores = self.decision_function(X)
         return log_expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else log_softmax(scores, axis=1)
 
+    @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.exp(self.predict_log_proba(X))
 
@@ -108,7 +114,7 @@ class LogisticRegression(LinearClassifier):
         """Those of the L2 and L1 penalties, beside the sum of the losses."""
         if self.penalty != "deprecated":
             message = "'penalty' is deprecated in scikit-learn. Use l1_ratio, or C=np.inf for no penalty."
-            warnings.warn(message, FutureWarning, stacklevel=3)
+            warnings.warn(message, FutureWarning, stacklevel=4)
         if self.penalty is None:
             return 0.0, 0.0
         ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, self.l1_ratio)

@@ -12,12 +12,14 @@ from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, check_non_negative
+from sklearn.utils.validation import check_is_fitted
 
 import lantern
-from lantern.algorithms import svd
+from lantern.algorithms import parts, svd
 from lantern.algorithms.arguments import matrix_like_training, training_matrix
+from lantern.algorithms.checks import checked, require_non_negative
 from lantern.algorithms.design import Matrix
+from lantern.algorithms.dispatch import on_workers, row_by_row
 from lantern.algorithms.fitting import require
 from lantern.algorithms.rows import stored
 
@@ -181,32 +183,35 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.verbose = verbose
         self.shuffle = shuffle
 
+    @on_workers
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
         self.fit_transform(X, W=W, H=H)
         return self
 
+    @on_workers
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> np.ndarray:
         self._check_parameters()
         x, dtype = training_matrix(self, X)
-        check_non_negative(x, "NMF (input X)")
+        require_non_negative(x, "NMF (input X)")
         if self.init != "custom" and (W is not None or H is not None):
-            warnings.warn("When init!='custom', provided W or H are ignored.", RuntimeWarning, stacklevel=2)
+            warnings.warn("When init!='custom', provided W or H are ignored.", RuntimeWarning, stacklevel=3)
         w, h = self._given_start(x, W, H) if self.init == "custom" else self._start(x)
         w, h, iterations, error = self._solve(x, w, h, learn_h=True)
         self.n_iter_, self.reconstruction_err_ = int(iterations), float(error)
         self.components_ = h.T.astype(dtype, order="C")
         self.n_components_ = self._n_features_out = h.shape[1]
-        return w.astype(dtype, copy=False)
+        return parts.like(x, parts.share_of(w, x).astype(dtype, copy=False))
 
+    @on_workers
     def transform(self, X: Any) -> np.ndarray:
         x, dtype = matrix_like_training(self, X)
-        check_non_negative(x, "NMF (input X)")
-        level = np.sqrt(x.mean() / self.n_components_) if self.solver == "mu" else 0.0
-        w = np.full((x.shape[0], self.n_components_), level)
-        return self._solve(x, w, np.array(self.components_.T, float, order="C"), learn_h=False).w.astype(
-            dtype, copy=False
-        )
+        require_non_negative(x, "NMF (input X)")
+        level = np.sqrt(parts.mean(x) / self.n_components_) if self.solver == "mu" else 0.0
+        w = parts.full(x, level, self.n_components_)
+        w = self._solve(x, w, np.array(self.components_.T, float, order="C"), learn_h=False).w
+        return parts.like(x, parts.share_of(w, x).astype(dtype, copy=False))
 
+    @row_by_row
     def inverse_transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return X @ self.components_
@@ -218,34 +223,36 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"Invalid beta_loss parameter: solver 'cd' does not handle beta_loss = {self.beta_loss!r}")
         if self.solver == "mu" and self.init == "nndsvd":
             message = "The multiplicative update ('mu') solver cannot update the zeros of init='nndsvd'. Use 'nndsvda'."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
 
     def _given_start(self, x: Matrix, W: Any, H: Any) -> tuple[np.ndarray, np.ndarray]:
-        w, h = check_array(W, input_name="W"), check_array(H, input_name="H")
+        w, h = checked(check_array, W, input_name="W"), check_array(parts.whole(H), input_name="H")
         count = len(h) if self.n_components == "auto" else self.n_components or x.shape[1]
         for name, factor, shape in ("W", w, (x.shape[0], count)), ("H", h, (count, x.shape[1])):
-            check_non_negative(factor, f"NMF (input {name})")
+            require_non_negative(factor, f"NMF (input {name})")
             if factor.shape != shape:
                 raise ValueError(f"Array with wrong shape passed to NMF (input {name}): {factor.shape}, not {shape}.")
-            if not factor.any():
+            if parts.everywhere(factor == 0):
                 raise ValueError(f"Array passed to NMF (input {name}) is full of zeros.")
-        return w.astype(float, order="C"), h.T.astype(float, order="C")
+        return parts.like(x, parts.share_of(w, x).astype(float, order="C")), h.T.astype(float, order="C")
 
     def _start(self, x: Matrix) -> tuple[np.ndarray, np.ndarray]:
         count = x.shape[1] if self.n_components in ("auto", None) else int(self.n_components)
         init = self.init or ("nndsvda" if count <= min(x.shape) else "random")
-        mean, state = x.mean(), check_random_state(self.random_state)
+        mean, state = parts.mean(x), check_random_state(self.random_state)
         if init == "random":
             h = np.sqrt(mean / count) * np.abs(state.standard_normal((count, x.shape[1])))
-            return np.sqrt(mean / count) * np.abs(state.standard_normal((x.shape[0], count))), h.T.copy()
+            draws = parts.standard_normal(x, parts.own(x).shape[0] * count, state).reshape(-1, count)
+            return parts.like(x, np.sqrt(mean / count) * np.abs(draws)), h.T.copy()
         if count > min(x.shape):
             raise ValueError(f"init = {init!r} can only be used when n_components <= min(n_samples, n_features)")
         sketch = state.normal(size=(x.shape[1], count + OVERSAMPLES))
         w, h = nndsvd(x, sketch, count, svd.usual_powers(count, x.shape))
         state = check_random_state(self.random_state)
         for factor in () if init == "nndsvd" else (w, h.T):
-            gaps = factor == 0
-            factor[gaps] = mean if init == "nndsvda" else np.abs(mean / 100 * state.standard_normal(gaps.sum()))
+            gaps = parts.own(factor) == 0
+            scales = 1.0 if init == "nndsvda" else np.abs(parts.standard_normal(factor, gaps.sum(), state)) / 100
+            parts.own(factor)[gaps] = mean * scales
         return w, h
 
     def _solve(self, x: Matrix, w: np.ndarray, h: np.ndarray, learn_h: bool) -> Factors:
@@ -261,7 +268,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             print(f"Error {found.error} after {found.iterations} iterations.")
         if found.iterations == self.max_iter and self.tol > 0:
             message = f"Maximum number of iterations {self.max_iter} reached. Increase it to improve convergence."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return found
 
     def __sklearn_tags__(self) -> Tags:

@@ -10,17 +10,19 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 import sklearn.decomposition
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
 import lantern
-from lantern.algorithms import svd
+from lantern.algorithms import parts, svd
 from lantern.algorithms.arguments import matrix_like_training, plain, training_matrix
 from lantern.algorithms.design import Matrix, shifted
+from lantern.algorithms.dispatch import on_workers, row_by_row
 from lantern.algorithms.fitting import require
+from lantern.algorithms.mixins import Transformer
 from lantern.algorithms.rows import centred, scatter
 
 MOST_ITERATIONS = 2000
@@ -35,13 +37,20 @@ def principal_axes(x: Matrix, decompose: Callable[..., Any], *settings: Any) -> 
     return mean, scatter(x, offset), *decompose(x, offset, *settings)
 
 
+def axes_of_parts(x: Matrix) -> tuple[Any, ...]:
+    """As `principal_axes` by SVD. A worker's triangular factor has the same values and axes as its centred rows."""
+    mean = parts.total(x) / x.shape[0]
+    factors = parts.stacked(x, np.linalg.qr(parts.own(x) - mean, mode="r")).collect()
+    return mean, np.sum(factors**2), *svd.by_svd(factors, np.zeros_like(mean))
+
+
 @lantern.diff
 def project(x: Matrix, mean: np.ndarray, axes: np.ndarray) -> np.ndarray:
     x, offset = shifted(x, mean)
     return x @ axes.T - axes @ offset
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PCA(Transformer, BaseEstimator):
     """scikit-learn's `PCA`. The solver `"arpack"` reaches ARPACK's result by LOBPCG."""
 
     _parameter_constraints = sklearn.decomposition.PCA._parameter_constraints
@@ -69,6 +78,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
+    @on_workers
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
         require(self, "every power iteration is normalised by QR", power_iteration_normalizer=("auto", "QR"))
@@ -93,11 +103,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.explained_variance_ratio_ = ratios[:count].astype(dtype)
         return self
 
+    @row_by_row
     def transform(self, X: Any) -> np.ndarray:
         x, dtype = matrix_like_training(self, X)
         axes = self.components_ / self._scales()[:, None]
         return project(x, plain(self.mean_), plain(axes)).astype(dtype, copy=False)
 
+    @row_by_row
     def inverse_transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return check_array(X, dtype=[np.float64, np.float32]) * self._scales() @ self.components_ + self.mean_
@@ -111,6 +123,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def get_precision(self) -> np.ndarray:
         return np.linalg.inv(self.get_covariance())
 
+    @row_by_row
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row."""
         if scipy.sparse.issparse(X):
@@ -122,15 +135,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         standard = project(x, plain(self.mean_), plain((axes / np.sqrt(variances)).T))
         return (-(np.sum(standard**2, axis=1) + np.sum(np.log(2 * np.pi * variances))) / 2).astype(dtype)
 
+    @on_workers
     def score(self, X: Any, y: Any = None) -> float:
-        return float(self.score_samples(X).mean())
+        return float(parts.mean(self.score_samples(X)))
 
     def _scales(self) -> np.ndarray:
         spreads = np.sqrt(self.explained_variance_)
         return np.maximum(spreads, np.finfo(spreads.dtype).eps) if self.whiten else np.ones_like(spreads)
 
     def _choose_solver(self, x: Matrix) -> str:
-        (rows, columns), sparse = x.shape, scipy.sparse.issparse(x)
+        (rows, columns), sparse = x.shape, parts.is_sparse(x)
         if sparse and self.svd_solver == "full":
             raise TypeError("svd_solver='full' would make the sparse input dense. Use any other solver.")
         if self.svd_solver != "auto":
@@ -146,7 +160,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """A number of components, or the share of the variance that they must explain."""
         rank, least = min(x.shape), int(solver in ("arpack", "randomized"))
         if self.n_components is None:  # ARPACK cannot find the last
-            by_arpack = self.svd_solver == "arpack" or (self.svd_solver == "auto" and scipy.sparse.issparse(x))
+            by_arpack = self.svd_solver == "arpack" or (self.svd_solver == "auto" and parts.is_sparse(x))
             return max(rank - by_arpack, 1)
         if not least <= self.n_components <= rank:
             raise ValueError(
@@ -156,6 +170,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.n_components
 
     def _decompose(self, x: Matrix, solver: str, count: int) -> tuple[Any, ...]:
+        if solver == "full" and parts.is_split(x):
+            return axes_of_parts(x)
         if solver in ("full", "covariance_eigh"):
             return principal_axes(x, svd.by_svd if solver == "full" else svd.by_gram_matrix)
         state = check_random_state(self.random_state)
@@ -167,7 +183,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         *found, converged = principal_axes(x, svd.by_iteration, start, tol, MOST_ITERATIONS)
         if not converged:
             message = f"The components did not converge in {MOST_ITERATIONS} iterations. Increase tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return tuple(found)
 
     def __sklearn_tags__(self) -> Tags:

@@ -9,7 +9,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils.validation import check_X_y
 
+from lantern.algorithms import parts
+from lantern.algorithms.checks import checked
 from lantern.algorithms.design import Matrix
+from lantern.algorithms.dispatch import on_workers
 from lantern.algorithms.families import FAMILIES
 from lantern.algorithms.fitting import ACCEPTED
 from lantern.algorithms.glm import GLM
@@ -21,6 +24,7 @@ class Selection(NamedTuple):
     estimator: Any  # fitted to `x[:, columns]`, or None if no column helps
 
 
+@on_workers
 def stepwise(estimator: Any, x: Any, y: Any, *, max_features: int | None = None) -> Selection:
     """Adds the column that lowers the AIC most, until none does. `estimator` itself is left as it is.
 
@@ -30,12 +34,15 @@ def stepwise(estimator: Any, x: Any, y: Any, *, max_features: int | None = None)
         raise ValueError(f"max_features must not be negative, got {max_features}")
     if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
         raise TypeError(f"stepwise needs a likelihood, and {type(estimator).__name__} has no predict_proba")
-    x, y = check_X_y(x, y, y_numeric=not is_classifier(estimator), **ACCEPTED)
+    x, y = checked(check_X_y, x, y, y_numeric=not is_classifier(estimator), **ACCEPTED)
     # Estimators refuse a matrix with no columns, and a column of zeros gives the same model.
-    chosen = Selection([], [_fit(estimator, np.zeros((len(y), 1)), y, 0)[0]], None)
+    chosen = Selection([], [_fit(estimator, parts.full(y, 0.0, 1), y, 0)[0]], None)
     while len(chosen.columns) < min(x.shape[1], x.shape[1] if max_features is None else max_features):
         trials = (
-            (*_fit(estimator, x[:, [*chosen.columns, column]], y, len(chosen.columns) + 1), column)
+            (
+                *_fit(estimator, parts.like(x, parts.own(x)[:, [*chosen.columns, column]]), y, len(chosen.columns) + 1),
+                column,
+            )
             for column in range(x.shape[1])
             if column not in chosen.columns
         )
@@ -53,17 +60,22 @@ def _fit(estimator: Any, x: Matrix, y: np.ndarray, columns: int) -> tuple[float,
         raise TypeError(f"stepwise counts coefficients, and {type(estimator).__name__} has no coef_")
     parameters = columns + getattr(fitted, "fit_intercept", True)
     if is_classifier(fitted):
-        deviance = 2 * log_loss(y, fitted.predict_proba(x), normalize=False)
+        deviance = 2 * _log_loss(y, fitted.predict_proba(x), fitted.classes_)
         return float(deviance + 2 * parameters * (len(fitted.classes_) - 1)), fitted
     if isinstance(fitted, GLM) and not FAMILIES[fitted.family].has_dispersion:
         return float(fitted.deviance_ + 2 * parameters), fitted
-    deviance = fitted.deviance_ if isinstance(fitted, GLM) else np.sum((y - fitted.predict(x)) ** 2)
+    deviance = fitted.deviance_ if isinstance(fitted, GLM) else parts.total((y - fitted.predict(x)) ** 2)
     return float(
         len(y) * (np.log(2 * np.pi * max(deviance / len(y), _rounding(fitted, y))) + 1) + 2 * parameters
     ), fitted
 
 
+def _log_loss(y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray) -> float:
+    own, given = parts.own(y), parts.share_of(probabilities, y)
+    return parts.combined(y, log_loss(own, given, normalize=False, labels=classes) if len(own) else 0.0)
+
+
 def _rounding(fitted: Any, y: np.ndarray) -> float:
     """The mean deviance of an exact fit, so that no column is added for a change in its rounding errors."""
     power = {"gamma": 0, "inverse_gaussian": -1}.get(fitted.family, 2) if isinstance(fitted, GLM) else 2
-    return max(1e-24 * float(np.mean(np.abs(y, dtype=np.float64) ** power)), np.finfo(np.float64).tiny)
+    return max(1e-24 * float(parts.mean(np.abs(y.astype(np.float64)) ** power)), np.finfo(np.float64).tiny)

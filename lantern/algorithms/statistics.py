@@ -9,7 +9,9 @@ import scipy.sparse
 from sklearn.utils.validation import check_array
 
 import lantern
+from lantern.algorithms.checks import checked
 from lantern.algorithms.design import Matrix, column_means, covariance
+from lantern.algorithms.dispatch import on_workers
 from lantern.algorithms.fitting import ACCEPTED, canonical
 
 
@@ -27,14 +29,16 @@ class Description(NamedTuple):
     kurtosis: np.ndarray  # beyond that of a normal distribution
 
 
+@on_workers
 def describe(x: Any) -> Description:
     """The extremes and moments of each column. A constant column has NaN for its skewness and kurtosis."""
-    return summarise(canonical(check_array(x, input_name="x", **ACCEPTED)))
+    return summarise(canonical(checked(check_array, x, input_name="x", **ACCEPTED)))
 
 
+@on_workers
 def correlations(x: Any) -> np.ndarray:
     """Pearson's coefficient for each pair of columns. It is NaN where one of them is constant."""
-    return correlate(canonical(check_array(x, input_name="x", ensure_min_samples=2, **ACCEPTED)))
+    return correlate(canonical(checked(check_array, x, input_name="x", ensure_min_samples=2, **ACCEPTED)))
 
 
 @lantern.diff
@@ -42,7 +46,7 @@ def summarise(x: Matrix) -> Description:
     rows, columns = x.shape
     if scipy.sparse.issparse(x):
         nonzero = np.bincount(x.indices, x.data != 0, columns).astype(np.int64)
-        least, most = x.min(axis=0).toarray(), x.max(axis=0).toarray()
+        least, most = _sparse_extremes(x)
     else:
         nonzero = (x != 0).sum(axis=0)
         least, most = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
@@ -59,6 +63,14 @@ def correlate(x: Matrix) -> np.ndarray:
     covariances = covariance(x, weights, column_means(x, weights))
     deviations = np.sqrt(np.diag(covariances))
     return np.clip(covariances / np.outer(deviations, deviations), -1, 1)
+
+
+def _sparse_extremes(x: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    has_gaps = np.bincount(x.indices, minlength=x.shape[1]) < x.shape[0]
+    least, most = np.where(has_gaps, 0.0, np.inf), np.where(has_gaps, 0.0, -np.inf)
+    np.minimum.at(least, x.indices, x.data)
+    np.maximum.at(most, x.indices, x.data)
+    return least, most
 
 
 def _central_moment(x: Matrix, means: np.ndarray, order: int) -> np.ndarray:

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 import lantern
+from lantern.algorithms import parts
+from lantern.algorithms.checks import checked, labels_among, validated
+from lantern.algorithms.dispatch import on_workers, row_by_row
 from lantern.algorithms.fitting import (
     ACCEPTED,
     COUNT,
@@ -63,6 +66,9 @@ def efron_loss(scores: np.ndarray, outcomes: Outcomes, weights: np.ndarray) -> A
     return (terms.sum() - relative @ events) * weights.mean()
 
 
+compiled_loss = lantern.diff(efron_loss.value)
+
+
 class SurvivalCurve(NamedTuple):
     """Each field has an element for each distinct duration."""
 
@@ -75,8 +81,7 @@ class SurvivalCurve(NamedTuple):
 
 
 @lantern.diff
-def product_limit(times: np.ndarray, durations: np.ndarray, events: np.ndarray, quantile: float) -> SurvivalCurve:
-    positions = np.searchsorted(times, durations)
+def product_limit(times: np.ndarray, positions: np.ndarray, events: np.ndarray, quantile: float) -> SurvivalCurve:
     deaths = np.bincount(positions, events, len(times))
     at_risk = from_then_on(np.bincount(positions, minlength=len(times)))
     survival = np.cumprod(1 - deaths / at_risk)
@@ -86,12 +91,14 @@ def product_limit(times: np.ndarray, durations: np.ndarray, events: np.ndarray, 
     return SurvivalCurve(times, survival, survival**power, survival ** (1 / power), at_risk, deaths.astype(np.int64))
 
 
+@on_workers
 def kaplan_meier(durations: Any, events: Any, *, confidence: float = 0.95) -> SurvivalCurve:
     """The chance of outliving each distinct duration. `events` is true where one was seen, and false if censored."""
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, got {confidence}")
-    durations, events = _checked(durations, events)
-    return product_limit(np.unique(durations), durations, events, float(ndtri((1 + confidence) / 2)))
+    durations, events = checked(_checked, durations, events)
+    times = parts.distinct(durations)
+    return product_limit(times, labels_among(times, durations), events, float(ndtri((1 + confidence) / 2)))
 
 
 class CoxRegression(LinearModel):
@@ -104,24 +111,25 @@ class CoxRegression(LinearModel):
         self.max_iter = max_iter
         self.tol = tol
 
+    @on_workers
     def fit(self, X: Any, durations: Any, events: Any) -> Self:
         self._validate_params()
-        x = validate_data(self, X, **ACCEPTED)
+        x = validated(self, X, **ACCEPTED)
         self.times_, outcomes = _tabulated(x, durations, events)
         rows, columns = x.shape
         if not outcomes.deaths.any():
             raise ValueError("CoxRegression needs at least one event, but every duration is censored.")
         # The loss does not depend on the intercept, so the solver is free to use it to centre the columns.
         penalty = elastic_net(columns, self.alpha, fit_intercept=True)
-        weights, start, tolerance = np.full(rows, 1 / rows), np.zeros(columns + 1), Tolerance(decrease=float(self.tol))
+        weights, start, tolerance = parts.full(x, 1 / rows), np.zeros(columns + 1), Tolerance(decrease=float(self.tol))
         found = minimise(efron_loss, canonical(x), outcomes, weights, start, penalty, tolerance, int(self.max_iter))
         self.coef_, self.n_iter_ = found.coefficients[:-1], found.iterations
         self.log_likelihood_ = (self.alpha * (self.coef_ @ self.coef_) / 2 - found.value) * rows
-        scores = x @ self.coef_.astype(x.dtype)
-        self.intercept_ = -float(scores.mean())
+        scores = parts.like(x, parts.own(x) @ self.coef_.astype(x.dtype))
+        self.intercept_ = -float(parts.mean(scores))
         logarithms = np.full(len(self.times_), -np.inf)
-        np.logaddexp.at(logarithms, outcomes.positions, scores + self.intercept_)
-        at_risk = np.logaddexp.accumulate(logarithms[::-1])[::-1]
+        np.logaddexp.at(logarithms, parts.own(outcomes.positions), parts.own(scores) + self.intercept_)
+        at_risk = np.logaddexp.accumulate(parts.combined(x, logarithms, np.logaddexp)[::-1])[::-1]
         self.baseline_cumulative_hazard_ = np.cumsum(outcomes.deaths * np.exp(-at_risk))
         warn_unless_converged(self, found.has_converged, found.iterations)
         if self.alpha == 0:
@@ -132,15 +140,17 @@ class CoxRegression(LinearModel):
         """The logarithm of each row's hazard, over that of the mean row that was fitted."""
         return self._scores(X)
 
+    @row_by_row
     def predict_survival_function(self, X: Any) -> np.ndarray:
         """For each row, the chance of outliving each of `times_`."""
         return np.exp(-np.outer(np.exp(self._scores(X)), self.baseline_cumulative_hazard_))
 
+    @on_workers
     def score(self, X: Any, durations: Any, events: Any) -> float:
         """The mean of the log partial likelihood."""
         scores = self._scores(X)
-        weights = np.full(len(scores), 1 / len(scores))
-        return -float(efron_loss.value(scores, _tabulated(scores, durations, events)[1], weights))
+        loss = compiled_loss if parts.is_split(scores) else efron_loss.value
+        return -float(loss(scores, _tabulated(scores, durations, events)[1], parts.full(scores, 1 / len(scores))))
 
 
 def _checked(durations: Any, events: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -155,11 +165,12 @@ def _checked(durations: Any, events: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tabulated(x: Any, durations: Any, events: Any) -> tuple[np.ndarray, Outcomes]:
-    durations, events = _checked(durations, events)
+    durations, events = checked(_checked, durations, events)
     check_consistent_length(x, durations)
-    times = np.unique(durations)
-    positions = np.searchsorted(times, durations)
-    deaths = np.bincount(positions, events).astype(np.int64)
+    durations, events = (parts.like(x, parts.share_of(each, x)) for each in (durations, events))
+    times = parts.distinct(durations)
+    positions = labels_among(times, durations)
+    deaths = parts.totals_by(positions, events, len(times)).astype(np.int64)
     terms = np.repeat(np.arange(len(times)), deaths)
     earlier = np.arange(len(terms)) - (np.cumsum(deaths) - deaths)[terms]
     return times, Outcomes(positions, events, deaths, terms, earlier / deaths[terms])

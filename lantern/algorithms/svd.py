@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse
 
-from lantern.algorithms.design import Matrix
+from lantern.algorithms.design import Matrix, sparse_gram
 
 ROUNDING = 1e-13  # of a sum of many products, relative to the largest
 
@@ -20,10 +20,8 @@ def by_svd(x: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def by_gram_matrix(x: Matrix, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`offset` must be the mean of the rows."""
-    gram = x.T @ x
-    squares, axes = np.linalg.eigh(
-        (gram.toarray() if scipy.sparse.issparse(gram) else gram) - x.shape[0] * np.outer(offset, offset)
-    )
+    gram = sparse_gram(x, np.ones(x.shape[0])) if scipy.sparse.issparse(x) else x.T @ x
+    squares, axes = np.linalg.eigh(gram - x.shape[0] * np.outer(offset, offset))
     return np.sqrt(np.maximum(squares[::-1], 0.0)), axes.T[::-1]
 
 

@@ -9,9 +9,12 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 import lantern
+from lantern.algorithms import parts
+from lantern.algorithms.checks import row_weights
 from lantern.algorithms.classifiers import LinearClassifier
 from lantern.algorithms.design import Matrix, scores_of
-from lantern.algorithms.fitting import COUNT, NOT_NEGATIVE, canonical, require, row_weights, warn_unless_converged
+from lantern.algorithms.dispatch import on_workers
+from lantern.algorithms.fitting import COUNT, NOT_NEGATIVE, canonical, require, warn_unless_converged
 from lantern.algorithms.losses import Penalty, separable
 from lantern.algorithms.newton import Minimum, Tolerance, minimise, newton
 
@@ -94,6 +97,7 @@ class LinearSVC(LinearClassifier):
         self.random_state = random_state
         self.max_iter = max_iter
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require(self, "it solves the primal problem", dual=("auto", False))
         require(self, "it fits one class against the rest", multi_class=("ovr",))
@@ -103,11 +107,12 @@ class LinearSVC(LinearClassifier):
         weights = row_weights(sample_weight, x)
         class_weights, rows = self._class_weights(labels, weights), canonical(x)
         if len(self.classes_) == 2:
-            fits = [self._separate(rows, labels == 1, weights * class_weights[labels])]
+            fits = [self._separate(rows, labels == 1, weights * parts.looked_up(class_weights, labels))]
         else:  # as in liblinear, the weight of a class does not apply while it is among the rest
+            factors = np.where(np.eye(len(class_weights), dtype=bool), class_weights, 1.0)
             fits = [
-                self._separate(rows, labels == label, weights * np.where(labels == label, weight, 1.0))
-                for label, weight in enumerate(class_weights)
+                self._separate(rows, labels == label, weights * parts.looked_up(each, labels))
+                for label, each in enumerate(factors)
             ]
         self.n_iter_ = max(each.iterations for each in fits)
         warn_unless_converged(self, all(each.has_converged for each in fits), self.n_iter_)
@@ -115,7 +120,7 @@ class LinearSVC(LinearClassifier):
         return self
 
     def _separate(self, x: Matrix, is_positive: np.ndarray, weights: np.ndarray) -> Minimum:
-        total, ones = weights.sum(), np.ones(x.shape[1])
+        total, ones = parts.total(weights), np.ones(x.shape[1])
         scales, strength = np.append(ones, 1 / self.intercept_scaling), 1 / (self.C * total)
         l2, l1 = (strength, 0.0) if self.penalty == "l2" else (0.0, strength)
         penalty = Penalty(l2 * scales**2, l1 * scales, np.append(ones, float(self.fit_intercept)))

@@ -7,21 +7,22 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 import sklearn.tree
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lantern.algorithms import pruning
+from lantern.algorithms import parts, pruning
 from lantern.algorithms.arguments import generator, plain
 from lantern.algorithms.binning import Bins, binned
+from lantern.algorithms.checks import classes_of, labels_among, row_weights, validated
 from lantern.algorithms.design import Matrix
-from lantern.algorithms.fitting import require, row_weights
+from lantern.algorithms.dispatch import on_workers, row_by_row
+from lantern.algorithms.fitting import require
 from lantern.algorithms.growing import LEAF, Tree, grow, leaves
+from lantern.algorithms.mixins import Classifier
 from lantern.algorithms.splits import Rows, Rules
 
 BINS_CONSTRAINT = {"max_bins": [Interval(Integral, 2, None, closed="left")]}
@@ -30,17 +31,20 @@ ROUNDING = 1e-13  # of a gain, relative to the weight of all the rows
 
 def _as_trees_read(x: Matrix) -> dict[str, Any]:
     """Values are rounded to float32, as scikit-learn's are, or the thresholds would differ."""
-    finite = True if scipy.sparse.issparse(x) else "allow-nan"
+    finite = True if parts.is_sparse(x) else "allow-nan"
     return {"accept_sparse": "csr", "dtype": np.float32, "ensure_all_finite": finite}
 
 
-class TreeModel(ClassifierMixin, BaseEstimator):
+class TreeModel(Classifier, BaseEstimator):
+    @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._probabilities(self._matrix(X))
 
+    @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return np.log(self.predict_proba(X))
 
+    @row_by_row
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
@@ -54,11 +58,18 @@ class TreeModel(ClassifierMixin, BaseEstimator):
         self._validate_params()
         if self.monotonic_cst is not None:
             raise ValueError(f"{type(self).__name__} does not support monotonic_cst. Use None.")
-        x, y = validate_data(self, x, y, **_as_trees_read(x))
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
+        x, y = validated(self, x, y, **_as_trees_read(x))
+        self.classes_ = classes_of(y)
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
-        return plain(x, np.float32), labels, row_weights(sample_weight, x)
+        return plain(x, np.float32), labels_among(self.classes_, y), row_weights(sample_weight, x)
+
+    def _class_factors(self, labels: np.ndarray) -> np.ndarray:
+        """What `class_weight` gives each row."""
+        if self.class_weight == "balanced":
+            factors = len(labels) / (self.n_classes_ * parts.totals_by(labels, None, self.n_classes_))
+        else:
+            factors = compute_sample_weight(self.class_weight, self.classes_)
+        return parts.looked_up(factors, labels)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -104,15 +115,17 @@ class DecisionTreeClassifier(TreeModel):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
 
+    @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require(self, "it always takes the best split", splitter=("best",))
         x, labels, weights = self._labelled(X, y, sample_weight)
         codes, bins = binned(x, int(self.max_bins))
-        weights = weights * compute_sample_weight(self.class_weight, self.classes_[labels])
+        weights = weights * self._class_factors(labels)
         return self._grow(
             Rows(codes, labels, weights), bins, self.classes_, generator(check_random_state(self.random_state))
         )
 
+    @row_by_row
     def apply(self, X: Any) -> np.ndarray:
         """The leaf of each row."""
         return self._leaves(self._matrix(X))
@@ -137,16 +150,17 @@ class DecisionTreeClassifier(TreeModel):
 
     def _grow(self, rows: Rows, bins: Bins, classes: np.ndarray, rng: np.random.Generator) -> Self:
         require(self, "its splits are compiled", criterion=("gini", "entropy", "log_loss"))
-        if not (rows.weights >= 0).all() or not 0 < rows.weights.sum() < np.inf:
+        weight = parts.total(rows.weights)
+        if not parts.everywhere(rows.weights >= 0) or not 0 < weight < np.inf:
             raise ValueError("class_weight must be finite, not negative, and leave some row a weight.")
         self.classes_, self.n_classes_, self.n_outputs_ = classes, len(classes), 1
         self.n_features_in_ = len(bins.zero)
         self.max_features_ = self._count_features()
-        self.tree_ = grow(rows._replace(weights=plain(rows.weights)), bins, self._rules(rows.weights), rng)
+        self.tree_ = grow(rows._replace(weights=plain(rows.weights)), bins, self._rules(len(rows.weights), weight), rng)
         if self.max_leaf_nodes is not None:
             self.tree_ = pruning.best_first(self.tree_, self.max_leaf_nodes)
         if self.ccp_alpha > 0:
-            self.tree_ = pruning.least_costly(self.tree_, self.ccp_alpha * rows.weights.sum())
+            self.tree_ = pruning.least_costly(self.tree_, self.ccp_alpha * weight)
         return self
 
     def _count_features(self) -> int:
@@ -156,19 +170,19 @@ class DecisionTreeClassifier(TreeModel):
         named = {None: features, "sqrt": math.sqrt(features), "log2": math.log2(features)}
         return max(1, int(named[wanted] if wanted in named else wanted * features))
 
-    def _rules(self, weights: np.ndarray) -> Rules:
+    def _rules(self, count: int, weight: float) -> Rules:
         def rows(number: float) -> np.int64:
-            return np.int64(number if isinstance(number, Integral) else math.ceil(number * len(weights)))
+            return np.int64(number if isinstance(number, Integral) else math.ceil(number * count))
 
         return Rules(
             classes=np.int64(self.n_classes_),
             by_entropy=np.bool_(self.criterion != "gini"),
-            max_depth=np.int64(min(self.max_depth or len(weights), self.max_leaf_nodes or len(weights))),
+            max_depth=np.int64(min(self.max_depth or count, self.max_leaf_nodes or count)),
             max_features=np.int64(self.max_features_),
             min_rows_to_split=max(rows(self.min_samples_split), 2 * rows(self.min_samples_leaf)),
             min_rows_in_leaf=rows(self.min_samples_leaf),
-            min_weight_in_leaf=float(self.min_weight_fraction_leaf * weights.sum()),
-            min_gain=float((self.min_impurity_decrease - ROUNDING) * weights.sum()),
+            min_weight_in_leaf=float(self.min_weight_fraction_leaf * weight),
+            min_gain=float((self.min_impurity_decrease - ROUNDING) * weight),
         )
 
     def _leaves(self, x: Matrix) -> np.ndarray:
