@@ -16,10 +16,10 @@ import lantern
 from lantern.algorithms import parts
 from lantern.algorithms.arguments import generator, matrix_like_training, plain, training_matrix
 from lantern.algorithms.checks import row_weights
-from lantern.algorithms.design import Matrix
+from lantern.algorithms.design import Matrix, column_means, column_variances
 from lantern.algorithms.dispatch import on_workers, row_by_row
 from lantern.algorithms.mixins import Transformer
-from lantern.algorithms.rows import add_row, centred, scatter
+from lantern.algorithms.rows import add_row
 
 
 class Clustering(NamedTuple):
@@ -107,10 +107,15 @@ def fill_empty_clusters(x: Matrix, weights: np.ndarray, centres: np.ndarray, lab
         labels[furthest], errors[furthest] = cluster, 0.0
 
 
+def mean_variance(x: Matrix) -> float:
+    shares = np.full(x.shape[0], 1 / x.shape[0])
+    return column_variances(x, shares, column_means(x, shares)).mean()
+
+
 @lantern.diff
 def lloyd(x: Matrix, weights: np.ndarray, seeds: np.ndarray, max_iter: int, tol: float) -> Clustering:
     count, rows, centres = len(seeds), x.shape[0], seeds.copy()
-    least_step = tol * scatter(*centred(x)[:2]) / (rows * x.shape[1]) if tol else 0.0
+    least_step = tol * mean_variance(x) if tol else 0.0
     sums, labels, margins = np.zeros(centres.shape), np.full(rows, -1, np.int32), np.zeros(rows)
     iterations = 0
     while iterations < max_iter:
