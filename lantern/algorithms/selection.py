@@ -39,10 +39,7 @@ def stepwise(estimator: Any, x: Any, y: Any, *, max_features: int | None = None)
     chosen = Selection([], [_fit(estimator, parts.full(y, 0.0, 1), y, 0)[0]], None)
     while len(chosen.columns) < min(x.shape[1], x.shape[1] if max_features is None else max_features):
         trials = (
-            (
-                *_fit(estimator, parts.like(x, parts.own(x)[:, [*chosen.columns, column]]), y, len(chosen.columns) + 1),
-                column,
-            )
+            (*_fit(estimator, _columns_of(x, [*chosen.columns, column]), y, len(chosen.columns) + 1), column)
             for column in range(x.shape[1])
             if column not in chosen.columns
         )
@@ -51,6 +48,10 @@ def stepwise(estimator: Any, x: Any, y: Any, *, max_features: int | None = None)
             break
         chosen = Selection([*chosen.columns, column], [*chosen.aic, aic], fitted)
     return chosen
+
+
+def _columns_of(x: Matrix, columns: list[int]) -> Matrix:
+    return parts.like(x, parts.own(x)[:, columns])
 
 
 def _fit(estimator: Any, x: Matrix, y: np.ndarray, columns: int) -> tuple[float, Any]:

@@ -1,5 +1,6 @@
 """Estimators on rows that are divided among workers give what they give on whole ones, and gather no matrix."""
 
+import functools
 
 import numpy as np
 import pytest
@@ -28,9 +29,9 @@ PER_ROW = (
 )
 
 
-def case(estimator, forms, *targets):
+def case(estimator, forms, *targets, marks=()):
     name = "".join(repr(estimator).split())
-    return [pytest.param(estimator, FORMS[form], targets, id=f"{name}-{form}") for form in forms.split()]
+    return [pytest.param(estimator, FORMS[form], targets, id=f"{name}-{form}", marks=marks) for form in forms.split()]
 
 
 CASES = [
@@ -50,7 +51,7 @@ CASES = [
     ),
     *case(
         algorithms.RandomForestClassifier(25, oob_score=True, n_jobs=2, max_depth=4, random_state=0),
-        "dense sparse",
+        "sparse",
         THREE,
         WEIGHTS,
     ),
@@ -62,6 +63,23 @@ CASES = [
     *case(algorithms.NMF(2, init="nndsvdar", random_state=0), "dense sparse"),
     *case(algorithms.NMF(2, init="random", solver="mu", beta_loss=1, tol=1e-3, random_state=0), "dense sparse"),
     *case(algorithms.ALS(2, tol=1e-2, random_state=0), "dense sparse"),
+]
+thorough = functools.partial(case, marks=pytest.mark.thorough)
+CASES += [
+    *thorough(algorithms.Ridge(fit_intercept=False), "sparse", REAL),
+    *thorough(algorithms.LogisticRegression(), "dense", THREE),
+    *thorough(algorithms.LinearSVC("l1", tol=1e-10), "dense sparse", BINARY, WEIGHTS),
+    *thorough(algorithms.GLM("poisson", fit_intercept=False), "dense sparse", DURATIONS),
+    *thorough(algorithms.CoxRegression(alpha=0.1), "sparse", DURATIONS, EVENTS),
+    *thorough(algorithms.DecisionTreeClassifier(ccp_alpha=0.01, random_state=0), "sparse", THREE, WEIGHTS),
+    *thorough(
+        algorithms.RandomForestClassifier(3, max_depth=3, class_weight="balanced_subsample", random_state=0),
+        "dense sparse",
+        THREE,
+    ),
+    *thorough(algorithms.KMeans(3, init="random", random_state=0), "dense sparse"),
+    *thorough(algorithms.NMF(2, solver="mu", tol=1e-2, alpha_W=0.01, random_state=0), "dense sparse"),
+    *thorough(algorithms.NMF(2, shuffle=True, random_state=0), "dense"),
 ]
 
 
@@ -108,7 +126,10 @@ def test_kaplan_meier():
     on_both(algorithms.kaplan_meier, Dealt(DURATIONS), EVENTS)
 
 
-@pytest.mark.parametrize(("estimator", "y"), [(algorithms.Ridge(), REAL), (algorithms.LogisticRegression(), BINARY)])
+@pytest.mark.parametrize(
+    ("estimator", "y"),
+    [(algorithms.Ridge(), REAL), pytest.param(algorithms.LogisticRegression(), BINARY, marks=pytest.mark.thorough)],
+)
 def test_stepwise(estimator, y):
     def choose(x, y):
         chosen = algorithms.stepwise(estimator, x, y, max_features=1)
