@@ -6,9 +6,10 @@ if _missing := [name for name in ("pyspark", "pyarrow", "pandas", "cryptography"
     raise ImportError(f'lantern.spark needs {_missing[0]}, from the extra `spark`: pip install "lantern-ad[spark]"')
 
 from lantern.distributed.matrix import Matrix
+from lantern.spark._algorithms import AlgorithmEstimator, AlgorithmModel
 from lantern.spark._estimator import LanternEstimator
 from lantern.spark._matrices import matrices
 from lantern.spark._model import LanternModel
 from lantern.spark._udf import udf
 
-__all__ = ["LanternEstimator", "LanternModel", "Matrix", "matrices", "udf"]
+__all__ = ["AlgorithmEstimator", "AlgorithmModel", "LanternEstimator", "LanternModel", "Matrix", "matrices", "udf"]
