@@ -20,6 +20,7 @@ import numpy as np
 
 from lantern.arrays import is_array
 from lantern.model import BUFFERS, FROZEN, Code, Model, Sealed, live_models
+from lantern.unallocated import Unallocated
 from lantern.wrapper import Wrapper
 
 T = TypeVar("T")
@@ -163,7 +164,7 @@ def parts_of(x: Any) -> Parts | None:
         return dict(enumerate(x))
     if pattern_names(type(x)):
         return {"data": x.data}
-    if not _is_record(x) or isinstance(x, Sealed | Wrapper) or hasattr(type(x), "__dlpack__"):
+    if not _is_record(x) or isinstance(x, Sealed | Unallocated | Wrapper) or hasattr(type(x), "__dlpack__"):
         return None
     attributes = attributes_of(x)
     is_function = "__wrapped__" in attributes and not isinstance(x, Model)
@@ -262,11 +263,11 @@ class Reader:
 
     def dtype_of(self, x: Any) -> np.dtype | None:
         """None for anything but an array."""
-        return x.dtype if is_array(x) else None
+        return x.dtype if is_array(x) or isinstance(x, Unallocated) else None
 
     def memory_of(self, array: Any) -> Any:
         """A real array that lies where this one does, or None if this one shares its memory with no other."""
-        return array
+        return None if isinstance(array, Unallocated) else array
 
 
 class ReaderOfPatterns(Reader):
@@ -369,7 +370,7 @@ def _layers_on_class(record: Any) -> dict[str, Any]:
 
 
 def _held_by(x: Any) -> Iterable[Any]:
-    if isinstance(x, (*_SHARED_BY_ALL, Sealed)) or type(x).__module__.startswith("numpy.random."):
+    if isinstance(x, (*_SHARED_BY_ALL, Sealed, Unallocated)) or type(x).__module__.startswith("numpy.random."):
         return ()
     if isinstance(x, FunctionType):
         return x.__defaults__, x.__kwdefaults__, x.__closure__, vars(x)

@@ -10,6 +10,7 @@ import numpy as np
 from lantern import arrays, patterns, trees
 from lantern.model import Model, Sealed
 from lantern.trees import Parts
+from lantern.unallocated import Unallocated
 
 T = TypeVar("T")
 
@@ -18,13 +19,16 @@ def to_device(tree: T, device: str) -> T:
     """A structure like `tree` whose arrays are CuPy's for `"cuda"`, or NumPy's for `"cpu"`. `tree` is not changed.
 
     What it holds in two places stays one, and arrays that share memory still do. Arrays that are already on the device
-    are not copied, and if all are, the result is `tree` itself.
+    are not copied, and if all are, the result is `tree` itself. A table declared with `device="meta"` is allocated.
     """
     if device not in ("cpu", "cuda"):
         raise ValueError(f"Lantern has no back end for the device {device!r}; use 'cpu' or 'cuda'")
     if device == "cuda":
         arrays.require_gpu()
     containers, leaves = _survey(tree)
+    if absent := {id(x): np.asarray(x) for x in {id(x): x for x in leaves if isinstance(x, Unallocated)}.values()}:
+        trees.rebuild_all([containers[key] for key in _needing_copies(containers, set(absent))], absent)
+        return to_device(absent[id(tree)], device)  # type: ignore[return-value]
     if device == "cuda":
         _refuse_sparse([*(x for x, _ in containers.values()), *leaves], tree)
     strangers = {id(x): x for x in leaves if _is_elsewhere(x, device)}

@@ -247,7 +247,7 @@ def differentiate(program: Program) -> bool:
     if program.workers:
         # After `equate_sizes`, which would give each worker its own branch, and after products have found their order.
         distribute = importlib.import_module("lantern.compiler.distribute.rewriter").distribute
-        _run((rewrite_products, simplify, remove_dead_code, distribute, *CLEAN_UP, keep_channels_last), program)
+        _run((rewrite_products, simplify, distribute, *CLEAN_UP, keep_channels_last), program)
     if _has_inner_loops(program) and program.device == "cpu":
         _run(_inner_loop_passes().BEFORE_DIFFERENTIATING, program)
     _run((smooth_squares, remove_dead_code, hoist_invariants, rewrite_products, remove_dead_code), program)

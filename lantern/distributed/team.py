@@ -13,6 +13,8 @@ from lantern.compiler.boundary.actions import too_large_to_gather
 from lantern.compiler.boundary.devices import NEW_DEALING, POINTERS, WHOLE
 from lantern.distributed.matrix import Matrix, Rows
 
+LEAST_SENT_ALONE = 1 << 17  # bytes, for which a round of the ring costs less than a copy
+
 
 class Network(Protocol):
     rank: int
@@ -56,9 +58,9 @@ class Team:
 
     def exchange(self, site: tuple[int, tuple[str, ...]], *terms: np.ndarray) -> list[np.ndarray]:
         """`site` has a number, and the name of the ufunc that combines each array. Those are the caller's to change."""
-        alike: dict[tuple[np.dtype, str], list[int]] = {}
+        alike: dict[tuple[Any, str], list[int]] = {}
         for position, (x, combine) in enumerate(zip(terms, site[1], strict=True)):
-            alike.setdefault((x.dtype, combine), []).append(position)
+            alike.setdefault((x.dtype.char if x.nbytes < LEAST_SENT_ALONE else position, combine), []).append(position)
         vectors = {key: _end_to_end([terms[n] for n in positions]) for key, positions in alike.items()}
         topic = zlib.crc32(repr((site, [(x.dtype.char, x.shape) for x in terms])).encode())
         self.network.reduce_in_place([(vector, getattr(np, name)) for (_, name), vector in vectors.items()], topic)

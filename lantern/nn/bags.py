@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.library.numpy.operands import setting
+from lantern.compiler.library.targets import is_distributed
 from lantern.nn.compiling import entry_point, require_dtype
 from lantern.nn.linear import Table, checked_indices
 
@@ -51,18 +52,29 @@ def embedding_bag(
         if mode != "sum" or per_sample_weights.shape != given.shape:
             raise ValueError(f"per_sample_weights need the mode 'sum', and the shape of the input, {given.shape}")
     shares = None if per_sample_weights is None else per_sample_weights.flatten()
+    # Workers that each hold a part of the table fetch all the rows at once.
+    rows = weight[indices] if is_distributed() else None
+    if rows is not None and given.ndim == 2 and mode != "max":
+        return _sums_of_even_bags(rows, given, shares, skipped, mode == "mean")
     bags = np.zeros((len(bounds) - 1, weight.shape[1]), weight.dtype)
     counts = np.zeros((len(bags), 1), weight.dtype)
     for bag in range(len(bags)):
         for position in range(bounds[bag], bounds[bag + 1]):
             if skipped is None or indices[position] != skipped:
-                row = weight[indices[position]]
+                row = weight[indices[position]] if rows is None else rows[position]
                 if mode == "max":  # the first of equal maxima gets the whole gradient
                     bags[bag] = np.where((counts[bag] == 0) | (row > bags[bag]) | (row != row), row, bags[bag])
                 else:
                     bags[bag] += row if shares is None else row * shares[position]
                 counts[bag] += 1
     return bags / np.maximum(counts, 1) if mode == "mean" else bags
+
+
+def _sums_of_even_bags(rows: np.ndarray, indices: np.ndarray, shares: Any, skipped: Any, takes_mean: bool) -> Any:
+    terms = (rows if shares is None else rows * shares[:, None]).reshape(*indices.shape, rows.shape[1])
+    counts = (indices != (-1 if skipped is None else skipped))[..., None]
+    sums = np.where(counts, terms, 0).sum(axis=1)
+    return sums / np.maximum(counts.sum(axis=1), 1).astype(rows.dtype) if takes_mean else sums
 
 
 class EmbeddingBag(Table):
@@ -78,9 +90,10 @@ class EmbeddingBag(Table):
         include_last_offset: bool = False,
         padding_idx: int | None = None,
         dtype: Any = np.float32,
+        device: str | None = None,
     ) -> None:
         _require_mode(mode)
-        super().__init__(num_embeddings, embedding_dim, padding_idx, sparse=sparse, dtype=dtype)
+        super().__init__(num_embeddings, embedding_dim, padding_idx, sparse=sparse, dtype=dtype, device=device)
         self.mode, self.include_last_offset = mode, bool(include_last_offset)
 
     def forward(self, input: Any, offsets: Any = None, per_sample_weights: np.ndarray | None = None) -> np.ndarray:

@@ -52,7 +52,7 @@ def view_names(tree: Any) -> list[str]:
     """Of the parameters that follow another. Refuses those that share memory outside modules, where none would."""
     parts = everything_in(tree)
     own = {part.path: part for part in distinct(parts) if part.is_parameter}
-    for group in arrays.overlapping({path: part.value for path, part in own.items()}):
+    for group in arrays.overlapping({path: part.value for path, part in own.items() if arrays.is_array(part.value)}):
         for one, other in itertools.combinations((own[path] for path in group), 2):
             if (one.owner is None or other.owner is None) and arrays.share_elements(one.value, other.value):
                 complain(f"{one.name} and {other.name} share memory, which only modules can; leave one out")

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lantern.compiler.library.numpy.operands import axis_of
 from lantern.compiler.library.slopes import detached
+from lantern.compiler.stage.inputs import current_inputs
+from lantern.compiler.stage.positions import refuse
+from lantern.compiler.stage.rules import declare
+from lantern.compiler.stage.steps import Fetched
 from lantern.nn.compiling import entry_point, require_dtype, stored_values
 from lantern.nn.module import Module
-from lantern.nn.options import whole
-from lantern.nn.randomness import normal, weight_and_bias
+from lantern.nn.options import float_dtype, whole
+from lantern.nn.randomness import generator, normal, weight_and_bias
+from lantern.unallocated import Unallocated
 
 
 class Linear(Module):
@@ -55,23 +60,40 @@ class Table(Module):
         *,
         sparse: bool = False,
         dtype: Any = np.float32,
+        device: str | None = None,
     ) -> None:
         super().__init__()
+        if device not in (None, "cpu", "meta"):
+            raise ValueError(f'device must be "cpu" or "meta", not {device!r}; `lantern.to_device` moves a model')
         self.num_embeddings = whole("num_embeddings", num_embeddings)
         self.embedding_dim = whole("embedding_dim", embedding_dim)
         if padding_idx is not None and whole("padding_idx", padding_idx, -num_embeddings) >= num_embeddings:
             raise ValueError(f"padding_idx must be less than {num_embeddings}, not {padding_idx}")
         self.padding_idx = None if padding_idx is None else int(padding_idx) % self.num_embeddings
         self.sparse = bool(sparse)
-        self.weight = normal((self.num_embeddings, self.embedding_dim), 1.0, dtype)
+        shape = self.num_embeddings, self.embedding_dim
+        if device == "meta":
+            seed = int(generator().integers(2**63))
+            self.weight: Any = Unallocated(shape, float_dtype(dtype), seed=seed, zero_row=self.padding_idx)
+            return
+        self.weight = normal(shape, 1.0, dtype)
         if padding_idx is not None:
             self.weight[padding_idx] = 0
+
+
+@declare(instances=Unallocated)
+def _refuse_unallocated(fetched: Fetched) -> NoReturn:
+    problem = (
+        f'{current_inputs().name_of(fetched)} was declared with `device="meta"`, and has no values in this process'
+    )
+    refuse(problem, 'train and score it with `lantern.spark`, or allocate it with `lantern.to_device(model, "cpu")`')
 
 
 class Embedding(Table):
     """Looks up rows of a table. The row at `padding_idx` starts as zeros and has no gradient.
 
     With `sparse`, optimisers skip the rows whose gradient is zero, even if momentum or decay would have moved them.
+    With `device="meta"` the table is only declared, for the workers of `lantern.spark` to draw in parts.
     """
 
     def forward(self, indices: Any) -> np.ndarray:

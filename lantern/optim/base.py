@@ -20,6 +20,7 @@ from lantern.nn.randomness import set_apart
 from lantern.nn.states import former_names
 from lantern.optim.groups import Group, GroupOptions, groups_in, spellings_of, with_numbers
 from lantern.optim.schedules import Schedule
+from lantern.unallocated import Unallocated
 
 State = dict[str, np.ndarray]
 Slots = dict[str, float]
@@ -165,5 +166,8 @@ def _new_state(parameter: np.ndarray, slots: Slots) -> State:
     library, shape, dtype = library_of(parameter), parameter.shape, parameter.dtype
     state = {"step": library.zeros((), np.int64)}
     for key, first in slots.items():  # zeros take no memory until they are written, as a frozen parameter's never are
-        state[key] = library.full(shape, first, dtype) if first else library.zeros(shape, dtype)
+        if isinstance(parameter, Unallocated):
+            state[key] = Unallocated(shape, dtype, fill=first)
+        else:
+            state[key] = library.full(shape, first, dtype) if first else library.zeros(shape, dtype)
     return state

@@ -11,11 +11,11 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
-from lantern import arrays
 from lantern.compiler.library.transforms.parameters import complain
 from lantern.compiler.stage.rules import declare
 from lantern.model import Model, live_models
 from lantern.nn import contents
+from lantern.trees import PYTHON
 
 
 class Group(NamedTuple):
@@ -36,15 +36,19 @@ def groups_in(given: Any, known_options: Collection[str]) -> list[Group] | None:
     return [Group(_arrays_in(x["params"]), {name: x[name] for name in known_options if name in x}) for x in given]
 
 
+def _is_array(x: Any) -> bool:
+    return PYTHON.dtype_of(x) is not None
+
+
 def _is_from_a_module(listed: Any) -> bool:
-    return isinstance(listed, list | tuple) and all(map(arrays.is_array, listed)) and bool(_holders_of(listed))
+    return isinstance(listed, list | tuple) and all(map(_is_array, listed)) and bool(_holders_of(listed))
 
 
 def _arrays_in(listed: Any) -> list[Any]:
-    items = [listed] if arrays.is_array(listed) or isinstance(listed, Model) else list(listed)
+    items = [listed] if _is_array(listed) or isinstance(listed, Model) else list(listed)
     items = [each[-1] if isinstance(each, tuple) else each for each in items]  # as from `named_parameters`
     found = [x for each in items for x in (contents.parameters(each) if isinstance(each, Model) else [each])]
-    if strays := [x for x in found if not arrays.is_array(x)]:
+    if strays := [x for x in found if not _is_array(x)]:
         raise TypeError(f'"params" must hold arrays or modules, not a {type(strays[0]).__name__}')
     return found
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import pickle
 import time
 import traceback
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -21,6 +23,7 @@ from lantern.errors import CompileError
 from lantern.spark._connecting import Security
 from lantern.spark._group import Group, PeerFailed
 from lantern.spark._pickling import dumps
+from lantern.spark._pieces import SCHEMA, Parcel, pieces_of
 from lantern.spark._ring import PeerLost
 from lantern.spark._tasks import use_the_tasks_cores
 
@@ -29,7 +32,7 @@ Work = Callable[[Group, Iterable[pa.RecordBatch]], Any]
 SLOT_WAIT = "spark.scheduler.barrier.maxConcurrentTasksCheck.interval"
 ENCRYPTION_SETTINGS = "spark.network.crypto.enabled", "spark.ssl.rpc.enabled", "spark.authenticate.enableSaslEncryption"
 SIGNS_OF_A_LOSS = "failed barrier", "barrier task", "heckpoint block"
-PIECE_BYTES = 1 << 26  # of a report, since a row of Spark's is limited
+REPORT = "report"  # the name of its pieces
 
 
 def slots_of(context: SparkContext) -> int:
@@ -64,11 +67,16 @@ def despite_losses(session: SparkSession, workers: int, attempt: Callable[[], T]
                 require_slots(context, workers)
                 return attempt()
         except (Py4JJavaError, PySparkException) as error:
-            if not retries or not any(sign in str(error) for sign in SIGNS_OF_A_LOSS):
+            if not retries or not _is_a_loss(str(error)):
                 raise
         require_slots(context, workers)
         recover()
     raise ValueError("spark.stage.maxConsecutiveAttempts must be at least 1")
+
+
+def _is_a_loss(message: str) -> bool:
+    """And not an error of Python's, which would come again."""
+    return any(sign in message for sign in SIGNS_OF_A_LOSS) and ("Traceback" not in message or "PeerLost" in message)
 
 
 @contextlib.contextmanager
@@ -84,42 +92,59 @@ def _cancelled_on_error(context: SparkContext) -> Iterator[None]:
         context.removeJobTag(tag)
 
 
-def on_each(rows: DataFrame, work: Work) -> list[Any]:
-    """Each partition is a worker's. Gives what they return, by rank."""
+def on_each(rows: DataFrame, work: Work, keep: Callable[[DataFrame], DataFrame] = lambda given: given) -> list[Any]:
+    """Each partition is a worker's. Gives their reports, by rank. `keep` may store the pieces that come with those."""
     task = functools.partial(_task, dumps(work), new_security(rows.sparkSession.sparkContext))
-    pieces: dict[int, list[bytes]] = {}
-    for rank, piece in rows.mapInArrow(task, "rank int, piece binary", barrier=True).collect():
-        pieces.setdefault(rank, []).append(piece)
-    reports = [pickle.loads(b"".join(pieces[rank])) for rank in sorted(pieces)]
+    given, pieces = keep(rows.mapInArrow(task, SCHEMA, barrier=True)), defaultdict[int, list[bytes]](list)
+    for row in sorted(given.where(given.name == REPORT).collect()):
+        pieces[row.owner].append(row.piece)
+    reports = [pickle.loads(b"".join(own)) for own in pieces.values()]
     for report in reports:
         if isinstance(report, Exception):
             raise report
     return reports
 
 
-def _task(work: bytes, security: Security, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def meeting(security: Security) -> contextlib.closing[Group]:
+    """Of the tasks of this barrier stage."""
     task = BarrierTaskContext.get()
     rank, hosts = task.partitionId(), [info.address.rsplit(":", 1)[0].strip("[]") for info in task.getTaskInfos()]
     use_the_tasks_cores()
-    with contextlib.closing(Group(rank, len(hosts), hosts[rank], security, task.allGather)) as group:
-        report = pickle.dumps(report_of(lambda: pickle.loads(work)(group, rows), group))
-    for start in range(0, len(report), PIECE_BYTES):
-        yield pa.record_batch({"rank": pa.array([rank], pa.int32()), "piece": [report[start : start + PIECE_BYTES]]})
+    return contextlib.closing(Group(rank, len(hosts), hosts[rank], security, task.allGather))
+
+
+def _task(work: bytes, security: Security, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    with meeting(security) as group:
+        report = report_of(lambda: pickle.loads(work)(group, rows), group)
+    report, others = report if isinstance(report, Parcel) else (report, ())
+    for piece in itertools.chain(pieces_of(REPORT, pickle.dumps(report)), others):
+        yield piece.as_batch(group.rank)
+
+
+@contextlib.contextmanager
+def giving_up_on_error(group: Group) -> Iterator[None]:
+    """The other workers then get `PeerFailed`."""
+    try:
+        yield
+        group.wait_for_all()
+    except (PeerFailed, PeerLost):
+        raise
+    except Exception:
+        group.give_up()
+        raise
 
 
 def report_of(work: Callable[[], Any], group: Group) -> Any:
     """What a worker has for the driver. An error is returned, since Spark would only repeat the run that raised it."""
     try:
-        report = work()
-        group.wait_for_all()
+        with giving_up_on_error(group):
+            return work()
     except PeerFailed:
-        report = None
+        return None
     except PeerLost:
         raise
     except Exception as error:
-        report = _portable(error, group.rank)
-        group.give_up()
-    return report
+        return _portable(error, group.rank)
 
 
 def _portable(error: Exception, rank: int) -> Exception:

@@ -7,6 +7,7 @@ every worker has an even share of each, and shuffling within the lanes moves no 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -33,6 +34,11 @@ class Batches:
 
     def rows_in(self, step: int) -> int:
         return min(self.size, self.rows - step * self.size)
+
+    def counts_in(self, step: int) -> tuple[int, ...]:
+        """How many of that step's rows each worker has. A short batch has the first lanes."""
+        ends = [min(-(-worker * self.size // self.workers), self.rows_in(step)) for worker in range(self.workers + 1)]
+        return tuple(stop - start for start, stop in itertools.pairwise(ends))
 
     def lanes_of(self, worker: int) -> np.ndarray:
         """`_partitioning.partitioned` says the same in SQL."""

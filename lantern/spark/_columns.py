@@ -124,6 +124,8 @@ def table_of(column: pa.Array, name: str, float_dtype: np.dtype) -> np.ndarray:
 
 def sparse_table_of(column: pa.Array, name: str, dtype: np.dtype, index_dtype: np.dtype) -> Any:
     """ML vectors of one size, as a `csr_array`. The zeros of a dense one are left out."""
+    if not is_vector(column.type):
+        raise TypeError(f"{name} is of type {column.type}, but only a column of ML vectors can be sparse")
     vectors = vectors_of(column, name)
     (width,), lengths = _common_shape(vectors.sizes[:, None], name), vectors.values.shapes[:, 0]
     values, of_sparse = vectors.values.values, np.repeat(vectors.is_sparse, lengths)

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import copy
-import logging
-import os
 import shutil
 import tempfile
 import uuid
-import warnings
 from typing import Any, Self
 
 from pyspark.ml import Estimator
@@ -16,19 +13,16 @@ from pyspark.sql import Column, DataFrame
 
 from lantern.spark import _barrier as barrier
 from lantern.spark._batches import Batches
-from lantern.spark._checkpoints import mounted_folder
+from lantern.spark._budgets import Budgets
+from lantern.spark._checkpoints import checked_folder, is_url
+from lantern.spark._files import Files
+from lantern.spark._fitting import fit
 from lantern.spark._model import LanternModel, numeric_column
 from lantern.spark._params import OBJECTS, EstimatorParams
-from lantern.spark._partitioning import numbered, partitioned
+from lantern.spark._partitioning import numbered
 from lantern.spark._saving import Saved
 from lantern.spark._strategies import trained_parameters
 from lantern.spark._training import Job
-
-_LOG = logging.getLogger("lantern.spark")
-_PACE = (
-    "in %(steps)d steps after the first, worker 0 computed for %(computing).2f s, shared and saved for %(sharing).2f s,"
-    " and waited for the others for %(waiting).2f s"
-)
 
 
 class LanternEstimator(Estimator[LanternModel], EstimatorParams, Saved):
@@ -51,34 +45,26 @@ class LanternEstimator(Estimator[LanternModel], EstimatorParams, Saved):
             raise ValueError("the model has no parameters to train, or all are frozen")
         features = numeric_column(dataset, value("featuresCol"))
         labels = _labels(dataset, value("labelCol"))
-        folder = self._checkpoint_folder(context.master or "")
+        folder = self._checkpoint_folder(context.master or "", context.getCheckpointDir())
         barrier.require_slots(context, value("numWorkers"))
         try:
             with numbered(dataset, features, labels, value("shuffle")) as (rows, count):
-                job = self._job(count, folder)
-                trained = barrier.run(job, partitioned(rows, job.batches))
+                trained = fit(self._job(count, folder, Budgets.of(dataset.sparkSession).gathered), rows)
         finally:
-            if folder is not None:
+            if folder and is_url(folder):
+                Files(dataset.sparkSession, folder).delete(folder)
+            elif folder:
                 shutil.rmtree(folder, ignore_errors=True)
-        _LOG.info(_PACE, vars(trained.pace))
-        if trained.first_step:
-            _LOG.warning("a worker was lost, and training went on from the checkpoint of step %d", trained.first_step)
-        if trained.reduction == "other":
-            warnings.warn(
-                "the loss is neither a mean nor a sum over rows, so the workers' average is not the loss of the batch,"
-                " and the result depends on numWorkers",
-                stacklevel=3,
-            )
-        assert trained.example is not None
         fitted = LanternModel._of(trained.model.eval(), trained.example, trained.losses)
         return self._copyValues(fitted._resetUid(self.uid))
 
-    def _checkpoint_folder(self, master: str) -> str | None:
+    def _checkpoint_folder(self, master: str, sparks_own: str | None = None) -> str | None:
         """One for this run alone. Only on one machine is the temporary folder known to be shared."""
-        parent = self.getOrDefault("checkpointDir") or (tempfile.gettempdir() if master.startswith("local") else None)
-        return parent and os.path.join(mounted_folder(parent), f"lantern-{uuid.uuid4().hex}")
+        temporary = tempfile.gettempdir() if master.startswith("local") else None
+        parent = self.getOrDefault("checkpointDir") or sparks_own or temporary
+        return parent and f"{checked_folder(parent).rstrip('/')}/lantern-{uuid.uuid4().hex}"
 
-    def _job(self, rows: int, checkpoint_folder: str | None) -> Job:
+    def _job(self, rows: int, checkpoint_folder: str | None, most_gathered: int) -> Job:
         value = self.getOrDefault
         if not rows:
             raise ValueError("the DataFrame has no rows to train on")
@@ -92,14 +78,17 @@ class LanternEstimator(Estimator[LanternModel], EstimatorParams, Saved):
             loss=value("loss"),
             optimizer=optimizer,
             names=(f"the column {value('featuresCol')!r}", f"the column {value('labelCol')!r}"),
+            has_sparse_features=value("sparseFeatures"),
             batches=Batches(rows, size, value("numWorkers"), value("shuffle"), value("dropLast"), value("seed")),
             epochs=value("epochs"),
             strategy=value("strategy"),
             averaging_interval=value("averagingInterval"),
             threshold=value("threshold"),
             most_bytes=int(min(value("maxMemoryInMB"), 2**40) * 2**20),
+            most_gathered=most_gathered,
             checkpoint_folder=checkpoint_folder,
             checkpoint_interval=value("checkpointInterval"),
+            is_interval_exact=self.isSet("checkpointInterval"),
         )
 
     def _objects(self) -> dict[str, Any]:

@@ -26,11 +26,15 @@ class Group:
     def __init__(
         self, rank: int, size: int, host: str, security: Security, all_gather: Callable[[str], list[str]]
     ) -> None:
-        self.rank, self.size, self.seconds_waited = rank, size, 0.0
-        self.exchanges = self.bytes_reduced = 0
+        self.rank, self.size = rank, size
+        self.start_counting()
         self.ring = join_ring(rank, host, security, all_gather) if size > 1 else None
         self._numbers = np.zeros(size, np.int64)
         self._number_of_each = np.split(self._numbers, size)
+
+    def start_counting(self) -> None:
+        self.exchanges = self.bytes = 0
+        self.seconds_exchanging = self.seconds_waited = 0.0  # the first includes the second
 
     def _roll_call(self, number: int) -> list[int]:
         self._numbers[self.rank], start = number, time.perf_counter()
@@ -55,14 +59,17 @@ class Group:
 
     def reduce_in_place(self, vectors: Sequence[tuple[np.ndarray, np.ufunc]], topic: int) -> None:
         """The vectors must be contiguous. The topic is not negative, and stands for their sizes and their purpose."""
+        start = time.perf_counter()
         self._roll_call(_FAILED - 1 - topic)
-        self.exchanges += 1
-        for vector, combine in vectors if self.ring else ():
-            assert self.ring
-            self.bytes_reduced += vector.nbytes
-            if vector.nbytes * self.size > MOST_SENT_TO_ALL:
-                self.ring.all_reduce(vector, combine)
-                continue
+        for vector, combine in vectors:
+            self._reduce(vector, combine)
+        self.exchanges, self.bytes = self.exchanges + 1, self.bytes + sum(vector.nbytes for vector, _ in vectors)
+        self.seconds_exchanging += time.perf_counter() - start
+
+    def _reduce(self, vector: np.ndarray, combine: np.ufunc) -> None:
+        if self.ring and vector.nbytes * self.size > MOST_SENT_TO_ALL:
+            self.ring.all_reduce(vector, combine)
+        elif self.ring:
             terms = np.empty((self.size, len(vector)), vector.dtype)
             terms[self.rank] = vector
             self.ring.all_gather(list(terms))
@@ -70,7 +77,10 @@ class Group:
                 vector[...] = functools.reduce(combine, terms)
 
     def sum_in_place(self, vector: np.ndarray) -> None:
-        self.reduce_in_place([(vector, np.add)], vector.nbytes)
+        if len(sizes := set(self._roll_call(vector.nbytes))) > 1:
+            raise ValueError(f"the workers cannot add up arrays of different sizes: {sorted(sizes)} bytes")
+        self._reduce(vector, np.add)
+        self.exchanges, self.bytes = self.exchanges + 1, self.bytes + vector.nbytes
 
     def sum(self, array: np.ndarray) -> np.ndarray:
         total = np.array(array, order="C")

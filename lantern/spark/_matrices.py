@@ -16,6 +16,7 @@ from lantern.spark import _sources as sources
 from lantern.spark._budgets import Budgets
 from lantern.spark._calls import Stored
 from lantern.spark._cluster import Cluster, Origin, RemoteMatrix
+from lantern.spark._tables import even_counts
 
 
 def matrices(frame: DataFrame, /, *columns: str, numWorkers: int | None = None) -> tuple[Matrix, ...]:
@@ -38,7 +39,7 @@ def matrices(frame: DataFrame, /, *columns: str, numWorkers: int | None = None) 
         driver = _Driver(session, choice)
         return tuple(Matrix(driver, Rows((source.count,), source), each) for each in source.collected())
     cluster, origin = Cluster(session, workers, budgets, choice), Origin(source)
-    counts, streams = source.counts(workers), budgets.streams(size, workers)
+    counts, streams = even_counts(source.count, workers), budgets.streams(size, workers)
     stored = (Stored(each.name, counts, 0, each.example, source.name, streams) for each in source.dealt)
     made = tuple(RemoteMatrix(cluster, each, origin) for each in stored)
     cluster.run(len, made)  # so that a bad row is an error here

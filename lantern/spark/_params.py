@@ -13,7 +13,7 @@ from pyspark.ml.param.shared import HasFeaturesCol, HasLabelCol, HasPredictionCo
 from lantern.nn import Module
 from lantern.nn.options import real, whole
 from lantern.optim.base import Optimizer
-from lantern.spark._checkpoints import mounted_folder
+from lantern.spark._checkpoints import checked_folder
 from lantern.spark._strategies import STRATEGIES
 
 OBJECTS = ("model", "loss", "optimizer")  # the parameters that JSON cannot hold
@@ -81,7 +81,15 @@ class ModelParams(HasFeaturesCol, HasPredictionCol):
         return self
 
 
-class EstimatorParams(ModelParams, HasLabelCol):
+class NetworkParams(ModelParams):
+    sparseFeatures = _param("sparseFeatures", "whether ML vectors reach the model as a csr_array", _flag)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(sparseFeatures=False)
+
+
+class EstimatorParams(NetworkParams, HasLabelCol):
     model = _param("model", "the model to start from", functools.partial(_instance, Module, "a lantern.nn.Module"))
     loss = _param("loss", "loss(model, features, labels)", functools.partial(_instance, Callable, "a function"))
     optimizer = _param("optimizer", "made for the model", functools.partial(_instance, Optimizer, "from lantern.optim"))
@@ -95,7 +103,7 @@ class EstimatorParams(ModelParams, HasLabelCol):
     strategy = _param("strategy", f"how workers combine their work: {', '.join(STRATEGIES)}", _strategy)
     averagingInterval = _param("averagingInterval", "steps between averages, under 'average'", _count)
     threshold = _param("threshold", "the size past which 'threshold' shares an update; by default it adapts", real)
-    checkpointDir = _param("checkpointDir", "a folder that every executor has mounted", _path)
+    checkpointDir = _param("checkpointDir", "a folder that every executor has mounted, or a URL of Spark's", _path)
     checkpointInterval = _param("checkpointInterval", "steps between checkpoints", _count)
     maxMemoryInMB = _param("maxMemoryInMB", "a worker with more data reads it from disk", real)
 
@@ -108,5 +116,5 @@ class EstimatorParams(ModelParams, HasLabelCol):
     def setParams(self, **values: Any) -> Self:
         """The parameter itself takes any folder, or a saved stage with a wrong one could not be opened and mended."""
         if values.get("checkpointDir"):
-            mounted_folder(os.fspath(values["checkpointDir"]))
+            checked_folder(os.fspath(values["checkpointDir"]))
         return super().setParams(**values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pyspark import StorageLevel
@@ -38,7 +38,10 @@ def numbered(frame: DataFrame, features: Column, labels: Column, shuffle: bool) 
         rows.unpersist()
 
 
-def partitioned(rows: DataFrame, batches: Batches) -> DataFrame:
-    """A partition for each worker. `checksum` ties each row's contents to its number."""
+def partitioned(rows: DataFrame, batches: Batches, pieces: Iterable[DataFrame] = ()) -> DataFrame:
+    """A partition for each worker, with the pieces that it owns. `checksum` ties each row's contents to its number."""
     owner = sql.expr(f"int(number % {batches.size} * {batches.workers} div {batches.size})")
-    return rows.withColumn("checksum", sql.xxhash64(*rows.columns)).repartitionById(batches.workers, owner)
+    rows = rows.withColumns({"checksum": sql.xxhash64(*rows.columns), "owner": owner})
+    for each in pieces:
+        rows = rows.unionByName(each, allowMissingColumns=True)
+    return rows.repartitionById(batches.workers, sql.col("owner"))

@@ -21,6 +21,7 @@ from lantern.model import Code
 from lantern.nn.randomness import RandomStream
 from lantern.optim import schedules
 from lantern.optim.base import Optimizer
+from lantern.unallocated import Unallocated
 
 _OWN_MODULE = re.compile(r"lantern\.(nn|optim|zoo|onnx|keras)(\.[a-z]\w*)*")
 _OWN_BASES = nn.Module, Optimizer, RandomStream, schedules._Named, Code
@@ -52,6 +53,8 @@ class _Rehearsal(pickle.Unpickler):
             found = vars(sys.modules[module]).get(name)
             if isinstance(found, np.ufunc) or found is np.ndarray or any(found is each for each in _NUMBER_TYPES):
                 return _Fixed()
+        elif (module, name) == (Unallocated.__module__, Unallocated.__name__):
+            return _Instance
         elif _OWN_MODULE.fullmatch(module):
             found = vars(importlib.import_module(module)).get(name)
             if (module, name) in _GRAPH_PARTS or (isinstance(found, type) and issubclass(found, _OWN_BASES)):

@@ -7,11 +7,12 @@ import functools
 import itertools
 import pickle
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 from pyspark import StorageLevel, TaskContext
 from pyspark.ml.linalg import VectorUDT
@@ -24,7 +25,7 @@ from lantern.spark import _columns as columns
 from lantern.spark._store import Store, bytes_of, example_of
 
 NUMBER = "__lantern_row"
-PARTITION_SHIFT = 33  # of `monotonically_increasing_id`
+IDS_A_PARTITION = 2**33  # of `monotonically_increasing_id`
 NARROW_INDICES = 2**30  # entries or rows, with room for sums of matrices
 
 
@@ -52,26 +53,43 @@ class Dealt(NamedTuple):
         return rows
 
 
-class Source:
+class Numbered:
+    """`frame` has one more column, `NUMBER`, which counts from 0. `sums` has those of the tallies over all rows."""
+
+    def __init__(self, frame: DataFrame, tallies: Callable[[DataFrame], list[Column]] = lambda rows: []) -> None:
+        rows = fixed(frame.withColumn(NUMBER, sql.monotonically_increasing_id()))
+        partition = sql.expr(f"{NUMBER} div {IDS_A_PARTITION}")
+        found = {row[0]: row[1:] for row in rows.groupBy(partition).agg(sql.count("*"), *tallies(rows)).collect()}
+        starts = [0, *itertools.accumulate(found.get(each, [0])[0] for each in range(max(found, default=0) + 1))]
+        # One literal parses far faster than an expression for each number.
+        start = sql.get(sql.from_json(sql.lit(str(starts)), "array<bigint>"), partition.cast("int"))
+        self.frame, self.count = rows.withColumn(NUMBER, start + sql.col(NUMBER) % IDS_A_PARTITION), starts[-1]
+        self.sums = [sum(each or 0 for each in tally) for tally in zip(*found.values(), strict=True)][1:]
+
+    def owner(self, workers: int) -> Column:
+        """As `even_counts` has it."""
+        return sql.expr(f"int({NUMBER} * {workers} div {max(self.count, 1)})").alias("owner")
+
+    def joined(self, values: DataFrame, name: str) -> DataFrame:
+        if name in self.frame.columns:
+            raise ValueError(f"the DataFrame already has a column {name!r}; choose another name")
+        return in_order(self.frame.join(values, NUMBER))
+
+
+class Source(Numbered):
     def __init__(self, frame: DataFrame, names: Sequence[str]) -> None:
         self.name, self.labels = uuid.uuid4().hex, [f"the column {name!r}" for name in names]
         kinds = [to_arrow_type(frame.select(frame[name]).schema[0].dataType, timezone="UTC") for name in names]
         dtypes = list(map(columns.dtype_for, kinds, self.labels))
-        rows = fixed(frame.withColumn(NUMBER, sql.monotonically_increasing_id()))
-        self.columns = [rows[name] for name in names]
-        partition = sql.shiftright(NUMBER, PARTITION_SHIFT)
-        tallies = [x for column, kind in zip(self.columns, kinds, strict=True) for x in _tallies(column, kind)]
-        found = {row[0]: row[1:] for row in rows.groupBy(partition).agg(sql.count("*"), *tallies).collect()}
-        if not found:
+        super().__init__(
+            frame, lambda rows: [x for n, name in enumerate(names) for x in _tallies(rows[name], kinds[n])]
+        )
+        if not self.count:
             raise ValueError("the DataFrame has no rows")
-        starts = [0, *itertools.accumulate(found.get(each, [0])[0] for each in range(max(found) + 1))]
-        # One literal parses far faster than an expression for each number.
-        start = sql.get(sql.from_json(sql.lit(str(starts)), "array<bigint>"), partition.cast("int"))
-        self.frame = rows.withColumn(NUMBER, start + sql.col(NUMBER).bitwiseAND(2**PARTITION_SHIFT - 1))
-        self.count, *sums = (sum(each or 0 for each in tally) for tally in zip(*found.values(), strict=True))
+        self.columns = [self.frame[name] for name in names]
         first = self._selected().limit(1).toArrow()
         self.dealt = [
-            self._planned(n, first.column(n).combine_chunks(), dtype, *sums[2 * n : 2 * n + 2])
+            self._planned(n, first.column(n).combine_chunks(), dtype, *self.sums[2 * n : 2 * n + 2])
             for n, dtype in enumerate(dtypes)
         ]
 
@@ -95,15 +113,6 @@ class Source:
         parts = [[each.rows_in(batch[each.name]) for batch in batches if len(batch)] for each in self.dealt]
         return [scipy.sparse.vstack(x, "csr") if scipy.sparse.issparse(x[0]) else np.concatenate(x) for x in parts]
 
-    def counts(self, workers: int) -> tuple[int, ...]:
-        """`deal` says the same in SQL."""
-        return tuple(np.diff([-(-rank * self.count // workers) for rank in range(workers + 1)]).tolist())
-
-    def joined(self, values: DataFrame, name: str) -> DataFrame:
-        if name in self.frame.columns:
-            raise ValueError(f"the DataFrame already has a column {name!r}; choose another name")
-        return in_order(self.frame.join(values, NUMBER))
-
 
 def _tallies(column: Column, kind: pa.DataType) -> list[Column]:
     """How many rows are sparse vectors, and how many values all vectors hold."""
@@ -124,8 +133,7 @@ def deal(sources: Sequence[Source], workers: int) -> DataFrame:
     """
 
     def labelled(source: Source) -> DataFrame:
-        owner = sql.expr(f"int({NUMBER} * {workers} div {source.count})")
-        return source._selected().withColumns({"source": sql.lit(source.name), "owner": owner})
+        return source._selected().withColumns({"source": sql.lit(source.name), "owner": source.owner(workers)})
 
     rows = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), map(labelled, sources))
     rows = rows.repartitionById(workers, sql.col("owner")).sortWithinPartitions("source", NUMBER)
@@ -143,7 +151,7 @@ def _store_parts(dealt: dict[str, list[Dealt]], batches: Iterable[pa.RecordBatch
                 x.name: stack.enter_context(store.writing(x.name, x.example)) for own in wanted.values() for x in own
             }
             for batch, (source, own) in ((batch, pair) for batch in batches for pair in wanted.items()):
-                rows = batch if len(dealt) == 1 else batch.filter(pa.compute.equal(batch["source"], source))
+                rows = batch if len(dealt) == 1 else batch.filter(pc.equal(batch["source"], source))
                 for each in own if len(rows) else ():
                     writers[each.name].extend(each.rows_in(rows[each.name]))
     except ValueError as error:  # Spark would only try again

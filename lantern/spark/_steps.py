@@ -1,6 +1,6 @@
 """The compiled parts of training and scoring.
 
-Each takes the first `count` rows of buffers that never change size, so one version serves for any number of rows.
+Those with a `count` take that many first rows of buffers that never change size, so one version serves for any number.
 """
 
 from __future__ import annotations
@@ -8,38 +8,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from lantern.api.decorators import value_and_grad
 from lantern.compiler.stage.rules import declare
 from lantern.nn import Module
-from lantern.nn.gradients import trained_arrays
 
-Loss = Callable[[Any, np.ndarray, np.ndarray], Any]
-
-
-@declare(compiled=True)
-def forward(model: Module, features: np.ndarray, count: int) -> Any:
-    return model(features[:count])
+Loss = Callable[[Any, Any, Any], Any]
 
 
 @declare(compiled=True)
-def weighted_loss(
-    model: Module, loss: Loss, features: np.ndarray, labels: np.ndarray, count: int, weight: float
-) -> Any:
-    return weight * loss(model, features[:count], labels[:count])
+def _first_rows(rows: Any, count: int | None) -> Any:
+    return rows if count is None else rows[:count]
 
 
 @declare(compiled=True)
-def descend(optimizer: Any, model: Module, *arguments: Any) -> float:
-    value, grads = value_and_grad(weighted_loss)(model, *arguments)
+def forward(model: Module, features: Any, count: int | None = None) -> Any:
+    return model(_first_rows(features, count))
+
+
+@declare(compiled=True)
+def gradient(model: Module, loss: Loss, features: Any, labels: Any) -> tuple[Any, Any]:
+    return value_and_grad(lambda model: loss(model, features, labels))(model)
+
+
+@declare(compiled=True)
+def descend(optimizer: Any, model: Module, loss: Loss, features: Any, labels: Any, count: int | None = None) -> float:
+    value, grads = gradient(model, loss, _first_rows(features, count), _first_rows(labels, count))
     optimizer.update(model, grads)
-    return float(value)
-
-
-@declare(compiled=True)
-def write_gradients(by_name: dict[str, np.ndarray], model: Module, *arguments: Any) -> float:
-    value, grads = value_and_grad(weighted_loss)(model, *arguments)
-    for name, _, gradient, _ in trained_arrays(model, grads):
-        by_name[name][...] = gradient
     return float(value)

@@ -14,7 +14,7 @@ from pyspark import TaskContext
 from pyspark.sql.functions import arrow_udf
 from pyspark.sql.types import DataType
 
-from lantern import settings
+from lantern import arrays, settings
 from lantern.api.transformations import set_num_threads
 from lantern.spark._pickling import dumps
 
@@ -48,6 +48,23 @@ def use_the_tasks_cores() -> None:
     """Other tasks have the rest, so a thread for every core would only get in their way."""
     if (task := TaskContext.get()) is not None and not os.environ.get("LANTERN_NUM_THREADS"):
         set_num_threads(max(1, int(task.cpus())))
+
+
+def use_the_tasks_device() -> str:
+    """The first GPU that Spark has assigned to the task, if it has assigned any."""
+    task = TaskContext.get()
+    if task is None or not (addresses := getattr(task.resources().get("gpu"), "addresses", None)):
+        return "cpu"
+    arrays.require_gpu()
+    arrays.cupy().cuda.Device(ordinal := int(addresses[0])).use()
+    from lantern.compiler.codegen.cuda import nvidia
+
+    if nvidia.gpu() and nvidia.ordinal() != ordinal:
+        raise RuntimeError(
+            f"this task has GPU {ordinal}, but its Python process has used GPU {nvidia.ordinal()} for an earlier one,"
+            " and cannot change; set spark.python.worker.reuse to false"
+        )
+    return "cuda"
 
 
 def scratch_file() -> IO[bytes]:

@@ -12,20 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lantern.api.compiled import Compiled
+from lantern import trees
+from lantern.api.devices import to_device
+from lantern.distributed.team import Team
 from lantern.nn import Module
 from lantern.nn.randomness import RandomStream
 from lantern.spark._batches import Batches
-from lantern.spark._checkpoints import Checkpoints
-from lantern.spark._columns import ragged
+from lantern.spark._checkpoints import FILES, Checkpoints, is_url
 from lantern.spark._group import Group
+from lantern.spark._pieces import Inbox, Piece
 from lantern.spark._shards import Shard
-from lantern.spark._steps import Loss, weighted_loss
-from lantern.spark._strategies import AllReduce, Alone, Averaging, Replica, Thresholding
-from lantern.storage.modules import copy_of, state_of
+from lantern.spark._steps import Loss
+from lantern.spark._strategies import AllReduce, Alone, Averaging, Replica, Sharded, Share, Thresholding
+from lantern.spark._tables import Parts, find_pieces, sparse_tables
+from lantern.storage.modules import state_of
 
 DRAWS_A_WORKER = 2**52  # how far apart the workers start in a dropout layer's stream
-PROBED_ROWS = 32
+TRAINING_TO_STARTING = 10  # the least ratio of their times in one stage, unless the user has set the interval
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,26 @@ class Job:
     loss: Loss
     optimizer: Any
     names: tuple[str, str]  # of the features and the labels, for errors
+    has_sparse_features: bool
     batches: Batches
     epochs: int
     strategy: str
     averaging_interval: int
     threshold: float | None
     most_bytes: int
+    most_gathered: int
     checkpoint_folder: str | None
     checkpoint_interval: int
+    is_interval_exact: bool
+
+    @property
+    def stops_at_checkpoints(self) -> bool:
+        """Only Spark can write to a URL, and only what a stage has given it. So each checkpoint ends a stage."""
+        return is_url(self.checkpoint_folder or "")
+
+    @property
+    def steps_alone(self) -> bool:
+        return self.strategy in ("average", "threshold") and self.batches.workers > 1
 
 
 @dataclass
@@ -52,113 +67,127 @@ class Pace:
     computing: float = 0.0
     sharing: float = 0.0
     waiting: float = 0.0
+    exchanges: int = 0
+    bytes: int = 0
 
 
 class Trained(NamedTuple):
-    model: Module
-    example: np.ndarray | None  # of the features; the first worker always has one
+    model: Module  # with placeholders for sharded tables
+    example: np.ndarray  # of the features
     losses: list[float]
     first_step: int
-    reduction: str
     pace: Pace
+    is_finished: bool
+    pieces: Iterable[Piece]  # of those tables, or of the checkpoint if it has not finished
 
 
 def float_dtype_of(model: Module) -> np.dtype:
     return model.parameters()[0].dtype
 
 
-def train(job: Job, group: Group, rows: Iterable[pa.RecordBatch]) -> Trained:
+def train(job: Job, group: Group, rows: Iterable[pa.RecordBatch], device: str = "cpu") -> Trained:
     """Changes the job's model and optimiser."""
-    with contextlib.closing(Shard(job.names, float_dtype_of(job.model))) as shard:
-        shard.fill(rows, job.batches.held_by(group.rank), job.most_bytes)
-        _require_one_shape(shard, group)
-        weight = job.batches.part_of(group.rank)
-        first_buffers = [array.copy() for _, array in job.model.named_buffers()]
-        must_probe = group.rank == 0 and group.size > 1
-        reduction = group.gather_json(_reduction(job, shard) if must_probe else "mean")[0]
-        _draw_apart(job.model, group.rank)
+    start, inbox, team = time.perf_counter(), Inbox(), Team(group, job.most_gathered)
+    with contextlib.closing(Shard(job.names, float_dtype_of(job.model), job.has_sparse_features)) as shard:
+        shard.fill(inbox.sift(rows), job.batches.held_by(group.rank), job.most_bytes)
+        shard.agree_on_shapes(group.gather_json)
+        find_pieces(job.model, inbox.folder)
+        tables = sparse_tables(job.model) if job.strategy == "sharded" else []
         replica = Replica(job.model, job.optimizer, np.zeros(job.epochs), {})
-        checkpoints = Checkpoints(job.checkpoint_folder, group, shard.checksum) if job.checkpoint_folder else None
-        replica = checkpoints.latest(replica) if checkpoints else replica
-        first_step, strategy = replica.step, _strategy(job, replica, group, weight)
-        pace = _run_epochs(job, strategy, shard, group, checkpoints, is_summed=reduction == "sum")
-    strategy.finish()
-    _average_buffers(replica.model, first_buffers, group, weight)
-    losses = group.sum(replica.losses).tolist()
-    return Trained(replica.model, shard.tables[0].example, losses, first_step, reduction, pace)
+        parts = Parts(replica, [*tables, *_state_for(tables, job.optimizer)], team)
+        table_count, first_buffers = len(tables), [np.array(x) for _, x in job.model.named_buffers()]
+        del tables
+        if job.steps_alone:
+            _draw_apart(job.model, group.rank)
+        replica.model, replica.optimizer = to_device((job.model, job.optimizer), device)
+        folder = inbox.folder if job.stops_at_checkpoints else job.checkpoint_folder
+        checkpoints = Checkpoints(folder, group, shard.checksum) if folder else None
+        replica, saved_parts = checkpoints.latest(replica, parts) if checkpoints else (replica, None)
+        parts.allocate(device, saved_parts)
+        first_step, strategy = replica.step, _strategy(job, replica, team, group, parts)
+        run = _Run(job, strategy, shard, group, device, start)
+        is_finished = run.train(checkpoints, parts)
+    if is_finished:
+        strategy.finish()
+        replica.model = to_device(replica.model, "cpu")
+        if job.steps_alone:
+            _average_buffers(replica.model, first_buffers, group, job.batches.part_of(group.rank))
+    pieces, losses = parts.pieces(table_count) if is_finished else inbox.sent(FILES), group.sum(replica.losses).tolist()
+    return Trained(replica.model, shard.example, losses, first_step, run.pace, is_finished, pieces)
 
 
-def _strategy(job: Job, replica: Replica, group: Group, weight: float) -> Alone:
+def _state_for(tables: list[Any], optimizer: Any) -> list[Any]:
+    """Groups of parameters have no names, so it goes by shape. To divide any other array too does no harm."""
+    shapes = {table.shape for table in tables}
+    return [part.value for part in trees.parts_in(optimizer) if part.is_array and part.value.shape in shapes]
+
+
+def _strategy(job: Job, replica: Replica, team: Team, group: Group, parts: Parts) -> Alone:
+    weight = job.batches.part_of(group.rank)
+    if parts.paths:
+        return Sharded(replica, job.loss, team, parts)
     if group.size == 1:
         return Alone(replica, job.loss)
     if job.strategy == "average":
         return Averaging(replica, job.loss, group, weight, job.averaging_interval)
     if job.strategy == "threshold":
         return Thresholding(replica, job.loss, group, weight, job.threshold)
-    return AllReduce(replica, job.loss, group)
+    return AllReduce(replica, job.loss, team)
 
 
-def _run_epochs(
-    job: Job, strategy: Alone, shard: Shard, group: Group, checkpoints: Checkpoints | None, is_summed: bool
-) -> Pace:
-    batches, replica = job.batches, strategy.replica
-    pace, first_step, start = Pace(), replica.step, time.perf_counter()
-    buffers = shard.new_buffers(batches.largest_share) if len(shard) else []
-    rows_an_epoch = min(batches.rows, batches.steps * batches.size)
-    for epoch in range(replica.step // batches.steps, job.epochs):
-        for positions in batches.shares(group.rank, epoch, replica.step % batches.steps):
-            count, rows = len(positions), batches.rows_in(replica.step % batches.steps)
-            if count:
-                shard.read(positions, buffers)
-            scale = rows / count if is_summed and count else 1.0
-            loss = strategy.step((*buffers, count) if count else None, scale, count / rows)
-            if not math.isfinite(loss):
-                raise FloatingPointError(
-                    f"the loss is {loss} at step {replica.step}; look for NaN in the data, or lower the learning rate"
-                )
-            replica.losses[epoch] += loss * rows / rows_an_epoch
-            replica.step += 1
-            computed, group.seconds_waited = time.perf_counter(), 0.0
-            strategy.synchronise()
-            if checkpoints and replica.step % job.checkpoint_interval == 0:
-                checkpoints.save(replica)
-            end = time.perf_counter()
-            if replica.step > first_step + 1:
-                pace.steps += 1
-                pace.computing += computed - start
-                pace.sharing += end - computed - group.seconds_waited
-                pace.waiting += group.seconds_waited
-            start = end
-    return pace
+class _Run:
+    def __init__(self, job: Job, strategy: Alone, shard: Shard, group: Group, device: str, start: float) -> None:
+        self.job, self.strategy, self.shard, self.group, self.device = job, strategy, shard, group, device
+        self.start, self.starting, self.pace = start, 0.0, Pace()
 
+    def train(self, checkpoints: Checkpoints | None, parts: Parts) -> bool:
+        """Returns whether it has come to the end, or only to a checkpoint."""
+        job, batches, replica, group = self.job, self.job.batches, self.strategy.replica, self.group
+        buffers, last = self.shard.new_buffers(batches.largest_share), time.perf_counter()
+        for epoch in range(replica.step // batches.steps, job.epochs):
+            for positions in batches.shares(group.rank, epoch, replica.step % batches.steps):
+                group.start_counting()
+                self.step(epoch, to_device(self.shard.read(positions, buffers), self.device))
+                computing = time.perf_counter() - last - group.seconds_exchanging
+                self.strategy.synchronise()
+                if checkpoints and self.is_checkpoint_due():
+                    checkpoints.save(replica, parts)
+                    if job.stops_at_checkpoints:
+                        return False
+                self.count(computing, (now := time.perf_counter()) - last)
+                last = now
+        return True
 
-def _require_one_shape(shard: Shard, group: Group) -> None:
-    for table in shard.tables:
-        own = None if table.example is None else table.example.shape[1:]
-        first, *others = (each for each in group.gather_json(own) if each is not None)
-        if odd := [shape for shape in others if shape != first]:
-            raise ragged(table.name, first, odd[0])
+    def step(self, epoch: int, rows: list[Any]) -> None:
+        batches, replica = self.job.batches, self.strategy.replica
+        counts = batches.counts_in(replica.step % batches.steps)
+        loss = self.strategy.step(Share(*rows, counts, self.group.rank))
+        if not math.isfinite(loss):
+            raise FloatingPointError(
+                f"the loss is {loss} at step {replica.step}; look for NaN in the data, or lower the learning rate"
+            )
+        replica.losses[epoch] += loss * sum(counts) / min(batches.rows, batches.steps * batches.size)
+        replica.step += 1
 
+    def is_checkpoint_due(self) -> bool:
+        job, step = self.job, self.strategy.replica.step
+        if step % job.checkpoint_interval or not job.stops_at_checkpoints:
+            return step % job.checkpoint_interval == 0
+        is_worth_it = time.perf_counter() - self.start > TRAINING_TO_STARTING * max(self.starting, 3.0)
+        return step < job.epochs * job.batches.steps and self.group.gather_json(job.is_interval_exact or is_worth_it)[0]
 
-def _reduction(job: Job, shard: Shard) -> str:
-    """How the losses of single rows give that of a batch, which is how the workers' gradients must be combined."""
-    model, loss_of = copy_of(job.model, {}).eval(), Compiled(weighted_loss)
-    count = min(PROBED_ROWS, max(4, job.batches.largest_share))
-    positions, buffers = np.arange(count) * len(shard) // count, shard.new_buffers(count)
-
-    def loss(part: np.ndarray) -> float:
-        shard.read(part, buffers)
-        return float(loss_of(model, job.loss, *buffers, len(part), 1.0))
-
-    whole, singles = loss(positions), np.array([loss(np.repeat(row, 2)) for row in positions])  # some layers need two
-    tolerance = 1e-4 * np.mean(np.abs(singles))
-    if abs(whole - np.mean(singles)) <= tolerance:
-        return "mean"
-    return "sum" if abs(whole - np.sum(singles) / 2) <= tolerance * count else "other"
+    def count(self, computing: float, seconds: float) -> None:
+        if not self.starting:
+            self.starting = time.perf_counter() - self.start
+            return
+        pace, group = self.pace, self.group
+        pace.steps, pace.exchanges = pace.steps + 1, pace.exchanges + group.exchanges
+        pace.computing, pace.waiting = pace.computing + computing, pace.waiting + group.seconds_waited
+        pace.sharing, pace.bytes = pace.sharing + seconds - computing - group.seconds_waited, pace.bytes + group.bytes
 
 
 def _draw_apart(model: Module, rank: int) -> None:
-    """Workers must not all drop the same units. The first draws what one process would."""
+    """Workers that step alone must not all drop the same units. The first draws what one process would."""
     for source in state_of(model).values() if rank else ():
         if isinstance(source, RandomStream):
             source.state[1:] += np.uint64(rank * DRAWS_A_WORKER % 2**64)

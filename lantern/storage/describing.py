@@ -14,6 +14,7 @@ from lantern.storage import generators, matrices, modules, objects
 from lantern.storage.files import MAX_HEADER, METADATA_KEY, TOO_MANY_PARTS
 from lantern.storage.layout import NUMBERS, ROOT_KEY, Node, is_key, joined, place
 from lantern.storage.nesting import MAX_DEPTH, Descent, finish
+from lantern.unallocated import Unallocated
 
 _SHARED_KINDS = ("array", "list", "tuple", "dict", "record", "module", "generator", "stream")
 _LEAST_NODE_BYTES, _LEAST_TENSOR_BYTES = 18, 75  # of the header, without the three mentions of a tensor's key
@@ -55,6 +56,11 @@ class Description:
 
     def _visit(self, value: Any, path: str | None, needs_key: bool = False, kind: str | None = None) -> Descent:
         """With `needs_key`, an array gets a tensor even if it has one already, as other programs expect."""
+        if isinstance(value, Unallocated):
+            raise TypeError(
+                f'{place(path)} has no values in this process; `lantern.to_device(model, "cpu")` gives it them, or save'
+                " the Spark stage that holds it"
+            )
         kind = kind or objects.kind_of(value)
         if kind is None:
             raise TypeError(

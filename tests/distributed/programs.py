@@ -266,6 +266,18 @@ def sparse_rows(w, x, y):
 
 
 @among(SPARSE)
+def sparse_extremes(w, x, y):
+    scaled, pairs = x.multiply(w[None, :]).tocsr(), np.zeros((len(w), len(w)))
+    for row in range(x.shape[0]):
+        stop = x.indptr[row + 1]
+        for a in range(x.indptr[row], stop):
+            for b in range(a, stop):
+                pairs[x.indices[a], x.indices[b]] += x.data[a] * x.data[b] * w[0]
+    extremes = scaled.max(axis=0).toarray(), scaled.min(axis=0).toarray()
+    return extremes[0] @ extremes[0] + np.sum(extremes[1] ** 3) + np.sum(pairs**2), extremes, np.searchsorted(w, y)
+
+
+@among(SPARSE)
 def sampled_factors(w, x, y):
     u, v = np.outer(y, w[:2]), np.outer(w[:2], w)
     return np.sum((x.multiply(u @ v) - x).power(2).sum(axis=0)), 0

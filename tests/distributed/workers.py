@@ -16,13 +16,13 @@ PLENTY = 1 << 30
 class Dealt:
     """Marks an argument whose rows are to be divided."""
 
-    def __init__(self, whole):
-        self.whole = whole
+    def __init__(self, whole, axis=0):
+        self.whole, self.axis = whole, axis
 
     def part_for(self, team, shares):
-        ends = np.round(np.cumsum([0, *shares]) / sum(shares) * self.whole.shape[0]).astype(int).tolist()
-        own = self.whole[ends[team.rank] : ends[team.rank + 1]].copy()
-        return Matrix(team, Rows(tuple(np.diff(ends).tolist())), own)
+        ends = np.round(np.cumsum([0, *shares]) / sum(shares) * self.whole.shape[self.axis]).astype(int).tolist()
+        own = self.whole[(*[slice(None)] * self.axis, slice(*ends[team.rank : team.rank + 2]))].copy()
+        return Matrix(team, Rows(tuple(np.diff(ends).tolist())), own, self.axis)
 
 
 def whole_arguments(arguments):

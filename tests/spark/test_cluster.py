@@ -25,7 +25,7 @@ from pyspark.sql import functions as sql
 import lantern
 from lantern import nn, optim
 from lantern.compiler.codegen import cache
-from lantern.spark import LanternEstimator, LanternModel, _barrier, _saving, udf
+from lantern.spark import LanternEstimator, LanternModel, _barrier, _files, udf
 from models import spark_digits
 from models.images import generate_digits
 from tests.spark.programs import (
@@ -110,7 +110,7 @@ FAULTY = """
 from lantern import nn
 
 def faulty(model, features, labels):
-    if len(labels) == 1:  # only on the first worker, in the last step
+    if len(labels) == 1:  # in the last step
         return model(features)[0, labels[0] + 2]
     return nn.cross_entropy(model(features), labels)
 """
@@ -235,14 +235,14 @@ def test_a_stage_is_not_saved_locally_in_place_of_another_file_system(spark, url
 
 @pytest.mark.parametrize("refused", [set(), {0}, {1}, {1, 2}], ids=["none", "aside", "into place", "and back"])
 def test_the_old_stage_is_kept_until_the_new_one_is_in_place(spark, tmp_path, monkeypatch, refused):
-    path, move, calls = str(shutil.copytree(STORED, tmp_path / "model")), _saving._Files.move, itertools.count()
+    path, move, calls = str(shutil.copytree(STORED, tmp_path / "model")), _files.Files.move, itertools.count()
 
     def unreliable(files, source, target):
         if next(calls) in refused:
             raise OSError("refused")
         move(files, source, target)
 
-    monkeypatch.setattr(_saving._Files, "move", unreliable)
+    monkeypatch.setattr(_files.Files, "move", unreliable)
     with pytest.raises(OSError, match="refused") if refused else contextlib.nullcontext() as caught:
         LanternModel.load(path).setPredictionCol("new").write().overwrite().save(path)
     (left,) = tmp_path.iterdir()

@@ -12,18 +12,15 @@ import pytest
 
 import lantern
 from lantern import nn, optim
-from lantern.spark import LanternEstimator, _barrier, _checkpoints
+from lantern.spark import LanternEstimator, _checkpoints
 from lantern.spark._batches import Batches
 from lantern.spark._columns import column_of
-from lantern.spark._pickling import dumps
 from lantern.spark._shards import Shard
 from lantern.spark._strategies import Replica, Thresholding
-from lantern.spark._training import train
+from tests.spark.jobs import errors_of, global_batches, new_job, rows_of, trained_by_each
 from tests.spark.programs import (
-    BATCH,
     FEATURES,
     IN_ORDER,
-    LABELS,
     ROWS,
     assert_same_weights,
     classifier,
@@ -34,33 +31,6 @@ from tests.spark.programs import (
 from tests.spark.threads import together
 
 
-def new_job(model, optimizer, loss=objective, folder=None, **params):
-    params = {"batchSize": BATCH, "numWorkers": 2, "shuffle": False} | params
-    return LanternEstimator(model=model, optimizer=optimizer, loss=loss, **params)._job(ROWS, folder)
-
-
-def rows_of(job, rank, features=None):
-    numbers = job.batches.held_by(rank)[::-1]  # they may arrive in any order
-    features = column_of(FEATURES) if features is None else features
-    columns = {"features": features.take(numbers), "labels": LABELS[numbers], "number": numbers, "checksum": numbers}
-    return pa.table(columns).to_batches(7)
-
-
-def trained_by_each(job):
-    return together(job.batches.workers, lambda group: train(pickle.loads(dumps(job)), group, rows_of(job, group.rank)))
-
-
-def errors_of(job, features=None):
-    reports = together(2, lambda group: _barrier.work(dumps(job), group, rows_of(job, group.rank, features)))
-    return [each for each in reports if each is not None]
-
-
-def global_batches(batches, epoch):
-    workers = range(batches.workers)
-    shares = ([batches.held_by(each)[share] for share in batches.shares(each, epoch)] for each in workers)
-    return [np.concatenate(parts).tolist() for parts in zip(*shares, strict=True)]
-
-
 @pytest.mark.parametrize(("rows", "size"), [(41, 8), (40, 8), (5, 5), (7, 1), (100, 3), (1, 1)])
 def test_an_epoch_has_every_row_once_whatever_the_workers(rows, size):
     alone = Batches(rows, size, 1, shuffle=True, drop_last=False, seed=3)
@@ -68,6 +38,9 @@ def test_an_epoch_has_every_row_once_whatever_the_workers(rows, size):
     assert sorted(sum(batches, [])) == list(range(rows))
     assert [len(each) for each in batches] == [alone.rows_in(step) for step in range(alone.steps)]
     for workers in 2, 3, 9:
+        dealt = dataclasses.replace(alone, workers=workers)
+        counts = zip(*(map(len, dealt.shares(each, 0)) for each in range(workers)), strict=True)
+        assert list(counts) == [dealt.counts_in(step) for step in range(alone.steps)]
         assert global_batches(dataclasses.replace(alone, workers=workers), 0) == batches
     assert global_batches(dataclasses.replace(alone, drop_last=True), 0) == batches[: rows // size]
     assert sum(global_batches(dataclasses.replace(alone, shuffle=False), 0), []) == list(range(rows))
@@ -103,7 +76,6 @@ def test_allreduce_matches_one_process_on_the_same_batches():
     wanted, _ = in_one_process(model, optimizer, batches, summed)
     for each in trained_by_each(job):
         assert_same_weights(each.model, wanted)
-        assert each.reduction == "sum"
         assert each.model.gain is each.model.again
         assert_same_weights(each.model.frozen, model.frozen, 0)
 
@@ -178,6 +150,50 @@ def not_a_mean(model, features, labels):
     return np.sqrt(nn.cross_entropy(model(features), labels))
 
 
+def weighted_classes(model, features, labels):
+    return nn.cross_entropy(model(features), labels, np.array([1.0, 99.0], np.float32))
+
+
+def masked_sum(model, features, labels):
+    return 0.1 * np.sum((model(features)[:, 0] - 3)[labels == 1] ** 2)
+
+
+def contrastive(model, features, labels):
+    points = model(features)
+    return np.mean(np.tanh(points @ points.T) * (labels[:, None] != labels))
+
+
+@pytest.mark.parametrize("loss", [weighted_classes, masked_sum, not_a_mean, contrastive])
+def test_allreduce_matches_one_process_for_any_loss_with_batch_norm_and_dropout(loss):
+    model = Regularised()
+    optimizer = optim.SGD(model, lr=0.1, momentum=0.5)
+    wanted, losses = in_one_process(model, optimizer, IN_ORDER[:5], loss)
+    for each in trained_by_each(new_job(model, optimizer, loss, numWorkers=3, dropLast=True)):
+        assert_same_weights(each.model, wanted)
+        np.testing.assert_allclose(each.losses, np.mean(losses), 1e-5)
+
+
+class Reader(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.norm = nn.Conv2d(1, 2, 3, padding=1), nn.BatchNorm2d(2)
+        self.recurrence = nn.LSTM(2, 4, batch_first=True)
+        self.attention = nn.TransformerEncoderLayer(4, 2, 8, dropout=0.2, batch_first=True)
+
+    def forward(self, x):
+        images = nn.relu(self.norm(self.convolution(x[:, None, :, None] * x[:, None, None, :])))
+        steps = nn.max_pool2d(images, 2, 1).reshape(len(x), 2, 4).transpose(0, 2, 1)
+        return self.attention(self.recurrence(steps)[0]).mean(axis=1)[:, :2]
+
+
+def test_images_and_sequences_stay_with_their_workers():
+    lantern.manual_seed(0)
+    model = Reader()
+    wanted, _ = in_one_process(model, momentum(model), IN_ORDER[:5])
+    for each in trained_by_each(new_job(model, momentum(model), dropLast=True, most_gathered=0)):
+        assert_same_weights(each.model, wanted, 1e-4)
+
+
 def test_a_run_goes_on_from_a_whole_checkpoint_to_the_same_bits(tmp_path, monkeypatch):
     """With all that differs between workers: statistics, masks, optimiser state and the updates that are held back."""
     model = Regularised()
@@ -192,7 +208,6 @@ def test_a_run_goes_on_from_a_whole_checkpoint_to_the_same_bits(tmp_path, monkey
     assert_same_weights(resumed.model, first.model, 0)
     assert len(list(tmp_path.iterdir())) == 2
 
-    assert first.reduction == "other"
     assert_same_weights(first.model, second.model, 0)
     assert first.model.mask.tolist() == model.mask.tolist()
     assert first.model.dropout._stream.state[1] != second.model.dropout._stream.state[1]
@@ -260,8 +275,8 @@ def test_a_refusal_keeps_its_line():
         return list({1, features[0, 0]})
 
     model = classifier()
-    (error,) = pickle.loads(pickle.dumps(errors_of(new_job(model, momentum(model), refused))))
-    assert (type(error), error.lineno) == (lantern.CompileError, refused.__code__.co_firstlineno + 1)
+    errors = pickle.loads(pickle.dumps(errors_of(new_job(model, momentum(model), refused))))
+    assert [(type(x), x.lineno) for x in errors] == [(lantern.CompileError, refused.__code__.co_firstlineno + 1)] * 2
 
 
 def test_rows_past_the_limit_stay_on_disk():

@@ -91,8 +91,8 @@ def out_of_reach(make: Callable[..., BaseException], *values: Any) -> CompileErr
 
 def too_large_to_gather(size: int, most: int) -> CompileError:
     problem = (
-        f"this needs the rows of all the workers in one place, and they take {size / 2**20:,.1f} MB"
-        f" ({size:,} bytes), where at most {most / 2**20:,.1f} MB are gathered"
+        f"this needs the rows of all the workers in one place, but they take {size / 1e6:,.1f} MB ({size:,} bytes),"
+        f" and at most {most:,} bytes are gathered"
     )
     return CompileError(problem, "work row by row and with sums over rows, or raise `spark.lantern.maxGatherSize`")
 

@@ -72,10 +72,16 @@ class Accesses:
         points_into: Callable[[Value], Division | None],
     ) -> None:
         self.index, self.is_total, self.points_into = op.blocks[0].params[0], is_total, points_into
+        self.division: Division | None = None  # whose row `index + offset` an iteration is for
+        self.offset = self.least_offset = 0
+        self.survey(op, sources)
+        if self.least_offset < self.offset:  # as when the end of a sparse row is read before its start
+            self.offset = self.least_offset
+            self.survey(op, sources)
+
+    def survey(self, op: Op, sources: Mapping[Value, Split | None]) -> None:
         self.splits, self.source = dict(sources), {x: x for x in sources}
         self.uses: dict[Value, set[Use]] = defaultdict(set)  # by source
-        self.division: Division | None = None  # whose row `index + offset` an iteration is for
-        self.offset = 0
         # For each access to an own row: how far that is past the iteration's, or None if only a check can tell.
         self.own: dict[Op, int | None] = {}
         self.positions: dict[Value, Division] = {}  # the numbers that are likely to be own positions
@@ -138,7 +144,9 @@ class Accesses:
         rows = split.division.rows if isinstance(split.division, Bounds) else split.division
         if (offset := offset_from(position, self.index)) is not None:
             if self.division is None:
-                self.division, self.offset = rows, offset
+                self.division, self.offset, self.least_offset = rows, offset, offset
+            if rows == self.division:
+                self.least_offset = min(self.least_offset, offset)
             if rows == self.division and 0 <= offset - self.offset <= has_one_more:
                 self.own[op] = offset - self.offset
                 return Use.OWN

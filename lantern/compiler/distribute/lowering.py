@@ -11,8 +11,7 @@ from lantern.compiler.ir.builder import Builder, append, located
 from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, inputs_of, substitute
 from lantern.compiler.ops.exchanges import all_reduce
 from lantern.compiler.ops.host import EXCHANGE, Message, fill, send
-from lantern.compiler.ops.memory import alloc, new, read
-from lantern.compiler.ops.sizes import shape_of
+from lantern.compiler.ops.memory import new, read
 from lantern.compiler.stage.outputs import OutputWriter, array_layout
 
 
@@ -40,19 +39,24 @@ def _exchange(program: Program, waiting: dict[Value, Value], results: dict[Value
     calls, mailbox, writer = (ops[-1].location,), actions.Mailbox(), OutputWriter()
     combines = tuple(all_reduce.attrs(op).combine.name for op in ops)
     given = [Layout(Kind.KNOWN, index=program.workers.register), Layout(Kind.CONSTANT, (len(results), combines))]
-    given += [array_layout(x.layout, True, writer.place(x)) for x in waiting.values()]
+    given += [_layout(x, writer.place(x), is_in_place=program.device == "cpu") for x in waiting.values()]
     receive = partial(actions.spread, partial(actions.compute, mailbox, partial(actions.call_method, "exchange")))
     with located(ops[-1].location):
         send(*writer.values, message=Message(EXCHANGE, Layout(Kind.SEQUENCE, tuple, children=given), receive, calls))
     for position, op in enumerate(ops):
         program.remark(op.location, _described(op))
         with located(op.location):
-            combined = alloc(*shape_of(waiting[op.result]), dtype=op.result.dtype, zeroed=False)
-            layout = array_layout(combined.layout, True, 0)
-            layout.is_filled = True
-            fill(combined, message=Message(EXCHANGE, layout, partial(actions.fill, mailbox, position), calls))
-            results[op.result] = read(combined)
+            array, take_back = waiting[op.result], partial(actions.fill, mailbox, position)
+            fill(array, message=Message(EXCHANGE, _layout(array, 0, is_in_place=True), take_back, calls))
+            results[op.result] = read(array)
     waiting.clear()
+
+
+def _layout(array: Value, at: int, is_in_place: bool) -> Layout:
+    """Python may combine in place when it is sent the array, since the `fill` that follows tells of the change."""
+    layout = array_layout(array.layout, True, at)
+    layout.is_filled = is_in_place
+    return layout
 
 
 def _described(op: Op) -> str:

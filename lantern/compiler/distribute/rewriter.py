@@ -6,6 +6,7 @@ from lantern.compiler.boundary.devices import NEW_DEALING, POINTERS, WHOLE
 from lantern.compiler.distribute import arrays, derivatives, kernels, loops
 from lantern.compiler.distribute.divisions import Bounds, Counted, Dealt, Split, is_one_run
 from lantern.compiler.distribute.emitter import Emitter, local_type
+from lantern.compiler.distribute.lookups import look_up_rows
 from lantern.compiler.distribute.moves import Mover, with_item
 from lantern.compiler.distribute.placement import Placement
 from lantern.compiler.distribute.schemes import Scheme
@@ -20,9 +21,12 @@ from lantern.compiler.ops.memory import new, read, write
 from lantern.compiler.ops.regions import custom_adjoint, gradient, tangent
 from lantern.compiler.ops.sizes import dim, shape_of
 from lantern.compiler.ops.views import reshape
+from lantern.compiler.optimise.dead_code import remove_dead_code
 
 
 def distribute(program: Program) -> None:
+    look_up_rows(program)
+    remove_dead_code(program)
     workers: Workers = program.workers
     placement, body = Placement(program, workers), program.body
     parts = {x: Value(local_type(x.type, split), x.name) for x, split in placement.inputs.items()}

@@ -1,7 +1,8 @@
 """Makes an array that is only used a few rows at a time cost just those rows: the gradient of an embedding table.
 
 Such an array is not zeroed when it is made. A row is zeroed when it is first touched, and entered in a list, which is
-what `touched_rows` then gives. For any other array, it gives all the rows.
+what `touched_rows` then gives. The rows lie in the order of that list, so only the array's first ones take memory.
+For any other array, `touched_rows` gives all the rows.
 """
 
 from __future__ import annotations
@@ -37,10 +38,11 @@ def track_touched_rows(program: Program) -> None:
                         answers[op.result] = new(lists[array].rows() if array in sparse else iota(dim(array, axis=0)))
                         continue
                     if op.primitive in (read, write) and (root := root_of(op.operands[0])) in sparse:
-                        lists[root].touch(_row_of(op))
+                        place = lists[root].touch(_row_of(op))
                         if root in sums and op in sums[root].additions:
-                            lists[root].add_widely(op)
+                            lists[root].add_widely(op, place)
                             continue
+                        op.operands = _in_row(op, root, place)
                     append(op)
                     if op.primitive is alloc and op.result in sparse:
                         op.attrs = alloc.attrs(op)._replace(zeroed=False)
@@ -67,6 +69,16 @@ def _row_of(access: Op) -> Value | None:
     return next(iter(access.operands[1 + (access.primitive is write) :]), None)
 
 
+def _in_row(access: Op, array: Value, row: Value) -> list[Value]:
+    """The operands of the same access to that row of that array."""
+    target, *others = access.operands
+    if op := target.made_by(view):
+        window = window_of(op)
+        return [Window([row, *window.starts[1:]], window.sizes, window.walks).of(array), *others]
+    others[access.primitive is write] = row
+    return [array, *others]
+
+
 class _RowList:
     """A row is in the list if its place there holds it, so the places need no first values (Briggs and Torczon)."""
 
@@ -75,39 +87,35 @@ class _RowList:
         self.listed = named(alloc(height, dtype=INT, zeroed=False), f"{array.name}_rows")
         self.places = named(alloc(height, dtype=INT, zeroed=False), f"{array.name}_places")
         self.count = named(alloc(dtype=INT, zeroed=True), f"{array.name}_touched")
-        self.wide: Value | None = None  # in the order of the list, so that only its first rows take memory
+        self.wide: Value | None = None
         if has_long_sums:
             self.wide = named(alloc(*shape_of(array), dtype=FLOAT, zeroed=False), f"{array.name}_wide")
 
-    def touch(self, row: Value | None) -> None:
+    def touch(self, row: Value | None) -> Value:
+        """Gives its place in the list."""
         place, count = read(self.places, row), read(self.count)
         is_plausible = ew.bitwise_and(ew.greater_equal(place, 0), ew.less(place, count))
         is_listed = ew.bitwise_and(is_plausible, ew.equal(read(self.listed, ew.select(is_plausible, place, 0)), row))
         with region() as enter:
-            _clear(part_at(self.array, [row]))  # type: ignore[list-item]
+            _clear(part_at(self.array, [count]))
             if self.wide is not None:
                 _clear(part_at(self.wide, [count]))
             write(self.listed, row, count)
             write(self.places, count, row)
             write(self.count, ew.add(count, 1))
         if_(is_listed, Block(), enter.block)
+        return ew.select(is_listed, place, count)
 
-    def add_widely(self, addition: Op) -> None:
+    def add_widely(self, addition: Op, place: Value) -> None:
         assert self.wide is not None
-        target, terms, *index = addition.operands
-        place = read(self.places, _row_of(addition))
-        if op := target.made_by(view):
-            window = window_of(op)
-            target = Window([place, *window.starts[1:]], window.sizes, window.walks).of(self.wide)
-        else:
-            target, index[0] = self.wide, place
+        target, terms, *index = _in_row(addition, self.wide, place)
         write(target, ew.cast(terms, dtype=FLOAT), *index, add=True)
 
     def add_wide_sums(self) -> None:
         def add_row(place: Value) -> None:
             assert self.wide is not None
             sums = ew.cast(read(part_at(self.wide, [place])), dtype=self.array.dtype)
-            write(part_at(self.array, [read(self.listed, place)]), sums, add=True)
+            write(part_at(self.array, [place]), sums, add=True)
 
         repeat(read(self.count), add_row)
 

@@ -66,6 +66,9 @@ class Device(contextlib.nullcontext):
         super().__init__(self)
         self.id = device
 
+    def use(self):
+        Device.current = self.id
+
     def synchronize(self):
         _call("cudaDeviceSynchronize")
 

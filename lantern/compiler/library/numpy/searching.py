@@ -102,7 +102,7 @@ def _goes_after(key: Any, probe: Any, after_equals: Any) -> Any:
 def _insertion_points(ranked: Any, keys: Any, after_equals: Any) -> Any:
     """Several searches halve their ranges in step and without branches, so that none waits for its last probe."""
     found = np.zeros(len(keys), np.intp)
-    if prefers_whole_arrays():  # each search has a thread of its own
+    if prefers_whole_arrays() or is_distributed():  # each search has a thread, or a worker, of its own
         for index in range(len(keys)):
             found[index] = _insertion_point(ranked, keys[index], after_equals)
         return found

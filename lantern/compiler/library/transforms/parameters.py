@@ -32,7 +32,7 @@ class StagedReader(trees.Reader):
         return x.value.dtype if isinstance(x, NDArray) else super().dtype_of(x)
 
     def memory_of(self, array: Any) -> Any:
-        return current_inputs().memory.of(array) if isinstance(array, NDArray) else array
+        return current_inputs().memory.of(array) if isinstance(array, NDArray) else super().memory_of(array)
 
 
 class _SurfaceReader(StagedReader):

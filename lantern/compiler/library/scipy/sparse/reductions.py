@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.ir.nodes import literal
 from lantern.compiler.library.numpy.operands import axes_of
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.sparse.diagonals import columns_on
@@ -34,6 +35,9 @@ from lantern.compiler.library.scipy.sparse.objects import (
     made,
 )
 from lantern.compiler.library.scipy.sparse.tidying import present_entries, tidied_entries
+from lantern.compiler.library.targets import is_distributed
+from lantern.compiler.ops import elementwise as ew
+from lantern.compiler.ops.reductions import identity_of
 from lantern.compiler.stage.constants import static
 from lantern.compiler.stage.outputs import natively, throw
 from lantern.compiler.stage.rules import declare
@@ -98,6 +102,20 @@ def _lines(x: Any, axis: int) -> Any:
     return canonical(in_format(transposed(entries_of(x)) if axis == 0 else entries_of(x), "csr"))
 
 
+@declare()
+def _loser(dtype: np.dtype, is_maximum: bool) -> Any:
+    return literal(identity_of(ew.maximum if is_maximum else ew.minimum, dtype))
+
+
+@declare(compiled=True)
+def _extremes_across(e: Any, of_two: Any, explicit: Any) -> Any:
+    """Of each column, with the entries left in their rows."""
+    counts, zero = np.bincount(e.columns, minlength=e.shape[1]), e.values.dtype.type(0)
+    found = np.full(e.shape[1], _loser(e.values.dtype, of_two is np.maximum), e.values.dtype)
+    of_two.at(found, e.columns, e.values)
+    return np.where(counts == 0, zero, found if explicit else np.where(counts < e.shape[0], of_two(found, zero), found))
+
+
 def _define_extreme(name: str, reduce: Any, of_two: Any) -> None:
     @declare(method=(COMPRESSED + COO, name), compiled=True)
     def extreme(x: Any, axis: Any = None, out: Any = None, *, explicit: Any = False) -> Any:
@@ -106,7 +124,10 @@ def _define_extreme(name: str, reduce: Any, of_two: Any) -> None:
         axis, zero = _axis(axis, x.ndim), x.dtype.type(0)
         if axis is None and 0 in x.shape:
             raise ValueError("zero-size array to reduction operation")
-        e = tidied_entries(x) if axis is None else _lines(x, axis)
+        is_across_workers = (
+            is_distributed() and axis is not None and x.format == ("csr", "csc")[axis] and x.shape[axis] > 0
+        )
+        e = tidied_entries(x) if axis is None or is_across_workers else _lines(x, axis)
         e = without_dropped(e) if explicit else e
 
         def of(values: Any, room: Any) -> Any:
@@ -116,10 +137,13 @@ def _define_extreme(name: str, reduce: Any, of_two: Any) -> None:
 
         if axis is None:
             return of(e.values, math.prod(x.shape))
-        count = e.shape[0]
+        count = x.shape[1 - axis] if is_across_workers else e.shape[0]
         found = np.empty(count, x.dtype)
-        for line in range(count):
-            found[line] = of(e.values[e.rows[line] : e.rows[line + 1]], e.shape[1])
+        if is_across_workers:
+            found[:] = _extremes_across(transposed(e) if axis else e, of_two, explicit)
+        else:
+            for line in range(count):
+                found[line] = of(e.values[e.rows[line] : e.rows[line + 1]], e.shape[1])
         places = np.arange(count, dtype=fitting_dtype(np.int32, (count,)))
         row = without_zeros(Entries(found, np.zeros_like(places), places, (1, count), "coo", True))
         if isinstance(x, MATRICES):
