@@ -3,6 +3,7 @@
 #include "../runtime/lapack.h"
 #include "../runtime/products.h"
 #include "../runtime/stopwatch.h"
+#include "../runtime/spilled_blocks.h"
 #include "../runtime/threads.h"
 #include "../runtime/vectors.h"
 #include "dispatcher.h"
@@ -26,6 +27,8 @@ PYBIND11_MODULE(_runtime, module) {
                     {count, rows, columns, sides, is_complex, flags, low, high});
     });
     module.def("set_thread_count", &set_thread_count);
+    module.def("spill_blocks", &spill_blocks);
+    module.def("release_spilled_pages", &release_spilled_pages);
     // For tests, to reach the narrower kernels. Returns the width that is then in use.
     module.def("limit_vector_bytes", [](int most) { return vector_bytes = std::min(most, widest_vector_bytes()); });
     define_llvm_support(module);

@@ -13,6 +13,8 @@
 #include <mutex>
 #include <set>
 
+#include "spilled_blocks.h"
+
 namespace lantern {
 namespace {
 
@@ -149,8 +151,14 @@ class LargeBlocks {
 
 long memory_limit() { return machine_bytes() / 4 * 3; }
 
-void* take_large_block(long bytes, long& dirty) { return LargeBlocks::instance().take(padded(bytes), dirty); }
+void* take_large_block(long bytes, long& dirty) {
+    dirty = 0;
+    void* const spilled = take_spilled_block(padded(bytes));
+    return spilled ? spilled : LargeBlocks::instance().take(padded(bytes), dirty);
+}
 
-void return_large_block(void* start, long bytes) { LargeBlocks::instance().put(static_cast<char*>(start), padded(bytes)); }
+void return_large_block(void* start, long bytes) {
+    if (!return_spilled_block(start)) LargeBlocks::instance().put(static_cast<char*>(start), padded(bytes));
+}
 
 }  // namespace lantern

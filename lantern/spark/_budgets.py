@@ -44,16 +44,13 @@ class Budgets(NamedTuple):
     def workers_for(self, size: int, slots: int) -> int:
         return 0 if size <= self.driver else max(1, min(slots, -(-size // min(LEAST_SHARE, self.worker))))
 
-    def streams(self, size: int, workers: int) -> bool:
-        return size > workers * self.worker
-
     def explained(self, size: int, workers: int, was_asked: bool) -> str:
         than = "more than" if size > self.driver else "within"
         why = "`numWorkers` says so" if was_asked else f"that is {than} the driver's budget of {as_bytes(self.driver)}"
         text = f"The matrices take {as_bytes(size)}. Since {why}, "
         if not workers:
             return text + "the driver holds them, and runs the call with no Spark job."
-        how = "streams from its disk, being over" if self.streams(size, workers) else "stays in memory, being within"
+        how = "streams from its disk, being over" if size > workers * self.worker else "stays in memory, being within"
         return text + (
             f"they lie on {workers} worker{'s' * (workers > 1)}, and the call is one barrier stage. Each share of"
             f" {as_bytes(size / workers)} {how} a worker's budget of {as_bytes(self.worker)}."

@@ -18,9 +18,10 @@ from lantern.distributed.team import Team
 from lantern.nn.randomness import _shared as shared_stream
 from lantern.spark._group import Group
 from lantern.spark._mirroring import Received, generator_state, set_generator_state
-from lantern.spark._store import Store, example_of, fingerprint
+from lantern.spark._store import Store, bytes_of, example_of, fingerprint
 
 SAME_FINGERPRINT = 1e-5
+LEAST_SPILLED = 1 << 22  # bytes
 
 
 class Stored(NamedTuple):
@@ -31,7 +32,7 @@ class Stored(NamedTuple):
     axis: int
     example: Any
     source: str | None  # the name of the table whose rows it has
-    streams: bool = False
+    size: int  # of all its parts together, in bytes, or an estimate
 
 
 class Surroundings(NamedTuple):
@@ -61,6 +62,7 @@ class Call(NamedTuple):
     pickled: bytes  # the function, its arguments, its keywords and its `Surroundings`
     inputs: tuple[Stored, ...]
     most_gathered: int
+    budget: int  # of a worker's memory
     fingerprints: tuple[dict[str, float], ...] = ()  # of what each worker made, once it has run
 
 
@@ -123,10 +125,14 @@ def _require_same(found: dict[str, float], expected: dict[str, float]) -> None:
 
 
 def _run(call: Call, group: Group, store: Store, replies: bool) -> Reply:
-    team = Team(group, call.most_gathered)
+    team, streams = Team(group, call.most_gathered), sum(x.size for x in call.inputs) > group.size * call.budget
+    if streams:
+        store.spill(max(call.budget // 4, LEAST_SPILLED))
 
     def loaded(x: Stored) -> Matrix:
-        own = store.load(x.name, x.example, x.counts[group.rank], x.axis, x.streams)
+        own = store.load(
+            x.name, x.example, x.counts[group.rank], x.axis, streams and x.size > group.size * call.budget // 4
+        )
         return Matrix(team, Rows(x.counts, x.source), own, x.axis)
 
     inputs = {each.name: loaded(each) for each in call.inputs}
@@ -141,7 +147,8 @@ def _run(call: Call, group: Group, store: Store, replies: bool) -> Reply:
             name = f"{call.name}.{len(fingerprints)}"
             store.save(name, x._own, x._axis)
             fingerprints[name] = fingerprint(x._own)
-            known[id(x)] = Stored(name, x._rows.counts, x._axis, example_of(x._own, x._axis), x._rows.source)
+            size = sum(team.counts(bytes_of(x._own)))
+            known[id(x)] = Stored(name, x._rows.counts, x._axis, example_of(x._own, x._axis), x._rows.source, size)
         return known.get(id(x))
 
     pickled = received.reply(Outcome(result, rewritten, *heard), refer)

@@ -145,7 +145,7 @@ class Cluster:
 
         sent = Sent((function, args, kwargs, Surroundings.here()), refer)
         stored, origins = tuple(x._lease.stored for x in inputs.values()), [x._lease.origin for x in inputs.values()]
-        call = Call(uuid.uuid4().hex, sent.data, stored, self.most_gathered)
+        call = Call(uuid.uuid4().hex, sent.data, stored, self.most_gathered, self.budgets.worker)
         replies = self._despite_losses(
             functools.partial(self._served, Job(call, hears_all=hears_all), origins), origins
         )

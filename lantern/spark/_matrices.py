@@ -39,8 +39,8 @@ def matrices(frame: DataFrame, /, *columns: str, numWorkers: int | None = None) 
         driver = _Driver(session, choice)
         return tuple(Matrix(driver, Rows((source.count,), source), each) for each in source.collected())
     cluster, origin = Cluster(session, workers, budgets, choice), Origin(source)
-    counts, streams = even_counts(source.count, workers), budgets.streams(size, workers)
-    stored = (Stored(each.name, counts, 0, each.example, source.name, streams) for each in source.dealt)
+    counts = even_counts(source.count, workers)
+    stored = (Stored(each.name, counts, 0, each.example, source.name, each.size) for each in source.dealt)
     made = tuple(RemoteMatrix(cluster, each, origin) for each in stored)
     cluster.run(len, made)  # so that a bad row is an error here
     return made
@@ -53,6 +53,9 @@ class _Driver(Team):
 
     def frame_with(self, matrix: Matrix, name: str) -> Any:
         schema, source = sources.schema_for(matrix._own, name), matrix._rows.source
-        batches = list(sources.batches_of(matrix._own, 0, name))
-        values = self.session.createDataFrame(pa.Table.from_batches(batches) if batches else [], schema)
+        if batches := list(sources.batches_of(matrix._own, 0, name)):
+            values = self.session.createDataFrame(pa.Table.from_batches(batches))
+            values = values.mapInArrow(iter, schema) if matrix.isSparse else values  # only this can make ML vectors
+        else:
+            values = self.session.createDataFrame([], schema)
         return source.joined(values, name) if source else sources.in_order(values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
 import shutil
 import tempfile
 import threading
@@ -14,9 +15,9 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 import scipy.sparse
 
-from lantern import settings
+from lantern import _runtime, settings
 
-SECONDS_BETWEEN_RELEASES = 0.01
+SECONDS_BETWEEN_RELEASES = 0.005
 
 
 def _arrays_of(part: Any) -> list[np.ndarray]:
@@ -113,13 +114,18 @@ class Store:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ if streams else mmap.ACCESS_COPY)
         if streams:
             self._streamed.append(mapping)
-            if len(self._streamed) == 1:
-                self._releaser.start()
         return np.frombuffer(mapping, dtype)
+
+    def spill(self, least_bytes: int) -> None:
+        """Until it is closed, arrays of that size that compiled code makes lie on the disk too."""
+        _runtime.spill_blocks(os.fsencode(self.folder), least_bytes)
+        if not self._releaser.is_alive():
+            self._releaser.start()
 
     def _release_pages(self) -> None:
         """Pages that have been read count as the process's memory, for which cluster managers kill."""
         while not self._is_done.wait(SECONDS_BETWEEN_RELEASES):
+            _runtime.release_spilled_pages()
             for mapping in self._streamed:
                 mapping.madvise(mmap.MADV_DONTNEED)
 
@@ -128,3 +134,5 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self._is_done.set()
+        if self._releaser.is_alive():
+            _runtime.spill_blocks(b"", 0)

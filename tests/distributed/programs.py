@@ -232,6 +232,24 @@ def neighbours(w, x, y):
     return np.sum(np.concatenate([z, w]) ** 2), z, [z[:i].sum() for i in range(int(abs(y[0])) + 2)]
 
 
+@among(GATHERING)
+def changing_lengths(w, x, y):
+    z = x @ w
+    for _ in range(2):
+        z = z[:-1] * np.arange(len(z) - 1) / 99
+    some = np.sin(z) if y[0] > 9 else w
+    return np.sum(np.sin(z)) + some @ some, z, some
+
+
+@among(GATHERING)
+@among(SPARSE)
+def other_pointers(w, x, y):
+    doubled = scipy.sparse.csr_array((np.repeat(x.data, 2), np.repeat(x.indices, 2), 2 * x.indptr), shape=x.shape)
+    either = x if y[0] > 9 else scipy.sparse.eye_array(*x.shape, format="csr")
+    firsts = np.append(x.data, 0.0)[x.indptr[1:]] + x.data[np.minimum(x.indptr[:-1], x.nnz - 1)]
+    return np.sum(np.sin(doubled @ w + either @ w + firsts)), doubled, x[5:99], (x.T @ x).toarray(), x.tocoo()
+
+
 @among(SPARSE)
 def sparse_products(w, x, y):
     residual = x @ w - y

@@ -20,6 +20,7 @@
 #include "host/values.cpp"
 #include "host/writing.cpp"
 #include "runtime/large_blocks.cpp"
+#include "runtime/spilled_blocks.cpp"
 #include "runtime/pool.cpp"
 
 using namespace lantern::host;

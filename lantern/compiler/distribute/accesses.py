@@ -69,7 +69,7 @@ class Accesses:
         op: Op,
         sources: Mapping[Value, Split | None],
         is_total: IsTotal,
-        points_into: Callable[[Value], Division | None],
+        points_into: Callable[[Value, bool], Division | None],
     ) -> None:
         self.index, self.is_total, self.points_into = op.blocks[0].params[0], is_total, points_into
         self.division: Division | None = None  # whose row `index + offset` an iteration is for
@@ -159,9 +159,9 @@ class Accesses:
 
     def follow_positions(self, op: Op) -> None:
         if op.primitive is read and op in self.own:
-            found = self.points_into(self.source[op.operands[0]])
+            found = self.points_into(self.source[op.operands[0]], True)
         elif op.primitive is read and (row := op.operands[0].made_by(view)) in self.own and row:
-            found = self.points_into(self.source[row.operands[0]])
+            found = self.points_into(self.source[row.operands[0]], True)
         elif op.primitive is if_:
             for result, *outputs in zip(op.results, *(block.outputs for block in op.blocks), strict=True):
                 self.positions.update((result, self.positions[x]) for x in outputs if x in self.positions)

@@ -32,7 +32,7 @@ def look_up_rows(program: Program) -> None:
     ]:
         (pattern,), loaded = sparse_product.parts(op).patterns, op.operands[2].made_by(read)
         is_wide = pattern.format == "csr" and 0 < (literal(pattern.height) or 0) < (literal(pattern.width) or 0)
-        if is_wide and loaded in block.ops and aliases.of(loaded.operands[0]) in tables:
+        if is_wide and is_absent(op.operands[1]) and loaded in block.ops and aliases.of(loaded.operands[0]) in tables:
             if not any(map(aliases.writes, block.ops[block.ops.index(loaded) : block.ops.index(op)])):
                 with Builder(Block()) as builder, located(op.location):
                     products[op.result] = _by_lookup(op, loaded.operands[0])
@@ -41,14 +41,13 @@ def look_up_rows(program: Program) -> None:
 
 
 def _by_lookup(op: Op, table: Value) -> Value:
-    (*factors, _), (pattern,), sizes, *_ = sparse_product.parts(op)
+    (values, *_), (pattern,), sizes, *_ = sparse_product.parts(op)
     rows, columns = (ew.cast(x, dtype=INT) for x in listed(pattern)[:2])
     are_inside = ew.bitwise_and(ew.greater_equal(columns, 0), ew.less(columns, pattern.width))
     error = functools.partial(actions.formatted_error, ValueError, _MALFORMED)
     refuse_unless(reduce(are_inside, combine=ew.minimum, axes=(0,)), op.location, error)
     terms = take(table, columns)
-    for values in (x for x in factors if not is_absent(x)):
-        terms = ew.multiply(terms, spread(values, shape_of(terms), [0]))
+    terms = ew.multiply(terms, spread(values, shape_of(terms), [0]))
     sums = alloc(*sizes, dtype=terms.dtype, zeroed=True)
     for_each([pattern.size], lambda at: write(part_at(sums, [read(rows, *at)]), load_at(terms, at), add=True), False)
     return read(sums)

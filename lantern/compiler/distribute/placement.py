@@ -30,8 +30,8 @@ from lantern.compiler.distribute.divisions import (
 from lantern.compiler.distribute.joins import Joins, joins_of
 from lantern.compiler.distribute.loop_plans import LoopPlan, plan_loop
 from lantern.compiler.distribute.schemes import Scheme, scheme_of
-from lantern.compiler.distribute.shapes import back_through, fixes_axis, through, views_from_root
-from lantern.compiler.ir.nodes import ONE, ZERO, Block, Constant, Op, Program, Value, defined_in, literal, walk
+from lantern.compiler.distribute.shapes import back_through, fixes_axis, sizes_of, through, views_from_root
+from lantern.compiler.ir.nodes import ONE, ZERO, Block, Constant, Effect, Op, Program, Value, defined_in, literal, walk
 from lantern.compiler.ir.types import Array, Function
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import FOREVER, call, define, loop
@@ -72,6 +72,9 @@ class Placement:
         self.number(program.body, -1)
         self.find_homes()
         self.inputs = {x: self.split_of_input(x) for x in workers.inputs}
+        pointers = {self.aliases.of(x) for x, split in self.inputs.items() if isinstance(split.division, Bounds)}
+        stores = (op for op in self.aliases.flows.ops if op.primitive.effect is Effect.WRITES)
+        self.pins |= {memory: op for op in stores if (memory := self.aliases.touched_by(op)) in pointers}
         while not self.settle():
             pass
 
@@ -110,17 +113,18 @@ class Placement:
             while True:
                 before = len(self.chosen), self.has_exchanging_functions
                 self.mismatches: list[tuple[Value, Op]] = []
+                self.misfits: dict[Node, None] = {}  # the joins that are given a value which cannot lie as they do
                 self.visit(self.program.body)
                 if before == (len(self.chosen), self.has_exchanging_functions):
                     break
-            for array, op in self.mismatches:
+            for array, op in () if self.misfits else self.mismatches:
                 self.pin(array, op)
         except _Pinned:
             return False
         stale = [node for node, split in self.chosen.items() if not all(map(self.is_counted, anchors(split.division)))]
-        for node in stale:
-            del self.homes[node]
-        return not stale
+        for node in (*stale, *self.misfits):
+            self.homes.pop(node, None)
+        return not (stale or self.misfits)
 
     def is_counted(self, anchor: Value) -> bool:
         """A node keeps its split, but the operation that gave it may since have come to run on whole operands."""
@@ -182,17 +186,20 @@ class Placement:
             return not rest.values and rest.number == known_total(division.rows)
         return self.total_of(size) == division
 
-    def points_into(self, x: Value) -> Division | None:
+    def points_into(self, x: Value, or_just_past: bool = False) -> Division | None:
+        """The division in which each element is a position that the same worker holds. A pointer may be one past."""
         if (split := self.split_of(x)) is None:
             return None
         if isinstance(x.type, Array) and self.aliases.of(x) in self.aliases.written:
             return None
         if isinstance(split.division, Bounds):
-            return split.division.entries
+            return split.division.entries if or_just_past else None
         if (op := x.op) is None:
             return None
         if op.primitive in _KEEP_POSITIONS:
-            return self.points_into(op.operands[0])
+            taken_as = split if op.primitive is new else self.schemes.get(op, Scheme()).operands.get(0)
+            has_moved = taken_as not in (None, self.split_of(op.operands[0]))
+            return None if has_moved else self.points_into(op.operands[0], or_just_past)
         if op.primitive is ew.floor_divide and isinstance(merged := self.points_into(op.operands[0]), Merged):
             return merged.rows if merged == Merged(merged.rows, NO_FACTORS, Factors.of(op.operands[1:])) else None
         return self.schemes.get(op, Scheme()).gives_positions
@@ -201,6 +208,11 @@ class Placement:
 
     def unless_pinned(self, x: Node, split: Split | None) -> Split | None:
         return None if self.aliases.of(x) in self.pins else split
+
+    def may_be_chosen(self, node: Node, split: Split) -> bool:
+        """Pointers that may change could come to point at another worker's entries."""
+        may_stray = isinstance(split.division, Bounds) and self.aliases.of(node) in self.aliases.written
+        return self.unless_pinned(node, split) is not None and not may_stray
 
     def pin(self, array: Value, cause: Op) -> None:
         assert self.aliases.of(array) not in self.pins, "nothing that is pinned is split"
@@ -212,7 +224,7 @@ class Placement:
         if node is None or split is None:
             return False
         home = self.homes.get(node)
-        if home and node not in self.chosen and not self.plans.get(home) and self.unless_pinned(node, split):
+        if home and node not in self.chosen and not self.plans.get(home) and self.may_be_chosen(node, split):
             scopes = (self.scopes[x] for x in defining_values(split.division) if not isinstance(x, Constant))
             if all(start < self.time[home] < end for start, end in scopes):
                 self.chosen[node] = self.splits[node] = split
@@ -223,6 +235,8 @@ class Placement:
         if op := array.made_by(view, reshape):
             base = back_through(op, split, self.is_total)
             return base is not None and self.promote(op.operands[0], base)
+        if isinstance(split.division, Bounds):
+            return False
         twins = self.joins[array.op].twins if array.op in self.joins and array.op.primitive is not gradient else ()
         return self.offer(dict(twins).get(array, array), split)
 
@@ -257,12 +271,22 @@ class Placement:
         for x, target in zip(values, targets, strict=True):
             self.offer(target, self.split_of(x))
             wanted = self.split_of(target)
+            if target and wanted and not self.can_lie(x, wanted):
+                assert target in self.chosen, "any other target lies as its one source does"
+                self.misfits[target] = None
+                continue
             if isinstance(x.type, Array) and not isinstance(x, Constant):
                 if wanted and not self.is_spread(x):
                     self.promote(x, wanted)
                 is_alike = self.split_of(x) == wanted and bool(wanted) == self.is_spread(x)
                 if not is_alike and self.aliases.of(x) in self.aliases.written:
                     self.mismatches.append((x, op))
+
+    def can_lie(self, x: Value, split: Split) -> bool:
+        """The sizes that meet at a join may differ. Pointers must be those of the very entries that they are for."""
+        if isinstance(x, Constant) or self.split_of(x) == split:
+            return True
+        return not isinstance(split.division, Bounds) and self.is_total(sizes_of(x)[split.axis], split.division)
 
     def need_whole(self, op: Op, values: list[Value]) -> None:
         """A copy will do for an array that does not change."""

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from lantern.compiler.distribute.divisions import Bounds, Counted, Division, Split, is_one_run
 from lantern.compiler.ir.nodes import Op, Primitive, Value
+from lantern.compiler.ir.types import BOOL
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import fourier, searches, windows
 from lantern.compiler.ops.attention import attend
@@ -63,8 +64,14 @@ def scheme_of(op: Op, splits: Splits, facts: Facts) -> Scheme:
     return (found and any(splits) and found(op, splits, facts)) or Scheme()
 
 
-def _elementwise(op: Op, splits: Splits, facts: Facts) -> Scheme:
+def _elementwise(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
     split = next(filter(None, splits))
+    if (
+        isinstance(split.division, Bounds)
+        and op.primitive not in (ew.cast, ew.stop_gradient)
+        and op.result.dtype != BOOL
+    ):
+        return None  # the result would pass for the pointers of the same entries
     return Scheme({n: split for n, x in enumerate(op.operands) if x.rank}, split)
 
 
@@ -86,17 +93,20 @@ def _anywhere(op: Op, splits: Splits, facts: Facts) -> Scheme:
 def _reduce(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
     (split,), combine = filter(None, splits), reduce.attrs(op).combine
     if split.axis in kept_axes(op):
-        return Scheme({0: split}, split.along(kept_axes(op).index(split.axis)))
+        is_pointers = isinstance(split.division, Bounds)
+        return None if is_pointers else Scheme({0: split}, split.along(kept_axes(op).index(split.axis)))
     return None if combine is ew.add and isinstance(split.division, Bounds) else Scheme({0: split}, combine=combine)
 
 
 @rule(matmul)
 def _matmul(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
+    if any(split and isinstance(split.division, Bounds) for split in splits):
+        return None
     for side, split in enumerate(splits):
         if split and split.axis == side:
             return Scheme({side: split}, split)
     terms = next(filter(None, splits))
-    return None if isinstance(terms.division, Bounds) else Scheme({0: terms.along(1), 1: terms.along(0)}, None, ew.add)
+    return Scheme({0: terms.along(1), 1: terms.along(0)}, None, ew.add)
 
 
 def _by_first_axis(op: Op, splits: Splits, batched: Sequence[int]) -> Scheme | None:
