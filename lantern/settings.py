@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import numbers
 import os
+import resource
 import shlex
 import stat
 import tempfile
@@ -90,7 +91,9 @@ def choose_gpu_precision(name: str) -> None:
 
 
 def stack_limit() -> int:
-    return _positive_integer("LANTERN_STACK_LIMIT", 4 << 30)
+    """The stack is only reserved, but even that counts against a cap on the process's memory."""
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return _positive_integer("LANTERN_STACK_LIMIT", min([4 << 30, *(cap // 8 for cap in caps if cap > 0)]))
 
 
 def _positive_integer(name: str, default: int) -> int:

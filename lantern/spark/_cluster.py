@@ -128,7 +128,8 @@ class Cluster:
 
         def exported() -> DataFrame:
             self.run(len, matrix)  # which makes it again if it has been lost
-            return sources.fixed(self._dealing([lease.origin]).mapInArrow(export, schema, barrier=True))
+            rows = self._dealing([lease.origin]).mapInArrow(export, schema, barrier=True)
+            return sources.fixed_after_barrier(rows, sources.NUMBER)
 
         values, source = self._despite_losses(exported, [lease.origin]), matrix._rows.source
         return source.joined(values, name) if source else sources.in_order(values)

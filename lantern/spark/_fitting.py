@@ -24,7 +24,7 @@ from lantern.spark._files import Files, write_pieces
 from lantern.spark._group import Group
 from lantern.spark._partitioning import partitioned
 from lantern.spark._pieces import SCHEMA, Parcel
-from lantern.spark._sources import fixed
+from lantern.spark._sources import fixed, fixed_after_barrier
 from lantern.spark._tasks import use_the_tasks_device
 from lantern.spark._training import Job, Trained, train
 from lantern.storage import load, save
@@ -81,7 +81,7 @@ class _Stages:
             write_pieces(given, path)
             self.kept, self.kept_at = self.session.read.schema(SCHEMA).parquet(path), path
         elif self.is_sharded:
-            self.kept = fixed(given)
+            self.kept = fixed_after_barrier(given, "offset")
         return self.kept or given
 
     def _note_loss(self) -> None:

@@ -55,7 +55,8 @@ class _Driver(Team):
         schema, source = sources.schema_for(matrix._own, name), matrix._rows.source
         if batches := list(sources.batches_of(matrix._own, 0, name)):
             values = self.session.createDataFrame(pa.Table.from_batches(batches))
-            values = values.mapInArrow(iter, schema) if matrix.isSparse else values  # only this can make ML vectors
+            if matrix.isSparse:  # only this can make ML vectors of Arrow's rows
+                values = values.mapInArrow(lambda rows: rows, schema)
         else:
             values = self.session.createDataFrame([], schema)
         return source.joined(values, name) if source else sources.in_order(values)

@@ -28,7 +28,7 @@ from lantern.spark._connecting import Security
 from lantern.spark._group import Group, PeerFailed
 from lantern.spark._pickling import dumps
 from lantern.spark._pieces import Inbox
-from lantern.spark._sources import NUMBER, Numbered, fixed
+from lantern.spark._sources import NUMBER, Numbered, fixed_after_barrier
 from lantern.spark._steps import forward
 
 ROWS_AN_EXCHANGE = 4 * columns.BLOCK_ROWS
@@ -110,7 +110,8 @@ def scored_in_parts(frame: DataFrame, features: str, predictor: Predictor, name:
     rows = rows.repartitionById(workers, sql.col("owner")).sortWithinPartitions(NUMBER)  # pieces have none, and so lead
     task = functools.partial(_task, dumps(predictor), Budgets.of(session).gathered, name, barrier.new_security(context))
     scored = rows.mapInArrow(task, StructType().add(NUMBER, LongType()).add(name, kind), barrier=True)
-    return numbered.joined(barrier.despite_losses(session, workers, lambda: fixed(scored), lambda: None), name)
+    attempt = functools.partial(fixed_after_barrier, scored, NUMBER)
+    return numbered.joined(barrier.despite_losses(session, workers, attempt, lambda: None), name)
 
 
 def _task(

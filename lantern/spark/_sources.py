@@ -35,6 +35,11 @@ def fixed(frame: DataFrame) -> DataFrame:
     return frame.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY if is_local else StorageLevel.DISK_ONLY_2)
 
 
+def fixed_after_barrier(frame: DataFrame, key: str) -> DataFrame:
+    """Without a shuffle between them, Spark would take each stage that reads it for a barrier stage too."""
+    return fixed(frame.repartition(key))
+
+
 class Dealt(NamedTuple):
     """A column that is to become a matrix."""
 

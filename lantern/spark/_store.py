@@ -111,7 +111,13 @@ class Store:
         if not path.stat().st_size:
             return np.frombuffer(b"" if streams else bytearray(), dtype)
         with open(path, "rb") as file:
-            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ if streams else mmap.ACCESS_COPY)
+            try:
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ if streams else mmap.ACCESS_COPY)
+            except OSError as error:
+                error.add_note(
+                    "A worker needs address space for its share, which spark.executor.pyspark.memory limits."
+                )
+                raise
         if streams:
             self._streamed.append(mapping)
         return np.frombuffer(mapping, dtype)
