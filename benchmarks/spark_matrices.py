@@ -20,6 +20,7 @@ from pyarrow import parquet
 from pyspark.ml import classification, clustering, regression
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import col
 
 import lantern
 from lantern import algorithms, nn, optim
@@ -54,7 +55,7 @@ def cached(spark: SparkSession, data: Data, folder: Path) -> DataFrame:
         features = pa.FixedSizeListArray.from_arrays(data.x[rows].ravel(), WIDTH)
         table = pa.table({"features": features, "value": data.value[rows], "label": data.label[rows]})
         parquet.write_table(table, folder / f"{number:02}.parquet", compression="none", use_dictionary=False)
-    frame = spark.read.parquet(str(folder)).withColumn("features", array_to_vector("features")).coalesce(2).cache()
+    frame = spark.read.parquet(str(folder)).withColumn("features", array_to_vector(col("features"))).coalesce(2).cache()
     frame.count()
     return frame
 
@@ -83,15 +84,19 @@ class Race(NamedTuple):
 
 
 def races(data: Data) -> dict[str, Race]:
-    k_means: dict[str, Any] = {"k": CLUSTERS, "maxIter": ITERATIONS, "tol": 0.0, "initMode": "random", "seed": 0}
-    return {
-        "linear regression": Race(
-            algorithms.Ridge(alpha=0.0, solver="cg", tol=1e-6),
+    def least_squares(ours: str, theirs: str) -> Race:
+        return Race(
+            algorithms.Ridge(alpha=0.0, solver=ours, tol=2e-5),
             1,
             lambda fit: squared_error(data, fit.coef_, fit.intercept_),
-            {how: regression.LinearRegression(labelCol="value", solver=how) for how in ("l-bfgs", "normal")},
+            {theirs: regression.LinearRegression(labelCol="value", solver=theirs)},
             lambda fit: squared_error(data, fit.coefficients.toArray(), fit.intercept),
-        ),
+        )
+
+    k_means: dict[str, Any] = {"k": CLUSTERS, "maxIter": ITERATIONS, "tol": 0.0, "initMode": "random", "seed": 0}
+    return {
+        "linear regression, iterative": least_squares("cg", "l-bfgs"),
+        "linear regression, direct": least_squares("cholesky", "normal"),
         "logistic regression": Race(
             algorithms.LogisticRegression(C=1 / (PENALTY * len(data.x)), tol=1e-6),
             2,
@@ -135,18 +140,28 @@ def effort_of(estimator: Any, x: Any, *y: Any) -> Effort:
     return Effort(seconds - group.seconds_exchanging, group.exchanges, group.bytes)
 
 
+def reading_speed(x: Any) -> float:
+    """Runs on the workers: the bytes a second at which they all multiply their shares by a vector in NumPy."""
+    vector = np.ones(WIDTH)
+    seconds = statistics.median(timed(lambda: x._holders.counts(len(x._own @ vector)))[0] for _ in range(9))
+    return x.size * x.dtype.itemsize / seconds
+
+
 def against_mllib(spark: SparkSession, options: argparse.Namespace) -> None:
     data, dealt = generated(options.rows), {}
     with tempfile.TemporaryDirectory() as folder:
         frame = cached(spark, data, Path(folder))
         for workers in 2, 1:
             seconds, dealt[workers] = timed(matrices, frame, "features", "value", "label", numWorkers=workers)
-            idle = statistics.median(timed(dealt[workers][0]._holders.run, len, dealt[workers])[0] for _ in range(3))
+            run, x = dealt[workers][0]._holders.run, dealt[workers][0]
+            idle = statistics.median(timed(run, len, x)[0] for _ in range(3))
             print(f"{workers} workers: dealing takes {seconds:.1f} s, and a call that does nothing {idle:.2f} s")
+            print(f"  NumPy reads the shares at {run(reading_speed, x) / 1e9:.0f} GB/s")
         for name, race in races(data).items():
             print(name)
             for how, peer in race.theirs.items():
-                seconds, fit = min((timed(peer.fit, frame) for _ in range(2)), key=lambda run: run[0])
+                peer.fit(frame.limit(20_000))  # for the JVM's compiler
+                seconds, fit = timed(peer.fit, frame)
                 print(f"  MLlib, {how:7}{seconds:7.2f} s, objective {race.their_objective(fit):.9f}", flush=True)
             for workers, made in dealt.items():
                 given = made[0], *([made[race.target]] if race.target else [])
@@ -154,8 +169,8 @@ def against_mllib(spark: SparkSession, options: argparse.Namespace) -> None:
                 effort = made[0]._holders.run(effort_of, race.ours, *given)
                 print(
                     f"  {workers} workers    {statistics.median(later):7.2f} s, objective"
-                    f" {race.our_objective(race.ours):.9f}; the first {first:.1f} s; computing {effort.computing:.2f} s,"
-                    f" {effort.exchanges} exchanges, {effort.bytes:,} bytes",
+                    f" {race.our_objective(race.ours):.9f}; the first {first:.1f} s;"
+                    f" computing {effort.computing:.2f} s, {effort.exchanges} exchanges, {effort.bytes:,} bytes",
                     flush=True,
                 )
                 if workers == 2:
@@ -199,14 +214,14 @@ def sharded(spark: SparkSession, options: argparse.Namespace) -> None:
         pace: Any = handler.buffer[-1].args
         step = sum(pace[name] for name in ("computing", "sharing", "waiting")) / pace["steps"]
         report = spark.range(2, numPartitions=2).mapInArrow(
-            lambda rows: [pa.record_batch({"peak": peak_of_own_process(list(rows))})], "peak long", barrier=True
+            lambda rows: iter([pa.record_batch({"peak": peak_of_own_process(list(rows))})]), "peak long", barrier=True
         )
         peak, whole = max(row.peak for row in report.collect()), 2 * model.table.weight.nbytes
         print(
             f"a table of {rows:,} rows: a step {1e3 * step:.2f} ms, of which computing"
             f" {1e3 * pace['computing'] / pace['steps']:.2f}, with {pace['exchanges'] / pace['steps']:.0f} exchanges of"
-            f" {pace['bytes'] // pace['steps']:,} bytes; a worker's peak {peak / 1e6:,.0f} MB, the whole table and state"
-            f" {whole / 1e6:,.0f} MB; all of the fit {seconds:.0f} s",
+            f" {pace['bytes'] // pace['steps']:,} bytes; a worker's peak {peak / 1e6:,.0f} MB,"
+            f" the whole table and state {whole / 1e6:,.0f} MB; all of the fit {seconds:.0f} s",
             flush=True,
         )
 

@@ -52,7 +52,7 @@ class Unallocated:
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """They do not depend on which others are asked for."""
-        rows, width = np.zeros((stop - start, *self.shape[1:]), self.dtype), math.prod(self.shape[1:])
+        rows, width = np.empty((stop - start, *self.shape[1:]), self.dtype), math.prod(self.shape[1:])
         flat, first = rows.reshape(-1), start * width
         if self.pieces is not None:
             self.pieces.read_into(flat.view(np.uint8), first * self.dtype.itemsize)
@@ -61,7 +61,7 @@ class Unallocated:
                 rng = np.random.default_rng([self.seed, at // ELEMENTS_A_SEED])
                 drawn = rng.standard_normal(ELEMENTS_A_SEED, self.dtype)[max(first - at, 0) : stop * width - at]
                 flat[max(at - first, 0) :][: len(drawn)] = drawn
-        elif self.fill:
+        else:
             rows[...] = self.fill
         if self.zero_row is not None and start <= self.zero_row < stop:
             rows[self.zero_row - start] = 0

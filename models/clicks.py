@@ -26,7 +26,8 @@ RANK, FIRST_SCALE = 8, 0.02
 GENERATED = """
     SELECT site, advert, device, hour, int(draw < 1 / (1 + exp(1 - appeal))) AS label
     FROM (
-        SELECT *, sin(hash(site) * 1d) + sin(hash(advert) * 1d) + 3 * cos(hash(site) + 1d) * cos(hash(advert) + 2d) AS appeal
+        SELECT *, sin(hash(site) * 1d) + sin(hash(advert) * 1d)
+            + 3 * cos(hash(site) + 1d) * cos(hash(advert) + 2d) AS appeal
         FROM (
             SELECT concat('site', pmod(hash(id, 1), 60)) AS site, concat('advert', pmod(hash(id, 2), 90)) AS advert,
                 concat('device', pmod(hash(id, 3), 5)) AS device, concat('hour', id % 24) AS hour,

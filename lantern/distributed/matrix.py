@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from lantern.api.compiled import Compiled
+from lantern.compiler.boundary.actions import itself
 from lantern.compiler.stage.rules import declare
 from lantern.model import Sealed
 
@@ -102,6 +103,13 @@ class Matrix(NDArrayOperatorsMixin, Sealed):
             raise ValueError(f"a DataFrame takes a matrix by its rows, but this one is split along axis {self._axis}")
         return self._holders.frame_with(self, name)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self.copy()
+
+    def __reduce__(self) -> Any:
+        """A pickle outlives the workers, so it gets the values."""
+        return itself, (self.collect(),)
+
     def __iter__(self) -> Any:
         return iter(self.collect())
 
@@ -112,7 +120,7 @@ class Matrix(NDArrayOperatorsMixin, Sealed):
         return self._holders.run(_by_compiler, operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._holders.run(_by_compiler, operator.setitem, self, key, value)
+        self._holders.run(_by_compiler, _set_item, self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         result = _holders_among(inputs, self).run(_ufunc, ufunc, method, *inputs, **kwargs)
@@ -148,6 +156,11 @@ def _by_compiler(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 @declare(compiled=True)
 def _call_method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(x, name)(*args, **kwargs)
+
+
+@declare(compiled=True)
+def _set_item(x: Any, key: Any, value: Any) -> None:
+    x[key] = value
 
 
 def _is_plain(x: Matrix) -> bool:

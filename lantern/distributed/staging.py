@@ -68,7 +68,7 @@ def _dealing(fetched: Fetched, counts: tuple[int, ...]) -> int:
     dealings = inputs.workers.dealings
     if all(each.counts != counts for each in dealings):
         first, length = (_number(inputs.computed(fetched, each)) for each in (first_row, own_rows))
-        dealings.append(Dealing(counts, first, length, fetched.register))
+        dealings.append(Dealing(counts, first, length))
     return [each.counts for each in dealings].index(counts)
 
 
@@ -100,5 +100,9 @@ def _sparse(fetched: Fetched, shape: tuple[int, int], split: SplitInput) -> Any:
     with inputs.top:
         declare_size(indices.value, 0, dim(data.value, axis=0))
     made = instance(type(fetched.object), shape, data, indices, pointers)
-    made.born = 0
+    assert inputs.workers
+    made.born, inputs.workers.sparse[split.register] = (
+        0,
+        (made, {"_shape": shape, "data": data, "indices": indices, "indptr": pointers}),
+    )
     return made

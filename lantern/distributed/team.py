@@ -40,6 +40,7 @@ class _Pointers(NamedTuple):
     """A worker's part of those of a sparse matrix. They count the entries of all the workers."""
 
     own: np.ndarray
+    rows: Rows
 
 
 class Team:
@@ -91,28 +92,45 @@ class Team:
         count = sum(self.counts(len(rows)))
         return np.concatenate(self.network.gather(rows.reshape(-1))).reshape(count, *rows.shape[1:])
 
-    # Compiled code ends with these. `dealt` has an input for each of its dealings.
+    # Compiled code ends with these.
 
-    def result(self, own: np.ndarray, axis: int, dealing: int, *dealt: Matrix) -> Any:
-        if dealing in (WHOLE, POINTERS):
-            return own if dealing == WHOLE else _Pointers(own)
-        rows = Rows(self.counts(own.shape[axis])) if dealing == NEW_DEALING else dealt[dealing]._rows
+    def result(self, own: np.ndarray, axis: int, like: int, *inputs: Matrix) -> Any:
+        """A view of an input is copied, as it has to be where each matrix is a file."""
+        if axis == WHOLE:
+            return own
+        count = len(own) - 1 if axis == POINTERS else own.shape[axis]
+        rows = Rows(self.counts(count)) if like == NEW_DEALING else inputs[like]._rows
+        if axis == POINTERS:
+            return _Pointers(own, rows)
+        held = (x for each in inputs for x in ([each._own.data, each._own.indices] if each.isSparse else [each._own]))
+        if not arrays.is_on_gpu(own) and any(np.may_share_memory(own, x) for x in held):
+            own = own.copy()
         return Matrix(self, rows, arrays.library_of(own).ascontiguousarray(own), axis)
 
-    def sparse_result(self, x: Any, *dealt: Matrix) -> Any:
+    def sparse_result(self, x: Any) -> Any:
         """Its arrays are what `result` has made."""
         parts = vars(x)
         if not isinstance(pointers := parts.get("indptr"), _Pointers):
             parts.update({name: _whole(part) for name, part in parts.items()})
             return x
         first, last, axis = pointers.own[0], pointers.own[-1], int(x.format == "csc")
-        counts, entries = self.counts(len(pointers.own) - 1), self.counts(last - first)
+        counts, entries = pointers.rows.counts, self.counts(last - first)
         for name in "data", "indices":
             is_dealt_so = isinstance(parts[name], Matrix) and parts[name]._rows.counts == entries
             parts[name] = parts[name]._own if is_dealt_so else np.array(_whole(parts[name])[first:last])
         parts["indptr"] = pointers.own - first
         parts["_shape"] = tuple(counts[self.rank] if n == axis else size for n, size in enumerate(x.shape))
-        return Matrix(self, next((each._rows for each in dealt if each._rows.counts == counts), Rows(counts)), x, axis)
+        return Matrix(self, pointers.rows, x, axis)
+
+    def after_rebinding(self, result: Any, matrix: Matrix, now: Any) -> Any:
+        if now.shape != matrix.shape:
+            raise ValueError("a matrix on Spark cannot change its shape in place")
+        if isinstance(now, Matrix) and now._rows.counts == matrix._rows.counts:
+            matrix._own = now._own
+        else:
+            own = slice(*(sum(matrix._rows.counts[: self.rank + n]) for n in range(2)))
+            matrix._own = _whole(now)[:, own] if matrix._axis else _whole(now)[own]
+        return self.after_writes(result, matrix)
 
     def after_writes(self, result: Any, *written: Matrix) -> Any:
         for matrix in written:

@@ -24,15 +24,20 @@ from lantern.spark._connecting import Security
 from lantern.spark._group import Group, PeerFailed
 from lantern.spark._pickling import dumps
 from lantern.spark._pieces import SCHEMA, Parcel, pieces_of
-from lantern.spark._ring import PeerLost
+from lantern.spark._ring import Addresses, PeerLost
 from lantern.spark._tasks import use_the_tasks_cores
 
 T = TypeVar("T")
 Work = Callable[[Group, Iterable[pa.RecordBatch]], Any]
+Places = dict[tuple[str, ...], Addresses]  # by the executor of each worker
 SLOT_WAIT = "spark.scheduler.barrier.maxConcurrentTasksCheck.interval"
 ENCRYPTION_SETTINGS = "spark.network.crypto.enabled", "spark.ssl.rpc.enabled", "spark.authenticate.enableSaslEncryption"
 SIGNS_OF_A_LOSS = "failed barrier", "barrier task", "heckpoint block"
 REPORT = "report"  # the name of its pieces
+
+
+class Relayed(Exception):
+    """It reaches the driver as it is."""
 
 
 def slots_of(context: SparkContext) -> int:
@@ -92,32 +97,48 @@ def _cancelled_on_error(context: SparkContext) -> Iterator[None]:
         context.removeJobTag(tag)
 
 
-def on_each(rows: DataFrame, work: Work, keep: Callable[[DataFrame], DataFrame] = lambda given: given) -> list[Any]:
-    """Each partition is a worker's. Gives their reports, by rank. `keep` may store the pieces that come with those."""
-    task = functools.partial(_task, dumps(work), new_security(rows.sparkSession.sparkContext))
+def on_each(
+    rows: DataFrame,
+    work: Work,
+    keep: Callable[[DataFrame], DataFrame] = lambda given: given,
+    places: Places | None = None,
+) -> list[Any]:
+    """Each partition is a worker's. Gives their reports, by rank. `keep` may store the pieces that come with those.
+
+    `places` says where the last stage met. It is empty while this one runs, and stays so if that fails.
+    """
+    known = dict([places.popitem()]) if places else {}
+    task = functools.partial(_task, dumps(work), new_security(rows.sparkSession.sparkContext), known)
     given, pieces = keep(rows.mapInArrow(task, SCHEMA, barrier=True)), defaultdict[int, list[bytes]](list)
     for row in sorted(given.where(given.name == REPORT).collect()):
         pieces[row.owner].append(row.piece)
-    reports = [pickle.loads(b"".join(own)) for own in pieces.values()]
+    reports, met = zip(*(pickle.loads(b"".join(own)) for own in pieces.values()), strict=True)
+    if places is not None:
+        places.update(met[0])
     for report in reports:
         if isinstance(report, Exception):
             raise report
-    return reports
+    return list(reports)
 
 
-def meeting(security: Security) -> contextlib.closing[Group]:
+def _executors() -> tuple[str, ...]:
+    return tuple(info.address for info in BarrierTaskContext.get().getTaskInfos())
+
+
+def meeting(security: Security, addresses: Addresses = ()) -> contextlib.closing[Group]:
     """Of the tasks of this barrier stage."""
-    task = BarrierTaskContext.get()
-    rank, hosts = task.partitionId(), [info.address.rsplit(":", 1)[0].strip("[]") for info in task.getTaskInfos()]
+    task, hosts = BarrierTaskContext.get(), [each.rsplit(":", 1)[0].strip("[]") for each in _executors()]
     use_the_tasks_cores()
-    return contextlib.closing(Group(rank, len(hosts), hosts[rank], security, task.allGather))
+    rank = task.partitionId()
+    return contextlib.closing(Group(rank, len(hosts), hosts[rank], security, task.allGather, addresses))
 
 
-def _task(work: bytes, security: Security, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    with meeting(security) as group:
+def _task(work: bytes, security: Security, places: Places, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    with meeting(security, places.get(_executors(), ())) as group:
         report = report_of(lambda: pickle.loads(work)(group, rows), group)
     report, others = report if isinstance(report, Parcel) else (report, ())
-    for piece in itertools.chain(pieces_of(REPORT, pickle.dumps(report)), others):
+    met = {_executors(): group.ring.addresses} if group.ring else {}
+    for piece in itertools.chain(pieces_of(REPORT, pickle.dumps((report, met))), others):
         yield piece.as_batch(group.rank)
 
 
@@ -147,11 +168,15 @@ def report_of(work: Callable[[], Any], group: Group) -> Any:
         return _portable(error, group.rank)
 
 
+def with_traceback(error: Exception, rank: int) -> str:
+    return f"{error}\n\nOn worker {rank}:\n{''.join(traceback.format_exception(error))}"
+
+
 def _portable(error: Exception, rank: int) -> Exception:
     """With the traceback in its message, and of the nearest class that can be made so and sent to the driver."""
-    if isinstance(error, CompileError):
+    if isinstance(error, CompileError | Relayed):
         return error
-    text = f"{error}\n\nOn worker {rank}:\n{''.join(traceback.format_exception(error))}"
+    text = with_traceback(error, rank)
     for kind in type(error).__mro__:
         with contextlib.suppress(Exception):
             return pickle.loads(pickle.dumps(kind(text)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import math
+import pickle
 import random
 import warnings
 from collections.abc import Callable
@@ -15,9 +16,12 @@ import numpy as np
 from lantern.api.debugging import debug_nans, is_on
 from lantern.distributed.matrix import Matrix, Rows
 from lantern.distributed.team import Team
+from lantern.errors import CompileError
 from lantern.nn.randomness import _shared as shared_stream
-from lantern.spark._group import Group
+from lantern.spark._barrier import Relayed, with_traceback
+from lantern.spark._group import Group, PeerFailed
 from lantern.spark._mirroring import Received, generator_state, set_generator_state
+from lantern.spark._ring import PeerLost
 from lantern.spark._store import Store, bytes_of, example_of, fingerprint
 
 SAME_FINGERPRINT = 1e-5
@@ -63,6 +67,7 @@ class Call(NamedTuple):
     inputs: tuple[Stored, ...]
     most_gathered: int
     budget: int  # of a worker's memory
+    writes: bool = False  # whether the matrices that stream must be copied first, so that it can change them
     fingerprints: tuple[dict[str, float], ...] = ()  # of what each worker made, once it has run
 
 
@@ -77,6 +82,10 @@ class Missing(NamedTuple):
     """The matrices of which some worker lacks its part."""
 
     names: list[str]
+
+
+class Raised(Relayed):
+    """Its argument is a reply with an exception's class, arguments and attributes, and with what was printed."""
 
 
 class Reply(NamedTuple):
@@ -130,14 +139,23 @@ def _run(call: Call, group: Group, store: Store, replies: bool) -> Reply:
         store.spill(max(call.budget // 4, LEAST_SPILLED))
 
     def loaded(x: Stored) -> Matrix:
-        own = store.load(
-            x.name, x.example, x.counts[group.rank], x.axis, streams and x.size > group.size * call.budget // 4
-        )
+        is_large = streams and x.size > group.size * call.budget // 4
+        own = store.load(x.name, x.example, x.counts[group.rank], x.axis, is_large, call.writes)
         return Matrix(team, Rows(x.counts, x.source), own, x.axis)
 
     inputs = {each.name: loaded(each) for each in call.inputs}
     received = Received(call.pickled, inputs.__getitem__)
-    result, *heard = _watched(*received.value)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            result, *heard = _watched(*received.value)
+    except (PeerFailed, PeerLost, CompileError):
+        raise
+    except Exception as error:
+        # Only a reply can name the caller's own class. If none can be made, the nearest class will have to do.
+        with contextlib.suppress(pickle.PicklingError, TypeError):
+            parts = *_parts_of(error, group.rank), printed.getvalue()
+            raise Raised(received.pickled((parts, []), lambda x: None)) from None
+        raise
     rewritten = [(name, Matrix(team, x._rows, x._own, x._axis)) for name, x in inputs.items() if x._is_written]
     known: dict[int, Any] = {id(x): name for name, x in inputs.items()}
     fingerprints: dict[str, float] = {}
@@ -151,17 +169,22 @@ def _run(call: Call, group: Group, store: Store, replies: bool) -> Reply:
             known[id(x)] = Stored(name, x._rows.counts, x._axis, example_of(x._own, x._axis), x._rows.source, size)
         return known.get(id(x))
 
-    pickled = received.reply(Outcome(result, rewritten, *heard), refer)
+    pickled = received.reply(Outcome(result, rewritten, printed.getvalue(), *heard), refer)
     return Reply(pickled if replies else b"", fingerprints)
+
+
+def _parts_of(error: Exception, rank: int) -> tuple[type[Exception], tuple[Any, ...], dict[str, Any]]:
+    if type(error).__module__ == "builtins" and error.args == (str(error),):
+        return type(error), (with_traceback(error, rank),), {}
+    return type(error), error.args, vars(error) | {"__notes__": [with_traceback(error, rank)]}
 
 
 def _watched(function: Callable[..., Any], args: Any, kwargs: Any, around: Surroundings) -> tuple[Any, ...]:
     set_randomness(around.randomness)
     with (
-        contextlib.redirect_stdout(io.StringIO()) as printed,
         warnings.catch_warnings(record=True, action="always") as warned,
         np.errstate(**around.float_errors),
         debug_nans() if around.checks_nans else contextlib.nullcontext(),
     ):
         result = function(*args, **kwargs)
-    return result, printed.getvalue(), [(each.category, str(each.message)) for each in warned], randomness()
+    return result, [(each.category, str(each.message)) for each in warned], randomness()

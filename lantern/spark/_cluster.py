@@ -25,7 +25,7 @@ from lantern.inspection.wording import as_bytes
 from lantern.spark import _barrier as barrier
 from lantern.spark import _sources as sources
 from lantern.spark._budgets import Budgets
-from lantern.spark._calls import Call, Job, Missing, Reply, Stored, Surroundings, serve, set_randomness
+from lantern.spark._calls import Call, Job, Missing, Raised, Reply, Stored, Surroundings, serve, set_randomness
 from lantern.spark._mirroring import Sent
 from lantern.spark._sources import Source
 from lantern.spark._store import Store
@@ -100,7 +100,7 @@ class Cluster:
 
     def __init__(self, session: SparkSession, workers: int, budgets: Budgets, choice: str) -> None:
         self.session, self.workers, self.budgets, self.choice = session, workers, budgets, choice
-        self.most_gathered = budgets.gathered
+        self.most_gathered, self._places = budgets.gathered, barrier.Places()
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls it on every worker, in one barrier stage, as if it had been called here."""
@@ -147,9 +147,29 @@ class Cluster:
         sent = Sent((function, args, kwargs, Surroundings.here()), refer)
         stored, origins = tuple(x._lease.stored for x in inputs.values()), [x._lease.origin for x in inputs.values()]
         call = Call(uuid.uuid4().hex, sent.data, stored, self.most_gathered, self.budgets.worker)
-        replies = self._despite_losses(
-            functools.partial(self._served, Job(call, hears_all=hears_all), origins), origins
-        )
+
+        def attempt() -> list[Reply]:
+            try:
+                return self._served(Job(call, hears_all=hears_all), origins)
+            except Raised as raised:
+                kind, arguments, attributes, printed = sent.take_reply(raised.args[0], inputs.__getitem__)
+            error = kind.__new__(kind, *arguments)  # its `__init__` may take other arguments
+            error.args = arguments
+            vars(error).update(attributes)
+            sys.stdout.write("" if must_copy(error) else printed)
+            raise error
+
+        def must_copy(error: Exception) -> bool:
+            streams = sum(x.size for x in stored) > self.workers * call.budget
+            return streams and not call.writes and isinstance(error, ValueError) and "read-only" in str(error)
+
+        try:
+            replies = self._despite_losses(attempt, origins)
+        except ValueError as error:
+            if not must_copy(error):
+                raise
+            call = call._replace(writes=True)
+            replies = self._despite_losses(attempt, origins)
         call = call._replace(fingerprints=tuple(reply.fingerprints for reply in replies))
         origin = Origin(call, origins, 1 + max(each.depth for each in origins), tables=_tables(origins))
 
@@ -162,7 +182,7 @@ class Cluster:
 
         outcomes = [sent.take_reply(reply.pickled, find) for reply in replies if reply.pickled]
         for name, now in outcomes[0].rewritten:
-            inputs[name]._lease = now._lease
+            inputs[name]._lease, inputs[name]._own = now._lease, now._own
         set_randomness(outcomes[0].randomness)
         sys.stdout.write(outcomes[0].printed)
         for category, message in outcomes[0].warned:
@@ -189,15 +209,17 @@ class Cluster:
         return barrier.despite_losses(self.session, self.workers, attempt, lambda: self._dealing(origins, anew=True))
 
     def _served(self, job: Job, origins: list[Origin]) -> list[Reply]:
+        def run(job: Job, anew: bool = False) -> list[Any]:
+            return barrier.on_each(self._dealing(origins, anew), functools.partial(_serve, job), places=self._places)
+
         unused = tuple(_unused)
-        replies = barrier.on_each(self._dealing(origins), functools.partial(_serve, job._replace(unused=unused)))
+        replies = run(job._replace(unused=unused))
         del _unused[: len(unused)]
         if isinstance(replies[0], Missing):
             earlier = sorted({x: None for each in origins for x in each.ancestors()}, key=lambda x: x.depth)
-            job = job._replace(repeated=tuple(each.maker for each in earlier if isinstance(each.maker, Call)))
-            replies = barrier.on_each(self._dealing(origins), functools.partial(_serve, job))
+            replies = run(job := job._replace(repeated=tuple(x.maker for x in earlier if isinstance(x.maker, Call))))
         if isinstance(replies[0], Missing):  # Spark has given a worker to another executor
-            replies = barrier.on_each(self._dealing(origins, anew=True), functools.partial(_serve, job))
+            replies = run(job, anew=True)
         assert not isinstance(replies[0], Missing), "the stage that deals the rows also runs the call"
         return replies
 

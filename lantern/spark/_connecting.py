@@ -16,11 +16,13 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from lantern.spark._ring import PeerLost, Ring
+from lantern.spark._ring import Addresses, PeerLost, Ring
 from lantern.spark._tls import Identity
 
-CONNECTING_SECONDS = 300  # all workers are listening by the time that any starts to count
+CONNECTING_SECONDS = 300
+SECONDS_BETWEEN_CALLS = 0.005  # to a worker that is not yet listening
 MOST_UNPROVEN = 128  # connections that may be open before they have answered
 _TOKEN_BYTES = 32  # of a challenge, and of a proof
 
@@ -33,12 +35,20 @@ class Security:
     secret: bytes = field(default_factory=secrets.token_bytes, repr=False)
 
 
-def join_ring(rank: int, host: str, security: Security, all_gather: Callable[[str], list[str]]) -> Ring:
-    """`host` is this worker's own. `all_gather` is Spark's, which is too slow for anything but meeting."""
-    identity = Identity() if security.is_encrypted else None
-    with _listen(host) as listener, contextlib.ExitStack() as on_failure:
-        own = {"address": listener.getsockname()[:2], "certificate": identity and identity.certificate}
-        roster = [json.loads(entry) for entry in all_gather(json.dumps(own))]
+def join_ring(
+    rank: int, host: str, security: Security, all_gather: Callable[[str], list[str]], addresses: Addresses = ()
+) -> Ring:
+    """`host` is this worker's own. `all_gather` is Spark's, which takes a second.
+
+    It is not needed if the workers can listen at the `addresses` of an earlier ring, and have no certificates to show.
+    """
+    identity, addresses = (Identity(), ()) if security.is_encrypted else (None, addresses)
+    with (
+        _listen_again(addresses[rank]) if addresses else _listen(host) as listener,
+        contextlib.ExitStack() as on_failure,
+    ):
+        own: dict[str, Any] = {"address": listener.getsockname()[:2], "certificate": identity and identity.certificate}
+        roster = [own | {"address": x} for x in addresses] or [json.loads(x) for x in all_gather(json.dumps(own))]
         following, previous = (rank + 1) % len(roster), (rank - 1) % len(roster)
 
         def key_from(caller: int) -> bytes:
@@ -46,7 +56,7 @@ def join_ring(rank: int, host: str, security: Security, all_gather: Callable[[st
             return hmac.digest(security.secret, json.dumps([caller, roster]).encode(), "sha256")
 
         def call() -> socket.socket:
-            link = on_failure.enter_context(socket.create_connection(roster[following]["address"], CONNECTING_SECONDS))
+            link = on_failure.enter_context(_connect(roster[following]["address"], may_be_early=bool(addresses)))
             _prove(_tuned(link), key_from(rank))
             return secured(link, following, is_listener=False)
 
@@ -68,7 +78,24 @@ def join_ring(rank: int, host: str, security: Security, all_gather: Callable[[st
         except OSError as error:
             raise PeerLost(f"worker {rank} on {host} cannot connect with its neighbours: {error}") from error
         on_failure.pop_all()
-    return Ring(rank, len(roster), to_next, from_previous)
+    return Ring(rank, [tuple(each["address"]) for each in roster], to_next, from_previous)
+
+
+def _connect(address: tuple[str, int], may_be_early: bool) -> socket.socket:
+    deadline = time.monotonic() + CONNECTING_SECONDS
+    while may_be_early and time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionRefusedError):
+            return socket.create_connection(address, CONNECTING_SECONDS)
+        time.sleep(SECONDS_BETWEEN_CALLS)
+    return socket.create_connection(address, CONNECTING_SECONDS)
+
+
+def _listen_again(address: tuple[str, int]) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    try:
+        return socket.create_server(address, family=family, backlog=MOST_UNPROVEN)
+    except OSError as error:  # the next attempt lets the system pick
+        raise PeerLost(f"the port {address[1]} of {address[0]} is no longer free: {error}") from error
 
 
 def _listen(host: str) -> socket.socket:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lantern.spark._connecting import Security, join_ring
+from lantern.spark._ring import Addresses
 
 _FAILED = -1  # a roll call gives this, the length of a message, or a lower number for a topic
 MOST_SENT_TO_ALL = 1 << 16  # bytes of all the workers together, below which one round of the ring beats two
@@ -24,11 +25,17 @@ class Group:
     """Every exchange starts with a roll call, so a worker with an error can stop the others at whichever is next."""
 
     def __init__(
-        self, rank: int, size: int, host: str, security: Security, all_gather: Callable[[str], list[str]]
+        self,
+        rank: int,
+        size: int,
+        host: str,
+        security: Security,
+        all_gather: Callable[[str], list[str]],
+        addresses: Addresses = (),
     ) -> None:
         self.rank, self.size = rank, size
         self.start_counting()
-        self.ring = join_ring(rank, host, security, all_gather) if size > 1 else None
+        self.ring = join_ring(rank, host, security, all_gather, addresses) if size > 1 else None
         self._numbers = np.zeros(size, np.int64)
         self._number_of_each = np.split(self._numbers, size)
 

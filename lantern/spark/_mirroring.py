@@ -12,30 +12,30 @@ import pickle
 import random
 import sys
 import sysconfig
+import threading
 import zlib
 from collections import deque
-from collections.abc import Callable
-from types import FunctionType
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from pyspark import cloudpickle
 
 from lantern import arrays, trees
 from lantern._runtime import MISSING
-from lantern.api.compiled import Compiled
 from lantern.compiler.boundary.actions import itself, update_attribute, update_cell, update_global
-from lantern.compiler.boundary.libraries import is_foreign
 from lantern.distributed.matrix import Matrix
 from lantern.spark._pickling import Pickler
 from lantern.wrapper import Wrapper
 
 Refer = Callable[[Any], Any]  # gives what stands for an object that does not travel, or None
 _GENERATORS = np.random.BitGenerator, np.random.RandomState, random.Random
+_registry_lock = threading.RLock()
 
 
-def _is_users(function: Any) -> bool:
-    """An executor that imported such a function would not see the values that the driver has given its globals."""
-    module = str(getattr(function, "__module__", None))
+def _is_users(module: str) -> bool:
+    """An executor that imported it would not see the values that the driver has given its globals."""
     path = getattr(sys.modules.get(module), "__file__", None) or ""
     is_installed = not path or "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
     return module.partition(".")[0] != "lantern" and not is_installed
@@ -47,10 +47,25 @@ def _view(memory: np.ndarray, start: int, shape: Any, dtype: np.dtype, strides: 
     return view
 
 
+@contextlib.contextmanager
+def _by_value(module: ModuleType) -> Iterator[None]:
+    with _registry_lock:
+        is_new = module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+        cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            if is_new:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
 class _Sender(Pickler):
-    def __init__(self, file: io.BytesIO, refer: Refer, views: dict[int, tuple[Any, ...]]) -> None:
-        super().__init__(file)
-        self.refer, self.views = refer, views
+    """Of a module of the user's, it sends only the attributes among the `names` that code mentions."""
+
+    def __init__(self, refer: Refer, views: dict[int, tuple[Any, ...]], names: set[str]) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file)
+        self.refer, self.views, self.names, self.left_out = refer, views, names, set[str]()
 
     def persistent_id(self, obj: Any) -> Any:
         return self.refer(obj)
@@ -60,9 +75,28 @@ class _Sender(Pickler):
             return _view, self.views[id(obj)]
         if isinstance(obj, Matrix):  # what the driver holds goes whole to every worker
             return itself, (obj._own,)
-        if isinstance(obj, FunctionType | Compiled) and _is_users(obj):
-            return obj._by_value() if isinstance(obj, Compiled) else self._dynamic_function_reduce(obj)
+        if isinstance(obj, CodeType):
+            self.names.update(_names_in(obj))
+        if isinstance(obj, ModuleType) and _is_users(obj.__name__):
+            self.left_out |= vars(obj).keys() - self.names
+            named = {name: x for name, x in vars(obj).items() if name in self.names and not name.startswith("__")}
+            return ModuleType, (obj.__name__,), named
+        if isinstance(obj, FunctionType | Wrapper | type) and _is_users(module := str(obj.__module__)):
+            with _by_value(sys.modules[module]):
+                return super().reducer_override(obj)
         return super().reducer_override(obj)
+
+    def dumped(self, value: Any) -> tuple[bytes, dict[int, Any]]:
+        """With the objects that it has met, by their numbers."""
+        self.dump(value)
+        if not self.names.isdisjoint(self.left_out):
+            return _Sender(self.refer, self.views, self.names).dumped(value)
+        return self.file.getvalue(), dict(self.memo.copy().values())
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(x) if isinstance(x, CodeType) else {x} for x in code.co_consts if isinstance(x, CodeType | str))
+    return set(code.co_names).union(*inner)
 
 
 class _Receiver(pickle.Unpickler):
@@ -74,20 +108,15 @@ class _Receiver(pickle.Unpickler):
         return self.find(reference)
 
 
-def _dumped(value: Any, refer: Refer, views: dict[int, tuple[Any, ...]]) -> tuple[bytes, dict[int, Any]]:
-    sender = _Sender(file := io.BytesIO(), refer, views)
-    sender.dump(value)
-    return file.getvalue(), dict(sender.memo.copy().values())
-
-
 class Sent:
     """The caller's side."""
 
     def __init__(self, value: Any, refer: Refer) -> None:
-        self.data, self.objects = _dumped(value, refer, {})
+        self.data, self.objects = _Sender(refer, {}, set()).dumped(value)
         found = {id(x): x for x in self.objects.values() if type(x) is np.ndarray and not x.dtype.hasobject}
         if groups := [[found[key] for key in group] for group in arrays.overlapping(found) if len(group) > 1]:
-            self.data, self.objects = _dumped(value, refer, {k: v for g in groups for k, v in _as_views(g).items()})
+            views = {key: view for group in groups for key, view in _as_views(group).items()}
+            self.data, self.objects = _Sender(refer, views, set()).dumped(value)
 
     def take_reply(self, reply: bytes, find: Callable[[Any], Any]) -> Any:
         result, changes = _Receiver(reply, lambda x: self.objects[x] if type(x) is int else find(x)).load()
@@ -117,21 +146,26 @@ class Received:
     def reply(self, result: Any, refer: Refer) -> bytes:
         changes = [(self.objects[n], _change(self.objects[n], before)) for n, before in self.states.items()]
         changed = [(target, change) for target, change in changes if change is not None]
+        return self.pickled((result, changed), refer)
+
+    def pickled(self, reply: tuple[Any, list[Any]], refer: Refer) -> bytes:
         numbers = {id(x): number for number, x in self.objects.items()}
-        return _dumped((result, changed), lambda x: numbers[id(x)] if id(x) in numbers else refer(x), {})[0]
+        return _Sender(lambda x: numbers[id(x)] if id(x) in numbers else refer(x), {}, set()).dumped(reply)[0]
 
 
 def _state_of(x: Any) -> Any:
     """Enough to tell later whether it has changed, or None if it cannot."""
     if isinstance(x, np.ndarray):
-        return zlib.crc32(x.ravel("K").view(np.uint8)) if x.flags.writeable and not x.dtype.hasobject else None
+        return zlib.crc32(x.ravel("K").view(np.uint8).data) if x.flags.writeable and not x.dtype.hasobject else None
     if isinstance(x, _GENERATORS):
         return pickle.dumps(generator_state(x))
     if isinstance(x, list | deque | set | dict):
         return [part for pair in x.items() for part in pair] if isinstance(x, dict) else list(x)
     if isinstance(x, FunctionType):
         return _variables_of(x) if x.__module__ == "__main__" or x.__globals__ is not _globals_of(x) else None
-    is_data = trees.is_record_class(type(x)) and not isinstance(x, Wrapper) and not is_foreign(type(x))
+    if isinstance(x, ModuleType):
+        return None if sys.modules.get(x.__name__) is x else dict(vars(x))
+    is_data = trees.is_record_class(type(x)) and not isinstance(x, Wrapper)
     return trees.attributes_of(x) if is_data or trees.pattern_names(type(x)) else None
 
 

@@ -12,14 +12,14 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from lantern.nn import Module
 from lantern.spark import _columns as columns
-from lantern.spark._params import NetworkParams
+from lantern.spark._params import ModelParams
 from lantern.spark._saving import Saved
 from lantern.spark._scoring import Predictor, scored_in_parts
 from lantern.spark._tables import unallocated_in
 from lantern.spark._tasks import column_function
 
 
-class LanternModel(Model, NetworkParams, Saved):
+class LanternModel(Model, ModelParams, Saved):
     """What `LanternEstimator.fit` returns. `transform` adds the model's output for each row."""
 
     __module__ = "lantern.spark"  # saved stages name their class

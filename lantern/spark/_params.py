@@ -51,45 +51,40 @@ def _path(name: str, value: Any) -> str:
     return os.fspath(value)
 
 
-class ModelParams(HasFeaturesCol, HasPredictionCol):
-    classCol = _param("classCol", "if set, a column for the position of the largest output, as a double", _text)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(classCol=None)
-
+class StageParams(HasFeaturesCol, HasPredictionCol):
     def __init_subclass__(cls) -> None:
         """Spark's convention is a `getName` and a `setName` for each parameter."""
         for name in [name for name in dir(cls) if isinstance(getattr(cls, name, None), Param)]:
             title = name[0].upper() + name[1:]
             setattr(cls, f"get{title}", functools.partialmethod(Params.getOrDefault, name))
-            setattr(cls, f"set{title}", functools.partialmethod(ModelParams._set_one, name))
+            setattr(cls, f"set{title}", functools.partialmethod(StageParams._set_one, name))
 
     def _set_one(self, name: str, value: Any) -> Self:
         return self.setParams(**{name: value})
 
     def setParams(self, **values: Any) -> Self:
-        """`None` restores the default."""
+        """`None` restores the default of a parameter that the class declares. For any other, it is a value."""
         known = [param.name for param in self.params]
         for name, value in values.items():
             if name not in known:
                 raise TypeError(f"{type(self).__name__} has no parameter {name!r}; it has {', '.join(known)}")
-            if value is None:
+            if value is None and hasattr(type(self), name):
                 self.clear(self.getParam(name))
             else:
                 self._set(**{name: value})
         return self
 
 
-class NetworkParams(ModelParams):
+class ModelParams(StageParams):
+    classCol = _param("classCol", "if set, a column for the position of the largest output, as a double", _text)
     sparseFeatures = _param("sparseFeatures", "whether ML vectors reach the model as a csr_array", _flag)
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(sparseFeatures=False)
+        self._setDefault(classCol=None, sparseFeatures=False)
 
 
-class EstimatorParams(NetworkParams, HasLabelCol):
+class EstimatorParams(ModelParams, HasLabelCol):
     model = _param("model", "the model to start from", functools.partial(_instance, Module, "a lantern.nn.Module"))
     loss = _param("loss", "loss(model, features, labels)", functools.partial(_instance, Callable, "a function"))
     optimizer = _param("optimizer", "made for the model", functools.partial(_instance, Optimizer, "from lantern.optim"))

@@ -13,6 +13,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+Addresses = Sequence[tuple[str, int]]  # at which the workers listened
+
 PIECE_BYTES = 1 << 19  # small enough to be added while it is still in the processor's cache
 _NOT_READY = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 
@@ -24,8 +26,9 @@ class PeerLost(Exception):
 class Ring:
     """All workers must call the same operations in the same order, with the same sizes."""
 
-    def __init__(self, rank: int, size: int, to_next: socket.socket, from_previous: socket.socket) -> None:
-        self.rank, self.size, self.to_next, self.from_previous = rank, size, to_next, from_previous
+    def __init__(self, rank: int, addresses: Addresses, to_next: socket.socket, from_previous: socket.socket) -> None:
+        self.rank, self.size, self.addresses = rank, len(addresses), addresses
+        self.to_next, self.from_previous = to_next, from_previous
         self._arrived = np.empty(PIECE_BYTES, np.uint8)
         to_next.setblocking(False)
         from_previous.setblocking(False)

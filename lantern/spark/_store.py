@@ -101,18 +101,24 @@ class Store:
         with self.writing(name, example_of(part, axis)) as writer:
             writer.extend(part)
 
-    def load(self, name: str, example: Any, count: int, axis: int, streams: bool) -> Any:
-        """A write never reaches the file. A part that `streams` is read-only, and takes next to no memory."""
+    def load(self, name: str, example: Any, count: int, axis: int, streams: bool, writes: bool = False) -> Any:
+        """A write never reaches the file. A part that `streams` takes next to no memory, but is copied for `writes`."""
         paths = (self._path(name) / str(n) for n in range(3))
-        arrays = [self._mapped(path, x.dtype, streams) for path, x in zip(paths, _arrays_of(example), strict=False)]
+        arrays = [
+            self._mapped(path, x.dtype, streams, writes) for path, x in zip(paths, _arrays_of(example), strict=False)
+        ]
         return _assembled(example, count, axis, arrays)
 
-    def _mapped(self, path: Path, dtype: np.dtype, streams: bool) -> np.ndarray:
+    def _mapped(self, path: Path, dtype: np.dtype, streams: bool, writes: bool) -> np.ndarray:
         if not path.stat().st_size:
-            return np.frombuffer(b"" if streams else bytearray(), dtype)
-        with open(path, "rb") as file:
+            return np.frombuffer(b"" if streams and not writes else bytearray(), dtype)
+        access = mmap.ACCESS_COPY if not streams else mmap.ACCESS_WRITE if writes else mmap.ACCESS_READ
+        with open(path, "rb") as original, tempfile.TemporaryFile(dir=self.folder) as copy:
+            if access == mmap.ACCESS_WRITE:
+                shutil.copyfileobj(original, copy)
+                copy.flush()
             try:
-                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ if streams else mmap.ACCESS_COPY)
+                mapping = mmap.mmap((copy if access == mmap.ACCESS_WRITE else original).fileno(), 0, access=access)
             except OSError as error:
                 error.add_note(
                     "A worker needs address space for its share, which spark.executor.pyspark.memory limits."

@@ -53,11 +53,11 @@ class Share(NamedTuple):
     rank: int
 
     @property
-    def count(self) -> int:
+    def own_count(self) -> int:
         return self.counts[self.rank]
 
     def matrices(self, team: Team) -> list[Matrix]:
-        own = (x if x.shape[0] == self.count else x[: self.count] for x in (self.features, self.labels))
+        own = (x if x.shape[0] == self.own_count else x[: self.own_count] for x in (self.features, self.labels))
         return [Matrix(team, Rows(self.counts), x) for x in own]
 
 
@@ -94,7 +94,7 @@ class Alone:
 
     def step(self, share: Share) -> float:
         """Gives its part of the batch's loss."""
-        optimizer, count = self.replica.optimizer, share.count
+        optimizer, count = self.replica.optimizer, share.own_count
         if not count:
             optimizer.count_step()  # so that its schedule keeps pace
             return 0.0

@@ -161,7 +161,7 @@ class _Run:
     def step(self, epoch: int, rows: list[Any]) -> None:
         batches, replica = self.job.batches, self.strategy.replica
         counts = batches.counts_in(replica.step % batches.steps)
-        loss = self.strategy.step(Share(*rows, counts, self.group.rank))
+        loss = self.strategy.step(Share(rows[0], rows[1], counts, self.group.rank))
         if not math.isfinite(loss):
             raise FloatingPointError(
                 f"the loss is {loss} at step {replica.step}; look for NaN in the data, or lower the learning rate"

@@ -112,6 +112,26 @@ def loop_over_rows(w, x, y):
 
 
 @among(LOCAL)
+def flags_and_first_ties(w, x, y):
+    status, level, best = -1, 2, 0.0
+    for i in range(len(y)):
+        if y[i] > 2:
+            status, level = 0, 1
+    for row in x:
+        best = max(best, 1 + row @ (w - lantern.stop_gradient(w)))
+    return best**2, status, level
+
+
+@among(LOCAL)
+def columns_of_each_row(w, x, y):
+    total = 0.0
+    for i in range(len(x)):
+        seen = x[i] > 0
+        total += np.sin(x[i, seen] @ w[seen] + x[i, [0, 2]].sum())
+    return total, 0
+
+
+@among(LOCAL)
 def zipped_rows(w, x, y):
     total, moments = 0, np.zeros((len(w), len(w)))
     for row, label in zip(x, y, strict=True):
@@ -293,6 +313,21 @@ def sparse_extremes(w, x, y):
                 pairs[x.indices[a], x.indices[b]] += x.data[a] * x.data[b] * w[0]
     extremes = scaled.max(axis=0).toarray(), scaled.min(axis=0).toarray()
     return extremes[0] @ extremes[0] + np.sum(extremes[1] ** 3) + np.sum(pairs**2), extremes, np.searchsorted(w, y)
+
+
+@among(SPARSE)
+def chosen_sparse_rows(w, x, y):
+    chosen, total = y > 0, np.sum((x[np.array([3, 200, 7])] @ w) ** 2)
+    for start in range(0, len(y), 100):
+        total += np.sum(np.cos(x[start : start + 100] @ w - y[start : start + 100]))
+    total += np.sum(np.sin(x[chosen] @ w - y[chosen])) + np.sum((x[20:99].T @ y[20:99] * w) ** 2)
+    return total, x[chosen], x[:150]
+
+
+@among(LOCAL)
+def waves(w, x, y):
+    phases = np.exp(1j * x * w)
+    return np.abs(phases.sum(axis=0)).sum(), phases
 
 
 @among(SPARSE)

@@ -19,7 +19,7 @@ import numpy as np
 import lantern
 from lantern.compiler import pipeline
 from tests import conformance
-from tests.compiler.library.numpy_table import SIZES, table
+from tests.compiler.library.numpy_table import table
 from tests.distributed.workers import Dealt, collected, on_workers
 from tests.fuzz.generator import generate
 from tests.fuzz.modules import import_file
@@ -87,7 +87,7 @@ def compare(seed, function, arguments, has_gradient):
     if not arrays:
         return False
     floats = tuple(
-        n for n, x in enumerate(arguments) if isinstance(x, float | np.ndarray) and np.result_type(x) == float
+        n for n, x in enumerate(arguments) if isinstance(x, float | np.ndarray) and np.result_type(x) == np.float64
     )
     choices = [with_gradient(function, floats)] * bool(has_gradient and floats) + [lantern.diff(function)]
     for compiled in choices:

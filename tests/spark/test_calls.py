@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import lantern
 from lantern import nn, optim
 from lantern.spark._mirroring import Received, Sent
+from tests.spark import programs
 
 CAP = 1000 << 20
 UNDER_A_CAP = f"""
@@ -80,6 +82,12 @@ def test_changes_to_containers_records_and_cells_come_back():
     assert (table["new"] is state, state.history[1] is old) == (True, True)
 
 
+def test_a_namespace_is_changed_too():
+    state = SimpleNamespace(w=np.ones(2))
+    elsewhere(lambda state: setattr(state, "w", state.w - 1), state)
+    assert state.w.tolist() == [0, 0]
+
+
 def test_views_share_memory_on_the_other_side_too():
     def change(column, row, fixed):
         column += 1
@@ -117,8 +125,17 @@ def scaled(x):
     return SCALE * x
 
 
-def test_a_function_of_the_users_takes_its_present_globals(monkeypatch):
+class Scaler:
+    def apply(self, x):
+        programs.BATCH += 1
+        return scaled(x) + programs.BATCH
+
+
+def test_the_users_functions_classes_and_modules_take_their_present_globals(monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 3)
-    sent = Sent(scaled, lambda x: None)
-    monkeypatch.undo()
-    assert Received(sent.data, None).value(2) == 6
+    monkeypatch.setattr(programs, "BATCH", 100)
+    sent = Sent(Scaler(), lambda x: None)
+    assert b"FEATURES" not in sent.data
+    globals()["SCALE"], programs.BATCH, received = 0, 0, Received(sent.data, None)
+    result = received.value.apply(2)
+    assert (sent.take_reply(received.reply(result, lambda x: None), None), programs.BATCH) == (107, 101)

@@ -66,10 +66,11 @@ def trust(spark):
     spark.conf.unset("spark.lantern.trustSavedCode")
 
 
-def test_the_manual(spark, notebook, capsys, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["spark.md", "matrices.md"])
+def test_the_manual(page, spark, notebook, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notebook("")["spark"] = spark
-    for code, shown in EXAMPLE.findall((ROOT / "docs" / "spark.md").read_text()):
+    for code, shown in EXAMPLE.findall((ROOT / "docs" / page).read_text()):
         notebook(code)
         printed = capsys.readouterr().out
         assert not shown or matches(shown, printed), f"{code}\n{printed}"

@@ -12,8 +12,8 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from lantern import nn
 from lantern.spark._columns import table_of
-from lantern.spark._scoring import Predictor
 from lantern.spark._pickling import dumps, revived_code
+from lantern.spark._scoring import Predictor
 from lantern.spark._udf import OverBatch
 
 VECTOR, DOUBLES = to_arrow_type(VectorUDT()), pa.list_(pa.float64())

@@ -3,13 +3,15 @@
 import contextlib
 import socket
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from lantern.spark import _connecting
 from lantern.spark._connecting import Security
-from lantern.spark._group import PeerFailed
+from lantern.spark._group import Group, PeerFailed
 from lantern.spark._ring import PIECE_BYTES, PeerLost
 from lantern.spark._tls import Identity
 from tests.spark.threads import together
@@ -178,3 +180,17 @@ def test_the_wire_never_shows_the_secret_and_shows_the_data_unless_encrypted(is_
     with socket.create_server(("127.0.0.1", 0)) as tap:
         assert together(2, run, on_meeting=divert, securities=[security] * 2) == [message] * 2
     assert (message in b"".join(recorded), security.secret in b"".join(recorded)) == (not is_encrypted, False)
+
+
+def test_workers_meet_again_at_their_addresses_without_spark():
+    addresses, security = together(2, lambda group: group.ring.addresses)[0], Security(False)
+
+    def run(rank):
+        time.sleep(0.1 * rank)
+        with contextlib.closing(Group(rank, 2, "127.0.0.1", security, None, addresses)) as group:
+            return sum_of_ranks(group)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(run, range(2))) == [3, 3]
+    with socket.create_server(addresses[0]), pytest.raises(PeerLost, match="no longer free"):
+        run(0)

@@ -120,6 +120,30 @@ def test_a_call_changes_what_it_would_change_here(frame, notebook, capsys):
     np.testing.assert_allclose(x, X - X.mean(0), atol=1e-12)
 
 
+def test_a_result_returns_to_the_frame_that_its_rows_came_from(frame):
+    (x,), (later,) = matrices(frame, "features"), matrices(frame.withColumn("id", frame.id + 500), "features")
+    centred = lantern.diff(lambda x, later: later - x.mean(axis=0))(x, later)
+    assert centred.toDF("centred").first().id == 500
+    head = x[:3]
+    head *= 0  # a copy, as it is on executors
+    np.testing.assert_array_equal(x, X)
+
+
+def test_an_exception_keeps_its_class_and_its_attributes(dealt, capsys):
+    class BadRow(Exception):
+        def __init__(self, row, reason):
+            super().__init__(f"row {row} is {reason}")
+            self.row = row
+
+    def refuse(y):
+        print("looking")
+        raise BadRow(len(y), "bad")
+
+    with pytest.raises(BadRow, match=r"(?s)^row 101 is bad.*raise BadRow") as caught:
+        dealt[1]._holders.run(refuse, dealt[1])
+    assert (caught.value.row, capsys.readouterr().out) == (101, "looking\n")
+
+
 def test_errors_have_their_lines(frame, dealt, setting):
     @lantern.diff
     def faulty(x, ids):
@@ -202,6 +226,8 @@ def test_a_share_over_the_budget_streams_from_disk(spark, setting):
     (v, scatter), growth = x._holders.run(with_growth, x)
     np.testing.assert_allclose([*v, scatter], [*[1000**-0.5] * 1000, 20000])
     assert growth < 60_000
+    x += 1
+    assert x.sum() == 60_000_000
 
 
 def test_ctrl_c_cancels_the_job(spark, dealt, tmp_path):

@@ -44,5 +44,5 @@ class Device:
         return self.name == "cuda" and not arrays.is_on_gpu(array)
 
 
-# How a result of a program on workers lies, if not as the inputs of some dealing do.
-WHOLE, NEW_DEALING, POINTERS = -1, -2, -3
+# What a program on workers says of a result in place of its split axis, and in place of the input whose rows it has.
+WHOLE, POINTERS, NEW_DEALING = -1, -2, -1

@@ -51,6 +51,8 @@ def _position_among_counted(x: Value, index: list[Value]) -> Value | None:
     if op.primitive is iota:
         return index[0]
     if op.primitive is view:
+        if not op.operands[0].rank:  # a number beside index arrays is spread to their shape
+            return op.operands[0]
         window = window_of(op)
         along = {walk.along: index[walk.axis] for walk in window.walks if walk.step is ONE}
         if len(along) == len(window.walks) and all(start is ZERO for start in window.starts):

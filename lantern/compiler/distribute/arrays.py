@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lantern.compiler.distribute.divisions import is_one_run
+from lantern.compiler.boundary import actions
+from lantern.compiler.distribute.divisions import Bounds, is_one_run
 from lantern.compiler.distribute.emitter import Emitter
-from lantern.compiler.distribute.moves import neutral, with_item
+from lantern.compiler.distribute.moves import neutral, refuse_unless, run_along, with_item
 from lantern.compiler.distribute.shapes import views_from_root
 from lantern.compiler.ir.builder import region
-from lantern.compiler.ir.nodes import FALSE, Block, Op, Primitive, Value
-from lantern.compiler.ir.types import Tensor
+from lantern.compiler.ir.nodes import FALSE, ZERO, Block, Op, Primitive, Value
+from lantern.compiler.ir.types import INT, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import if_
 from lantern.compiler.ops.element_loops import for_each
@@ -116,6 +117,20 @@ def taken(e: Emitter, op: Op) -> Value:
 
     for_each(shape_of(listed), copy_if_held, independent=False)
     return e.moved(e.mover.merged(read(found), "fetch rows by their numbers"), None, wanted)
+
+
+def closed_pointers(e: Emitter, op: Op) -> Value:
+    split = e.known.split_of(op.result)
+    starts, entries = (e.placed(x, split and e.known.split_of(x)) for x in op.operands)
+    first = e.mover.extent(split.division.entries).first if split and isinstance(split.division, Bounds) else ZERO
+    count, end = dim(starts, axis=0), ew.add(first, dim(entries, axis=0))
+    pointers = alloc(ew.add(count, 1), dtype=starts.dtype, zeroed=False)
+    write(run_along(pointers, 0, ZERO, count), starts)
+    write(pointers, ew.cast(end, dtype=starts.dtype), count)
+    if split:  # the entries may have been dealt in another way than their rows
+        start = ew.cast(read(pointers, ZERO), dtype=INT)
+        refuse_unless(ew.equal(start, first), op.location, actions.not_held, start)
+    return read(pointers)
 
 
 def _from_the_start(indices: Value, count: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lantern.compiler.ir.nodes import Value, literal
@@ -50,6 +50,8 @@ class Dealt:
 
     dealing: int
     total: int
+    # A position among the `matrices`. Rows of another table may lie alike, but a result must know whose it has.
+    matrix: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

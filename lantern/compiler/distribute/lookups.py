@@ -27,9 +27,8 @@ _MALFORMED = "the sparse matrix is malformed: a column is out of range"
 def look_up_rows(program: Program) -> None:
     aliases, products = Aliases(program), dict[Value, Value]()
     tables = {aliases.of(x) for x, split in program.workers.inputs.items() if split.axis == 0}
-    for block, op in [
-        (block, op) for block in blocks_of(program.body) for op in block.ops if op.primitive is sparse_product
-    ]:
+    found = [(home, op) for home in blocks_of(program.body) for op in home.ops if op.primitive is sparse_product]
+    for block, op in found:
         (pattern,), loaded = sparse_product.parts(op).patterns, op.operands[2].made_by(read)
         is_wide = pattern.format == "csr" and 0 < (literal(pattern.height) or 0) < (literal(pattern.width) or 0)
         if is_wide and is_absent(op.operands[1]) and loaded in block.ops and aliases.of(loaded.operands[0]) in tables:

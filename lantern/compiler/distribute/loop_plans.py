@@ -152,7 +152,7 @@ def _combines(
         return None
     sums, found = Sums(op.blocks[0]), dict[Value, ew.Elementwise | None]()
     for position, param in enumerate(op.blocks[0].params[1:], 1):
-        found[param] = sums.carried(position)
+        found[param] = sums.carried(position, op.operands[position + 1])
     for array in changed:
         ways = {combine for combine, *_ in accumulations(array, captured, sums, aliases)}
         found[array] = ways.pop() if len(ways) == 1 else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from lantern.compiler.analysis.flows import Node
 from lantern.compiler.boundary import actions
@@ -15,12 +16,14 @@ from lantern.compiler.distribute.moves import refuse_unless, with_item
 from lantern.compiler.distribute.schemes import Scheme
 from lantern.compiler.distribute.shapes import walks_along
 from lantern.compiler.ir.builder import region
-from lantern.compiler.ir.nodes import ONE, TRUE, ZERO, Op, Value, constant
-from lantern.compiler.ir.types import BOOL, Tensor
+from lantern.compiler.ir.nodes import ONE, TRUE, ZERO, Op, Value, constant, walk
+from lantern.compiler.ir.types import BOOL, FLOAT, INT, Tensor
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import is_counted, loop
 from lantern.compiler.ops.memory import read, write
 from lantern.compiler.ops.views import view
+
+_OVERFLOW = partial(OverflowError, "the integer does not fit in the 64 bits that compiled code has")
 
 
 @dataclass
@@ -92,6 +95,10 @@ class _OverRows:
         _, _, *ends = self.run(self.count, TRUE, list(map(mover.first_term, initial, ways)))
         for array, combine in arrays:
             _end_sum(self.e, array, combine)
+        if any(op.primitive in (ew.add_overflows, ew.subtract_overflows) for op in walk(self.op.blocks[0])):
+            for x in (x for x, way in zip(ends, ways, strict=True) if way is ew.add and x.type == Tensor(INT)):
+                size = ew.absolute(mover.reduced(ew.cast(x, dtype=FLOAT), ew.add))
+                refuse_unless(ew.less(size, 2.0**63), self.op.location, _OVERFLOW)
         return [ew.maximum(self.limit, 0), *map(mover.reduced, ends, ways)]
 
     def in_turns(self, initial: Sequence[Value]) -> list[Value]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from math import prod
 
 from lantern._runtime import Kind, Layout
 from lantern.compiler.boundary import actions
-from lantern.compiler.ir.builder import Builder, append, located
-from lantern.compiler.ir.nodes import Op, Program, Value, blocks_of, inputs_of, substitute
+from lantern.compiler.ir.builder import Builder, append, current, located
+from lantern.compiler.ir.nodes import Effect, Op, Program, Value, blocks_of, inputs_of, substitute
+from lantern.compiler.ir.types import known_size
 from lantern.compiler.ops.exchanges import all_reduce
 from lantern.compiler.ops.host import EXCHANGE, Message, fill, send
 from lantern.compiler.ops.memory import new, read
@@ -18,19 +18,36 @@ from lantern.compiler.stage.outputs import OutputWriter, array_layout
 def lower_exchanges(program: Program) -> None:
     results: dict[Value, Value] = {}
     for block in [each for each in blocks_of(program.body) if any(op.primitive is all_reduce for op in each.ops)]:
-        ops, block.ops, waiting = block.ops, [], dict[Value, Value]()
+        ops, block.ops = block.ops, []
         with Builder(block):
-            for op in ops:
-                if not waiting.keys().isdisjoint(inputs_of(op)):
-                    _exchange(program, waiting, results)
-                if op.primitive is all_reduce:
-                    with located(op.location):
-                        waiting[op.result] = new(op.operands[0])
-                else:
-                    append(op)
-            if waiting:
-                _exchange(program, waiting, results)
+            _emit_in_rounds(program, ops, results)
     substitute(program.body, results)
+
+
+def _emit_in_rounds(program: Program, ops: list[Op], results: dict[Value, Value]) -> None:
+    """What only computes with the result of an exchange that waits, waits too."""
+    waiting, later, late = dict[Value, Value](), list[Op](), set[Value]()
+    for op in [*ops, None]:
+        is_late = op is None or not late.isdisjoint(inputs_of(op))
+        if (
+            op
+            and is_late
+            and op.primitive is not all_reduce
+            and (op.primitive.effect is Effect.NONE or op.primitive is new)
+        ):
+            later.append(op)
+            late.update(op.results)
+            continue
+        if is_late and waiting:
+            _exchange(program, waiting, results)
+            current().block.ops += later
+            waiting, later, late = {}, [], set()
+        if op and op.primitive is all_reduce:
+            with located(op.location):
+                waiting[op.result] = new(op.operands[0])
+            late.add(op.result)
+        elif op:
+            append(op)
 
 
 def _exchange(program: Program, waiting: dict[Value, Value], results: dict[Value, Value]) -> None:
@@ -49,7 +66,6 @@ def _exchange(program: Program, waiting: dict[Value, Value], results: dict[Value
             array, take_back = waiting[op.result], partial(actions.fill, mailbox, position)
             fill(array, message=Message(EXCHANGE, _layout(array, 0, is_in_place=True), take_back, calls))
             results[op.result] = read(array)
-    waiting.clear()
 
 
 def _layout(array: Value, at: int, is_in_place: bool) -> Layout:
@@ -60,6 +76,6 @@ def _layout(array: Value, at: int, is_in_place: bool) -> Layout:
 
 
 def _described(op: Op) -> str:
-    shape = op.result.shape
-    count = "as many numbers as the data asks for" if None in shape else f"{prod(shape):,} numbers"  # type: ignore[type-var]
-    return f"an exchange: the workers {all_reduce.attrs(op).purpose} ({'1 number' if count == '1 numbers' else count})"
+    count = known_size(op.result.shape)
+    size = "as many numbers as the data asks for" if count is None else f"{count:,} number{'s' * (count != 1)}"
+    return f"an exchange: the workers {all_reduce.attrs(op).purpose} ({size})"

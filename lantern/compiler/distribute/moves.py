@@ -68,7 +68,7 @@ def neutral(dtype: np.dtype) -> Value:
     return constant(-0.0, dtype) if dtype.kind == "f" else identity_of(ew.maximum, dtype)
 
 
-def refuse_unless(condition: Value, where: Location, make: Callable[..., Exception], *numbers: Value) -> None:
+def refuse_unless(condition: Value, where: Location, make: Callable[..., BaseException], *numbers: Value) -> None:
     layout = Layout(Kind.SEQUENCE, tuple, children=[number_layout(int, at) for at in range(len(numbers))])
     check(condition, *numbers, message=Message("CompileError", layout, partial(actions.spread, make), (where,)))
 
@@ -161,15 +161,19 @@ class Mover:
         return ew.select(self.is_first(), x, constant(-0.0, x.dtype)) if combine is ew.add else x
 
     def reduced(self, x: Value, combine: ew.Elementwise, ties: Value | None = None) -> Value:
-        """Each extreme in `x` stands for as many equal ones as `ties` says. They all share the derivative equally."""
+        """Equal extremes share the derivative if `ties` says how many each worker has. Otherwise the first has it."""
         if combine is ew.add:
             return self.combined(x, combine, "add up their sums")
         if x.dtype.kind != "f" or not self.has_derivatives or self.workers.count == 1:
             return self.combined(x, combine, f"find a {combine.name}")
         found = self.combined(ew.stop_gradient(x), combine, f"find a {combine.name}")
         wins = ew.equal(x, found)
-        ties = ew.select(wins, ties or constant(1, x.dtype), 0)
-        weight = ew.divide(ties, ew.maximum(self.combined(ties, ew.add, "count ties"), 1))
+        if ties is None:
+            winner = self.combined(ew.select(wins, self.workers.rank, self.workers.count), ew.minimum, "settle ties")
+            weight = ew.cast(ew.equal(winner, self.workers.rank), dtype=x.dtype)
+        else:
+            ties = ew.select(wins, ties, 0)
+            weight = ew.divide(ties, ew.maximum(self.combined(ties, ew.add, "count ties"), 1))
         carrier = self.combined(ew.multiply(ew.select(wins, x, 0), weight), ew.add, f"follow a {combine.name}")
         return ew.straight_through(found, carrier)
 

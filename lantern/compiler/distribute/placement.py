@@ -35,7 +35,7 @@ from lantern.compiler.ir.nodes import ONE, ZERO, Block, Constant, Effect, Op, Pr
 from lantern.compiler.ir.types import Array, Function
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import FOREVER, call, define, loop
-from lantern.compiler.ops.exchanges import Workers, take
+from lantern.compiler.ops.exchanges import Workers, close_pointers, take
 from lantern.compiler.ops.host import check, fill, message_of, send
 from lantern.compiler.ops.memory import alloc, index_of, new, read, touched_rows, write
 from lantern.compiler.ops.regions import custom_adjoint, gradient
@@ -99,8 +99,8 @@ class Placement:
             self.homes |= {node: op for node in own if node not in self.homes}
 
     def split_of_input(self, x: Value) -> Split:
-        axis, dealing, _, values, is_entries = self.workers.inputs[x]
-        rows = Dealt(dealing, self.workers.dealings[dealing].total)
+        axis, dealing, register, values, is_entries = self.workers.inputs[x]
+        rows = Dealt(dealing, self.workers.dealings[dealing].total, self.workers.matrices.index(register))
         return Split(axis, rows if values is None else Counted(values) if is_entries else Bounds(rows, Counted(values)))
 
     def settle(self) -> bool:
@@ -135,7 +135,7 @@ class Placement:
     def split_of(self, x: Node | None) -> Split | None:
         if isinstance(x, Value) and isinstance(x.type, Array) and (op := x.made_by(view, reshape)):
             return (base := self.split_of(op.operands[0])) and through(op, base, self.is_total)
-        return x and self.splits.get(x)
+        return None if x is None else self.splits.get(x)
 
     def is_spread(self, x: Value) -> bool:
         """Whether it is split, or is a view of a split array that does not itself lie along one axis."""
@@ -309,6 +309,9 @@ class Placement:
                 self.pin(op.operands[0], op)
         elif primitive is take:
             self.splits[op.result] = self.split_of_taken(op)
+        elif primitive is close_pointers:
+            parts = [x.division for x in map(self.split_of, op.operands) if x and is_one_run(x.division)]
+            self.splits[op.result] = Split(0, Bounds(*parts)) if len(parts) == 2 else None
         elif primitive is touched_rows and first and first.axis == 0 and is_one_run(first.division):
             self.schemes[op] = Scheme({0: first}, Split(0, Counted(op.result)), gives_positions=first.division)
             self.splits[op.result] = self.unless_pinned(op.result, self.schemes[op].result)

@@ -15,7 +15,7 @@ from lantern.compiler.ir.nodes import Block, Op, Program, Value, constant, subst
 from lantern.compiler.ir.types import Function
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops.control import define, loop
-from lantern.compiler.ops.exchanges import Workers, take
+from lantern.compiler.ops.exchanges import Workers, close_pointers, take
 from lantern.compiler.ops.host import fill
 from lantern.compiler.ops.memory import new, read, write
 from lantern.compiler.ops.regions import custom_adjoint, gradient, tangent
@@ -55,6 +55,8 @@ def _visit(e: Emitter, op: Op) -> None:
         _join(e, op)
     elif op.primitive is take:
         e.define(op.result, arrays.taken(e, op))
+    elif op.primitive is close_pointers:
+        e.define(op.result, arrays.closed_pointers(e, op))
     elif op.primitive in arrays.RULES and any(map(e.known.is_spread, [*op.operands, *op.results])):
         arrays.RULES[op.primitive](e, op)
     else:
@@ -118,14 +120,12 @@ def _results(e: Emitter, outputs: list[Value]) -> list[Value]:
         split = e.known.split_of(outputs[n])
         if split and not (is_one_run(split.division) or (may_be_pointers and isinstance(split.division, Bounds))):
             split = None
-        found[n], found[n + 1] = e.placed(outputs[n], split), constant(split.axis if split else 0)
-        found[n + 2] = constant(_number_for(split))
+        found[n], found[n + 1], found[n + 2] = e.placed(outputs[n], split), *map(constant, _described(split))
     return [found[n] if n in found else e.placed(x, None) for n, x in enumerate(outputs)]
 
 
-def _number_for(split: Split | None) -> int:
+def _described(split: Split | None) -> tuple[int, int]:
     if split is None:
-        return WHOLE
-    if isinstance(split.division, Dealt):
-        return split.division.dealing
-    return POINTERS if isinstance(split.division, Bounds) else NEW_DEALING
+        return WHOLE, NEW_DEALING
+    axis, rows = (POINTERS, split.division.rows) if isinstance(split.division, Bounds) else split
+    return axis, rows.matrix if isinstance(rows, Dealt) and rows.matrix is not None else NEW_DEALING

@@ -13,6 +13,7 @@ from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.ops import fourier, searches, windows
 from lantern.compiler.ops.attention import attend
 from lantern.compiler.ops.memory import overlap, rereads
+from lantern.compiler.ops.pairs import pair
 from lantern.compiler.ops.products import matmul
 from lantern.compiler.ops.reductions import kept_axes, reduce
 from lantern.compiler.ops.regions import no_derivative
@@ -73,6 +74,11 @@ def _elementwise(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
     ):
         return None  # the result would pass for the pointers of the same entries
     return Scheme({n: split for n, x in enumerate(op.operands) if x.rank}, split)
+
+
+@rule(pair)
+def _pair(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
+    return _elementwise(op, splits, facts)
 
 
 def _as_they_lie(splits: Splits) -> dict[int, Split]:

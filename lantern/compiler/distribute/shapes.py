@@ -66,7 +66,7 @@ def _through_reshape(op: Op, base: Split, is_total: IsTotal) -> Split | None:
     old, new, rows = sizes_of(op.operands[0]), op.operands[1:], base.division
     outer, inner = Factors.of(old[: base.axis]), Factors.of(old[base.axis + 1 :])
     if isinstance(rows, Merged):
-        rows, outer, inner = rows.rows, outer * rows.outer, inner * rows.inner
+        outer, inner, rows = outer * rows.outer, inner * rows.inner, rows.rows
     for axis, size in enumerate(new):
         if is_total(size, rows) and outer.over(Factors.of(new[:axis])) == NO_FACTORS:
             return Split(axis, rows)

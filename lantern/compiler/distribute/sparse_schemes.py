@@ -109,7 +109,7 @@ def _kept_places(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
     (marks,), size = filter(None, splits), op.operands[1]
     choice = size.made_by(ew.select)
     kept = facts.total_of(choice.operands[2] if choice else size)
-    return kept and _places(Scheme({0: marks}, gives_positions=marks.division), op, kept)
+    return _places(Scheme({0: marks}, gives_positions=marks.division), op, kept) if kept else None
 
 
 @rule(sparse.pick)
@@ -137,7 +137,7 @@ def _kept_pointers(op: Op, splits: Splits, facts: Facts) -> Scheme | None:
     choice = made.operands[1].made_by(ew.select)
     kept = facts.total_of(choice.operands[2] if choice else made.operands[1])
     scheme.operands[0], scheme.positions[0], scheme.gives_positions = places, lines.entries, kept
-    return kept and _gives(scheme, op, Split(0, Bounds(lines.division, kept)))
+    return _gives(scheme, op, Split(0, Bounds(lines.division, kept))) if kept else None
 
 
 def _take_aligned(op: Op, splits: Splits, facts: Facts, scheme: Scheme) -> list[Lines] | None:

@@ -31,7 +31,7 @@ def step_of(op: Op, so_far: Value) -> tuple[ew.Elementwise, Value] | None:
     if op.primitive is ew.subtract:
         return (ew.add, op.operands[1]) if op.operands[0] is so_far else None
     combine = (_COMBINES | _OF_BOOLEANS if so_far.dtype == BOOL else _COMBINES).get(op.primitive)
-    return combine and (combine, op.operands[1 - op.operands.index(so_far)])
+    return (combine, op.operands[1 - op.operands.index(so_far)]) if combine else None
 
 
 class Sums:
@@ -48,7 +48,7 @@ class Sums:
             for x in block.outputs:
                 self.users[x].append(block)
 
-    def carried(self, position: int) -> ew.Elementwise | None:
+    def carried(self, position: int, initial: Value) -> ew.Elementwise | None:
         """What combines the workers' parts of a carried value, if anything does."""
         param, output = self.body.params[position], self.body.outputs[position]
         if not isinstance(param.type, Tensor):
@@ -57,7 +57,8 @@ class Sums:
         family = self._following(param, position)
         if family is not None and self._is_running(output, param, family, combines, {}) and len(combines) == 1:
             return combines.pop()
-        return _settling(param, output, family) if family is not None and param.type == Tensor(INT) else None
+        is_flag = param.type in (Tensor(INT), Tensor(BOOL)) and _transitions(initial, param, set(), {}) is not None
+        return _settling(param, output, family) if family is not None and is_flag else None
 
     def _following(self, param: Value, position: int) -> set[Value] | None:
         """All that depends on it, unless that includes more than its own next value."""
@@ -81,9 +82,26 @@ class Sums:
             return [op.results[n] for n in places] if op.primitive is if_ else None
         if user.primitive is loop and min(places) >= 2:
             return [each for n in places for each in (user.blocks[0].params[n - 1], user.results[n - 1])]
-        if user.primitive in _ONLY_LOOK:
+        if user.primitive in _ONLY_LOOK or (user.primitive is if_ and self._only_retags(user, position)):
             return []
         return user.results if isinstance(user.primitive, ew.Elementwise) else None
+
+    def _only_retags(self, branch: Op, position: int) -> bool:
+        """Whether it only notes in a flag that an extreme has been beaten, as `max` of a float and NumPy's does.
+
+        That happens on some worker just if it does in one process.
+        """
+        (test,), (then, otherwise) = branch.operands, branch.blocks
+        choices = (x for x in self.users[test] if isinstance(x, Op) and x.primitive is ew.select)
+        if then.ops or len(branch.results) != 1 or not any(step_of(x, x.operands[2]) for x in choices):
+            return False
+        for n, flag in enumerate(self.body.params):
+            if n not in (0, position) and flag.type == Tensor(INT) and literal(then.outputs[0]) in (0, 1):
+                is_pure = all(isinstance(op.primitive, ew.Elementwise) for op in otherwise.ops)
+                kept = is_pure and _transitions(otherwise.outputs[0], flag, {*self.users} - {flag}, {})
+                if kept in ({_UNCHANGED}, {(1, 0)}):
+                    return branch.result in (self._following(flag, n) or ())
+        return False
 
     def _is_running(
         self, x: Value, start: Value, family: set[Value], combines: set[ew.Elementwise], known: dict[Value, bool]

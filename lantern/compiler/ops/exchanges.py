@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lantern.compiler.ir.nodes import Effect, Op, Value
 from lantern.compiler.ir.types import Tensor, Type
@@ -19,7 +19,6 @@ class Dealing(NamedTuple):
     counts: tuple[int, ...]
     first: Value  # the number of this worker's first row
     length: Value
-    register: int  # of one such input
 
     @property
     def total(self) -> int:
@@ -46,8 +45,15 @@ class Workers:
     dealings: list[Dealing] = field(default_factory=list)
     inputs: dict[Value, SplitInput] = field(default_factory=dict)
     # The positions of the outputs that may stay split, and whether each may be the pointers of a sparse matrix. The
-    # next two outputs are to say along which axis it lies, and how.
+    # next two outputs are to say along which axis it lies, and as the rows of which of the `matrices`.
     results: dict[int, bool] = field(default_factory=dict)
+    # By register: the staged object for each sparse input, and the parts that it came with.
+    sparse: dict[int, tuple[Any, dict[str, Any]]] = field(default_factory=dict)
+
+    @property
+    def matrices(self) -> list[int]:
+        """The registers of the objects that the inputs belong to."""
+        return list(dict.fromkeys(each.register for each in self.inputs.values()))
 
 
 class AllReduceAttrs(NamedTuple):
@@ -85,4 +91,17 @@ class _Take(Operation[None]):
         return dim(indices, axis=axis) if axis < indices.rank else dim(x, axis=axis - indices.rank + 1)
 
 
-all_reduce, take = _AllReduce(), _Take()
+class _ClosePointers(Operation[None]):
+    """`close_pointers(starts, entries)`: where each row of a sparse matrix starts, and then the number of entries."""
+
+    name = "close_pointers"
+
+    def infer(self, attrs: None, starts: Value, entries: Value) -> Type:
+        (count,) = starts.shape
+        return Tensor(starts.dtype, (None if count is None else count + 1,))
+
+    def size(self, op: Op, axis: int) -> Value:
+        return ew.add(dim(op.operands[0], axis=0), 1)
+
+
+all_reduce, take, close_pointers = _AllReduce(), _Take(), _ClosePointers()

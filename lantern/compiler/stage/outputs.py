@@ -88,6 +88,10 @@ class OutputWriter:
         self.word_count += words(value.type)
         return self.word_count - words(value.type)
 
+    def final_layout(self, returned: Any) -> Layout:
+        """Of what the whole program gives."""
+        return self.layout(returned)
+
     def layout(self, x: Any) -> Layout:
         if is_static(x) and not (isinstance(x, tuple) and any(item is UNBOUND for item in x)):
             return Layout(Kind.CONSTANT, MISSING if x is UNBOUND else x)

@@ -103,7 +103,7 @@ def _attempt(request: Request, device: Device, target: Target, refusals: LateRef
         try:
             returned = call(request.callee(), *_arguments(inputs, positional), **_keywords(inputs, named))
             writer = SplitResultWriter(inputs.workers) if inputs.workers else OutputWriter()
-            result = writer.layout(returned)
+            result = writer.final_layout(returned)
         except Unreachable:
             if refusals.found:  # no path gets through
                 raise refusals.found[0] from None

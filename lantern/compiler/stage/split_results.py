@@ -35,7 +35,7 @@ class SplitResultWriter(OutputWriter):
         unknown = (None,) * x.value.rank
         part = array_layout(replace(x.value.layout, shape=unknown), x.writeable, self.place(x.value))
         axis, dealing = (number_layout(int, self.place(ZERO)) for _ in range(2))
-        dealt = [Layout(Kind.KNOWN, index=each.register) for each in self.workers.dealings]
+        dealt = [Layout(Kind.KNOWN, index=register) for register in self.workers.matrices]
         return self.method("result", [part, axis, dealing, *dealt])
 
     def container(self, x: Container) -> Layout:
@@ -44,8 +44,17 @@ class SplitResultWriter(OutputWriter):
         self.is_in_sparse = True
         matrix = super().container(x)
         self.is_in_sparse = False
-        dealt = [Layout(Kind.KNOWN, index=each.register) for each in self.workers.dealings]
-        return self.method("sparse_result", [matrix, *dealt])
+        return self.method("sparse_result", [matrix])
+
+    def final_layout(self, returned: Any) -> Layout:
+        """A sparse input whose arrays have been replaced leaves as a result too, and takes the place of the old one."""
+        result = self.layout(returned)
+        for register, (matrix, first_parts) in self.workers.sparse.items():
+            if any(matrix.peek(name) is not part for name, part in first_parts.items()):
+                result = self.method(
+                    "after_rebinding", [result, Layout(Kind.KNOWN, index=register), self.layout(matrix)]
+                )
+        return result
 
     def noting_writes(self, result: Layout, aliases: Aliases) -> Layout:
         """Whoever stores the rows must learn which inputs may have changed."""

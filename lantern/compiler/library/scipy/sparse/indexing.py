@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lantern.compiler.ir.nodes import ONE
+from lantern.compiler.library.numpy.operands import array_rule, tensor
+from lantern.compiler.library.python.arithmetic import as_int
 from lantern.compiler.library.scipy.limits import refuse_use
 from lantern.compiler.library.scipy.sparse import cells
 from lantern.compiler.library.scipy.sparse.entries import (
@@ -39,7 +42,12 @@ from lantern.compiler.library.scipy.sparse.objects import (
     part,
 )
 from lantern.compiler.library.scipy.sparse.tidying import present_entries
+from lantern.compiler.library.targets import is_distributed
+from lantern.compiler.ops.exchanges import close_pointers
+from lantern.compiler.ops.memory import new
+from lantern.compiler.ops.views import Walk, Window
 from lantern.compiler.stage.rules import declare
+from lantern.compiler.stage.values import NDArray
 
 _MALFORMED = "the sparse matrix is malformed: its `indptr` does not rise from zero to the number of its indices"
 _FEW_ELEMENTS = 4096
@@ -61,8 +69,31 @@ def _with_rows(e: Any, places: Any, pointers: Any) -> Any:
     return Entries(e.values[places], pointers, e.columns[places], shape, "csr", e.is_canonical, dropped)
 
 
+@array_rule
+def _closed(starts: NDArray, columns: NDArray) -> NDArray:
+    """In a form that lets each worker keep its own rows."""
+    return NDArray(new(close_pointers(tensor(starts), tensor(columns))))
+
+
+@array_rule
+def _run(vector: NDArray, first: Any, count: Any) -> NDArray:
+    """A slice that is known to fit. Its length is that very count, as is that of the same slice of the labels."""
+    return NDArray(Window([as_int(first)], [as_int(count)], [Walk(0, 0, ONE)]).of(vector.value))
+
+
+@declare(compiled=True)
+def _masked_rows(e: Any, mask: Any) -> Any:
+    chosen = kept(e, mask[in_format(e, "coo").rows])
+    starts = chosen.rows[:-1][mask]
+    return changed(chosen, rows=_closed(starts, chosen.columns), shape=(len(starts), e.shape[1]))
+
+
 @declare(compiled=True)
 def _run_of_rows(e: Any, first: Any, count: Any) -> Any:
+    if is_distributed():
+        run = _with_rows(e, span_of(e, first, first + count), e.rows)
+        starts = _run(e.rows[:-1] - e.rows[first], first, count)
+        return changed(run, rows=_closed(starts, run.columns), shape=(len(starts), e.shape[1]))
     pointers = e.rows[first : first + count + 1] - e.rows[first]
     return changed(_with_rows(e, span_of(e, first, first + count), pointers), shape=(count, e.shape[1]))
 
@@ -85,6 +116,10 @@ def _rows(e: Any, key: Any) -> Any:
     """All have the format "csr"."""
     if is_everything(key):
         return e
+    if is_distributed() and isinstance(key, np.ndarray) and key.dtype == bool and key.ndim == 1:
+        if len(key) != e.shape[0]:
+            raise IndexError(f"the mask has {len(key)} elements, but the matrix has {e.shape[0]} rows")
+        return _masked_rows(e, key)
     run = run_of(key, e.shape[0])
     return _listed_rows(e, places_of(key, e.shape[0]).flatten()) if run is None else _run_of_rows(e, *run)
 
