@@ -48,7 +48,9 @@ def join_ring(
         contextlib.ExitStack() as on_failure,
     ):
         own: dict[str, Any] = {"address": listener.getsockname()[:2], "certificate": identity and identity.certificate}
-        roster = [own | {"address": x} for x in addresses] or [json.loads(x) for x in all_gather(json.dumps(own))]
+        roster: list[Any] = [own | {"address": x} for x in addresses] or [
+            json.loads(x) for x in all_gather(json.dumps(own))
+        ]
         following, previous = (rank + 1) % len(roster), (rank - 1) % len(roster)
 
         def key_from(caller: int) -> bytes:
