@@ -85,6 +85,8 @@ def _stage(
         decisions = Decisions(sizes_are_independent=True, free_inputs=chosen)
         stand_in_for = None if device == "cpu" else device
         staged = versions.stage_call(function, examples, {}, decisions, device=stand_in_for)
+        if staged.program.workers:
+            raise TypeError("an exported program cannot take or hold a matrix of Spark's; use `np.asarray` of it")
         if _writes_a_repeated_array(staged):
             return versions.stage_call(function, examples, {}, decisions, inputs_overlap=True, device=stand_in_for)
         return staged

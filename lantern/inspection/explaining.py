@@ -54,14 +54,20 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
         raise
     parts = [_summary(type(f).__name__ if isinstance(f, Model) else staged.program.name, lines.values())]
     if workers := staged.program.workers:
-        holders = (staged.plan.steps[each.register].example._holders for each in workers.inputs.values())
-        parts += [textwrap.fill(choice, WIDTH) for choice in dict.fromkeys(each.choice for each in holders)]
+        parts += [
+            textwrap.fill(choice, WIDTH) for choice in dict.fromkeys(x._holders.choice for x in matrices_of(staged))
+        ]
         parts += ["The sizes of memory and loops are those of the first worker."] * (workers.count > 1)
     for place in sorted({*shapes, *lines}):
         if facts := [*shapes[place], *_facts(lines[place])]:
             wrapped = (textwrap.fill(x, WIDTH, initial_indent="    ", subsequent_indent="      ") for x in facts)
             parts.append("\n".join(["  ".join(filter(None, heading(place))), *wrapped]))
     return Explanation("\n\n".join(parts))
+
+
+def matrices_of(staged: StagedProgram) -> list[Any]:
+    """Of a program whose rows are split."""
+    return [staged.plan.steps[register].example for register in staged.program.workers.matrices]
 
 
 def _shapes(staged: StagedProgram) -> dict[Place, dict[str, None]]:

@@ -16,6 +16,7 @@ from lantern.compiler import pipeline
 from lantern.compiler.codegen import choice
 from lantern.compiler.lower.laps import Section, place_laps
 from lantern.errors import CompileError, hide_compiler_frames
+from lantern.inspection.explaining import matrices_of
 from lantern.inspection.wording import Place, as_time, heading, place_of
 
 SHOWN_LINES, WIDEST_SOURCE = 20, 70
@@ -77,6 +78,8 @@ def profile(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     try:
         with dispatch.compiling():
             staged = versions.stage_as_called(function, args, kwargs, is_inspected=True)
+            if staged.program.workers and any(x._holders.workers for x in matrices_of(staged)):
+                raise ValueError("profile times one process; give it matrices that the driver holds, or use `explain`")
             if staged.program.device != "cpu":
                 raise ValueError("profile times code on the CPU; for a GPU, use NVIDIA's Nsight Systems")
             staged.program.may_retry = False  # there is only this version

@@ -85,6 +85,10 @@ class Parts:
                     )
                 self.matrices.append(Matrix(self.team, Rows(counts), arrays.on_gpu(own) if device == "cuda" else own))
 
+    @property
+    def bytes(self) -> int:
+        return sum(matrix._own.nbytes for matrix in self.matrices)
+
     def save(self, path: Path) -> None:
         with open(path, "wb") as file:
             for matrix in self.matrices:

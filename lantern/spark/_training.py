@@ -28,7 +28,8 @@ from lantern.spark._tables import Parts, find_pieces, sparse_tables
 from lantern.storage.modules import state_of
 
 DRAWS_A_WORKER = 2**52  # how far apart the workers start in a dropout layer's stream
-TRAINING_TO_STARTING = 10  # the least ratio of their times in one stage, unless the user has set the interval
+TRAINING_TO_SAVING = 10  # the least ratio of their times
+LEAST_SECONDS_A_STAGE, BYTES_SAVED_A_SECOND = 3.0, 2e8  # for the estimate of what a checkpoint costs
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _strategy(job: Job, replica: Replica, team: Team, group: Group, parts: Parts
 class _Run:
     def __init__(self, job: Job, strategy: Alone, shard: Shard, group: Group, device: str, start: float) -> None:
         self.job, self.strategy, self.shard, self.group, self.device = job, strategy, shard, group, device
-        self.start, self.starting, self.pace = start, 0.0, Pace()
+        self.start, self.saved_at, self.starting, self.pace = start, start, 0.0, Pace()
 
     def train(self, checkpoints: Checkpoints | None, parts: Parts) -> bool:
         """Returns whether it has come to the end, or only to a checkpoint."""
@@ -150,8 +151,9 @@ class _Run:
                 self.step(epoch, to_device(self.shard.read(positions, buffers), self.device))
                 computing = time.perf_counter() - last - group.seconds_exchanging
                 self.strategy.synchronise()
-                if checkpoints and self.is_checkpoint_due():
+                if checkpoints and self.is_checkpoint_due(parts):
                     checkpoints.save(replica, parts)
+                    self.saved_at = time.perf_counter()
                     if job.stops_at_checkpoints:
                         return False
                 self.count(computing, (now := time.perf_counter()) - last)
@@ -169,12 +171,16 @@ class _Run:
         replica.losses[epoch] += loss * sum(counts) / min(batches.rows, batches.steps * batches.size)
         replica.step += 1
 
-    def is_checkpoint_due(self) -> bool:
+    def is_checkpoint_due(self, parts: Parts) -> bool:
+        """Unless the user has set the interval, a costly one waits until there is enough work to lose."""
         job, step = self.job, self.strategy.replica.step
-        if step % job.checkpoint_interval or not job.stops_at_checkpoints:
-            return step % job.checkpoint_interval == 0
-        is_worth_it = time.perf_counter() - self.start > TRAINING_TO_STARTING * max(self.starting, 3.0)
-        return step < job.epochs * job.batches.steps and self.group.gather_json(job.is_interval_exact or is_worth_it)[0]
+        if step % job.checkpoint_interval or (job.stops_at_checkpoints and step == job.epochs * job.batches.steps):
+            return False
+        if job.is_interval_exact or not (job.stops_at_checkpoints or parts.paths):
+            return True
+        cost = max(self.starting, LEAST_SECONDS_A_STAGE) if job.stops_at_checkpoints else 0.0
+        cost += parts.bytes / BYTES_SAVED_A_SECOND
+        return self.group.gather_json(time.perf_counter() - self.saved_at > TRAINING_TO_SAVING * cost)[0]
 
     def count(self, computing: float, seconds: float) -> None:
         if not self.starting:

@@ -196,6 +196,13 @@ def test_size_decides_the_plan_and_explain_shows_it(frame, setting):
     assert re.findall("an exchange: the workers ([^)]*)", text) == ["add up their gradients (3 numbers"]
 
 
+def test_tools_for_one_process_refuse_matrices_on_executors(dealt):
+    with pytest.raises(ValueError, match="profile times one process"):
+        lantern.profile(predict, dealt[0], np.ones(3))
+    with pytest.raises(TypeError, match="cannot take a matrix that lies on Spark's executors"):
+        lantern.vjp(lambda w, x: x @ w, np.ones(3), dealt[0])
+
+
 def kilobytes_of(name):
     return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 

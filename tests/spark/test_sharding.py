@@ -2,7 +2,12 @@
 
 import copy
 import dataclasses
+import functools
+import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,6 +120,44 @@ def test_a_sharded_run_goes_on_from_its_checkpoint_to_the_same_bits(tmp_path):
         stages.append(trained_by_each(job, column(IDS), pieces=[each.pieces for each in stages[-1]]))
     assert [each[0].first_step for each in stages[1:]] == [0, 2, 4]
     assert_same_weights(assembled(stages[-1]), assembled(first), 0)
+
+
+UNDER_A_CAP = """
+import contextlib, multiprocessing, resource
+import numpy as np
+from lantern import nn, optim
+from lantern.spark._connecting import Security
+from lantern.spark._group import Group
+from lantern.spark._training import train
+from tests.spark.jobs import new_job, rows_of
+from tests.spark.test_sharding import IDS, column
+
+model = nn.Sequential(nn.EmbeddingBag(2_000_000, 128, sparse=True, device="meta"), nn.Linear(128, 2))
+job = new_job(model, optim.Adagrad(model), strategy="sharded", dropLast=True)
+pipes, security = multiprocessing.Pipe(), Security(False)
+
+def work(rank):
+    def all_gather(own):
+        pipes[rank].send(own)
+        return [own, pipes[rank].recv()][:: -1 if rank else 1]
+
+    resource.setrlimit(resource.RLIMIT_DATA, [int(0.95 * 2 * model[0].weight.nbytes)] * 2)
+    with contextlib.closing(Group(rank, 2, "127.0.0.1", security, all_gather)) as group:
+        print(np.isfinite(train(job, group, rows_of(job, rank, column(IDS * 2000))).losses[0]), flush=True)
+
+(other := multiprocessing.get_context("fork").Process(target=work, args=[1])).start()
+work(0)
+other.join()
+"""
+
+
+@pytest.mark.skipif("asan" in Path("/proc/self/maps").read_text(), reason="ASan's shadow memory is over any cap")
+def test_workers_train_a_model_that_is_over_their_cap():
+    settings = os.environ | {"LANTERN_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    settings["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own reserves a gigabyte
+    run = functools.partial(subprocess.run, capture_output=True, text=True, env=settings, timeout=600)
+    done = run([sys.executable, "-c", UNDER_A_CAP], cwd=Path(__file__).parents[2])
+    assert done.stdout.split() == ["True"] * 2, done.stderr
 
 
 def test_a_declared_table_takes_no_memory_and_its_rows_do_not_depend_on_the_parts():

@@ -217,6 +217,12 @@ def test_a_run_goes_on_from_a_whole_checkpoint_to_the_same_bits(tmp_path, monkey
     np.testing.assert_allclose(first.model.norm.running_mean, mean, atol=0.02)
 
 
+def test_sparks_checkpoint_folder_is_the_default():
+    assert LanternEstimator()._checkpoint_folder("yarn") is None
+    assert LanternEstimator()._checkpoint_folder("yarn", "file:/mnt/spark").startswith("/mnt/spark/lantern-")
+    assert LanternEstimator(checkpointDir="/own")._checkpoint_folder("yarn", "file:/mnt").startswith("/own/lantern-")
+
+
 def test_a_runs_checkpoints_are_its_owners_alone(tmp_path):
     folder = LanternEstimator(checkpointDir=tmp_path / "new")._checkpoint_folder("yarn")
     together(2, lambda group: _checkpoints.Checkpoints(folder, group, 0))
