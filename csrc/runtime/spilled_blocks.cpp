@@ -28,18 +28,18 @@ Spilled& spilled() {
 }
 
 // A process that spills nothing never takes the lock.
-std::atomic<long> least{0}, count{0};
+std::atomic<long> least_spilled{0}, spilled_count{0};
 
 }  // namespace
 
 void spill_blocks(const char* folder, long least_bytes) {
     const std::lock_guard lock(spilled().mutex);
     spilled().folder = folder;
-    least = least_bytes;
+    least_spilled = least_bytes;
 }
 
 void* take_spilled_block(long bytes) {
-    if (const long bound = least; !bound || bytes < bound) return nullptr;
+    if (const long bound = least_spilled; !bound || bytes < bound) return nullptr;
     const std::lock_guard lock(spilled().mutex);
     std::string path = spilled().folder + "/spilled-XXXXXX";
     const int file = mkostemp(path.data(), O_CLOEXEC);
@@ -50,17 +50,17 @@ void* take_spilled_block(long bytes) {
     close(file);
     if (start == MAP_FAILED) throw Exhausted();
     spilled().blocks.emplace(start, bytes);
-    ++count;
+    ++spilled_count;
     return start;
 }
 
 bool return_spilled_block(void* start) {
-    if (!count) return false;
+    if (!spilled_count) return false;
     const std::lock_guard lock(spilled().mutex);
     const auto found = spilled().blocks.extract(start);
     if (!found) return false;
     munmap(start, found.mapped());
-    --count;
+    --spilled_count;
     return true;
 }
 

@@ -31,12 +31,18 @@ def test_values_and_gradients(name):
     check(compiled, compiled, *data(name), most_gathered=limit(name))
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+def variations(*always):
+    return [pytest.param(name, marks=() if name in always else pytest.mark.thorough) for name in PROGRAMS]
+
+
+@pytest.mark.parametrize(
+    "name", variations("reductions", "masks", "grouped_sums", "running_sums", "pairs", "sparse_sums")
+)
 def test_hessian_products(name):
     product = lantern.diff(lambda w, x, y: lantern.hvp(lambda w: PROGRAMS[name](w, x, y)[0])(w, np.cos(w)))
     check(product, product, *data(name), most_gathered=limit(name), shares=(1, 2), rtol=1e-8)
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", variations("masks", "running_sums", "sorting", "sparse_rows"))
 def test_one_worker_makes_no_exchange(name):
     assert check(lantern.diff(PROGRAMS[name]), lantern.diff(PROGRAMS[name]), *data(name), shares=[1]) == 0
