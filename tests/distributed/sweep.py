@@ -1,7 +1,8 @@
 """Runs the programs of other suites with some arrays split, each along a random axis, and compares with one process.
 
 `python -m tests.distributed.sweep table` takes the rows of NumPy's table. `conformance`, `random` and `nests` take the
-others. CXX="g++ -O0" shortens it.
+others. CXX="g++ -O0" shortens it. The workers are threads, which share the global generators that real ones each have a
+copy of, so a program that draws from those is reported falsely.
 """
 
 import argparse
