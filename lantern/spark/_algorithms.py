@@ -21,6 +21,7 @@ from lantern.spark._matrices import matrices
 from lantern.spark._model import numeric_column
 from lantern.spark._saving import Saved
 from lantern.spark._tasks import column_function
+from lantern.udfs.columns import is_vector
 
 OUTPUTS = "__lantern_outputs"
 
@@ -152,7 +153,7 @@ class Scorer:
         self.estimator, self.is_sparse, self.outputs, self.name = estimator, is_sparse, outputs, name
 
     def __call__(self, column: pa.Array) -> pa.Array:
-        if self.is_sparse and columns.is_vector(column.type):
+        if self.is_sparse and is_vector(column.type):
             x = columns.sparse_table_of(column, self.name, np.dtype(np.float64), np.dtype(np.int32))
         else:
             x = columns.table_of(column, self.name, np.dtype(np.float64))

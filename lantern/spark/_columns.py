@@ -1,106 +1,17 @@
-"""Arrow columns as NumPy arrays, and back. Nothing here visits the rows one by one."""
+"""Arrow columns as the tables that models take, and back. Nothing here visits the rows one by one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
+from lantern.udfs.columns import SPARSE, Vectors, arrays_of, is_vector, nested, starts_of, vectors_of
+
 BLOCK_ROWS = 256  # bounds the memory of densified vectors, and of a model's activations
-SPARSE, DENSE = 0, 1  # the `type` field of an ML vector
-_VECTOR_FIELDS = ["type", "size", "indices", "values"]
-
-
-class Arrays(NamedTuple):
-    """A column of arrays of one rank, each with its own shape."""
-
-    values: np.ndarray
-    starts: np.ndarray  # one more than there are rows
-    shapes: np.ndarray  # (rows, rank)
-
-
-class Vectors(NamedTuple):
-    """A column of ML vectors. A dense one has no indices."""
-
-    sizes: np.ndarray
-    is_sparse: np.ndarray
-    indices: Arrays
-    values: Arrays
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
-
-
-def is_vector(kind: pa.DataType) -> bool:
-    return pa.types.is_struct(kind) and [field.name for field in kind] == _VECTOR_FIELDS
-
-
-def element_and_rank(kind: pa.DataType) -> tuple[pa.DataType, int]:
-    rank = 0
-    while is_list(kind):
-        kind, rank = kind.value_type, rank + 1
-    return kind, rank
-
-
-def dtype_for(kind: pa.DataType, name: str) -> np.dtype:
-    """That of the numbers in such a column."""
-    element, _ = element_and_rank(kind)
-    if is_vector(kind) or pa.types.is_decimal(element) or pa.types.is_null(element):
-        return np.dtype(np.float64)
-    if pa.types.is_integer(element):
-        return np.dtype(np.int64)
-    if pa.types.is_floating(element) or pa.types.is_boolean(element):
-        return np.dtype(element.to_pandas_dtype())
-    raise TypeError(
-        f"{name} is of type {kind}, but Lantern takes only numbers, booleans, arrays of them and ML vectors"
-    )
-
-
-def _refuse_nulls(column: pa.Array, name: str) -> None:
-    if column.null_count:
-        raise ValueError(f"{name} holds a null; drop those rows or fill them in")
-
-
-def numbers_of(column: pa.Array, name: str) -> np.ndarray:
-    """It may be Arrow's own memory, which cannot be written."""
-    _refuse_nulls(column, name)
-    dtype = dtype_for(column.type, name)
-    return np.asarray(column.cast(pa.from_numpy_dtype(dtype)).to_numpy(zero_copy_only=False), dtype)
-
-
-def arrays_of(column: pa.Array, name: str) -> Arrays:
-    _, rank = element_and_rank(column.type)
-    owners, shapes = np.arange(len(column)), np.zeros((len(column), rank), np.int64)
-    for axis in range(rank):
-        _refuse_nulls(column, name)
-        lengths = column.value_lengths().to_numpy()
-        shapes[owners, axis] = lengths
-        if np.any(shapes[owners, axis] != lengths):
-            raise ValueError(f"{name} is ragged: the arrays within one of its rows differ in length; pad them")
-        column = column.flatten()
-        if axis + 1 < rank:
-            owners = np.repeat(owners, lengths)
-    return Arrays(numbers_of(column, name), _starts(shapes.prod(1)), shapes)
-
-
-def _starts(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths)])
-
-
-def vectors_of(column: pa.Array, name: str) -> Vectors:
-    _refuse_nulls(column, name)
-    kinds, sizes, indices, values = column.flatten()
-    is_sparse, stored = kinds.to_numpy() == SPARSE, arrays_of(values, name)
-    return Vectors(
-        np.where(is_sparse, sizes.fill_null(0).to_numpy(), stored.shapes[:, 0]),
-        is_sparse,
-        arrays_of(indices.fill_null([]), name),
-        stored,
-    )
 
 
 def blocks_of(rows: Any) -> Iterator[Any]:
@@ -135,7 +46,7 @@ def sparse_table_of(column: pa.Array, name: str, dtype: np.dtype, index_dtype: n
         raise ValueError(f"{name} holds a sparse vector with an index outside its size of {width}")
     is_kept, table = of_sparse | (values != 0), scipy.sparse.csr_array((len(column), int(width)))
     table.data, table.indices = values[is_kept].astype(dtype), indices[is_kept].astype(index_dtype)
-    table.indptr = _starts(is_kept)[vectors.values.starts].astype(index_dtype)
+    table.indptr = starts_of(is_kept)[vectors.values.starts].astype(index_dtype)
     return table
 
 
@@ -151,15 +62,6 @@ def _densified(vectors: Vectors, shape: tuple[int, ...], dtype: np.dtype) -> np.
     table[~vectors.is_sparse] = values[~of_sparse].reshape(np.count_nonzero(~vectors.is_sparse), *shape)
     table[np.repeat(np.arange(len(table)), vectors.indices.shapes[:, 0]), vectors.indices.values] = values[of_sparse]
     return table
-
-
-def nested(values: pa.Array, shapes: np.ndarray, is_null: np.ndarray | None = None) -> pa.Array:
-    """The column whose rows have these shapes, given all their elements in order."""
-    for axis in reversed(range(shapes.shape[1])):
-        starts = _starts(np.repeat(shapes[:, axis], shapes[:, :axis].prod(1)))
-        mask = pa.array(is_null) if axis == 0 and is_null is not None else None
-        values = pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values, mask=mask)
-    return values
 
 
 def column_of(table: np.ndarray) -> pa.Array:

@@ -11,12 +11,12 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from lantern.nn import Module
-from lantern.spark import _columns as columns
 from lantern.spark._params import ModelParams
 from lantern.spark._saving import Saved
 from lantern.spark._scoring import Predictor, scored_in_parts
 from lantern.spark._tables import unallocated_in
 from lantern.spark._tasks import column_function
+from lantern.udfs.columns import dtype_for, element_and_rank
 
 
 class LanternModel(Model, ModelParams, Saved):
@@ -48,7 +48,7 @@ class LanternModel(Model, ModelParams, Saved):
             dataset = dataset.withColumn(prediction, function(features))
         if not classes:
             return dataset
-        if columns.element_and_rank(kind)[1] != 1:
+        if element_and_rank(kind)[1] != 1:
             raise ValueError(f"classCol needs a model that gives a score for each class, but this one gives {kind}")
         scores = dataset[f"`{prediction}`"]
         return dataset.withColumn(classes, (sql.array_position(scores, sql.array_max(scores)) - 1).cast("double"))
@@ -63,5 +63,5 @@ class LanternModel(Model, ModelParams, Saved):
 
 def numeric_column(frame: DataFrame, name: str) -> Column:
     kind = to_arrow_type(frame.select(frame[name]).schema[0].dataType, timezone="UTC")
-    columns.dtype_for(kind, f"the column {name!r}")
+    dtype_for(kind, f"the column {name!r}")
     return frame[name]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.stage.rules import declare
-from lantern.spark._columns import Arrays, Vectors
+from lantern.udfs.arguments import value_at
 
 
 @dataclass
@@ -37,38 +37,11 @@ def for_each_row(
 ) -> None:
     """The columns have a value for each of `rows`, which are the places of the results."""
     for i in range(len(rows)):
-        result = f(*[_value(column, i) for column in columns], **{name: _value(x, i) for name, x in named.items()})
+        result = f(*[value_at(column, i) for column in columns], **{name: value_at(x, i) for name, x in named.items()})
         if isinstance(results, Fields):
             _store_fields(results, rows[i], result)
         else:
             _store(results, rows[i], result)
-
-
-@declare(compiled=True)
-def _value(column: Any, i: int) -> Any:
-    """Numbers are Python's, as in any other UDF."""
-    if isinstance(column, Vectors):
-        return _vector(column, i)
-    if isinstance(column, tuple):
-        arrays, axes = column
-        return _elements(arrays, i).reshape(tuple([int(arrays.shapes[i, axis]) for axis in range(len(axes))]))
-    return column[i].item()
-
-
-@declare(compiled=True)
-def _elements(arrays: Arrays, i: int) -> np.ndarray:
-    """A copy, which the function may write. One row at a time stays in the cache, unlike a whole column."""
-    return arrays.values[arrays.starts[i] : arrays.starts[i + 1]].copy()
-
-
-@declare(compiled=True)
-def _vector(vectors: Vectors, i: int) -> np.ndarray:
-    values = _elements(vectors.values, i)
-    if not vectors.is_sparse[i]:
-        return values
-    dense = np.zeros(vectors.sizes[i])
-    dense[_elements(vectors.indices, i)] = values
-    return dense
 
 
 @declare(compiled=True)

@@ -23,6 +23,7 @@ from pyspark.sql.types import LongType, StructType
 
 from lantern.spark import _columns as columns
 from lantern.spark._store import Store, bytes_of, example_of
+from lantern.udfs.columns import SPARSE, dtype_for, is_vector
 
 NUMBER = "__lantern_row"
 IDS_A_PARTITION = 2**33  # of `monotonically_increasing_id`
@@ -85,7 +86,7 @@ class Source(Numbered):
     def __init__(self, frame: DataFrame, names: Sequence[str]) -> None:
         self.name, self.labels = uuid.uuid4().hex, [f"the column {name!r}" for name in names]
         kinds = [to_arrow_type(frame.select(frame[name]).schema[0].dataType, timezone="UTC") for name in names]
-        dtypes = list(map(columns.dtype_for, kinds, self.labels))
+        dtypes = list(map(dtype_for, kinds, self.labels))
         super().__init__(
             frame, lambda rows: [x for n, name in enumerate(names) for x in _tallies(rows[name], kinds[n])]
         )
@@ -121,10 +122,10 @@ class Source(Numbered):
 
 def _tallies(column: Column, kind: pa.DataType) -> list[Column]:
     """How many rows are sparse vectors, and how many values all vectors hold."""
-    if not columns.is_vector(kind):
+    if not is_vector(kind):
         return [sql.sum(sql.lit(0))] * 2
     vector = sql.unwrap_udt(column)
-    return [sql.count_if(vector["type"] == columns.SPARSE), sql.sum(sql.size(vector["values"]))]
+    return [sql.count_if(vector["type"] == SPARSE), sql.sum(sql.size(vector["values"]))]
 
 
 def in_order(frame: DataFrame) -> DataFrame:

@@ -11,9 +11,10 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType
 
 from lantern.api.compiled import Compiled
-from lantern.spark import _columns as columns
 from lantern.spark._rows import Fields, Results, for_each_row
 from lantern.spark._tasks import column_function
+from lantern.udfs import columns
+from lantern.udfs.arguments import prepared
 
 _TYPE = "the type of this udf"
 
@@ -44,19 +45,12 @@ class OverBatch:
         rows, results = np.flatnonzero(is_whole), _room_for(self.kind, len(is_whole))
 
         def read(column: pa.Array, name: object) -> Any:
-            return _argument(column if is_whole.all() else column.take(rows), f"argument {name} of this udf")
+            return prepared(column if is_whole.all() else column.take(rows), f"argument {name} of this udf")
 
         if len(rows):
             positional = tuple(read(column, number) for number, column in enumerate(given, 1))
             self.loop(self.f, rows, positional, {name: read(x, name) for name, x in named.items()}, results)
         return _column(results, self.kind)
-
-
-def _argument(column: pa.Array, name: str) -> Any:
-    if columns.is_vector(column.type):
-        return columns.vectors_of(column, name)
-    _, rank = columns.element_and_rank(column.type)
-    return (columns.arrays_of(column, name), (None,) * rank) if rank else columns.numbers_of(column, name)
 
 
 def _room_for(kind: pa.DataType, count: int) -> Results | Fields:

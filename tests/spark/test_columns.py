@@ -78,7 +78,7 @@ def test_ragged_and_nested_arrays_go_in_and_out():
         (pa.int8(), pa.array([300]), ValueError, "300 not in range"),
         (DOUBLES, pa.array([1.5]), TypeError, r"has 1 axes, but it returned the shape \(\)"),
         (pa.struct({"a": pa.int8()}), pa.array([1.5]), TypeError, "must return a tuple of 1 items"),
-        (pa.float64(), pa.array(["a"]), TypeError, "argument 1 of this udf is of type string"),
+        (pa.float64(), pa.array([b"a"]), TypeError, "argument 1 of this udf is of type binary"),
         (DOUBLES, pa.array([[1.0, None]]), ValueError, "argument 1 of this udf holds a null"),
     ],
 )

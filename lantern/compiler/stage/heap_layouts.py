@@ -9,7 +9,6 @@ from itertools import accumulate
 import lantern._runtime as _runtime
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.analysis.aliases import Aliases, Cells, Held
-from lantern.compiler.boundary.collections import make_collection
 from lantern.compiler.ir.types import is_reference, words
 from lantern.compiler.stage.containers import LibraryObject
 from lantern.compiler.stage.heap import LENGTH
@@ -17,8 +16,8 @@ from lantern.compiler.stage.outputs import array_layout, number_layout
 from lantern.compiler.stage.relocation import ITEM
 from lantern.compiler.stage.representations import (
     ArrayRep,
+    BundleRep,
     ChoiceRep,
-    CollectionRep,
     CopyRep,
     Fixed,
     NumberRep,
@@ -69,9 +68,9 @@ def _layout(rep: Representation, offsets: Iterator[int]) -> Layout:
             return Layout(Kind.REFERENCE, at=next(offsets), index=class_at(rep.site).index)
         case TupleRep():
             return Layout(Kind.SEQUENCE, rep.cls, 0, len(rep.items), [_layout(item, offsets) for item in rep.items])
-        case CollectionRep():
+        case BundleRep():
             fields = [_layout(item, offsets) for item in rep.fields.items]
-            return Layout(Kind.CALL, partial(make_collection, rep.cls), children=fields)
+            return Layout(Kind.CALL, partial(rep.kind.make, rep.cls), children=fields)
         case CopyRep(example=LibraryObject() as held):
             parts = {name: _layout(item, offsets) for name, item in zip(rep.keys, rep.contents.items, strict=True)}
             return Layout(Kind.CALL, held.maker(), children=[parts[name] for name in held.public_names])

@@ -16,8 +16,8 @@ from lantern.compiler.stage.containers import Container, Object
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.representations import (
     ArrayRep,
+    BundleRep,
     ChoiceRep,
-    CollectionRep,
     CopyRep,
     Fixed,
     NumberRep,
@@ -31,8 +31,8 @@ from lantern.compiler.stage.representations import (
 )
 from lantern.compiler.stage.values import (
     NUMBER_KINDS,
+    Bundle,
     Choice,
-    Collection,
     NDArray,
     Poison,
     Reference,
@@ -61,8 +61,8 @@ def _opened(x: Any, since: int, enclosing: tuple[Container, ...] = ()) -> Repres
         return ReferenceRep(x.heap_class.site)
     if isinstance(x, tuple):
         return TupleRep(type(x), tuple(rep_of(item, since, enclosing) for item in x))
-    if isinstance(x, Collection):
-        return CollectionRep(x.cls, TupleRep(tuple, tuple(rep_of(field, since) for field in x.fields)))
+    if isinstance(x, Bundle):
+        return BundleRep(type(x), x.cls, TupleRep(tuple, tuple(rep_of(field, since) for field in x.fields)))
     if isinstance(x, Choice):
         return reduce(join, (rep_of(case, since, enclosing) for case in x.alternatives.values()))
     if isinstance(x, Poison):
@@ -131,8 +131,8 @@ def _merge(a: Representation, b: Representation) -> Representation | None:
         return ArrayRep(type, a.writeable, a.has_numpy_layout and b.has_numpy_layout)
     if isinstance(a, TupleRep) and isinstance(b, TupleRep):
         return TupleRep(a.cls, tuple(map(join, a.items, b.items)))
-    if isinstance(a, CollectionRep) and isinstance(b, CollectionRep):
-        return CollectionRep(a.cls, TupleRep(tuple, tuple(map(join, a.fields.items, b.fields.items))))
+    if isinstance(a, BundleRep) and isinstance(b, BundleRep):
+        return replace(a, fields=TupleRep(tuple, tuple(map(join, a.fields.items, b.fields.items))))
     if isinstance(a, RecipeRep) and isinstance(b, RecipeRep):
         return replace(a, arguments=TupleRep(tuple, tuple(map(join, a.arguments.items, b.arguments.items))))
     if isinstance(a, CopyRep) and isinstance(b, CopyRep) and a.keys == b.keys:

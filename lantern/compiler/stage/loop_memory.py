@@ -14,8 +14,8 @@ from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import call_stack
 from lantern.compiler.stage.representations import (
+    BundleRep,
     ChoiceRep,
-    CollectionRep,
     CopyRep,
     Fixed,
     PoisonRep,
@@ -59,7 +59,7 @@ loop_memory = AttemptLocal[LoopMemory | None](lambda: None)  # of the innermost 
 
 
 def _outlives_its_pass(rep: Representation) -> bool:
-    if isinstance(rep, CollectionRep):
+    if isinstance(rep, BundleRep):
         return _outlives_its_pass(rep.fields)
     if isinstance(rep, TupleRep | ChoiceRep):
         return all(map(_outlives_its_pass, rep.items if isinstance(rep, TupleRep) else rep.alternatives))

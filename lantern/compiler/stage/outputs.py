@@ -13,7 +13,6 @@ import numpy as np
 
 from lantern._runtime import MISSING, Kind, Layout
 from lantern.compiler.boundary import actions
-from lantern.compiler.boundary.collections import make_collection
 from lantern.compiler.boundary.errstate import only_raising
 from lantern.compiler.boundary.libraries import is_foreign
 from lantern.compiler.boundary.symbols import is_generated
@@ -43,8 +42,8 @@ from lantern.compiler.stage.representations import NumberRep
 from lantern.compiler.stage.steps import Fetched, current_steps
 from lantern.compiler.stage.values import (
     UNBOUND,
+    Bundle,
     Choice,
-    Collection,
     Deferred,
     HeapGradient,
     NDArray,
@@ -111,8 +110,8 @@ class OutputWriter:
                 return Layout(Kind.CHOICE, at=self.place(x.tag), children=children)
             case Deferred():
                 return self.call(x.function, x.arguments)
-            case Collection():
-                return self.call(partial(make_collection, x.cls), x.fields)
+            case Bundle():
+                return self.call(partial(x.make, x.cls), x.fields)
             case HeapGradient():
                 return Layout(Kind.GRADIENT, None, self.place(x.epoch), x.level.number, [self.layout(x.snapshot)])
             case List() | Dict() | Object() | LibraryObject():

@@ -8,7 +8,7 @@ from lantern.compiler.stage.activations import Activation, activations
 from lantern.compiler.stage.containers import Container, Dict, List
 from lantern.compiler.stage.decisions import current_decisions, decide
 from lantern.compiler.stage.recursion import recursion_of
-from lantern.compiler.stage.values import Choice, Collection, NDArray, Reference, is_number, is_static, same
+from lantern.compiler.stage.values import Bundle, Choice, NDArray, Reference, is_number, is_static, same
 
 MOST_UNLIKE_REENTRIES = 6  # under staged control flow, before the calls are taken for recursion all the same
 MOST_REENTRIES_OVER_LISTS = 16  # each with lists of other lengths, before those live at run time
@@ -70,7 +70,7 @@ def _are_alike(a: Any, b: Any) -> bool:
         return True
     if isinstance(a, Container) and isinstance(b, Container) and a.sites & b.sites and not (a.outside and b.outside):
         return not isinstance(a, List | Dict)
-    return all(x is None or is_number(x) or isinstance(x, Reference | Collection | Choice) for x in (a, b))
+    return all(x is None or is_number(x) or isinstance(x, Reference | Bundle | Choice) for x in (a, b))
 
 
 def _are_alike_but_for_length(a: Any, b: Any) -> bool:

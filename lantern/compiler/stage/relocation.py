@@ -15,7 +15,7 @@ from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import (
     ArrayRep,
-    CollectionRep,
+    BundleRep,
     CopyRep,
     Fixed,
     PoisonRep,
@@ -23,7 +23,7 @@ from lantern.compiler.stage.representations import (
     TupleRep,
     class_at,
 )
-from lantern.compiler.stage.values import Choice, Collection, Reference, Staged, describe, usable
+from lantern.compiler.stage.values import Bundle, Choice, Reference, Staged, describe, usable
 
 ITEM = "item"
 
@@ -52,8 +52,8 @@ def stored_rep(x: Any) -> Representation:
     """Heap representations outlive this attempt at staging, so they hold no staged values."""
     if isinstance(x, tuple):
         return TupleRep(type(x), tuple(map(stored_rep, x)))
-    if isinstance(x, Collection):
-        return CollectionRep(x.cls, TupleRep(tuple, tuple(map(stored_rep, x.fields))))
+    if isinstance(x, Bundle):
+        return BundleRep(type(x), x.cls, TupleRep(tuple, tuple(map(stored_rep, x.fields))))
     if isinstance(x, Choice):
         return reduce(join, map(stored_rep, x.alternatives.values()))
     if isinstance(x, List) and not x.outside and (moved := relocate(x.sites, x.items)):

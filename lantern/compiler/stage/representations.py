@@ -19,11 +19,12 @@ from lantern.compiler.stage.decisions import DecisionKey, current_decisions
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.values import (
+    Bundle,
     Choice,
-    Collection,
     HeapClass,
     NDArray,
     Number,
+    Packed,
     Poison,
     Reference,
     is_complex,
@@ -129,7 +130,8 @@ class TupleRep(Representation):
 
 
 @dataclass(frozen=True)
-class CollectionRep(Representation):
+class BundleRep(Representation):
+    kind: type[Bundle]
     cls: type
     fields: TupleRep
 
@@ -140,7 +142,7 @@ class CollectionRep(Representation):
         return self.fields.flatten(x.fields)
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return Collection(self.cls, self.fields.rebuild(values))
+        return self.kind(self.cls, self.fields.rebuild(values))
 
 
 @dataclass(frozen=True)
@@ -291,6 +293,8 @@ def family(rep: Representation) -> object:
         case CopyRep(example=LibraryObject() as held):
             parts = dict(zip(rep.keys, rep.contents.items, strict=True))
             return held.cls, *(_variant(parts[name]) for name in held.public_names)
+        case Fixed(value=Packed() as packed):  # apart from constants, which cannot be flattened
+            return Packed, packed.cls
         case Fixed():
             return python_type(rep.value)
         case NumberRep():
@@ -299,7 +303,9 @@ def family(rep: Representation) -> object:
             return rep.type.dtype, len(rep.type.shape), rep.writeable
         case TupleRep():
             return rep.cls, len(rep.items)
-        case CopyRep() | CollectionRep():
+        case BundleRep() if rep.kind is Packed:
+            return Packed, rep.cls
+        case CopyRep() | BundleRep():
             return rep.cls
         case RecipeRep():
             return rep.function, len(rep.arguments.items)

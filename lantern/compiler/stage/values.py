@@ -13,6 +13,8 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from lantern.compiler.boundary.collections import make_collection
+from lantern.compiler.boundary.packing import unpack
 from lantern.compiler.ir.nodes import Constant, Value
 from lantern.compiler.ir.types import STAGED_DTYPES, Table
 from lantern.compiler.ops.shadows import Level
@@ -157,8 +159,10 @@ class Deferred(Composite):
 
 
 @dataclass(eq=False)
-class Collection(Composite):
-    """A dict, set or deque that lives at run time, in some lists. The first holds counts, and is its identity."""
+class Bundle(Composite):
+    """An instance of one of Python's classes that joins and the heap carry field by field."""
+
+    make: ClassVar[Callable[..., Any]]  # gives the Python object, for the class and the fields
 
     cls: type
     fields: tuple[Any, ...]
@@ -166,6 +170,18 @@ class Collection(Composite):
     @property
     def python_type(self) -> type:
         return self.cls
+
+
+class Collection(Bundle):
+    """A dict, set or deque that lives at run time, in some lists. The first holds counts, and is its identity."""
+
+    make = staticmethod(make_collection)
+
+
+class Packed(Bundle):
+    """A string, date or duration that lives at run time. `boundary.packing` lists the fields."""
+
+    make = staticmethod(unpack)
 
 
 class _Unbound:

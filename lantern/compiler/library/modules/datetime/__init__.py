@@ -1,0 +1,1 @@
+"""Dates, naive datetimes and durations."""

@@ -1,0 +1,1 @@
+"""Strings that live at run time."""
