@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
+from lantern.compiler.boundary.packing import CODE, DAY
+from lantern.compiler.library.modules.datetime.storage import fields_of
+from lantern.compiler.library.python.strings.spelling import as_one_text
+from lantern.compiler.library.python.strings.storage import put_text
 from lantern.compiler.stage.rules import declare
 from lantern.udfs.arguments import value_at
+from lantern.udfs.times import EPOCH
 
 
 @dataclass
@@ -24,16 +30,39 @@ class Results:
 
 
 @dataclass
+class Strings:
+    codes: np.ndarray  # grows as needed
+    used: np.ndarray
+    lengths: np.ndarray
+    is_null: np.ndarray
+
+
+@dataclass
+class Dates:
+    days: np.ndarray  # since 1970-01-01
+    is_null: np.ndarray
+
+
+@dataclass
+class Timestamps:
+    microseconds: np.ndarray  # since 1970-01-01, in no zone
+    is_null: np.ndarray
+
+
+Room = Results | Strings | Dates | Timestamps
+
+
+@dataclass
 class Fields:
     """The tuples that a function has returned."""
 
-    parts: tuple[Results, ...]
+    parts: tuple[Room, ...]
     is_null: np.ndarray
 
 
 @declare(compiled=True)
 def for_each_row(
-    f: Callable[..., Any], rows: np.ndarray, columns: tuple[Any, ...], named: dict[str, Any], results: Results | Fields
+    f: Callable[..., Any], rows: np.ndarray, columns: tuple[Any, ...], named: dict[str, Any], results: Room | Fields
 ) -> None:
     """The columns have a value for each of `rows`, which are the places of the results."""
     for i in range(len(rows)):
@@ -56,9 +85,44 @@ def _store_fields(results: Fields, row: int, result: Any) -> None:
 
 
 @declare(compiled=True)
-def _store(results: Results, row: int, result: Any) -> None:
+def _store(results: Room, row: int, result: Any) -> None:
     if result is None:
         return
+    if isinstance(results, Strings):
+        _require_instance(result, str, "string")
+        _store_string(results, row, as_one_text(result))
+    elif isinstance(results, Dates):
+        _require_instance(result, date, "date")
+        results.days[row] = result.toordinal() - EPOCH
+    elif isinstance(results, Timestamps):
+        _require_instance(result, datetime, "timestamp_ntz")
+        ordinal, since_midnight = fields_of(result)
+        results.microseconds[row] = (ordinal - EPOCH) * DAY + since_midnight
+    else:
+        _store_numbers(results, row, result)
+    results.is_null[row] = False
+
+
+@declare(compiled=True)
+def _require_instance(result: Any, cls: type, name: str) -> None:
+    if not isinstance(result, cls):
+        raise TypeError(f"the type of this udf is {name}, but it returned {type(result)}; convert one of them")
+
+
+@declare(compiled=True)
+def _store_string(results: Strings, row: int, result: str) -> None:
+    start = int(results.used)
+    end = start + len(result)
+    if end > len(results.codes):
+        results.codes = np.concatenate((results.codes, np.empty(end, CODE)))
+    put_text(results.codes, start, result)
+    results.lengths[row], results.used[...] = len(result), end
+
+
+@declare(compiled=True)
+def _store_numbers(results: Results, row: int, result: Any) -> None:
+    if isinstance(result, (str, date, timedelta)):
+        raise TypeError(f"the type of this udf holds numbers, but it returned {type(result)}; convert one of them")
     array, dtype = np.asarray(result), results.values.dtype
     if array.ndim != len(results.axes):
         raise TypeError(f"the type of this udf has {len(results.axes)} axes, but it returned the shape {array.shape}")
@@ -66,7 +130,6 @@ def _store(results: Results, row: int, result: Any) -> None:
         raise TypeError(f"the type of this udf holds {dtype}, but it returned {array.dtype}; convert one of them")
     if array.dtype == np.uint64 and dtype == np.int64 and np.any(array >= np.uint64(2**63)):
         raise ValueError("this udf returned a uint64 that does not fit in Spark's integers")
-    results.is_null[row] = False
     if array.ndim == 0:
         results.values[row] = array
         return

@@ -11,9 +11,10 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType
 
 from lantern.api.compiled import Compiled
-from lantern.spark._rows import Fields, Results, for_each_row
+from lantern.compiler.boundary.packing import CODE
+from lantern.spark._rows import Dates, Fields, Results, Room, Strings, Timestamps, for_each_row
 from lantern.spark._tasks import column_function
-from lantern.udfs import columns
+from lantern.udfs import columns, texts
 from lantern.udfs.arguments import prepared
 
 _TYPE = "the type of this udf"
@@ -53,23 +54,38 @@ class OverBatch:
         return _column(results, self.kind)
 
 
-def _room_for(kind: pa.DataType, count: int) -> Results | Fields:
+def _room_for(kind: pa.DataType, count: int) -> Room | Fields:
     if pa.types.is_struct(kind) and not columns.is_vector(kind):
         return Fields(tuple(_room_for_field(field.type, count) for field in kind), np.ones(count, bool))
     return _room_for_field(kind, count)
 
 
-def _room_for_field(kind: pa.DataType, count: int) -> Results:
+def _room_for_field(kind: pa.DataType, count: int) -> Room:
+    used, is_null = np.zeros((), np.int64), np.ones(count, bool)
+    if texts.is_text(kind):
+        return Strings(np.zeros(count, CODE), used, np.zeros(count, np.int64), is_null)
+    if pa.types.is_date32(kind):
+        return Dates(np.zeros(count, np.int32), is_null)
+    if pa.types.is_timestamp(kind):
+        if kind.tz is not None:
+            raise TypeError('a udf cannot return a timestamp with a time zone; return "timestamp_ntz", and cast that')
+        return Timestamps(np.zeros(count, np.int64), is_null)
+    dtype = columns.dtype_for(kind, _TYPE, "strings, dates, timestamps without a zone, ")
     rank = 1 if columns.is_vector(kind) else columns.element_and_rank(kind)[1]
-    values, shapes = np.zeros(count, columns.dtype_for(kind, _TYPE)), np.zeros((count, rank), np.int64)
-    return Results(values, np.zeros((), np.int64), shapes, np.ones(count, bool), (None,) * rank)
+    return Results(np.zeros(count, dtype), used, np.zeros((count, rank), np.int64), is_null, (None,) * rank)
 
 
-def _column(results: Results | Fields, kind: pa.DataType) -> pa.Array:
+def _column(results: Room | Fields, kind: pa.DataType) -> pa.Array:
     """The casts are Arrow's safe ones, so an integer that does not fit is an error."""
     count, is_null = len(results.is_null), results.is_null
     if isinstance(results, Fields):
         parts = [_column(part, field.type) for part, field in zip(results.parts, kind, strict=True)]
+    elif isinstance(results, Strings):
+        return texts.text_column(results.codes[: results.used], results.lengths, is_null).cast(kind)
+    elif isinstance(results, Dates):
+        return pa.array(results.days, pa.date32(), mask=is_null)
+    elif isinstance(results, Timestamps):
+        return pa.array(results.microseconds, pa.timestamp("us"), mask=is_null).cast(kind)
     elif not results.axes:
         return pa.array(results.values, mask=is_null).cast(kind)
     else:

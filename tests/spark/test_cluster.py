@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -135,8 +136,8 @@ def test_mistakes_are_refused_on_the_driver(spark, frame, monkeypatch):
         LanternEstimator(model=classifier()).fit(frame)
     with pytest.raises(ValueError, match="all are frozen"):
         new_estimator(model=classifier().requires_grad_(False)).fit(frame)
-    with pytest.raises(TypeError, match="the type of this udf is of type string"):
-        udf(abs, "string")
+    with pytest.raises(TypeError, match="the type of this udf is of type binary"):
+        udf(abs, "binary")
 
 
 @pytest.mark.parametrize(
@@ -270,6 +271,20 @@ def test_an_executor_needs_no_home(spark):
     ((gradient, entries, local),) = spark.sparkContext.parallelize([0], 1).map(compile_without_a_home).collect()
     assert gradient == 0.25
     assert {Path(each).parents[1] for each in entries} == {Path(local)}
+
+
+@pytest.mark.thorough
+def test_strings_and_times_arrive_as_in_a_python_udf(spark, notebook):
+    shown = notebook("def shown(s, d, t, n):\n    return f'{s[::-1]} {d.weekday()} {t} {n - t}', d.replace(day=1)\n")
+    zone, kind = spark.conf.get("spark.sql.session.timeZone"), "text string, first date"
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Kathmandu")
+    try:
+        values = "'żó😀' s, date '1500-02-03' d, timestamp '2024-03-10 02:30:00.5' t, timestamp_ntz '1960-01-02' n"
+        makers = udf, partial(sql.udf, useArrow=False), partial(sql.udf, useArrow=True)
+        found = spark.sql(f"SELECT {values}").select(*(make(shown["shown"], kind)(*"sdtn") for make in makers)).first()
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+    assert found[0] == found[1] == found[2]
 
 
 def test_an_error_in_a_udf_has_its_line(spark, notebook):

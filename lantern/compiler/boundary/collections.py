@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from datetime import date
 from typing import Any
 
 REMOVED = -2  # in place of an entry's link to the next in its bucket
@@ -36,4 +37,4 @@ def _empty(cls: Any, longest: int, factory: Any) -> Any:
 
 def plain_members(x: set[Any]) -> frozenset[Any] | None:
     """If they are all of types whose equal values no program can tell apart."""
-    return frozenset(x) if set(map(type, x)) <= {str, int} else None
+    return frozenset(x) if set(map(type, x)) <= {str, int, date} else None

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from lantern.compiler.boundary.actions import Mailbox
+from lantern.errors import CompileError
 
 CODE = np.dtype(np.int32)
 SECOND = 1_000_000
@@ -55,6 +56,12 @@ def time_fields(x: date | timedelta) -> tuple[int, ...] | None:
 
 def is_packable(x: date | timedelta) -> bool:
     return time_fields(x) is not None
+
+
+def computed_time_fields(function: Callable[..., Any], *arguments: Any) -> tuple[int, ...]:
+    if (fields := time_fields(function(*arguments))) is None:
+        raise CompileError("a datetime with a time zone is not supported in compiled code", "leave out its offset")
+    return fields
 
 
 def vector_of(dtype_and_bytes: tuple[np.dtype, bytes]) -> np.ndarray:

@@ -53,6 +53,7 @@ class Decisions:
     strided_reshapes: set[DecisionKey] = field(default_factory=set)  # where a copy cannot stand in for the view
     converted_lists: set[DecisionKey] = field(default_factory=set)  # calls of NumPy that get arrays for their lists
     # The sites of lists, and the types of records. A call at such a site is staged in place, so its lists are its own.
+    # `str` stands for all text that is made from run-time values.
     on_heap: set[DecisionKey] = field(default_factory=set)
     list_classes: Partition = field(default_factory=Partition)
     heap_fields: dict[DecisionKey, dict[str, Any]] = field(default_factory=dict)  # the representation of each

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable
+from datetime import date
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -204,7 +205,7 @@ class Inputs(Steps):
     def dict(self, fetched: Fetched) -> Any:
         if not _has_supported_keys(fetched.object):
             self.expect_unusable(fetched, _has_supported_keys)
-            return Poison("is a dict with keys that are not strings or integers", "use such keys", born=0)
+            return Poison("is a dict with keys that are not strings, integers or dates", "use such keys", born=0)
         self.expect(fetched, Layout(Kind.DICT, tuple(fetched.object)))
         outside = tied_to(fetched, lambda key: self.bring(self.entry(fetched, key[0])), actions.update_entry)
         return Dict({KEYS: tuple(fetched.object)}, outside=outside, born=0)
@@ -258,7 +259,7 @@ current_inputs = AttemptLocal[Inputs]()
 
 
 def _has_supported_keys(x: dict[Any, Any]) -> bool:
-    return all(type(key) in (str, int, bool, tuple) or examples.is_constant(key) for key in x)
+    return all(type(key) in (str, int, bool, tuple, date) or examples.is_constant(key) for key in x)
 
 
 def _unsupported_array(x: np.ndarray) -> Poison:

@@ -82,7 +82,8 @@ def _opened(x: Any, since: int, enclosing: tuple[Container, ...] = ()) -> Repres
         return PoisonRep("is an array of objects in a list or record that lives at run time", "fill it with `np.nan`")
     if born(x) < max(since, 1):
         return Fixed(x, since)
-    return PoisonRep(f"is {describe(x)} that was made inside a branch, loop or recursive call", "make it outside")
+    problem = f"is {describe(x)} that was made inside a branch, loop or recursive call"
+    return PoisonRep(problem, "make it outside", frozenset([str] if python_type(x) is str else []))
 
 
 def generalised(rep: Representation) -> Representation:
@@ -107,7 +108,8 @@ def join(a: Representation, b: Representation) -> Representation:
         merged = [generalised(rep) if family(rep) in NUMBER_KINDS else rep for rep in merged]
     if len(merged) > MOST_ALTERNATIVES:
         problem = f"may be any of more than {MOST_ALTERNATIVES} unlike values"
-        return PoisonRep(problem, "number them, and use the number", frozenset().union(*map(_sites, merged)))
+        texts = [str] if any(family(rep) is str for rep in merged) else []
+        return PoisonRep(problem, "number them, and use the number", frozenset(texts).union(*map(_sites, merged)))
     return merged[0] if len(merged) == 1 else ChoiceRep(tuple(merged))
 
 

@@ -15,14 +15,14 @@ from lantern.compiler.ops.control import loop
 from lantern.compiler.stage.branches import changes_length, check_slots, flatten_all, rebuild_slots, staged_region
 from lantern.compiler.stage.constants import Origin, origins
 from lantern.compiler.stage.containers import Mark, Slot, current_journal
-from lantern.compiler.stage.decisions import DecisionKey, Unroll, current_decisions
+from lantern.compiler.stage.decisions import DecisionKey, Unroll, current_decisions, decide
 from lantern.compiler.stage.joins import join, rep_of
 from lantern.compiler.stage.local import AttemptLocal
 from lantern.compiler.stage.loop_memory import LoopMemory, loop_memory
 from lantern.compiler.stage.nesting import Unreachable, nesting
 from lantern.compiler.stage.positions import current_site, refuse
 from lantern.compiler.stage.representations import Fixed, Representation, scalar
-from lantern.compiler.stage.values import describe
+from lantern.compiler.stage.values import Choice, describe, python_type
 
 MOST_PASSES = 12
 SHORT_LOOP = 8  # iterations: to build a list, unrolling so many of a small body is better than a list on the heap
@@ -121,6 +121,9 @@ def widened(reps: dict[Slot, Representation], mark: Mark) -> dict[Slot, Represen
 
 
 def refuse_unsettled(slot: Slot) -> NoReturn:
+    held = slot.peek()
+    if str in map(python_type, held.alternatives.values() if isinstance(held, Choice) else [held]):
+        decide(current_decisions().on_heap, str)
     name = f"`{slot.key}`" if isinstance(slot.key, str) and slot.key.isidentifier() else describe(slot.container)
     refuse(
         f"{name} has a new structure each time round", "keep its type fixed; to collect values, append them to a list"

@@ -153,7 +153,7 @@ def _find_attribute(x: Any, name: str) -> Any:
         return function
     if has_user_class(x) and not (isinstance(x, tuple) and _is_tuple_method(cls, name)):
         return _record_attribute(x, name)
-    if _may_have_rule(x, name):
+    if _may_have_rule(x, name) and not _is_folded_method(x, name):
         if (getter := rules.attribute_of(_declared_class(x), name)) is not None:
             return call(getter, x)
         if (implementation := rules.method_of(_declared_class(x), name)) is not None:
@@ -171,6 +171,11 @@ def _find_attribute(x: Any, name: str) -> Any:
             "compute it outside and pass it in, or see docs/numpy.md for what is supported",
         )
     return UNBOUND
+
+
+def _is_folded_method(x: Any, name: str) -> bool:
+    """Of a constant string, whose class may be an enum that gives the name another meaning."""
+    return isinstance(x, str) and (declared := rules.find(getattr(str, name, None))) is not None and declared.folds
 
 
 def _is_tuple_method(cls: type, name: str) -> bool:
@@ -207,7 +212,8 @@ def _static_attribute(x: Any, name: str) -> Any:
     ):
         if isinstance(x, np.ufunc):
             refuse(f"`{x.__name__}.{name}` is not supported in compiled code", "write it as a loop")
-        rules.declare(descriptor, folds=True)  # the methods of immutable objects
+        if not rules.find(descriptor):
+            rules.declare(descriptor, folds=True)  # the methods of immutable objects
         return Method(descriptor, x)
     if isinstance(x, enum.Enum) and not (found is UNBOUND or name in ("name", "value")):
         refuse(f"`.{name}` of an enum is not supported in compiled code", "use its `.value`")

@@ -41,7 +41,17 @@ from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.shaping import call_noting_novelty, set_shape
 from lantern.compiler.stage.text import text
-from lantern.compiler.stage.values import UNBOUND, Choice, NDArray, describe, is_number, python_type, real_type
+from lantern.compiler.stage.values import (
+    UNBOUND,
+    Choice,
+    NDArray,
+    Packed,
+    describe,
+    is_number,
+    is_static,
+    python_type,
+    real_type,
+)
 
 __all__ = ["binary", "delete_item", "finally_", "for_", "generator", "get_item", "raise_", "set_item", "truth", "try_"]
 __all__ += ["start_generator", "unary", "while_", "with_", "yield_", "yield_from", "call_noting_novelty", "set_shape"]
@@ -112,7 +122,10 @@ def list_(*members: Any) -> Any:
     return heap.new_list(members)
 
 
-def members(*found: Any) -> frozenset[Any]:
+def members(*found: Any) -> frozenset[Any] | tuple[Any, ...]:
+    """For `in`. Not even a constant date is Python's own object here."""
+    if all(isinstance(x, Packed) or type(x) is str for x in found) and not is_static(found):
+        return found
     return natively(frozenset, static(found, "a member of a set"))
 
 

@@ -16,6 +16,7 @@ from lantern.compiler.stage import rules
 from lantern.compiler.stage.branches import dispatch, over_choices, speculate
 from lantern.compiler.stage.calls import call, is_numeric
 from lantern.compiler.stage.containers import Container, current_journal
+from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import natively, require_within_limits, throw
 from lantern.compiler.stage.positions import refuse
@@ -27,6 +28,7 @@ from lantern.compiler.stage.values import (
     Deferred,
     HeapGradient,
     Opaque,
+    Packed,
     Reference,
     Staged,
     describe,
@@ -140,8 +142,20 @@ def either_side(symbol: str, name: str, reflected: str, a: Any, b: Any) -> Any:
     )
 
 
+def _as_summand(x: Any) -> Any:
+    """A sum for each of some constant strings would give a loop new alternatives on every pass."""
+    if not (isinstance(x, Choice) and all(python_type(case) is str for case in x.alternatives.values())):
+        return x
+    lives_at_run_time = any(isinstance(case, Packed) for case in x.alternatives.values())
+    return (
+        call(rules.method_of(str, "__spell_out__"), x) if lives_at_run_time or str in current_decisions().on_heap else x
+    )
+
+
 def binary(symbol: str, a: Any, b: Any) -> Any:
     name = BINARY[symbol]
+    if symbol == "+":
+        a, b = _as_summand(a), _as_summand(b)
 
     def on(a: Any, b: Any) -> Any:
         if not _plain(a, b):
@@ -164,7 +178,7 @@ def update(symbol: str, a: Any, b: Any) -> Any:
         result = try_special(a, f"__i{BINARY[symbol]}__", b)
         return binary(symbol, a, b) if result is NotImplemented else result
 
-    return dispatch(a, on)
+    return dispatch(_as_summand(a) if symbol == "+" else a, on)
 
 
 def unary(symbol: str, x: Any) -> Any:
@@ -236,7 +250,7 @@ def _is(a: Any, b: Any) -> Any:
             if isinstance(x, Container) and x.outside:
                 x.must_be_distinct()
         return isinstance(a, Container) and isinstance(b, Container) and (a in b.mirrors or b in a.mirrors)
-    if isinstance(a, Staged) and same(a, b):
+    if isinstance(a, Staged) and not isinstance(a, Packed) and same(a, b):
         return True
     refuse(
         f"`is` cannot compare {describe(a)} with another in compiled code", "compare values with `==`, or keep a flag"

@@ -23,7 +23,7 @@ from lantern.compiler.stage.representations import (
     TupleRep,
     class_at,
 )
-from lantern.compiler.stage.values import Bundle, Choice, Reference, Staged, describe, usable
+from lantern.compiler.stage.values import Bundle, Choice, Deferred, Reference, Staged, describe, usable
 
 ITEM = "item"
 
@@ -63,6 +63,8 @@ def stored_rep(x: Any) -> Representation:
         return CopyRep(x.cls, x.names, parts, x.sites, x.like({}), since=0)
     if isinstance(x, Container):
         decide(current_decisions().on_heap, *x.sites)
+    if isinstance(x, Deferred) and x.result_type is str:
+        decide(current_decisions().on_heap, str)
     rep = None if isinstance(x, Container) else generalised(Fixed(usable(x)))
     if isinstance(rep, ArrayRep) and not rep.type.contiguous:  # an argument may have any strides here
         return replace(rep, type=replace(rep.type, strides=(None,) * len(rep.type.shape)))

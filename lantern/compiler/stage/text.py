@@ -12,15 +12,23 @@ from lantern.compiler.boundary import actions
 from lantern.compiler.ir.types import INT
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.ops.memory import alloc, read
+from lantern.compiler.stage import rules
+from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.containers import Container
+from lantern.compiler.stage.decisions import current_decisions
 from lantern.compiler.stage.outputs import fill_from_python, natively
 from lantern.compiler.stage.values import Choice, Collection, Deferred, NDArray, Reference, is_static
 
 
 def text(make: Callable[..., str], *arguments: Any) -> Any:
-    """Made now if it can be, and otherwise by Python: when it is used, unless what it shows could change by then."""
+    """Made now if it can be, and otherwise by Python: when it is used, unless what it shows could change by then.
+
+    Such text cannot cross a join or lie on the heap. Once that has been needed, the library gives it code points.
+    """
     if is_static(arguments):
         return natively(make, *arguments)
+    if str in current_decisions().on_heap:
+        return call(rules.method_of(str, "__spell_out__"), Deferred(str, make, arguments))
     return _made_at_once(make, arguments) if _may_change(arguments) else Deferred(str, make, arguments)
 
 

@@ -307,8 +307,10 @@ def test_joining_what_is_not_a_string():
         compiled(2)
     with pytest.raises(TypeError, match="sequence item 2: expected str instance, int found"):
         compiled(-1)
-    with pytest.raises(lantern.CompileError, match="number of items that `str.join` is given must be known"):
-        lantern.diff(lambda x: ",".join(str(v) for v in x if v > 0))(X)
+
+
+def test_joining_a_number_of_items_that_the_data_decides():
+    check_values(lambda x: ",".join(str(v) for v in x if v > 0), (X,))
 
 
 def test_an_exception_has_its_message_and_the_line():

@@ -23,6 +23,7 @@ from lantern.compiler.stage.values import (
     Collection,
     NDArray,
     Number,
+    Packed,
     Reference,
     describe,
     is_static,
@@ -36,7 +37,7 @@ _CUSTOMS = "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__set
 def _is_immutable(x: Any) -> bool:
     if isinstance(x, tuple):
         return all(map(_is_immutable, x))
-    return is_static(x) or isinstance(x, Number) or python_type(x) is FunctionType
+    return is_static(x) or isinstance(x, Number | Packed) or python_type(x) is FunctionType
 
 
 def _refuse(x: Any) -> NoReturn:

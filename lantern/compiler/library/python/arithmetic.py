@@ -235,13 +235,13 @@ def only_element(x: Any) -> Any:
     return plain_number(x)
 
 
-@declare(float, split="speculate", folds=True)
+@declare(split="speculate")
 def to_float(x: Any = 0.0, /) -> Any:
     x = only_element(x)
     return number(as_float(x), float) if is_number(x) else call_special(x, "__float__", "must be real number, not {}")
 
 
-@declare(int, split="speculate", folds=True)
+@declare(split="speculate")
 def to_int(x: Any = 0, /) -> Any:
     x = only_element(x)
     if not is_number(x):

@@ -7,24 +7,20 @@ import functools
 import operator
 from typing import Any
 
-from lantern.compiler.boundary.actions import concatenate, filled, print_values
+from lantern.compiler.boundary.actions import filled, print_values
 from lantern.compiler.ops.host import Meaning
 from lantern.compiler.stage import objects, operators, protocols
 from lantern.compiler.stage.activations import activations
 from lantern.compiler.stage.branches import dispatch, speculate
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static
-from lantern.compiler.stage.containers import Container
 from lantern.compiler.stage.functions import Partial
-from lantern.compiler.stage.iteration import Pushing, source_of
-from lantern.compiler.stage.outputs import natively, send, throw
+from lantern.compiler.stage.outputs import natively, send
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.scopes import Scope
 from lantern.compiler.stage.values import Composite, python_type, real_type
 
-_JOINED = "the number of items that `str.join` is given"
-
-declare(chr, ord, bin, hex, issubclass, frozenset, folds=True)
+declare(bin, hex, issubclass, frozenset, folds=True)
 declare(len, folds=True)(lambda x, /: protocols.length(x))
 declare(isinstance, split="none")(lambda x, classes, /: operators.is_instance(x, classes))
 declare(type, split="none")(lambda x, /: speculate(x, real_type))
@@ -74,46 +70,11 @@ def _as_text(function: Any) -> Any:
 for _function in str, repr, format:
     declare(_function, split="none", folds=True)(_as_text(_function))
 declare(method=(str, "__mod__"), split="none")(_as_text(operator.mod))
-declare(method=(str, "__add__"))(
-    lambda a, b: operators.text(operator.add, a, b) if python_type(b) is str else NotImplemented
-)
 
 
 @declare(method=(str, "format"), split="none")
 def _format(template: Any, /, *given: Any, **named: Any) -> Any:
     return operators.text(filled, template, tuple(named), *given, *named.values())
-
-
-@declare(str.join, method=(str, "join"))
-def _join(separator: Any, iterable: Any, /) -> Any:
-    source = source_of(iterable)
-    if isinstance(source, Pushing):
-        found = _generated(source)
-    else:
-        found = [source.item(index) for index in range(static(source.length(), _JOINED))]
-    for index, item in enumerate(found):
-        dispatch(item, functools.partial(_require_string, index))
-    return operators.text(concatenate, *[part for item in found for part in (separator, item)][1:])
-
-
-def _generated(source: Pushing) -> list[Any]:
-    """Text cannot be kept in a list that grows at run time. Needing the count as a constant unrolls the loops."""
-    found = Container({"count": 0})
-
-    def count() -> int:
-        return static(found.load("count"), _JOINED)
-
-    def keep(item: Any) -> None:
-        found.store(index := count(), item)
-        found.store("count", index + 1)
-
-    source.run(keep)
-    return [found.load(index) for index in range(count())]
-
-
-def _require_string(index: int, item: Any) -> None:
-    if not issubclass(cls := python_type(item), str):
-        throw(TypeError, "sequence item {}: expected str instance, {} found", index, cls.__name__)
 
 
 def _define_operator(function: Any, apply: Any, symbol: str) -> None:

@@ -14,6 +14,7 @@ from lantern.compiler.ops.pairs import Parts, compose, parts
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.objects import has_user_class, special_method
 from lantern.compiler.stage.outputs import require_that
+from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
 from lantern.compiler.stage.values import is_complex, is_number, number, python_type
@@ -33,6 +34,8 @@ def from_parts(z: Parts) -> Any:
 
 @declare(complex, split="speculate", folds=True)
 def _complex(real: Any = 0.0, imag: Any = None) -> Any:
+    if python_type(real) is str:
+        refuse("`complex` of a str is not supported in compiled code", "read each part with `float`")
     x, y = as_parts(real)
     if imag is None:
         return from_parts(Parts(x, y))

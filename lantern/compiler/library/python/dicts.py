@@ -12,29 +12,53 @@ from lantern.compiler.boundary.actions import KEYS
 from lantern.compiler.library.python import hash_tables as tables
 from lantern.compiler.library.python.hash_tables import add_entry, find, part, remove_entry
 from lantern.compiler.library.python.hashing import are_one_key, require_hashable
-from lantern.compiler.library.python.sequences import matches
+from lantern.compiler.library.python.sequences import get_item, matches
+from lantern.compiler.library.python.strings.keys import is_searched_for, position_among
+from lantern.compiler.library.python.strings.spelling import as_text
+from lantern.compiler.library.python.strings.storage import picked, picked_word
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage import heap
 from lantern.compiler.stage.branches import branch, dispatch
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.constants import static, try_to_make_static
 from lantern.compiler.stage.containers import Dict
+from lantern.compiler.stage.examples import is_supported_number
 from lantern.compiler.stage.iteration import Sequence
 from lantern.compiler.stage.outputs import natively, throw
 from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import condition
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import UNBOUND, Collection, Composite, Number, is_static, python_type, same
+from lantern.compiler.stage.values import (
+    PYTHON_KINDS,
+    UNBOUND,
+    Collection,
+    Composite,
+    Number,
+    Packed,
+    is_static,
+    python_type,
+    same,
+)
 
 _MAPPINGS = dict, MappingProxyType
 
 
+@dataclass
+class _Position:
+    """Of an entry in a dict that is taken apart."""
+
+    index: Any
+
+
 def _find(x: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], Any]) -> Any:
     """`found` is given what `_value_of` takes. A key that is known only at run time is compared with each."""
+
+    def at_position(at: Any, known: Any) -> Any:
+        return branch(ew.greater_equal(scalar(at), 0), lambda: found(known), absent)
+
     if isinstance(x, Collection):
-        at = call(find, x, key)
-        return branch(ew.greater_equal(scalar(at), 0), lambda: found(at), absent)
+        return at_position(at := call(find, x, key), at)
 
     def among(keys: tuple[Any, ...], key: Any) -> Any:
         if not keys:
@@ -45,7 +69,11 @@ def _find(x: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], An
         require_hashable(key)
         if not is_static(key):
             try_to_make_static(key, specialise=not isinstance(key, Number))
-            if isinstance(key, Number | tuple):
+            if is_searched_for(key, x.keys):
+                return at_position(at := position_among(key, x.keys), _Position(at))
+            if python_type(key) is str:
+                return among(x.keys, as_text(key))
+            if isinstance(key, Number | Packed | tuple):
                 return among(x.keys, key)
         return found(key) if natively(dict.fromkeys(x.keys).__contains__, static(key, "a dict's key")) else absent()
 
@@ -53,7 +81,17 @@ def _find(x: Any, key: Any, found: Callable[[Any], Any], absent: Callable[[], An
 
 
 def _value_of(x: Any, known: Any) -> Any:
-    return tables.value_at(x, known) if isinstance(x, Collection) else x.load((known,))
+    if isinstance(x, Collection):
+        return tables.value_at(x, known)
+    if not isinstance(known, _Position):
+        return x.load((known,))
+    values = tuple(x.load((key,)) for key in x.keys)
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return picked_word(values, known.index)
+    if len(kinds) == 1 and all(map(is_supported_number, values)) and kinds.issubset(PYTHON_KINDS):
+        return picked(values, known.index)
+    return get_item(values, known.index)
 
 
 @declare(method=(dict, "__getitem__"), split="none")

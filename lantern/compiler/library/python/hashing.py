@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import zlib
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
+from lantern.compiler.boundary.packing import time_fields
 from lantern.compiler.ir.types import FLOAT, INT
+from lantern.compiler.library.python.strings.keys import hash_of_text
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage.calls import call
 from lantern.compiler.stage.objects import has_user_class, special_method
@@ -17,7 +19,7 @@ from lantern.compiler.stage.positions import refuse
 from lantern.compiler.stage.protocols import binary, compare, truth
 from lantern.compiler.stage.representations import scalar
 from lantern.compiler.stage.rules import declare
-from lantern.compiler.stage.values import describe, is_number, is_static, number, plain_number, python_type
+from lantern.compiler.stage.values import Packed, describe, is_number, is_static, number, plain_number, python_type
 
 _ODD = 0x5851F42D4C957F2D  # multiplying by it carries every bit into the high ones, which choose the bucket
 _LARGEST = 2.0**62
@@ -46,12 +48,16 @@ def hash_of(key: Any) -> Any:
         fraction = ew.multiply(ew.subtract(x, ew.cast(whole, dtype=FLOAT)), _LARGEST)
         found = ew.add(whole, ew.cast(fraction, dtype=INT))
         found = ew.bitwise_xor(found, ew.right_shift(found, 32))
+    elif isinstance(key, str) or python_type(key) is str:
+        found = scalar(hash_of_text(key))
+    elif isinstance(key, Packed | date | timedelta):
+        return hash_of(key.fields if isinstance(key, Packed) else time_fields(key))
     elif is_static(key) and not isinstance(key, tuple):
         natively(hash, key)
-        found = scalar(zlib.crc32(key.encode(errors="surrogatepass")) if isinstance(key, str) else 0)
+        found = scalar(0)
     else:
         problem = f"{describe(key)} that is made at run time cannot be a key of a dict or a member of a set"
-        refuse(problem, "use numbers, constant strings, and tuples of those")
+        refuse(problem, "use numbers, strings, dates, and tuples of those")
     return number(ew.bitwise_and(ew.right_shift(ew.multiply(found, _ODD), 24), 2**40 - 1), int)
 
 

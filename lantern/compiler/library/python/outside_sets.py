@@ -35,7 +35,9 @@ class OutsideSet(Staged):
 def _import(fetched: Fetched) -> Any:
     current_steps().expect(fetched, Layout(Kind.INSTANCE, set))
     if (members := current_steps().guarded(fetched, plain_members)) is None:
-        return Poison("is a set with members that are not strings or integers", "make it in compiled code", born=0)
+        return Poison(
+            "is a set with members that are not strings, integers or dates", "make it in compiled code", born=0
+        )
     return OutsideSet(tuple(sorted(members, key=repr)), fetched, born=0)
 
 

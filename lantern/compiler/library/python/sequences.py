@@ -8,15 +8,18 @@ from typing import Any
 from lantern import trees
 from lantern.compiler.ir.nodes import FALSE, Value, literal
 from lantern.compiler.library.python.arithmetic import as_int
+from lantern.compiler.library.python.strings.characters import characters_of
+from lantern.compiler.library.python.strings.keys import is_searched_for, position_among
+from lantern.compiler.library.python.strings.storage import picked_word
 from lantern.compiler.ops import elementwise as ew
 from lantern.compiler.stage import heap
 from lantern.compiler.stage.calls import call
-from lantern.compiler.stage.constants import static, try_to_make_static
+from lantern.compiler.stage.constants import try_to_make_static
 from lantern.compiler.stage.construction import new_instance
 from lantern.compiler.stage.containers import Dict, List
 from lantern.compiler.stage.decisions import current_decisions, decide
 from lantern.compiler.stage.iteration import Sequence, items, source_of
-from lantern.compiler.stage.joins import merged
+from lantern.compiler.stage.joins import MOST_ALTERNATIVES, merged
 from lantern.compiler.stage.objects import is_record
 from lantern.compiler.stage.operators import list_
 from lantern.compiler.stage.outputs import natively, refuse_unless, require_that
@@ -83,6 +86,8 @@ def get_item(x: Any, key: Any) -> Any:
         return found[literal(index)]
     if len(found) <= SHORT or not all(map(is_number, found)):
         try_to_make_static(key, specialise=False)
+    if len(found) > MOST_ALTERNATIVES and all(type(each) is str for each in found):
+        return picked_word(found, number(index, int))
     if isinstance(x, List) and len(found) > SHORT and not any(issubclass(python_type(each), Model) for each in found):
         decide(current_decisions().on_heap, *x.sites)
     return usable(merged(Choice(index, dict(enumerate(found)))))
@@ -243,8 +248,15 @@ for _name in "__lt__", "__le__", "__gt__", "__ge__":
     _define_order(_name, getattr(operator, _name))
 
 
-@declare(method=(EITHER, "__contains__"), compiled=True)
+@declare(method=(EITHER, "__contains__"), split="none")
 def _contains(x: Any, wanted: Any) -> Any:
+    if python_type(wanted) is str and isinstance(x, List | tuple) and is_searched_for(wanted, members(x)):
+        return compare(">=", position_among(wanted, members(x)), 0)
+    return call(_has_match, x, wanted)
+
+
+@declare(compiled=True)
+def _has_match(x: Any, wanted: Any) -> Any:
     return any(matches(item, wanted) for item in x)
 
 
@@ -274,5 +286,5 @@ def _replace(x: Any, /, **changes: Any) -> Any:
 
 
 @declare(method=((str, bytes, frozenset), "__iter__"))
-def _iterate_constant(x: Any) -> Sequence:
-    return _iterate(tuple(static(x, "a string that is looped over")))
+def _iterate_immutable(x: Any) -> Sequence:
+    return _iterate(tuple(x)) if is_static(x) else characters_of(x)

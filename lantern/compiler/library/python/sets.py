@@ -61,6 +61,8 @@ def _contains(x: Any, member: Any) -> Any:
 def _frozen_contains(x: Any, member: Any) -> Any:
     if not isinstance(member, set):
         require_hashable(member)
+    if isinstance(member, str):
+        return member in _members_of(x)
     is_key = isinstance(member, _PLAIN_KEYS)
     return any(are_one_key(key, member) if is_key else matches(key, member) for key in _members_of(x))
 

@@ -38,13 +38,15 @@ def constant_vector(vector: np.ndarray) -> NDArray:
     return observed(known[key])
 
 
+@declare(split="none")
 def picked(numbers: Sequence[Any], index: Any) -> Any:
     """One of some constants of one type."""
     kind = type(numbers[0])
     return number(read(constant_vector(np.array(numbers, kind)).value, as_int(index)), kind)
 
 
-def picked_word(words: Sequence[str], index: Any) -> Packed:
+@declare(split="none")
+def picked_word(words: Sequence[str], index: Any) -> Any:
     lengths = [len(word) for word in words]
     starts = np.cumsum([0, *lengths[:-1]]).tolist()
     return text_in(constant_vector(packing.codes_of("".join(words))), picked(starts, index), picked(lengths, index))
