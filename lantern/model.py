@@ -26,3 +26,7 @@ class Code:
     def contents(self) -> tuple[object, ...]:
         """All that it means, in immutable values."""
         raise NotImplementedError
+
+    def outline(self) -> str:
+        """Text that is the same in every process, and tells most programs apart. It narrows the search of the cache."""
+        return type(self).__qualname__

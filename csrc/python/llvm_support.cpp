@@ -81,7 +81,7 @@ void define_llvm_support(py::module_& module) {
                                       NUMBERED(sygvd), NUMBERED(sygvx), NUMBERED(sort_float32), NUMBERED(sort_float64),
                                       NUMBERED(sort_int32), NUMBERED(sort_int64), NUMBERED(place_extremes_float32),
                                       NUMBERED(place_extremes_float64), NUMBERED(place_extremes_int32),
-                                      NUMBERED(place_extremes_int64), NUMBERED(count_marks), NUMBERED(list_marks),
+                                      NUMBERED(place_extremes_int64), NUMBERED(count_marks), NUMBERED(list_marks), NUMBERED(scale_wide),
                                       NUMBERED(is_ordered), NUMBERED(is_same_pattern), NUMBERED(row_pointers), NUMBERED(order_by_rows),
                                       NUMBERED(entry_rows), NUMBERED(kept_places), NUMBERED(kept_pointers), NUMBERED(union_pointers),
                                       NUMBERED(union_columns), NUMBERED(product_pointers), NUMBERED(product_columns), NUMBERED(pick),

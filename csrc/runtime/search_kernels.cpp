@@ -17,6 +17,7 @@ void run_search_kernel(lt::Kernel kernel, bool, const lt::Word* words) {
         case lt::Kernel::place_extremes_int64: return run_on<PlaceExtremes<long>>(words);
         case lt::Kernel::count_marks: return run_on<CountMarks>(words);
         case lt::Kernel::list_marks: return run_on<ListMarks>(words);
+        case lt::Kernel::scale_wide: return run_on<ScaleWide>(words);
         default: __builtin_unreachable();
     }
 }

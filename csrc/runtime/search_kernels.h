@@ -1,4 +1,4 @@
-// Kernels that sort and search. Each struct lists the operands of one, whose arrays are contiguous.
+// Kernels that have no derivative, most of which sort or search. Each struct lists the operands of one, whose arrays are contiguous.
 #pragma once
 
 #include <lantern/abi.h>
@@ -36,10 +36,18 @@ struct ListMarks {
     lt::Array<std::uint8_t, 2> marks;
 };
 
+// `a * b / c` for integers of 128 bits, cut toward zero unless it `rounds` halves away from zero.
+// `out` gets the high word, the low word, and whether the result does not fit or `c` is zero.
+struct ScaleWide {
+    lt::Array<long, 1> out;
+    long a_high, a_low, b_high, b_low, c_high, c_low, rounds;
+};
+
 template <class T> void run(const SortRows<T>&);
 template <class T> void run(const PlaceExtremes<T>&);
 void run(const CountMarks&);
 void run(const ListMarks&);
+void run(const ScaleWide&);
 
 // Calls `work(first, count)` on ranges of rows: on threads if there is much to do, and until it is interrupted.
 template <class Work> void share_rows(long height, long width, const Work& work) {

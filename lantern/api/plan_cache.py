@@ -23,6 +23,7 @@ from lantern.compiler.boundary.plans import Plan, Recall
 from lantern.compiler.boundary.symbols import digest
 from lantern.compiler.codegen import cache, choice
 from lantern.compiler.rewrite.meaning import meaning_of
+from lantern.model import Code
 
 if TYPE_CHECKING:
     from lantern.api.versioned import Versioned
@@ -114,6 +115,8 @@ def _gpu() -> _runtime.Gpu:
 
 
 def _kind_of(x: Any) -> str:
+    if isinstance(x, Code):
+        return x.outline()
     return meaning_of(x.__code__) if inspect.isfunction(x) else type(x).__qualname__
 
 

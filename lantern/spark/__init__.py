@@ -8,8 +8,19 @@ if _missing := [name for name in ("pyspark", "pyarrow", "pandas", "cryptography"
 from lantern.distributed.matrix import Matrix
 from lantern.spark._algorithms import AlgorithmEstimator, AlgorithmModel
 from lantern.spark._estimator import LanternEstimator
+from lantern.spark._flare.query import Query, flare
 from lantern.spark._matrices import matrices
 from lantern.spark._model import LanternModel
 from lantern.spark._udf import udf
 
-__all__ = ["AlgorithmEstimator", "AlgorithmModel", "LanternEstimator", "LanternModel", "Matrix", "matrices", "udf"]
+__all__ = [
+    "AlgorithmEstimator",
+    "AlgorithmModel",
+    "LanternEstimator",
+    "LanternModel",
+    "Matrix",
+    "Query",
+    "flare",
+    "matrices",
+    "udf",
+]

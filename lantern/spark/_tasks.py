@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import os
 import pickle
+import re
 import tempfile
+import uuid
+import weakref
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -18,17 +22,20 @@ from lantern import arrays, settings
 from lantern.api.transformations import set_num_threads
 from lantern.spark._pickling import dumps
 
+MOST_KEPT = 256  # functions, of those that were sent last
 
-def column_function(function: Callable[..., pa.Array], name: str, kind: DataType) -> Any:
+
+def column_function(function: Callable[..., pa.Array], name: str, kind: DataType, is_kept: bool = False) -> Any:
     """A Spark UDF from a function of Arrow columns."""
-    return arrow_udf(_Shipped(function, name), kind)  # type: ignore[call-overload]
+    return arrow_udf(Shipped(function, name, is_kept), kind)  # type: ignore[call-overload]
 
 
-class _Shipped:
+class Shipped:
     """Spark unpickles it for every task. A worker keeps the last few, and with them what they have compiled."""
 
-    def __init__(self, function: Callable[..., pa.Array], name: str) -> None:
-        self.function, self.__name__ = function, name
+    def __init__(self, function: Callable[..., pa.Array], name: str, is_kept: bool = False) -> None:
+        self.is_kept = is_kept
+        self.function, self.__name__, self.label = function, name, f"lantern:{uuid.uuid4().hex}".encode()
         self.__annotations__ = dict.fromkeys(["columns", "named", "return"], pa.Array)  # Spark reads the kind from them
 
     def __call__(self, /, *columns: pa.Array, **named: pa.Array) -> pa.Array:
@@ -36,12 +43,25 @@ class _Shipped:
         return self.function(*columns, **named)
 
     def __reduce__(self) -> Any:
-        return _received, (dumps(self.function), self.__name__)
+        if self.is_kept and self not in _kept:
+            _kept.append(self)
+        _by_label[self.label] = self
+        return _received, (self.label, dumps(self.function), self.__name__)
+
+
+# Spark keeps only the pickle of a function that is registered, and `flare` needs the function with its current model.
+_by_label: weakref.WeakValueDictionary[bytes, Shipped] = weakref.WeakValueDictionary()
+_kept: collections.deque[Shipped] = collections.deque(maxlen=MOST_KEPT)
+
+
+def shipped_in(pickled: bytes) -> Shipped | None:
+    found = re.search(rb"lantern:[0-9a-f]{32}", pickled)
+    return _by_label.get(found[0]) if found else None
 
 
 @functools.lru_cache(maxsize=8)
-def _received(pickled: bytes, name: str) -> _Shipped:
-    return _Shipped(pickle.loads(pickled), name)
+def _received(label: bytes, pickled: bytes, name: str) -> Shipped:
+    return Shipped(pickle.loads(pickled), name)
 
 
 def use_the_tasks_cores() -> None:

@@ -32,7 +32,7 @@ def udf(f: Callable[..., Any], returnType: DataType | str) -> Any:
     declared = DataType.fromDDL(returnType) if isinstance(returnType, str) else returnType
     kind = to_arrow_type(declared, timezone="UTC")
     _room_for(kind, 0)  # refuses a type now, and not when a query runs
-    return column_function(OverBatch(f, kind), getattr(f, "__name__", type(f).__name__), declared)
+    return column_function(OverBatch(f, kind), getattr(f, "__name__", type(f).__name__), declared, is_kept=True)
 
 
 class OverBatch:

@@ -74,6 +74,7 @@ enum class Kernel {
     place_extremes_int64,
     count_marks,
     list_marks,
+    scale_wide,
     is_ordered,
     is_same_pattern,
     row_pointers,

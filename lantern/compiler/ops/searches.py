@@ -14,8 +14,8 @@ class Search(Tuned):
 
     works_on_images = False
 
-    def __init__(self, name: str, dtype: np.dtype = INT, rank: int = 1) -> None:
-        super().__init__(name, 1, rank)
+    def __init__(self, name: str, dtype: np.dtype = INT, rank: int = 1, tensor_count: int = 1) -> None:
+        super().__init__(name, tensor_count, rank)
         self.dtype = dtype
 
     def infer(self, attrs: None, *operands: Value) -> Type:
@@ -27,6 +27,7 @@ KEY_DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64")))
 SORTS = {dtype: Search(f"sort_{dtype}", dtype, rank=2) for dtype in KEY_DTYPES}
 PLACE_EXTREMES = {dtype: Search(f"place_extremes_{dtype}") for dtype in KEY_DTYPES}
 count_marks, list_marks = Search("count_marks"), Search("list_marks")
+scale_wide = Search("scale_wide", tensor_count=0)
 _NAMES = {each.name for each in (*SORTS.values(), *PLACE_EXTREMES.values(), count_marks, list_marks)}
 
 

@@ -1,0 +1,136 @@
+"""Runs a loop on batches: finds its program, compiles it, and gives it room."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lantern.api.compiled import Compiled
+from lantern.queries import interpreter
+from lantern.queries.columns import Table
+from lantern.queries.functions.udfs import function_of
+from lantern.queries.hosting import Host, SharedResults
+from lantern.queries.indexes import Index
+from lantern.queries.pipelines import CAPACITY, INDEXES, ROWS, STATUS, TABLES, Pipeline
+from lantern.queries.problems import Trouble
+from lantern.queries.programs import Do, in_order, program_of
+from lantern.queries.sinks import Groups, Rows
+from lantern.queries.stages import Emit, Group, Shape, Stage
+from lantern.queries.terms import Term
+from lantern.queries.threads import check_for_stop
+
+MOST_INTERPRETED = 4000  # steps, which take a few milliseconds; compiling takes a hundred times as long
+FIRST_CHUNK, FIRST_GROUPS = 1 << 14, 1 << 12
+SECONDS_FOR_A_CHUNK = 0.002  # a loop returns to Python so often, to see whether it should stop
+
+
+@functools.lru_cache(maxsize=512)
+def compiled(function: Callable[..., Any], program: interpreter.Program) -> Compiled:
+    """Each program has versions of its own, and queries that differ only in names and literals share them."""
+    return Compiled(function)
+
+
+class Lowered:
+    def __init__(
+        self, stages: tuple[Stage, ...], end: Emit | Group, shapes: tuple[tuple[Shape, ...], ...], is_wide: bool
+    ) -> None:
+        self.pipeline = pipeline = Pipeline(stages, shapes, is_wide)
+        self.sink = Rows(pipeline, end) if isinstance(end, Emit) else Groups(pipeline, end)
+        self.program, self.inputs = program_of(ROWS, pipeline.rows[0], [*pipeline.actions, Do(self.sink.effects)])
+        self.calls_udf = any(x.function is function_of for x in self.inputs)
+        self.steps = len(in_order(self.sink.effects, set())) + 10 * len(pipeline.actions)
+        self.results_for_a_row = 0.0  # the most that a batch has had, so that the next gets enough room at once
+
+    @functools.cached_property
+    def compiled(self) -> Compiled:
+        return compiled(interpreter.run, self.program)
+
+
+@functools.lru_cache(maxsize=512)
+def _lowerings(stages: tuple[Stage, ...], end: Emit | Group, shapes: tuple[tuple[Shape, ...], ...]) -> list[Lowered]:
+    """The last is the one to try. A loop that once needed wide decimals keeps them."""
+    return [Lowered(stages, end, shapes, any(shape.is_wide for table in shapes for shape in table))]
+
+
+_lowering = threading.Lock()
+Recorder = Callable[[Lowered, dict[Term, Any], Table], None]
+
+
+class Loop:
+    """A function from a batch to its results, for one run."""
+
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        end: Emit | Group,
+        joined: Sequence[tuple[Table, Index]],
+        recorder: Recorder | None,
+    ) -> None:
+        self.stages, self.end, self.recorder = tuple(stages), end, recorder
+        self.tables, self.indexes = tuple(table for table, _ in joined), tuple(index for _, index in joined)
+        self.fan_out, self._shared = math.prod(index.fan_out for index in self.indexes), SharedResults()
+
+    def __reduce__(self) -> Any:
+        return Loop, (self.stages, self.end, list(zip(self.tables, self.indexes, strict=True)), None)
+
+    def __call__(self, batch: Table) -> Table:
+        tables = batch, *self.tables
+        shapes = tuple(tuple(Shape.of(*each) for each in table.columns.items()) for table in tables)
+        with _lowering:
+            lowerings = _lowerings(self.stages, self.end, shapes)
+        lowered = lowerings[-1]
+        if (results := self._tried(lowered, tables)) is None and not lowered.pipeline.is_wide:
+            wide = Lowered(self.stages, self.end, shapes, is_wide=True)
+            if wide.program != lowered.program and (results := self._tried(wide, tables)) is not None:
+                lowerings[1:] = [wide]
+        if results is None:
+            raise Trouble("a row is an error under ANSI mode, or has a value that only Spark can judge")
+        return results
+
+    def _tried(self, lowered: Lowered, tables: tuple[Table, ...]) -> Table | None:
+        """None if a row is in trouble."""
+        size = tables[0].size
+        expected = min(size, FIRST_GROUPS) if isinstance(self.end, Group) else min(size * self.fan_out, 4 * size)
+        capacity = int(max(expected, min(lowered.results_for_a_row, self.fan_out) * size * 1.05)) + 1
+        is_brief = size * self.fan_out * lowered.steps <= MOST_INTERPRETED and not lowered.calls_udf
+        while True:
+            given = {TABLES: tables, INDEXES: self.indexes, CAPACITY: np.int64(capacity), STATUS: np.zeros(1, bool)}
+            host = Host(given, self._shared)
+            inputs, count = interpreter.Inputs(tuple(map(host, lowered.inputs))), host(lowered.sink.count)
+            run = _interpreted if is_brief else lowered.compiled
+            for start, stop in chunks(size, self.fan_out):
+                run(lowered.program, inputs, start, stop)
+                if given[STATUS][0]:
+                    return None
+                if count[0] > capacity:
+                    capacity = int(max(2 * capacity, min(count[0] * size / stop * 1.05, 64 * count[0])))
+                    break
+            else:
+                break
+        if size >= FIRST_CHUNK:
+            lowered.results_for_a_row = max(lowered.results_for_a_row, count[0] / size)
+        results = lowered.sink.table(host, int(count[0]))
+        if self.recorder:
+            self.recorder(lowered, given, results)
+        return results
+
+
+def _interpreted(*arguments: Any) -> None:
+    with np.errstate(all="ignore"):
+        interpreter.run(*arguments)
+
+
+def chunks(size: int, fan_out: float, most: int = 1 << 20) -> Any:
+    start, length = 0, max(1, int(min(FIRST_CHUNK, most) / fan_out))
+    while start < size:
+        check_for_stop()
+        began = time.perf_counter()
+        yield start, min(start + length, size)
+        start += length
+        length = min(4 * length, most) if time.perf_counter() - began < SECONDS_FOR_A_CHUNK else length

@@ -1,0 +1,80 @@
+"""Where a scan's rows come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lantern.queries import kinds
+from lantern.queries.columns import Column, Table
+from lantern.queries.plans import Plan, Types
+from lantern.queries.sieves import Sieve
+
+Batch = Callable[[], Table]  # any thread may call it
+LEAST_BATCH = 1 << 14  # rows, below which another thread would not pay
+
+
+class Source:
+    types: Types
+    label = "local data"
+    reason: str | None = None  # why Spark runs the operator that gives its rows, if Spark does
+    inputs: Sequence[Plan] = ()  # the plans whose rows that operator takes
+
+    def description(self) -> str:
+        return f"Spark runs {self.label}, since {self.reason}" if self.reason else f"Scan {self.label}"
+
+    def refresh(self) -> None:
+        """Called at the start of each run."""
+
+    def size(self) -> int:
+        """About how many rows it has."""
+        raise NotImplementedError
+
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
+        """At least one, in Spark's order. It may leave out rows that fail the sieve, which is applied afterwards.
+
+        `count` says how many there should be, if the source does not have batches of its own.
+        """
+        raise NotImplementedError
+
+
+def even_parts(length: int, count: int) -> list[tuple[int, int]]:
+    count = max(1, min(count, length // LEAST_BATCH))
+    return [(length * n // count, length * (n + 1) // count) for n in range(count)]
+
+
+class Held(Source):
+    """A table in memory."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.types = {name: column.type for name, column in table.columns.items()}
+
+    def size(self) -> int:
+        return self.table.length
+
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
+        table = self.table.named({name: name for name in fields})
+        return [lambda part=part: table.slice(*part) for part in even_parts(table.length, count)]  # type: ignore[misc]
+
+
+class Counting(Source):
+    """`spark.range`."""
+
+    types, label = {"id": kinds.LONG}, "a range"
+    MOST_ROWS = 1 << 20  # of a batch
+
+    def __init__(self, numbers: range) -> None:
+        self.numbers = numbers
+
+    def size(self) -> int:
+        return len(self.numbers)
+
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
+        def batch(start: int, stop: int) -> Table:
+            values = np.arange(start, stop) * self.numbers.step + self.numbers.start
+            return Table({name: Column(kinds.LONG, values) for name in fields}, stop - start)
+
+        parts = even_parts(self.size(), max(count, self.size() // self.MOST_ROWS))
+        return [lambda part=part: batch(*part) for part in parts]  # type: ignore[misc]

@@ -1,0 +1,55 @@
+"""Runs the batches of a scan on all cores. Compiled loops and the readers release the GIL."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from lantern import settings
+
+T = TypeVar("T")
+_stop: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("stop", default=None)
+
+
+class Stopped(BaseException):
+    """Nobody waits for this task's result any more."""
+
+
+def check_for_stop() -> None:
+    if (stop := _stop.get()) and stop.is_set():
+        raise Stopped
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "lantern-query")
+
+
+def results_of(tasks: Sequence[Callable[[], T]]) -> Generator[T]:
+    """In order. Few run ahead, so memory stays bounded. Closing it, as Ctrl-C does, stops those that are left."""
+    threads = settings.num_threads()
+    if threads == 1 or len(tasks) == 1 or _stop.get():
+        yield from (task() for task in tasks)
+        return
+    pool, stop, running = _pool(threads, os.getpid()), threading.Event(), collections.deque[Future[T]]()
+
+    def run(task: Callable[[], T]) -> T:
+        _stop.set(stop)
+        check_for_stop()
+        return task()
+
+    try:
+        for task in tasks:
+            running.append(pool.submit(contextvars.copy_context().run, run, task))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        stop.set()

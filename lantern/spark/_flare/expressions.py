@@ -1,0 +1,118 @@
+"""Reads Catalyst's expressions."""
+
+from __future__ import annotations
+
+import decimal
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from py4j.java_gateway import get_field
+
+from lantern.queries import execution, kinds  # noqa: F401  (it declares the functions)
+from lantern.queries.expressions import Expression, call, column, literal, test
+from lantern.queries.functions.udfs import udf_call
+from lantern.queries.kinds import Type
+from lantern.queries.lowering import OPTIONS
+from lantern.queries.plans import Plan, Types
+from lantern.queries.problems import NotNative
+from lantern.spark._flare.java import Java, items, text_of, type_from
+from lantern.spark._flare.udfs import lantern_udf_of
+
+_TRANSPARENT = {"Alias", "KnownFloatingPointNormalized", "KnownNotNull", "KnownNullable", "KnownNotContainsNull"}
+_HINTS = {"BloomFilterMightContain", "DynamicPruningSubquery", "DynamicPruningExpression"}  # a join drops those rows
+MOST_NESTED = 200
+
+
+def name_of(named: Java) -> str:
+    return str(named.exprId().id())
+
+
+def type_of(node: Java) -> Type:
+    return type_from(node.dataType().json())
+
+
+def options_of(node: Java, paths: tuple[str, ...]) -> dict[str, str | None]:
+    """Each path is a chain of methods, and the last names the option."""
+    found = {path: functools.reduce(lambda x, name: getattr(x, name)(), path.split("."), node) for path in paths}
+    return {path.rpartition(".")[2]: text_of(x) for path, x in found.items()}
+
+
+class ExpressionReader:
+    """`columns` are those of an operator's inputs."""
+
+    def __init__(self, columns: Types, read_plan: Callable[[Java], Plan]) -> None:
+        self.columns, self.read_plan = columns, read_plan
+
+    def read(self, node: Java, depth: int = 0) -> Expression:
+        kind = node.nodeName()
+        if depth > MOST_NESTED:
+            raise NotNative(f"an expression is nested more than {MOST_NESTED} deep")
+        if kind == "AttributeReference":
+            if (name := name_of(node)) not in self.columns:
+                raise NotNative(f"the type {node.dataType().simpleString()} is not supported")
+            return column(name, self.columns[name])
+        if kind in _TRANSPARENT:
+            return self.read(node.child(), depth)
+        if kind == "Literal":
+            return _literal(node)
+        if kind in _HINTS:
+            return test("And")
+        if kind == "ScalarSubquery":
+            return call("Subquery", type_of(node), plan=self.read_plan(node.plan()))
+        if kind == "PythonUDF":
+            return self._udf(node, depth)
+        if kind not in (*OPTIONS, "InSet", "AggregateExpression"):
+            raise NotNative(f"the function `{node.prettyName()}` is not supported")
+        arguments = [self.read(x, depth + 1) for x in items(node.children())]
+        if kind == "InSet":
+            of = arguments[0].type
+            kind, arguments = "In", [*arguments, *(literal(_value(x, of), of) for x in items(node.hset().toVector()))]
+        if kind == "In" and kinds.is_text(arguments[0].type) and arguments[0].kind != "Literal":
+            kind = (
+                "InTexts"
+                if arguments[1:] and all(x.kind == "Literal" and x.value is not None for x in arguments[1:])
+                else kind
+            )
+        names = ("isDistinct",) if kind == "AggregateExpression" else OPTIONS[kind]
+        return call(kind, type_of(node), *arguments, **options_of(node, names))
+
+    def _udf(self, node: Java, depth: int) -> Expression:
+        if (udf := lantern_udf_of(node)) is None:
+            raise NotNative(f"`{node.name()}` is a Python function that `lantern.spark.udf` did not make")
+        given = items(node.children())
+        named = [x for x in given if x.nodeName() == "NamedArgumentExpression"]
+        values = [*given[: len(given) - len(named)], *(x.value() for x in named)]
+        return udf_call(udf, type_of(node), [self.read(x, depth + 1) for x in values], tuple(x.key() for x in named))
+
+
+def _literal(node: Java) -> Expression:
+    json, value = node.dataType().json(), node.value()
+    if value is not None and json.startswith(('"interval year', '"interval month')):
+        return literal((value, 0, 0), kinds.INTERVAL)
+    if value is not None and json == '"interval"':
+        return literal(tuple(get_field(value, name) for name in ("months", "days", "microseconds")), kinds.INTERVAL)
+    type = type_from(json)
+    if value is not None and pa.types.is_list(type):
+        elements = [_value(x, type.value_type) for x in value.toObjectArray(node.dataType().elementType())]
+        if kinds.is_decimal(type.value_type):
+            elements = [x if x is None else decimal.Decimal(f"{x}e{-type.value_type.scale}") for x in elements]
+        return literal(pa.scalar(elements, type), type)
+    return literal(_value(value, type), type)
+
+
+def _value(value: Any, type: Type) -> Any:
+    if value is None or pa.types.is_large_binary(type):
+        return value if value is None else bytes(value)
+    if pa.types.is_string(type) or type == kinds.STRING:
+        try:
+            return bytes(value.getBytes()).decode()
+        except UnicodeError as error:
+            raise NotNative("a literal is not valid UTF-8") from error
+    if kinds.is_decimal(type):
+        return int(value.toJavaBigDecimal().scaleb(type.scale, decimal.Context(prec=80)))
+    if kinds.is_coded(type):
+        raise NotNative(f"a literal of the type {type} is not supported")
+    return float(np.float32(value)) if type == pa.float32() else value

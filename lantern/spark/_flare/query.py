@@ -1,0 +1,200 @@
+"""`flare`."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, Row
+from pyspark.sql.classic.dataframe import DataFrame as ClassicFrame
+from pyspark.sql.types import StructField, StructType
+
+from lantern.errors import CompileError
+from lantern.queries import kinds, memory
+from lantern.queries.arrow import array_of
+from lantern.queries.columns import Column, Table
+from lantern.queries.execution import Execution
+from lantern.queries.explaining import Explanation, scans_of
+from lantern.queries.expressions import literal
+from lantern.queries.plans import Aggregate, Fold, Plan, Project, Scan, Sort, limited
+from lantern.queries.problems import TooLarge, Trouble, NotNative
+from lantern.spark._flare.caches import Context, Uncached
+from lantern.spark._flare.expressions import name_of
+from lantern.spark._flare.handover import FromSpark, arrow_schema
+from lantern.spark._flare.java import frame_of, items
+from lantern.spark._flare.planner import Planner
+from lantern.spark._flare.results import pandas_of, rows_of
+from lantern.spark._flare.settings import Settings
+from lantern.spark._flare.udfs import udfs_in, with_current_models
+
+if TYPE_CHECKING:
+    import pandas
+
+T = TypeVar("T")
+
+
+def flare(frame: DataFrame, strict: bool = False) -> Query:
+    """Plans a DataFrame's query for Lantern's engine. With `strict`, it refuses to leave any operator to Spark."""
+    if not isinstance(frame, ClassicFrame):
+        found = (
+            "one of Spark Connect, whose plan is on the server"
+            if isinstance(frame, DataFrame)
+            else type(frame).__name__
+        )
+        raise TypeError(f"flare takes a DataFrame of a classic Spark session, not {found}")
+    if frame.isStreaming:
+        raise ValueError("flare takes no streaming DataFrame; call it on each batch, in `foreachBatch`")
+    return Query(frame, strict)
+
+
+class Query:
+    """A planned query. Each method that gives rows runs it afresh, on the files and the models as they are then."""
+
+    def __init__(self, frame: DataFrame, strict: bool) -> None:
+        self._frame, self._is_strict, self._session = frame, strict, frame.sparkSession
+        self._context, self._setback = Context(self._session), ""
+        self._plan_from(frame)
+
+    def _plan_from(self, frame: DataFrame) -> None:
+        self._node = node = frame._jdf.queryExecution().optimizedPlan()
+        self._settings, self._names = Settings.of(self._session), list(map(name_of, items(node.output())))
+        try:
+            self._settings.require_honoured()
+            self._plan = Planner(self._session, self._context).read(node)
+            if not self._plan.types.keys() >= set(self._names):
+                raise NotNative("the result has a column whose type is not supported")
+        except NotNative as problem:
+            self._plan = Scan(source := FromSpark(self._session, node, "the whole query", str(problem)), source.fields)
+        self._sources = list({x.source: None for x in scans_of(self._plan)})
+        self._refuse_if_strict("; ".join(x.description() for x in self._sources if x.reason))
+
+    def _refuse_if_strict(self, reason: str) -> None:
+        if self._is_strict and reason:
+            raise CompileError(
+                f"this query is not wholly native: {reason}", "rewrite that part, or leave out `strict=True`", []
+            )
+
+    @property
+    def native(self) -> bool:
+        """Whether no operator is left to Spark, by the plan or in the last run."""
+        return not self._setback and not any(source.reason for source in self._sources)
+
+    def explain(self) -> None:
+        """Prints the pipelines, and each operator that is left to Spark with the reason."""
+        labels = {number: name for name, number in re.findall(r"(\w+)#(\d+)", self._node.treeString())}
+        print(Explanation(self._plan, labels))
+        if self._setback:
+            print(f"In the last run Spark ran the whole query, since {self._setback}")
+
+    def _prepared(self, run: Callable[[], T]) -> T:
+        def within() -> T:
+            self._context.drop_uncached()
+            memory.limit_to(self._settings.memory)
+            try:
+                for source in self._sources:
+                    source.refresh()
+            except Uncached:
+                self._plan_from(frame_of(self._session, self._frame._jdf.queryExecution().analyzed()))
+                return within()
+            return run()
+
+        return contextvars.copy_context().run(within)
+
+    def _answer(
+        self, plan_for: Callable[[Plan], Plan], from_table: Callable[[Table], T], from_spark: Callable[[DataFrame], T]
+    ) -> T:
+        """Spark judges what the engine cannot, and so raises its own errors."""
+        self._setback = ""
+        try:
+            if isinstance(self._plan, Scan) and isinstance(source := self._plan.source, FromSpark) and source.reason:
+                return from_spark(self._prepared(source.frame).toDF(*self._frame.columns))
+            table = self._prepared(lambda: Execution().table(plan_for(self._plan)))
+        except (Trouble, MemoryError, RecursionError) as problem:
+            self._setback = str(problem) or "there is not enough memory"
+            is_capacity = not isinstance(problem, Trouble) or isinstance(problem, TooLarge)
+        else:
+            return from_table(table)
+        self._refuse_if_strict(self._setback * is_capacity)
+        plan = (
+            with_current_models(self._session, self._node)
+            if udfs_in(self._node)
+            else self._frame._jdf.queryExecution().analyzed()
+        )
+        answer = from_spark(frame_of(self._session, plan).toDF(*self._frame.columns))
+        self._refuse_if_strict(self._setback)
+        return answer
+
+    def _columns(self, table: Table) -> list[Column]:
+        return [table.columns[name] for name in self._names]
+
+    def collect(self) -> list[Row]:
+        """As `DataFrame.collect`."""
+
+        def rows(table: Table) -> list[Row]:
+            return rows_of(self._columns(table), table.length, self._frame.schema, self._settings.binary_as_bytes)
+
+        return self._answer(_as_it_is, rows, lambda frame: frame.collect())
+
+    def count(self) -> int:
+        """The number of rows. As in Spark, columns that do not decide it are not computed."""
+
+        def counting(plan: Plan) -> Plan:
+            return Aggregate(_unordered(plan), {}, (Fold("count", (literal(1, kinds.LONG),), ("count",)),))
+
+        return self._answer(counting, lambda table: int(table.columns["count"].values[0]), lambda frame: frame.count())
+
+    def toArrow(self) -> pa.Table:
+        """As `DataFrame.toArrow`."""
+        return self._answer(_as_it_is, self._as_arrow, lambda frame: frame.toArrow())
+
+    def _as_arrow(self, table: Table) -> pa.Table:
+        schema = arrow_schema(self._frame)
+        return pa.table(
+            [array_of(x).cast(field.type) for x, field in zip(self._columns(table), schema, strict=True)], schema=schema
+        )
+
+    def toPandas(self) -> pandas.DataFrame:
+        """As `DataFrame.toPandas`."""
+        return self._answer(
+            _as_it_is, lambda table: pandas_of(self._as_arrow(table), self._frame), lambda frame: frame.toPandas()
+        )
+
+    def toDF(self) -> DataFrame:
+        """The result, as a DataFrame of local rows."""
+        return self._answer(_as_it_is, self._as_frame, lambda frame: frame)
+
+    def _as_frame(self, table: Table) -> DataFrame:
+        schema = StructType(
+            [StructField(f"c{n}", x.dataType, x.nullable, x.metadata) for n, x in enumerate(self._frame.schema)]
+        )
+        rows = self._as_arrow(table).rename_columns(schema.names)
+        return self._session.createDataFrame(rows, schema).toDF(*self._frame.columns)
+
+    def show(self, n: int = 20, truncate: bool | int = True, vertical: bool = False) -> None:
+        """As `DataFrame.show`."""
+        first = functools.partial(limited, count=max(n, 0) + 1)
+        print(
+            self._answer(
+                first,
+                lambda table: self._as_frame(table)._show_string(n, truncate, vertical),
+                lambda frame: frame._show_string(n, truncate, vertical),
+            )
+        )  # type: ignore[attr-defined]
+
+    def value_and_grad(self, model: Any) -> tuple[float, Any]:
+        """The result, which is one floating-point number, and its gradient for the `model` that its udfs read."""
+        raise NotImplementedError
+
+
+def _as_it_is(plan: Plan) -> Plan:
+    return plan
+
+
+def _unordered(plan: Plan) -> Plan:
+    if isinstance(plan, Project):
+        return _unordered(plan.child)
+    return plan.child if isinstance(plan, Sort) and plan.limit is None else plan
