@@ -36,9 +36,10 @@ from lantern.queries.values import require_comparable
 from lantern.spark._flare.caches import Cached, Context
 from lantern.spark._flare.expressions import ExpressionReader, name_of
 from lantern.spark._flare.files import file_scan
+from lantern.spark._flare.generators import generated
 from lantern.spark._flare.handover import FromSpark, Local
 from lantern.spark._flare.java import Java, items
-from lantern.spark._flare.windows import generated, windowed
+from lantern.spark._flare.windows import windowed
 
 _JOINS: dict[str, JoinKind] = {
     "Inner": "inner",

@@ -12,7 +12,3 @@ from lantern.spark._flare.java import Java
 
 def windowed(node: Java, child: Plan, reader: ExpressionReader, names: Iterator[str]) -> Plan:
     raise NotNative("windows are not supported")
-
-
-def generated(node: Java, child: Plan, reader: ExpressionReader, names: Iterator[str]) -> Plan:
-    raise NotNative("generators are not supported")
