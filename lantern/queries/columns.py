@@ -116,6 +116,7 @@ class Table(NamedTuple):
     columns: Mapping[str, Column]
     length: int  # of the columns
     rows: np.ndarray | None = None  # those that belong to it, if not all do
+    again: Callable[[], Table] | None = None  # reads it from its source, so that a gradient need not keep it
 
     @property
     def size(self) -> int:
@@ -138,7 +139,7 @@ class Table(NamedTuple):
 
     def named(self, names: Mapping[str, str]) -> Table:
         """`names` gives the old name of each new column."""
-        return self._replace(columns={new: self.columns[old] for new, old in names.items()})
+        return Table({new: self.columns[old] for new, old in names.items()}, self.length, self.rows)
 
 
 def concatenated(tables: Sequence[Table]) -> Table:

@@ -19,7 +19,7 @@ from lantern.queries.problems import Trouble
 from lantern.queries.sieves import Among
 from lantern.queries.sorting import sorted_table
 from lantern.queries.stages import Probe
-from lantern.queries.streams import Stream
+from lantern.queries.streams import Chained, Stream
 
 _GROUPS_FOR_A_ROW = 0.9  # a guess, which only has to put an aggregate before a scan of the same table
 
@@ -72,6 +72,9 @@ class Execution:
                 return self._projected(plan, wanted, filters)
             case Join():
                 return joined(self, plan, wanted, filters)
+            case Union() if not self.recorder:
+                parts = Chained([self.stream(part, wanted, filters) for part in plan.parts])
+                return Stream(parts, {name: name for name in parts.types}, parts.types, None)
             case Transform(is_by_batch=True):
                 child = self.stream(plan.child, {*wanted, *plan.reads})
                 return child.then(functools.partial(_gathered_for, plan.run), {**child.types, **plan.adds}).only(wanted)
@@ -82,9 +85,11 @@ class Execution:
             case Aggregate():
                 keys = {name: self.bound(x) for name, x in plan.keys.items()}
                 used = [fold for fold in plan.folds if any(name in wanted for name in fold.outputs)]
-                folds = [fold._replace(inputs=tuple(map(self.bound, fold.inputs))) for fold in used]
+                tracked: dict[str, Column] = {}
+                folds = [fold._replace(inputs=tuple(self.bound(x, tracked) for x in fold.inputs)) for fold in used]
                 needed = references_of([*keys.values(), *(x for fold in folds for x in fold.inputs)])
-                return self.stream(plan.child, needed, _passed_through(filters, keys)).aggregated(keys, folds)
+                child = self.stream(plan.child, needed, _passed_through(filters, keys))
+                return _with_row(child, tracked).aggregated(keys, folds)
             case Sort():
                 child = self.stream(
                     plan.child, {*wanted, *(x.name for x in plan.order)}, filters if plan.limit is None else ()
@@ -104,9 +109,7 @@ class Execution:
         tracked: dict[str, Column] = {}
         columns = {name: self.bound(x, tracked) for name, x in plan.columns.items() if name in wanted}
         stream = self.stream(plan.child, references_of(columns.values()), _passed_through(filters, plan.columns))
-        if tracked:
-            stream = stream.probing(Probe("inner", (), expressions.TRUE, True, None), Table(tracked, 1), Index([], 1))
-        return stream.projected(columns)
+        return _with_row(stream, tracked).projected(columns)
 
     def bound(self, x: Expression, tracked: dict[str, Column] | None = None) -> Expression:
         """With its scalar subqueries as literals. One that has a derivative becomes a column of `tracked` instead."""
@@ -130,6 +133,12 @@ class Execution:
             (found,) = table.columns.values()
             self._scalars[plan] = found if table.length else found.take(np.full(1, -1, np.int32), may_miss=True)
         return self._scalars[plan]
+
+
+def _with_row(stream: Stream, row: Mapping[str, Column]) -> Stream:
+    return (
+        stream.probing(Probe("inner", (), expressions.TRUE, True, None), Table(row, 1), Index([], 1)) if row else stream
+    )
 
 
 def _literal_of(found: Column) -> Expression:

@@ -114,10 +114,13 @@ def _largest_source(plan: Plan) -> int:
     return max(x.source.size() for x in plan.walk() if isinstance(x, Scan))
 
 
-def scans_of(plan: Plan) -> Iterator[Scan]:
+def parts_of(plan: Plan) -> Iterator[Plan]:
     """Also those of its subqueries, and of the plans whose rows go to Spark."""
     for part in plan.walk():
         for inner in [*subqueries_of(part), *(part.source.inputs if isinstance(part, Scan) else ())]:
-            yield from scans_of(inner)
-        if isinstance(part, Scan):
-            yield part
+            yield from parts_of(inner)
+        yield part
+
+
+def scans_of(plan: Plan) -> Iterator[Scan]:
+    return (part for part in parts_of(plan) if isinstance(part, Scan))

@@ -60,6 +60,10 @@ class Expression:
         parts = self.kind, str(self.type), [x.digest for x in self.arguments], self.options
         return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
+    def __reduce__(self) -> Any:
+        """Without its digest, since identities hold only within one process."""
+        return Expression, (self.kind, self.type, self.arguments, self.options)
+
     def __hash__(self) -> int:
         return hash(self.digest)
 

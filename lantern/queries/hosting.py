@@ -22,6 +22,9 @@ class SharedResults:
         self._lock = threading.Lock()
         self._latest: dict[Term, collections.deque[_Result]] = {}
 
+    def __reduce__(self) -> Any:
+        return SharedResults, ()
+
     def of(self, term: Term, operands: list[Any]) -> Any:
         with self._lock:
             latest = self._latest.setdefault(term, collections.deque(maxlen=settings.num_threads()))

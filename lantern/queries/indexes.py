@@ -11,7 +11,7 @@ import numpy as np
 
 from lantern.queries import _kernels, kinds, memory
 from lantern.queries.columns import Column
-from lantern.queries.values import float_word
+from lantern.queries.intrinsics import float_word
 
 _WORD = 2**64
 _GOLDEN = 0x9E3779B97F4A7C15

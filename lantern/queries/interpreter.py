@@ -124,11 +124,11 @@ class Inputs:
     items: Row
 
 
-def run(program: Program, inputs: Inputs, start: int, stop: int) -> None:
+def run(program: Program, inputs: Inputs, start: int, stop: int, variables: Row = ()) -> None:
     """The first input lists the rows of the batch."""
     known, operator = _opened(program, inputs)
     for position in range(start, stop):
-        operator.push(known + (load(known[0], position),))
+        operator.push(known + variables + (load(known[0], position),))
 
 
 def _opened(program: Program, inputs: Inputs) -> tuple[Row, Any]:

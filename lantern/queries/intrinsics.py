@@ -81,6 +81,17 @@ _overflow_test(difference_overflows, ew.subtract_overflows)
 _overflow_test(product_overflows, ew.multiply_overflows)
 
 
+def float_word(x: Any) -> Any:
+    """Its bits, which are the same for both zeros and for all NaNs."""
+    return np.where(x == x, x + 0.0, np.inf).view(np.int64)[()]
+
+
+@declare(float_word)
+def _float_word(x: Any) -> Any:
+    value = ew.stop_gradient(scalar(x))
+    return _number(ew.bits_of(ew.select(ew.equal(value, value), ew.add(value, 0.0), np.inf)))
+
+
 def slot_of(total: Any, shift: Any, last: Any) -> Any:
     """As `Spread` in csrc/queries/columns.h."""
     return np.int64(min(int(total) % 2**64 >> int(shift), int(last)))

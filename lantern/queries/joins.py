@@ -6,7 +6,6 @@ from the smallest up, and the keys that each has left filter the scans of all th
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -141,7 +140,6 @@ def _fully_joined(execution: Execution, join: Join, needed: Collection[str]) -> 
     return execution.stream(Union((Join("left", left, right, join.conditions), unmatched)), needed)
 
 
-@functools.lru_cache(maxsize=256)
 def _flattened(plan: Plan) -> tuple[tuple[Plan, ...], tuple[Expression, ...]]:
     """The inputs and conditions of a group of inner joins."""
     inner = plan

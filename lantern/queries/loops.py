@@ -6,12 +6,13 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lantern.api.compiled import Compiled
+from lantern.errors import CompileError
 from lantern.queries import interpreter
 from lantern.queries.columns import Table
 from lantern.queries.functions.udfs import function_of
@@ -26,7 +27,7 @@ from lantern.queries.terms import Term
 from lantern.queries.threads import check_for_stop
 
 MOST_INTERPRETED = 4000  # steps, which take a few milliseconds; compiling takes a hundred times as long
-FIRST_CHUNK, FIRST_GROUPS = 1 << 14, 1 << 12
+FIRST_CHUNK, LONGEST_CHUNK, FIRST_GROUPS = 1 << 14, 1 << 20, 1 << 12
 SECONDS_FOR_A_CHUNK = 0.002  # a loop returns to Python so often, to see whether it should stop
 
 
@@ -42,7 +43,7 @@ class Lowered:
     ) -> None:
         self.pipeline = pipeline = Pipeline(stages, shapes, is_wide)
         self.sink = Rows(pipeline, end) if isinstance(end, Emit) else Groups(pipeline, end)
-        self.program, self.inputs = program_of(ROWS, pipeline.rows[0], [*pipeline.actions, Do(self.sink.effects)])
+        self.program, self.inputs = program_of(ROWS, pipeline.rows[:1], [*pipeline.actions, Do(self.sink.effects)])
         self.calls_udf = any(x.function is function_of for x in self.inputs)
         self.steps = len(in_order(self.sink.effects, set())) + 10 * len(pipeline.actions)
         self.results_for_a_row = 0.0  # the most that a batch has had, so that the next gets enough room at once
@@ -59,7 +60,7 @@ def _lowerings(stages: tuple[Stage, ...], end: Emit | Group, shapes: tuple[tuple
 
 
 _lowering = threading.Lock()
-Recorder = Callable[[Lowered, dict[Term, Any], Table], None]
+Recorder = Callable[["Loop", Lowered, interpreter.Inputs, Table, Table], None]  # of a batch and its results
 
 
 class Loop:
@@ -71,13 +72,15 @@ class Loop:
         end: Emit | Group,
         joined: Sequence[tuple[Table, Index]],
         recorder: Recorder | None,
+        is_merge: bool = False,
     ) -> None:
-        self.stages, self.end, self.recorder = tuple(stages), end, recorder
+        self.stages, self.end, self.recorder, self.is_merge = tuple(stages), end, recorder, is_merge
         self.tables, self.indexes = tuple(table for table, _ in joined), tuple(index for _, index in joined)
         self.fan_out, self._shared = math.prod(index.fan_out for index in self.indexes), SharedResults()
 
-    def __reduce__(self) -> Any:
-        return Loop, (self.stages, self.end, list(zip(self.tables, self.indexes, strict=True)), None)
+    def host(self, batch: Table, capacity: int, more: Mapping[Term, Any] | None = None) -> Host:
+        given = {TABLES: (batch, *self.tables), INDEXES: self.indexes, CAPACITY: np.int64(capacity)}
+        return Host({**given, STATUS: np.zeros(1, bool), **(more or {})}, self._shared)
 
     def __call__(self, batch: Table) -> Table:
         tables = batch, *self.tables
@@ -85,28 +88,32 @@ class Loop:
         with _lowering:
             lowerings = _lowerings(self.stages, self.end, shapes)
         lowered = lowerings[-1]
-        if (results := self._tried(lowered, tables)) is None and not lowered.pipeline.is_wide:
+        if (results := self._tried(lowered, batch)) is None and not lowered.pipeline.is_wide:
             wide = Lowered(self.stages, self.end, shapes, is_wide=True)
-            if wide.program != lowered.program and (results := self._tried(wide, tables)) is not None:
+            if wide.program != lowered.program and (results := self._tried(wide, batch)) is not None:
                 lowerings[1:] = [wide]
         if results is None:
             raise Trouble("a row is an error under ANSI mode, or has a value that only Spark can judge")
         return results
 
-    def _tried(self, lowered: Lowered, tables: tuple[Table, ...]) -> Table | None:
+    def _tried(self, lowered: Lowered, batch: Table) -> Table | None:
         """None if a row is in trouble."""
-        size = tables[0].size
+        size = batch.size
         expected = min(size, FIRST_GROUPS) if isinstance(self.end, Group) else min(size * self.fan_out, 4 * size)
         capacity = int(max(expected, min(lowered.results_for_a_row, self.fan_out) * size * 1.05)) + 1
         is_brief = size * self.fan_out * lowered.steps <= MOST_INTERPRETED and not lowered.calls_udf
         while True:
-            given = {TABLES: tables, INDEXES: self.indexes, CAPACITY: np.int64(capacity), STATUS: np.zeros(1, bool)}
-            host = Host(given, self._shared)
+            host = self.host(batch, capacity)
             inputs, count = interpreter.Inputs(tuple(map(host, lowered.inputs))), host(lowered.sink.count)
             run = _interpreted if is_brief else lowered.compiled
-            for start, stop in chunks(size, self.fan_out):
-                run(lowered.program, inputs, start, stop)
-                if given[STATUS][0]:
+            for start, stop in _chunks(size, self.fan_out):
+                try:
+                    run(lowered.program, inputs, start, stop)
+                except Exception as error:
+                    if not lowered.calls_udf or self.recorder or isinstance(error, CompileError):
+                        raise
+                    raise Trouble(f"a udf raised {error!r}") from error
+                if host(STATUS)[0]:
                     return None
                 if count[0] > capacity:
                     capacity = int(max(2 * capacity, min(count[0] * size / stop * 1.05, 64 * count[0])))
@@ -117,7 +124,7 @@ class Loop:
             lowered.results_for_a_row = max(lowered.results_for_a_row, count[0] / size)
         results = lowered.sink.table(host, int(count[0]))
         if self.recorder:
-            self.recorder(lowered, given, results)
+            self.recorder(self, lowered, inputs, batch, results)
         return results
 
 
@@ -126,11 +133,11 @@ def _interpreted(*arguments: Any) -> None:
         interpreter.run(*arguments)
 
 
-def chunks(size: int, fan_out: float, most: int = 1 << 20) -> Any:
-    start, length = 0, max(1, int(min(FIRST_CHUNK, most) / fan_out))
+def _chunks(size: int, fan_out: float) -> Iterator[tuple[int, int]]:
+    start, length = 0, max(1, int(FIRST_CHUNK / fan_out))
     while start < size:
         check_for_stop()
         began = time.perf_counter()
         yield start, min(start + length, size)
         start += length
-        length = min(4 * length, most) if time.perf_counter() - began < SECONDS_FOR_A_CHUNK else length
+        length = min(4 * length, LONGEST_CHUNK) if time.perf_counter() - began < SECONDS_FOR_A_CHUNK else length

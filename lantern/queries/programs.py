@@ -32,17 +32,19 @@ class Match(NamedTuple):
 Action = Do | If | Match
 
 
-def program_of(rows: Term, row: Term, actions: Sequence[Action]) -> tuple[interpreter.Program, list[Term]]:
-    """Also gives the host terms that are its inputs. `row` is the variable that goes through `rows`."""
+def program_of(
+    rows: Term, variables: Sequence[Term], actions: Sequence[Action]
+) -> tuple[interpreter.Program, list[Term]]:
+    """Also gives the host terms that are its inputs. The last of the variables goes through `rows`."""
     roots = [
         x for action in actions for x in (action.terms if isinstance(action, Do) else action) if isinstance(x, Term)
     ]
-    leaves = [x for x in in_order([rows, *roots], set()) if x.role is not Role.STEP]
+    leaves = [x for x in in_order([rows, *roots], set(variables)) if x.role is not Role.STEP]
     inputs, constants = (
         [x for x in leaves if x.role in (Role.HOST, Role.SHARED)],
         [x for x in leaves if x.role is Role.CONSTANT],
     )
-    places = {x: place for place, x in enumerate([*inputs, *constants, row])}
+    places = {x: place for place, x in enumerate([*inputs, *constants, *variables])}
     makers, steps = [], list[Any]()
     for action in actions:
         if isinstance(action, Do):

@@ -18,7 +18,7 @@ from lantern.queries.functions.casts import is_widening, scale_of
 from lantern.queries.hosting import Host, SharedResults, works_on_arrays
 from lantern.queries.indexes import KeySet
 from lantern.queries.lowering import Scope, needs_batch
-from lantern.queries.terms import FALSE, Role, Term, shared
+from lantern.queries.terms import FALSE, Role, Term, shared, term
 from lantern.queries.values import Value
 
 _LEAST, _GREATEST = -(2**63), 2**63 - 1
@@ -58,7 +58,7 @@ class Entries(NamedTuple):
     """A condition on one coded column, which is decided for each entry of its dictionary."""
 
     field: str
-    marks: Term  # a host term of `_DICTIONARY`
+    condition: Expression
     passes_null: bool
 
 
@@ -105,19 +105,27 @@ def test_for(condition: Expression) -> Test | None:
 def _by_entries(condition: Expression, coded: Expression) -> Entries | None:
     if "Udf" in condition.kinds or any(map(needs_batch, condition.walk())):
         return None
-    value, null = (
-        Scope({coded.name: Value(coded.type, _CODE, is_null, dictionary=_DICTIONARY)}, False).value_of(condition)
-        for is_null in (FALSE, ~FALSE)
-    )
+    value, null = _value_for_entry(condition, False), _value_for_entry(condition, True)
     if value.trouble is not FALSE or not works_on_arrays(value.is_true) or null.is_true.role is not Role.CONSTANT:
         return None
-    return Entries(coded.name, shared(_marks_of, (value.is_true,), _DICTIONARY), null.is_true is not FALSE)
+    return Entries(coded.name, condition, null.is_true is not FALSE)
 
 
-def _marks_of(passes: tuple[Term], dictionary: Dictionary) -> np.ndarray:
+@functools.lru_cache(maxsize=1024)
+def _value_for_entry(condition: Expression, is_null: bool) -> Value:
+    coded = next(x for x in condition.walk() if x.kind == "Column")
+    return Scope({coded.name: Value(coded.type, _CODE, term(is_null), dictionary=_DICTIONARY)}, False).value_of(
+        condition
+    )
+
+
+def _marks_of(condition: Expression, dictionary: Dictionary) -> np.ndarray:
     host = Host({_DICTIONARY: dictionary, _CODE: memory.first_rows(len(dictionary))}, SharedResults())
     with np.errstate(all="ignore"):
-        return np.packbits(np.append(np.broadcast_to(host(passes[0]), len(dictionary)), False), bitorder="little")
+        return np.packbits(
+            np.append(np.broadcast_to(host(_value_for_entry(condition, False).is_true), len(dictionary)), False),
+            bitorder="little",
+        )
 
 
 def renamed(test: Test, fields: Mapping[str, str]) -> Test:
@@ -187,8 +195,9 @@ class Sieve:
 
     def _entry_marks(self, test: Entries, tested: Column) -> Any:
         assert tested.dictionary is not None
+        marks_term = shared(_marks_of, test.condition, _DICTIONARY)
         marks, codes, last = (
-            Host({_DICTIONARY: tested.dictionary}, self._shared)(test.marks),
+            Host({_DICTIONARY: tested.dictionary}, self._shared)(marks_term),
             tested.values,
             len(tested.dictionary),
         )

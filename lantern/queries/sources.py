@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Generator, Sequence
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from lantern.queries import kinds
 from lantern.queries.columns import Column, Table
 from lantern.queries.plans import Plan, Types
 from lantern.queries.sieves import Sieve
+from lantern.queries.threads import results_of
+from lantern.queries.work import Batch, Work
 
-Batch = Callable[[], Table]  # any thread may call it
 LEAST_BATCH = 1 << 14  # rows, below which another thread would not pay
 
 
@@ -37,6 +39,13 @@ class Source:
         `count` says how many there should be, if the source does not have batches of its own.
         """
         raise NotImplementedError
+
+    def local_results(self, work: Work, count: int) -> Generator[Table]:
+        return results_of([functools.partial(work, batch) for batch in self.batches(work.read, work.sieve, count)])
+
+    def results(self, work: Work, count: int, is_cut_short: bool) -> Generator[Table]:
+        """What the work makes of each batch, in order. A source may have a better place for it than this process."""
+        return self.local_results(work, count)
 
 
 def even_parts(length: int, count: int) -> list[tuple[int, int]]:

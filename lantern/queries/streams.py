@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lantern import settings
@@ -18,12 +18,11 @@ from lantern.queries.loops import Loop, Recorder
 from lantern.queries.lowering import kernel_of, needs_batch
 from lantern.queries.plans import Fold, Types
 from lantern.queries.problems import NotNative
-from lantern.queries.sieves import Sieve, Test, fields_of, renamed, test_for
+from lantern.queries.sieves import Sieve, Test, renamed, test_for
 from lantern.queries.sources import Held, Source
 from lantern.queries.stages import Compute, Emit, Group, Keep, Probe, Stage
-from lantern.queries.threads import results_of
+from lantern.queries.work import Batch, Step, Work
 
-Step = Callable[[Table], Table]
 BATCHES_FOR_FLOATS = 16  # whatever the number of threads, since the batches decide the order of a sum
 MOST_PARTIAL_ROWS = 1 << 22
 MOST_PROBES = 12  # in one loop
@@ -145,18 +144,26 @@ class Stream:
             name = next((x.name for new, x in stage.columns if new == name), name)
         return name
 
-    def batches(self, count: int | None = None) -> Generator[Table]:
-        """`count` is how many a table in memory is cut into."""
+    def work(self, merge: Step | None = None) -> Work:
+        return Work(self.fields, self.tests, self.closed().steps, tuple(self.types), merge)
+
+    def batches(
+        self, sums_floats: bool = False, most: int | None = None, merge: Step | None = None
+    ) -> Generator[Table]:
+        """The caller stops early if it wants only the first `most` rows."""
         stream = self.closed()
-        work = Work(self.fields, self.tests, stream.steps, tuple(self.types))
-        count = count or (settings.num_threads() if stream.steps or self.tests else 1)
-        batches = self.source.batches(work.read, work.sieve, count)
-        return results_of([functools.partial(_through, work, batch) for batch in batches])
+        work = stream.work(merge)
+        count = BATCHES_FOR_FLOATS if sums_floats or self.recorder else settings.num_threads()
+        count = count if most is None else self.source.size() // max(4 * most, 1 << 16) + 1
+        count = count if stream.steps or self.tests or most else 1
+        if self.recorder:
+            return self.source.local_results(work, count)
+        return self.source.results(work, count, most is not None)
 
     def table(self, most: int | None = None) -> Table:
         """With at least `most` rows, if there are so many."""
-        parts, count = [], None if most is None else max(1, self.source.size() // max(4 * most, 1 << 16))
-        with contextlib.closing(self.batches(count)) as batches:
+        parts = []
+        with contextlib.closing(self.batches(most=most)) as batches:
             for batch in batches:
                 parts.append(batch)
                 memory.require_room()
@@ -179,10 +186,8 @@ class Stream:
             x.name: x.type for x in (*dict(merging.keys).values(), *(x for fold in merging.folds for x in fold.inputs))
         }
         has_floats = any(kinds.is_float(x.type) for fold in folds for x in fold.inputs)
-        merge, parts = Loop((), merging, (), self.recorder), list[Table]()
-        with contextlib.closing(
-            replace(stream.closed(group), types=types).batches(BATCHES_FOR_FLOATS if has_floats else None)
-        ) as batches:
+        merge, parts = Loop((), merging, (), self.recorder, is_merge=True), list[Table]()
+        with contextlib.closing(replace(stream.closed(group), types=types).batches(has_floats, merge=merge)) as batches:
             for batch in batches:
                 parts.append(batch)
                 memory.require_room()
@@ -191,24 +196,21 @@ class Stream:
         return parts[0] if len(parts) == 1 else merge(concatenated(parts))
 
 
-class Work:
-    """All that a stream does to one batch of its source. It can be sent to an executor."""
+class Chained(Source):
+    """The batches of some streams that have the same columns."""
 
-    def __init__(
-        self, fields: Mapping[str, str], tests: tuple[Test, ...], steps: tuple[Step, ...], names: tuple[str, ...]
-    ) -> None:
-        self.fields, self.sieve, self.steps, self.names = fields, Sieve(tests), steps, names
-        self.read = list(dict.fromkeys([*fields.values(), *(name for test in tests for name in fields_of(test))]))
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        self.streams, self.types = streams, streams[0].types
 
-    def __call__(self, batch: Table) -> Table:
-        batch = self.sieve.applied(batch).named(self.fields)
-        for step in self.steps:
-            batch = step(batch)
-        return batch.named({name: name for name in self.names}).gathered()
+    def size(self) -> int:
+        return sum(stream.source.size() for stream in self.streams)
 
-
-def _through(work: Work, batch: Callable[[], Table]) -> Table:
-    return work(batch())
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
+        found: list[Batch] = []
+        for stream in self.streams:
+            work = stream.work()
+            found += [functools.partial(work, batch) for batch in stream.source.batches(work.read, work.sieve, count)]
+        return found
 
 
 def name_for(x: Expression) -> str:
@@ -221,4 +223,4 @@ def _with_result(name: str, x: Expression, batch: Table) -> Table:
     assert kernel is not None
     if not kinds.is_whole(x.type) and any(batch.columns[each].origins is not None for each in references_of([x])):
         raise NotNative(f"a derivative cannot pass through {x.kind}")
-    return batch._replace(columns={**batch.columns, name: over_batch(x, kernel, batch)})
+    return Table({**batch.columns, name: over_batch(x, kernel, batch)}, batch.length)

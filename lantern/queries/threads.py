@@ -17,6 +17,10 @@ T = TypeVar("T")
 _stop: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("stop", default=None)
 
 
+_task = contextvars.ContextVar("task", default=0)
+current_task = _task.get  # its position among those of its scan
+
+
 class Stopped(BaseException):
     """Nobody waits for this task's result any more."""
 
@@ -31,22 +35,27 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "lantern-query")
 
 
+def _as_task(position: int, task: Callable[[], T]) -> T:
+    _task.set(position)
+    return task()
+
+
 def results_of(tasks: Sequence[Callable[[], T]]) -> Generator[T]:
     """In order. Few run ahead, so memory stays bounded. Closing it, as Ctrl-C does, stops those that are left."""
     threads = settings.num_threads()
     if threads == 1 or len(tasks) == 1 or _stop.get():
-        yield from (task() for task in tasks)
+        yield from (contextvars.copy_context().run(_as_task, *each) for each in enumerate(tasks))
         return
     pool, stop, running = _pool(threads, os.getpid()), threading.Event(), collections.deque[Future[T]]()
 
-    def run(task: Callable[[], T]) -> T:
+    def run(position: int, task: Callable[[], T]) -> T:
         _stop.set(stop)
         check_for_stop()
-        return task()
+        return _as_task(position, task)
 
     try:
-        for task in tasks:
-            running.append(pool.submit(contextvars.copy_context().run, run, task))
+        for each in enumerate(tasks):
+            running.append(pool.submit(contextvars.copy_context().run, run, *each))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:

@@ -171,13 +171,8 @@ def word_of(x: Value) -> Term:
     if x.dictionary is not None:
         word = load(shared(Dictionary.hashes, x.dictionary), x.data)
     else:
-        word = apply(float_word, x.data) if kinds.is_float(x.type) else as_integer(x.data)
+        word = apply(intrinsics.float_word, x.data) if kinds.is_float(x.type) else as_integer(x.data)
     return where(x.null, 0, word)
-
-
-def float_word(x: Any) -> Any:
-    fraction, exponent = np.frexp(intrinsics.where(np.isfinite(x), x, np.float64(0.1)))
-    return np.int64(fraction * 2.0**53) + np.int64(exponent)
 
 
 def with_distinct_codes(x: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from pyspark.sql import SparkSession
@@ -10,6 +11,18 @@ from lantern.inspection.wording import as_bytes
 from lantern.spark._barrier import slots_of
 
 LEAST_SHARE = 32 << 20  # bytes, below which one more worker costs more in exchanges than it saves
+
+
+def size_setting(session: SparkSession, name: str, default: int, unit: str = "b") -> int:
+    context = session.sparkContext
+    text = str(session.conf.get(name, None) or context.getConf().get(name) or f"{default}b").strip()
+    utils = context._jvm.org.apache.spark.util.Utils  # type: ignore[union-attr]
+    return utils.byteStringAsBytes(text + unit if text.isdigit() else text)
+
+
+def driver_budget(session: SparkSession) -> int:
+    driver, collected = (size_setting(session, f"spark.driver.{x}", 1 << 30, "m") for x in ("memory", "maxResultSize"))
+    return size_setting(session, "spark.lantern.driverMemory", min(driver, collected or driver) // 8)
 
 
 class Budgets(NamedTuple):
@@ -23,19 +36,14 @@ class Budgets(NamedTuple):
     @staticmethod
     def of(session: SparkSession) -> Budgets:
         context = session.sparkContext
-
-        def size(name: str, default: int, unit: str = "b") -> int:
-            text = str(session.conf.get(name, None) or context.getConf().get(name) or f"{default}b").strip()
-            utils = context._jvm.org.apache.spark.util.Utils  # type: ignore[union-attr]
-            return utils.byteStringAsBytes(text + unit if text.isdigit() else text)
-
+        size = functools.partial(size_setting, session)
         driver, collected = size("spark.driver.memory", 1 << 30, "m"), size("spark.driver.maxResultSize", 1 << 30, "m")
         heap = driver if context._jsc.sc().isLocal() else size("spark.executor.memory", 1 << 30, "m")
         executors = max(1, context._jsc.sc().getExecutorMemoryStatus().size() - 1)
         tasks = max(1, slots_of(context) // executors)
         worker = size("spark.lantern.workerMemory", size("spark.executor.pyspark.memory", heap, "m") // tasks)
         return Budgets(
-            size("spark.lantern.driverMemory", min(driver, collected or driver) // 8),
+            driver_budget(session),
             worker,
             size("spark.lantern.maxGatherSize", worker // 4),
             collected,

@@ -91,6 +91,8 @@ LT_BINARY(arctan2, atan2)
 LT_BINARY(hypot, hypot)
 LT_BINARY(power, pow)
 
+LT_ANYWHERE inline long bits_of(double x) { return __builtin_bit_cast(long, x); }
+
 LT_ANYWHERE inline float fma(float a, float b, float c) { return LT_LIBM(fmaf)(a, b, c); }
 LT_ANYWHERE inline double fma(double a, double b, double c) { return LT_LIBM(fma)(a, b, c); }
 

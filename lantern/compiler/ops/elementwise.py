@@ -130,6 +130,11 @@ class _Cast(Elementwise):
     attrs_type = CastAttrs
 
 
+class _Bits(Elementwise):
+    def result_dtype(self, operands: Sequence[Value], attrs: CastAttrs | None) -> np.dtype:
+        return INT
+
+
 class _Hypot(Elementwise):
     def element(self, operands: Sequence[Value], attrs: CastAttrs | None) -> Value:
         """Unlike the C library's, this runs in vector lanes. A power of two keeps the squares in range."""
@@ -392,6 +397,7 @@ likely = Elementwise("likely", lambda a: a)  # equals a condition, and says that
 direction = Elementwise("direction", lambda a: a)  # marks the number of a column or row of a Jacobian, and equals it
 fma = Elementwise("fma", None, lambda y, a, b, c: (b, a, 1))
 
+bits_of = _Bits("bits_of")  # of a float64
 bitwise_and: Elementwise = Elementwise("bitwise_and", np.bitwise_and, simplify=_simplify_logic(FALSE, TRUE))
 bitwise_or: Elementwise = Elementwise("bitwise_or", np.bitwise_or, simplify=_simplify_logic(TRUE, FALSE))
 bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor)

@@ -50,6 +50,7 @@ class Inputs(Steps):
         self.sizes: dict[Hashable, tuple[int, int, Value]] = {}  # by site: the example's size, its word and its value
         self.twin_sizes: dict[tuple[Value, int], tuple[Value, int]] = {}
         self.workers: Workers | None = None
+        self.unites_arrays = False  # whether an array has one staged value however it is reached, as a model's has
 
     def bring(self, fetched: Fetched) -> Any:
         """The staged value for an object."""
@@ -73,7 +74,7 @@ class Inputs(Steps):
         if examples.is_supported_array(x):
             is_given = fetched.in_model or fetched.path[0] in (ARGUMENTS, KEYWORDS)
             current_device().admit(x, self.name_of(fetched), may_be_mirrored=not is_given)
-            return self.once(fetched, self.array) if fetched.in_model else self.array(fetched)
+            return self.once(fetched, self.array) if fetched.in_model or self.unites_arrays else self.array(fetched)
         if cls in examples.COMPARABLE or cls is int or isinstance(x, np.dtype) or (cls is slice and is_static(x)):
             self.expect(fetched, Layout(Kind.EQUAL, x))
             return x
@@ -136,7 +137,7 @@ class Inputs(Steps):
             origins()[value, axis] = Origin(current_decisions().specialised, site, 1)
         self.arrays[value] = array_layout(value.layout, arrays.is_writeable(x), at, sizes)
         self.arrays[value].is_mirrored = current_device().mirrors(x)
-        self.arrays[value].is_unique = fetched.in_model
+        self.arrays[value].is_unique = fetched.in_model or self.unites_arrays
         self.expect(fetched, self.arrays[value])
         made = NDArray(value, arrays.is_writeable(x), born=0)
         if fetched.in_model:

@@ -12,8 +12,9 @@ from lantern.queries import memory
 from lantern.queries.arrow import packed
 from lantern.queries.columns import Table, concatenated
 from lantern.queries.sieves import Sieve
-from lantern.queries.sources import Batch, Held
+from lantern.queries.sources import Held
 from lantern.queries.threads import results_of
+from lantern.queries.work import Batch
 from lantern.spark._flare.handover import FromSpark, fetched, numbered
 from lantern.spark._flare.java import Java, text_of
 

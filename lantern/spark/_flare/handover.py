@@ -20,7 +20,8 @@ from lantern.queries.execution import Execution
 from lantern.queries.plans import Plan, Types
 from lantern.queries.problems import NotNative
 from lantern.queries.sieves import Sieve
-from lantern.queries.sources import Batch, Held, Source
+from lantern.queries.sources import Held, Source
+from lantern.queries.work import Batch
 from lantern.spark._flare.expressions import name_of, type_of
 from lantern.spark._flare.java import Java, copy_of, frame_of, items, jvm_of, mapping_of
 from lantern.spark._flare.udfs import with_current_models

@@ -33,7 +33,9 @@ from lantern.queries.problems import NotNative
 from lantern.queries.sources import Counting, Held
 from lantern.queries.streams import batch_calls_in
 from lantern.queries.values import require_comparable
+from lantern.spark._budgets import driver_budget
 from lantern.spark._flare.caches import Cached, Context
+from lantern.spark._flare.executors import OnExecutors
 from lantern.spark._flare.expressions import ExpressionReader, name_of
 from lantern.spark._flare.files import file_scan
 from lantern.spark._flare.generators import generated
@@ -51,6 +53,7 @@ _JOINS: dict[str, JoinKind] = {
 }
 # These only say where Spark puts rows, or drop some early that a later operator drops.
 _PLACING = {"Repartition", "RepartitionByExpression", "RebalancePartitions", "LocalLimit", "WindowGroupLimit"}
+_STORED = {"LogicalRelation": "files", "InMemoryRelation": "a cached table"}
 _IN_SPARKS_MEMORY = {"LogicalRDD", "ExternalRDD"}
 
 
@@ -58,6 +61,7 @@ class Planner:
     def __init__(self, session: SparkSession, context: Context) -> None:
         self.session, self.context = session, context
         self.names = (f"_{n}" for n in itertools.count())
+        self._driver_budget = None if context.java.isLocal() else driver_budget(session)
         self._definitions: dict[int, Plan] = {}  # of common table expressions
 
     def read(self, node: Java) -> Plan:
@@ -66,6 +70,8 @@ class Planner:
             for definition in nodes[:-1]:
                 self._definitions[definition.id()] = self.read(definition.child())
             return self.read(nodes[-1])
+        if remote := self._on_executors(node, kind, nodes):
+            return remote
         children = list(map(self.read, nodes))
         reader = ExpressionReader({name: type for child in children for name, type in child.types.items()}, self.read)
         try:
@@ -81,6 +87,14 @@ class Planner:
         except NotNative as problem:
             return self._in_spark(node, kind, str(problem), list(zip(nodes, children, strict=True)))
         return plan
+
+    def _on_executors(self, node: Java, kind: str, children: list[Java]) -> Plan | None:
+        """A scan that is too large for the driver. Spark's reader takes the filter too, so that it can skip files."""
+        leaf = children[0] if kind == "Filter" and node.subqueries().isEmpty() else node
+        if self._driver_budget is None or not leaf.children().isEmpty() or leaf.nodeName() not in _STORED:
+            return None
+        is_large = int(str(leaf.stats().sizeInBytes())) > self._driver_budget
+        return _scan(OnExecutors(self.session, node, _STORED[leaf.nodeName()])) if is_large else None
 
     def _in_spark(self, node: Java, kind: str, reason: str, inputs: list[tuple[Java, Plan]]) -> Plan:
         """Only an input that is likely to be small is worth moving to Spark."""

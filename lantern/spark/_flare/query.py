@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 from pyspark.sql import DataFrame, Row
 from pyspark.sql.classic.dataframe import DataFrame as ClassicFrame
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import DoubleType, FloatType, StructField, StructType
 
 from lantern.errors import CompileError
 from lantern.queries import kinds, memory
@@ -20,8 +20,9 @@ from lantern.queries.columns import Column, Table
 from lantern.queries.execution import Execution
 from lantern.queries.explaining import Explanation, scans_of
 from lantern.queries.expressions import literal
+from lantern.queries.gradients import value_and_gradient
 from lantern.queries.plans import Aggregate, Fold, Plan, Project, Scan, Sort, limited
-from lantern.queries.problems import TooLarge, Trouble, NotNative
+from lantern.queries.problems import NotNative, TooLarge, Trouble
 from lantern.spark._flare.caches import Context, Uncached
 from lantern.spark._flare.expressions import name_of
 from lantern.spark._flare.handover import FromSpark, arrow_schema
@@ -187,7 +188,25 @@ class Query:
 
     def value_and_grad(self, model: Any) -> tuple[float, Any]:
         """The result, which is one floating-point number, and its gradient for the `model` that its udfs read."""
-        raise NotImplementedError
+        if len(self._names) != 1 or not isinstance(self._frame.schema[0].dataType, FloatType | DoubleType):
+            raise TypeError(
+                f"a gradient needs a result of one floating-point column, not {self._frame.schema.simpleString()}"
+            )
+        try:
+            for source in self._sources:
+                if isinstance(source, FromSpark) and udfs_in(source.node):
+                    raise NotNative(f"a derivative cannot pass through Spark, and {source.description()}")
+            return self._prepared(lambda: value_and_gradient(self._plan, self._names[0], model))
+        except NotNative as problem:
+            raise CompileError(
+                f"this query has no gradient: {problem}", "move that step into the udf, or ahead of it", []
+            ) from None
+        except TooLarge as problem:
+            raise MemoryError(f"this query is too large for a gradient: {problem}") from None
+        except Trouble as problem:
+            reason = str(problem)
+        self.collect()  # Spark raises its error, if it is one
+        raise CompileError(f"this query has no gradient: {reason}", "filter that row out", [])
 
 
 def _as_it_is(plan: Plan) -> Plan:

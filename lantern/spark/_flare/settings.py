@@ -7,7 +7,10 @@ from typing import NamedTuple
 from pyspark.sql import SparkSession
 
 from lantern.queries.problems import NotNative
+from lantern.spark._budgets import size_setting
 from lantern.spark._flare.java import jvm_of
+
+_MEMORY = "spark.lantern.queryMemory"
 
 
 class Settings(NamedTuple):
@@ -23,8 +26,7 @@ class Settings(NamedTuple):
         changed = [
             x for x in legacy if defaults and str(session.conf.get(x)).lower() != defaults.getConfString(x, "").lower()
         ]
-        budget = session.conf.get("spark.lantern.queryMemory", None)
-        memory = jvm_of(session).org.apache.spark.util.Utils.byteStringAsBytes(budget) if budget else None
+        memory = size_setting(session, _MEMORY, 0) if _MEMORY in given else None
         return Settings(tuple(changed), memory, session.conf.get("spark.sql.execution.pyspark.binaryAsBytes") == "true")
 
     def require_honoured(self) -> None:

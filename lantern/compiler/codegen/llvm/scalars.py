@@ -91,6 +91,9 @@ class _Scalars:
     def negative(self, x: Operand) -> Operand:
         return self.out.get(x.type, f"fneg {x}") if self.is_float else self.out.subtract(self.zero, x)
 
+    def bits_of(self, x: Operand) -> Operand:
+        return self.out.convert("bitcast", x, "i64")
+
     def invert(self, x: Operand) -> Operand:
         return self.out.binary("xor", x, -1)
 
