@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 from lantern.queries.terms import Operand, Term, as_integer, equal, term, where
 
+WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 _DAYS_IN_400_YEARS = 146_097
 _MARCH_OF_YEAR_0 = -719_468
 _JANUARY = 306  # days after the first of March
@@ -64,3 +69,11 @@ def months_later(days: Term, months: Operand) -> Term:
     year, month = total // 12, total % 12 + 1
     last = length_of(year, month)
     return days_of(year, month, where(start.day > last, last, start.day))
+
+
+def is_date(year: Term, month: Term, day: Term) -> Term:
+    return (month >= 1) & (month <= 12) & (day >= 1) & (day <= length_of(year, month))
+
+
+def day_in_year(days: Term) -> Term:
+    return days - days_of(civil_of(days).year, 1, 0)

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from lantern.queries import intrinsics
-from lantern.queries.digits import Digits
-from lantern.queries.functions.arithmetic import float_result
+from lantern.queries.digits import MOST_DIGITS, Digits
+from lantern.queries.functions.arithmetic import decimal_result, float_result
 from lantern.queries.functions.casts import conversion
+from lantern.queries.functions.shortest import EXACT_PLACES, FEW_DIGITS, Text, clipped, few_digits, times_ten_to
 from lantern.queries.kinds import Type, is_decimal, is_float
 from lantern.queries.lowering import Call
-from lantern.queries.terms import Term, apply, as_float, host, term, where
+from lantern.queries.terms import FALSE, Term, apply, as_float, as_integer, host, load, term, where
 from lantern.queries.values import Value
 
 _MOST_SHIFTED = 160
@@ -71,3 +72,33 @@ def _power_of_two(exponent: Any) -> tuple[Any, Any]:
 def _scaled(x: tuple[Any, Any], times: tuple[Any, Any], over: tuple[Any, Any]) -> tuple[Any, Any]:
     high, low, _ = intrinsics.scale_wide(x[0], x[1], times[0], times[1], over[0], over[1], np.False_)
     return high, low
+
+
+@conversion(is_float, is_decimal)
+def float_to_decimal(call: Call, x: Value) -> Value:
+    """NaN and the infinities are null in every mode."""
+    precision, scale, size = call.type.precision, call.type.scale, abs(x.data)
+    is_finite, may_fit = apply(np.isfinite, x.data), size <= float(f"1e{precision - scale}")
+    if scale <= EXACT_PLACES:
+        is_long = may_fit & (times_ten_to(size, scale) >= FEW_DIGITS) & term(10**precision > FEW_DIGITS)
+        short = as_integer(where(may_fit & ~is_long, few_digits(size, scale), 0.0))
+    else:
+        is_long, short = may_fit & (size >= float(f"5e{-scale - 1}")), term(0)
+    digits, trouble = Digits.of_word(short, call.is_wide), FALSE
+    if is_long is not FALSE:
+        text = Text.of(size, is_long)
+        word = where(is_long, text.rounded(scale)[0], short)
+        zeros = _power_of_ten(where(is_long, clipped(scale - text.places, MOST_DIGITS), 0), call.is_wide)
+        digits, trouble = Digits.of_word(word, call.is_wide).scaled(zeros, None), is_long & ~text.is_known
+    result = decimal_result(call, digits.unless(x.data < 0, digits.negated()), is_finite & ~may_fit)
+    return result.computed(null=result.null | ~is_finite, trouble=result.trouble | trouble)
+
+
+def _power_of_ten(exponent: Term, is_wide: bool) -> Digits:
+    high, low = (load(host(_words_of_powers, n), exponent) for n in range(2))
+    return Digits(low, high) if is_wide else Digits(low, None, exponent > 18)
+
+
+@functools.cache
+def _words_of_powers(word: int) -> np.ndarray:
+    return np.array([intrinsics.words_of(10**n)[word] for n in range(MOST_DIGITS + 1)])
