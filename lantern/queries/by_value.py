@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lantern.queries.columns import offsets_and_bytes
 from lantern.queries.expressions import Expression
@@ -50,6 +51,34 @@ def by_value(function: Callable[..., Any], type: Type, strict: bool = True) -> K
     return kernel
 
 
+def either(is_easy: Callable[[pa.Array], pa.Array], fast: Kernel, slow: Kernel) -> Kernel:
+    """`fast` takes the rows whose first argument is easy or null, and has no trouble. The others are literals."""
+
+    def kernel(values: pa.Array, *literals: pa.Scalar) -> Any:
+        easy = marks_of(is_easy(values), if_null=True)
+        if easy.all():
+            return fast(values, *literals)
+        rest, troubles = with_troubles(slow(values.filter(~easy), *literals))
+        both = pa.concat_arrays([rest, fast(values.filter(easy), *literals).cast(rest.type)])
+        places = np.where(easy, len(rest) + easy.cumsum(), (~easy).cumsum()) - 1
+        return both.take(places), np.pad(troubles, (0, len(both) - len(rest)))[places]
+
+    return kernel
+
+
+def with_troubles(result: Any) -> tuple[pa.Array, np.ndarray]:
+    """Of a kernel."""
+    return result if isinstance(result, tuple) else (result, np.zeros(len(result), bool))
+
+
+def marks_of(booleans: pa.Array, if_null: bool = False) -> np.ndarray:
+    return booleans.fill_null(if_null).to_numpy(zero_copy_only=False)
+
+
+def matching(pattern: str) -> Callable[[pa.Array], pa.Array]:
+    return lambda texts: pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
 def has_literal_rest(x: Expression) -> bool:
     """Whether all its arguments but the first are literals, and none of them null."""
     return all(each.kind == "Literal" and each.value is not None for each in x.arguments[1:])
@@ -62,3 +91,10 @@ def bytes_of(texts: pa.Array) -> np.ndarray:
 
 def is_ascii(texts: pa.Array) -> bool:
     return bool(bytes_of(texts).max(initial=0) < 128)
+
+
+def checked(texts: pa.Array) -> pa.Array:
+    """Spark lets a string hold bytes that are not UTF-8, and counts them otherwise than Arrow. This raises for them."""
+    if not is_ascii(texts):
+        texts.validate(full=True)
+    return texts

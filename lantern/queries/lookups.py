@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from lantern.queries.values import Value, as_scalar, literal_value
 Kernel = Callable[..., Any]
 
 
-class Total(NamedTuple):
+@dataclass(frozen=True)
+class Total:
     """A kernel that gives no null for a value, and no trouble. A scan can then filter by it."""
 
     kernel: Kernel
@@ -57,7 +59,8 @@ def _over_dictionary(x: Expression, kernel: Kernel, dictionary: Dictionary, is_w
     nulls = np.zeros(len(found), bool) if found.nulls is None else found.nulls
     if found.high is not None and not is_wide:
         troubles = troubles | ((found.high != found.values >> 63) & ~nulls)
-    return _Results(found.values, found.upper_words() if is_wide else None, found.dictionary, nulls, troubles)
+    high = found.upper_words() if is_wide and kinds.is_decimal(x.type) else None
+    return _Results(found.values, high, found.dictionary, nulls, troubles)
 
 
 def _applied(x: Expression, kernel: Kernel, arrays: list[pa.Array]) -> tuple[Column, np.ndarray]:

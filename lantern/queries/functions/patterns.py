@@ -1,16 +1,18 @@
-"""Tests of strings against a literal. They run once for each entry of a dictionary."""
+"""Tests of strings, and `LIKE`. Against a literal they run once for each entry of a dictionary."""
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lantern.queries import _kernels, kinds
+from lantern.queries.by_value import Troubled, by_value, checked, has_literal_rest
 from lantern.queries.columns import offsets_and_bytes
 from lantern.queries.expressions import Expression
 from lantern.queries.lookups import Kernel, Total
@@ -24,7 +26,11 @@ _COMPARISONS = {
     "GreaterThanOrEqual": pc.greater_equal,
 }
 _SHAPES = {"StartsWith": lambda x: [x, ""], "EndsWith": lambda x: ["", x], "Contains": lambda x: ["", x, ""]}
-_BY_ROW = {"StartsWith": str.startswith, "EndsWith": str.endswith, "Contains": operator.contains}
+_BY_ROW: dict[str, Callable[[str, str], bool]] = {
+    "StartsWith": str.startswith,
+    "EndsWith": str.endswith,
+    "Contains": operator.contains,
+}
 
 
 @host_function(*_COMPARISONS)
@@ -51,34 +57,46 @@ def _has_pieces(texts: pa.Array, pieces: list[str]) -> pa.Array:
 def _has_part(x: Expression) -> Kernel | None:
     if x.arguments[0].type != kinds.STRING:
         return None
-    if x.arguments[1].kind == "Literal":
+    if has_literal_rest(x):
         return Total(lambda texts, part: _with_nulls(_has_pieces(texts, _SHAPES[x.kind](part.as_py())), texts))
-
-    def by_row(texts: Any, parts: pa.Array) -> pa.Array:
-        given = texts.to_pylist() if isinstance(texts, pa.Array) else [texts.as_py()] * len(parts)
-        pairs = zip(given, parts.to_pylist(), strict=True)
-        return pa.array([None if None in pair else _BY_ROW[x.kind](*pair) for pair in pairs], kinds.BOOLEAN)
-
-    return Total(by_row)
+    return Total(by_value(_BY_ROW[x.kind], x.type))
 
 
 def _with_nulls(found: pa.Array, texts: pa.Array) -> pa.Array:
     return pc.if_else(texts.is_valid(), found, None) if texts.null_count else found
 
 
+def _tokens_of(pattern: str, escape: str) -> list[str] | None:
+    """None if it escapes what it may not, which is an error."""
+    tokens = re.findall(f"{re.escape(escape)}.?|.", pattern, re.DOTALL)
+    return None if any(token[0] == escape and token[1:] not in ("_", "%", escape) for token in tokens) else tokens
+
+
+def _between_percents(tokens: list[str]) -> list[list[str]]:
+    pieces: list[list[str]] = [[]]
+    for token in tokens:
+        pieces.append([]) if token == "%" else pieces[-1].append(token)
+    return pieces
+
+
+@functools.lru_cache(maxsize=4096)
+def _regex_of(pattern: str, escape: str) -> re.Pattern[str]:
+    if (tokens := _tokens_of(pattern, escape)) is None:
+        raise Troubled
+    first, *rest = (
+        "".join("." if x == "_" else re.escape(x[-1]) for x in piece) for piece in _between_percents(tokens)
+    )
+    # The first place where an inner piece fits is as good as any, so nothing need backtrack into it.
+    return re.compile(first + "".join([*(f"(?>.*?{x})" for x in rest[:-1]), *(f".*{x}" for x in rest[-1:])]), re.DOTALL)
+
+
 @host_function("Like", options=("escapeChar",))
-def _like(x: Expression) -> Kernel | None:
-    pattern = x.arguments[1]
-    if pattern.kind != "Literal" or pattern.value is None:
-        return None
+def _like(x: Expression) -> Kernel:
     escape = x.option("escapeChar")
-    tokens = re.findall(f"{re.escape(escape)}.?|.", pattern.value, re.DOTALL)
-    if any(token[0] == escape and token[1:] not in ("_", "%", escape) for token in tokens):
-        return None  # an error, which Spark raises
+    if not has_literal_rest(x) or (tokens := _tokens_of(x.arguments[1].value, escape)) is None:
+        return by_value(lambda text, pattern: bool(_regex_of(pattern, escape).fullmatch(text)), x.type)
     if "_" in tokens:
         plain = "".join({"%": ".*", "_": "."}.get(token, f"\\x{{{ord(token[-1]):x}}}") for token in tokens)
-        return Total(lambda texts, _: pc.match_substring_regex(texts, f"(?s)\\A{plain}\\z"))
-    pieces = [""]
-    for token in tokens:
-        pieces[-1:] = [pieces[-1], ""] if token == "%" else [pieces[-1] + token[-1]]
+        return Total(lambda texts, _: pc.match_substring_regex(checked(texts), f"(?s)\\A{plain}\\z"))
+    pieces = ["".join(token[-1] for token in piece) for piece in _between_percents(tokens)]
     return Total(lambda texts, _: _with_nulls(_has_pieces(texts, pieces), texts))

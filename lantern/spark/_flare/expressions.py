@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import decimal
 import functools
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from py4j.java_gateway import get_field
+from py4j.protocol import Py4JError
 
 from lantern.queries import execution, kinds  # noqa: F401  (it declares the functions)
 from lantern.queries.expressions import Expression, call, column, literal, test
@@ -19,7 +21,9 @@ from lantern.queries.lowering import OPTIONS
 from lantern.queries.plans import Plan, Types
 from lantern.queries.problems import NotNative
 from lantern.spark._flare.java import Java, items, text_of, type_from
+from lantern.spark._flare.rewrites import REWRITES, kind_of
 from lantern.spark._flare.udfs import lantern_udf_of
+from lantern.spark._flare.zones import with_zones
 
 _TRANSPARENT = {"Alias", "KnownFloatingPointNormalized", "KnownNotNull", "KnownNullable", "KnownNotContainsNull"}
 _HINTS = {"BloomFilterMightContain", "DynamicPruningSubquery", "DynamicPruningExpression"}  # a join drops those rows
@@ -35,9 +39,13 @@ def type_of(node: Java) -> Type:
 
 
 def options_of(node: Java, paths: tuple[str, ...]) -> dict[str, str | None]:
-    """Each path is a chain of methods, and the last names the option."""
-    found = {path: functools.reduce(lambda x, name: getattr(x, name)(), path.split("."), node) for path in paths}
-    return {path.rpartition(".")[2]: text_of(x) for path, x in found.items()}
+    """Each path is a chain of methods, and the last names the option. One that older versions lack ends in "?"."""
+    found = {}
+    for path in paths:
+        names = path.removesuffix("?").split(".")
+        with contextlib.suppress(*([Py4JError] if path.endswith("?") else [])):
+            found[names[-1]] = text_of(functools.reduce(lambda x, name: getattr(x, name)(), names, node))
+    return found
 
 
 class ExpressionReader:
@@ -47,7 +55,7 @@ class ExpressionReader:
         self.columns, self.read_plan = columns, read_plan
 
     def read(self, node: Java, depth: int = 0) -> Expression:
-        kind = node.nodeName()
+        kind = kind_of(node)
         if depth > MOST_NESTED:
             raise NotNative(f"an expression is nested more than {MOST_NESTED} deep")
         if kind == "AttributeReference":
@@ -64,9 +72,12 @@ class ExpressionReader:
             return call("Subquery", type_of(node), plan=self.read_plan(node.plan()))
         if kind == "PythonUDF":
             return self._udf(node, depth)
-        if kind not in (*OPTIONS, "InSet", "AggregateExpression"):
+        if kind not in (*OPTIONS, *REWRITES, "InSet", "AggregateExpression"):
             raise NotNative(f"the function `{node.prettyName()}` is not supported")
         arguments = [self.read(x, depth + 1) for x in items(node.children())]
+        if kind == "PivotFirst":
+            of = arguments[0].type
+            arguments += [literal(_value(x, of), of) for x in items(node.pivotColumnValues())]
         if kind == "InSet":
             of = arguments[0].type
             kind, arguments = "In", [*arguments, *(literal(_value(x, of), of) for x in items(node.hset().toVector()))]
@@ -76,8 +87,12 @@ class ExpressionReader:
                 if arguments[1:] and all(x.kind == "Literal" and x.value is not None for x in arguments[1:])
                 else kind
             )
-        names = ("isDistinct",) if kind == "AggregateExpression" else OPTIONS[kind]
-        return call(kind, type_of(node), *arguments, **options_of(node, names))
+        names = ("isDistinct",) if kind == "AggregateExpression" else OPTIONS.get(kind, ())
+        found = with_zones(call(kind, type_of(node), *arguments, **options_of(node, names)))
+        is_between_intervals = kind == "Cast" and found.type == arguments[0].type == kinds.DURATION
+        if is_between_intervals and node.dataType().endField() < node.child().dataType().endField():
+            raise NotNative("an interval is cast to a coarser one")
+        return REWRITES[kind](node, found) if kind in REWRITES else found
 
     def _udf(self, node: Java, depth: int) -> Expression:
         if (udf := lantern_udf_of(node)) is None:
@@ -95,12 +110,28 @@ def _literal(node: Java) -> Expression:
     if value is not None and json == '"interval"':
         return literal(tuple(get_field(value, name) for name in ("months", "days", "microseconds")), kinds.INTERVAL)
     type = type_from(json)
-    if value is not None and pa.types.is_list(type):
-        elements = [_value(x, type.value_type) for x in value.toObjectArray(node.dataType().elementType())]
-        if kinds.is_decimal(type.value_type):
-            elements = [x if x is None else decimal.Decimal(f"{x}e{-type.value_type.scale}") for x in elements]
-        return literal(pa.scalar(elements, type), type)
+    if value is not None and pa.types.is_nested(type):
+        return literal(pa.scalar(_for_arrow(value, node.dataType(), type), type), type)
     return literal(_value(value, type), type)
+
+
+def _for_arrow(value: Any, declared: Java, type: Type) -> Any:
+    """A nested literal, or a part of one."""
+
+    def elements(array: Java, of: Java, element: Type) -> list[Any]:
+        return [_for_arrow(x, of, element) for x in array.toObjectArray(of)]
+
+    if value is None:
+        return None
+    if pa.types.is_list(type):
+        return elements(value, declared.elementType(), type.value_type)
+    if pa.types.is_map(type):
+        keys = elements(value.keyArray(), declared.keyType(), type.key_type)
+        return list(zip(keys, elements(value.valueArray(), declared.valueType(), type.item_type), strict=True))
+    if pa.types.is_struct(type) and declared.typeName() == "struct":
+        fields = [x.dataType() for x in declared.fields()]
+        return tuple(_for_arrow(value.get(n, of), of, type[n].type) for n, of in enumerate(fields))
+    return decimal.Decimal(f"{_value(value, type)}e{-type.scale}") if kinds.is_decimal(type) else _value(value, type)
 
 
 def _value(value: Any, type: Type) -> Any:

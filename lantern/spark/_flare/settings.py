@@ -11,6 +11,7 @@ from lantern.spark._budgets import size_setting
 from lantern.spark._flare.java import jvm_of
 
 _MEMORY = "spark.lantern.queryMemory"
+_ICU_CASES = "spark.sql.icu.caseMappings.enabled"
 
 
 class Settings(NamedTuple):
@@ -26,6 +27,7 @@ class Settings(NamedTuple):
         changed = [
             x for x in legacy if defaults and str(session.conf.get(x)).lower() != defaults.getConfString(x, "").lower()
         ]
+        changed += [_ICU_CASES] if _ICU_CASES in given and str(session.conf.get(_ICU_CASES)).lower() != "true" else []
         memory = size_setting(session, _MEMORY, 0) if _MEMORY in given else None
         return Settings(tuple(changed), memory, session.conf.get("spark.sql.execution.pyspark.binaryAsBytes") == "true")
 
