@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table
 from lantern.queries.plans import Types
 from lantern.queries.problems import Trouble
@@ -148,3 +149,7 @@ def repeated(values: Table, counts: Sequence[int]) -> Table:
     if not values.columns:
         return Table({}, sum(counts))
     return values.take(np.repeat(np.arange(len(counts), dtype=np.int32), counts))
+
+
+def no_rows(types: Types) -> Table:
+    return Table({name: column_of(pa.nulls(0, type), type) for name, type in types.items()}, 0)

@@ -17,7 +17,7 @@ from lantern.queries.problems import Trouble
 from lantern.queries.readers.conforming import Conformer, Reading, Rules
 from lantern.queries.readers.cursors import Cursor
 from lantern.queries.readers.footers import Footer, footer_of
-from lantern.queries.readers.listings import File, FileSource, Lister, Split, reading, repeated
+from lantern.queries.readers.listings import File, FileSource, Lister, Split, no_rows, reading, repeated
 from lantern.queries.sieves import Entries, Sieve, fields_of
 from lantern.queries.sources import Batch
 
@@ -79,7 +79,7 @@ class Parquet(FileSource):
         return [
             functools.partial(_batch, each, stored, self.partition_values(fields, [x.partition for x in each]), sieve)
             for each in _merged(parts)
-        ] or [functools.partial(_no_rows, {name: self.types[name] for name in fields})]
+        ] or [functools.partial(no_rows, {name: self.types[name] for name in fields})]
 
 
 def _parts_of(split: Split, fields: Mapping[str, Field], sieve: Sieve) -> Iterator[Part]:
@@ -139,10 +139,6 @@ def _merged(parts: Iterator[Part]) -> Iterator[list[Part]]:
         yield batch
 
 
-def _no_rows(types: Types) -> Table:
-    return Table({name: column_of(pa.nulls(0, type), type) for name, type in types.items()}, 0)
-
-
 def _batch(parts: list[Part], fields: Mapping[str, Field], partitions: Table, sieve: Sieve) -> Table:
     """The tested columns come first, since the others are not needed if no row passes."""
     table = repeated(partitions, [part.rows for part in parts])
@@ -151,7 +147,7 @@ def _batch(parts: list[Part], fields: Mapping[str, Field], partitions: Table, si
     rest = {name: field for name, field in fields.items() if name not in tested}
     table = table._replace(columns={**table.columns, **_columns(parts, first)})
     if first and rest and not parts[0].cursors and not sieve.applied(table).size:
-        return _no_rows({name: x.type for name, x in (*table.columns.items(), *rest.items())})
+        return no_rows({name: x.type for name, x in (*table.columns.items(), *rest.items())})
     return table._replace(columns={**table.columns, **_columns(parts, rest)})
 
 

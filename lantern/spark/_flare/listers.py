@@ -19,7 +19,7 @@ from lantern.queries.problems import NotNative, Trouble
 from lantern.queries.readers.listings import File, Lister, Listing, Splitting, files_under
 from lantern.spark._flare.java import Java, items, jvm_of
 
-_PACKAGE = "org.apache.spark.sql.execution.datasources"
+DATA_SOURCES = "org.apache.spark.sql.execution.datasources"
 
 
 class SparkLister(Lister):
@@ -63,7 +63,7 @@ class SparkLister(Lister):
     def _index(self) -> Java:
         session, option = self._session._jsparkSession, self._class("scala.Option")
         if self._table is not None:
-            whole = self._class(f"{_PACKAGE}.CatalogFileIndex")(session, self._table, 0)
+            whole = self._class(f"{DATA_SOURCES}.CatalogFileIndex")(session, self._table, 0)
             return whole.filterPartitions(self._paths.take(0))
         paths = self._paths
         if not all(there := list(map(os.path.exists, self._roots))):
@@ -71,8 +71,8 @@ class SparkLister(Lister):
                 raise Trouble(f"{self._roots[0]} does not exist")
             kept = [path for path, exists in zip(items(paths), there, strict=True) if exists]
             paths = jvm_of(self._session).PythonUtils.toSeq(kept)
-        no_cache, nothing = getattr(self._class(f"{_PACKAGE}.NoopCache$"), "MODULE$"), option.empty()
-        return self._class(f"{_PACKAGE}.InMemoryFileIndex")(
+        no_cache, nothing = getattr(self._class(f"{DATA_SOURCES}.NoopCache$"), "MODULE$"), option.empty()
+        return self._class(f"{DATA_SOURCES}.InMemoryFileIndex")(
             session, paths, self._relation.options(), option.apply(self._schema), no_cache, nothing, nothing
         )
 
@@ -108,6 +108,8 @@ def _array(values: list[Any], type: kinds.Type) -> pa.Array:
     """Of Catalyst's own values."""
     if type == kinds.STRING or kinds.is_decimal(type):
         values = [x if x is None else x.toString() if type == kinds.STRING else x.toJavaBigDecimal() for x in values]
+    if kinds.is_decimal(type) and any(x and x.as_tuple().exponent != -type.scale for x in values):
+        raise Trouble("Spark does not rescale a decimal in the name of a folder")
     return pa.array(values, type)
 
 
