@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -111,8 +110,6 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
 
 
 def main(options: argparse.Namespace) -> None:
-    if not shutil.which("java") and "JAVA_HOME" not in os.environ:
-        sys.exit("Spark needs Java 17 or later")
     with local_cluster() as spark:
         train_and_score(spark, options)
 

@@ -47,6 +47,8 @@ def surprise(logits: np.ndarray, label: int) -> float:
 @contextmanager
 def local_cluster(settings: dict[str, str] | None = None) -> Iterator[SparkSession]:
     """Two executors of one core each, in processes of their own on this machine."""
+    if not shutil.which("java") and "JAVA_HOME" not in os.environ:
+        sys.exit("Spark needs Java 17 or later")
     root = str(Path(__file__).parents[1])
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     own = {
@@ -109,8 +111,6 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
 
 
 def main(options: argparse.Namespace) -> None:
-    if not shutil.which("java") and "JAVA_HOME" not in os.environ:
-        sys.exit("Spark needs Java 17 or later")
     try:
         split = read_mnist(options.data) if options.data else generate_digits(GENERATED)
     except DataError as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -32,17 +32,31 @@ def sort_words(column: Column, descends: bool = False, nulls_first: bool = True)
 
 
 def order_of(words: Sequence[np.ndarray], length: int) -> np.ndarray:
-    """Equal rows keep their order."""
-    memory.require_room(24 * length)
-    places = (length - 1).bit_length()
-    ranges = [(int(x.min()), int(x.max())) for x in words] if length else []
-    widths = [(high - low).bit_length() for low, high in ranges]
-    if not ranges or sum(widths) + places > 63:
-        return np.lexsort(words[::-1]) if words else np.arange(length)
-    packed = np.zeros(length, np.int64)  # with the row's number in them, they differ, so the quickest sort will do
-    for x, (low, _), width in zip(words, ranges, widths, strict=True):
-        packed = packed << width | x.astype(np.int64) - low
-    return np.sort(packed << places | np.arange(length)) & (1 << places) - 1
+    """Equal rows keep their order. With a row's place in them keys differ, so the quickest sort will do."""
+    memory.require_room(40 * length)
+    places, order = (length - 1).bit_length(), None
+    for digits in _digits_of(words, 63 - places) if length else ():
+        packed = (digits if order is None else digits[order]) << places | np.arange(length)
+        packed.sort()
+        packed &= (1 << places) - 1
+        order = packed if order is None else order[packed]
+    return np.arange(length) if order is None else order
+
+
+def _digits_of(words: Sequence[np.ndarray], room: int) -> Iterator[np.ndarray]:
+    """The bits in which the rows differ, `room` at a time, and the least significant first."""
+    digits, used = np.zeros(1, np.int64), 0
+    for x in reversed(words):
+        low = int(x.min())
+        rest, width, done = x.astype(np.int64) - low, (int(x.max()) - low).bit_length(), 0
+        while taken := min(width - done, room - used):
+            digits = digits | (rest if taken == width else rest >> done & (1 << taken) - 1) << used
+            done, used = done + taken, used + taken
+            if used == room:
+                yield digits
+                digits, used = np.zeros(1, np.int64), 0
+    if used:
+        yield digits
 
 
 def sorted_table(table: Table, order: Sequence[Ordering], limit: int | None = None) -> Table:

@@ -206,7 +206,7 @@ class Planner:
         return Union(tuple(_renamed(part, outputs) for part in parts))
 
     def _Window(self, node: Java, reader: ExpressionReader, child: Plan) -> Plan:
-        return windowed(node, child, reader, self.names)
+        return windowed(node, child, reader, self.names, str(self.session.conf.get("spark.sql.session.timeZone")))
 
     def _Generate(self, node: Java, reader: ExpressionReader, child: Plan) -> Plan:
         return generated(node, child, reader, self.names)

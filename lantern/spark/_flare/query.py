@@ -114,7 +114,7 @@ class Query:
             if isinstance(self._plan, Scan) and isinstance(source := self._plan.source, FromSpark) and source.reason:
                 return from_spark(self._prepared(source.frame).toDF(*self._frame.columns))
             table = self._prepared(lambda: Execution().table(plan_for(self._plan)))
-        except (Trouble, MemoryError, RecursionError) as problem:
+        except (Trouble, NotNative, MemoryError, RecursionError) as problem:
             self._setback = str(problem) or "there is not enough memory"
             is_capacity = not isinstance(problem, Trouble) or isinstance(problem, TooLarge)
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from lantern.queries.problems import NotNative
@@ -11,7 +12,15 @@ from lantern.spark._budgets import size_setting
 from lantern.spark._flare.java import jvm_of
 
 _MEMORY = "spark.lantern.queryMemory"
-_ICU_CASES = "spark.sql.icu.caseMappings.enabled"
+_UNHONOURED = "spark.sql.legacy.", "spark.sql.icu.caseMappings.enabled"
+
+
+def _is_changed(session: SparkSession, name: str) -> bool:
+    defaults = getattr(jvm_of(session), "org.apache.spark.sql.internal.SQLConf")()
+    try:
+        return str(session.conf.get(name)).lower() != defaults.getConfString(name).lower()
+    except PySparkException:  # it has no default, or is no setting of this version's
+        return True
 
 
 class Settings(NamedTuple):
@@ -22,12 +31,7 @@ class Settings(NamedTuple):
     @staticmethod
     def of(session: SparkSession) -> Settings:
         given = session._jsparkSession.conf().getAll().keySet().mkString("\n").splitlines()
-        legacy = [name for name in given if name.startswith("spark.sql.legacy.")]
-        defaults = getattr(jvm_of(session), "org.apache.spark.sql.internal.SQLConf")() if legacy else None
-        changed = [
-            x for x in legacy if defaults and str(session.conf.get(x)).lower() != defaults.getConfString(x, "").lower()
-        ]
-        changed += [_ICU_CASES] if _ICU_CASES in given and str(session.conf.get(_ICU_CASES)).lower() != "true" else []
+        changed = [name for name in given if name.startswith(_UNHONOURED) and _is_changed(session, name)]
         memory = size_setting(session, _MEMORY, 0) if _MEMORY in given else None
         return Settings(tuple(changed), memory, session.conf.get("spark.sql.execution.pyspark.binaryAsBytes") == "true")
 

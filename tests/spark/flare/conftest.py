@@ -14,9 +14,11 @@ def pytest_itemcollected(item):
 @pytest.fixture
 def session(spark):
     """It has settings and views of its own."""
+    from tests.spark.flare.oracle import LOCAL_ROWS_UNFOLDED
+
     made = spark.newSession()
     made.conf.set("spark.sql.shuffle.partitions", 1)
     made.conf.set("spark.sql.session.timeZone", "UTC")
-    # Or Spark would compute a query on local rows while planning it, and leave nothing to test.
-    made.conf.set("spark.sql.optimizer.excludedRules", "org.apache.spark.sql.catalyst.optimizer.ConvertToLocalRelation")
+    for name, value in LOCAL_ROWS_UNFOLDED.items():
+        made.conf.set(name, value)
     return made

@@ -10,6 +10,10 @@ from pyspark.errors import PySparkException
 from lantern.queries import loops
 from lantern.spark import flare
 
+# Or Spark would compute a query on local rows while planning it, and leave nothing to test.
+LOCAL_ROWS_UNFOLDED = {
+    "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.ConvertToLocalRelation"
+}
 MODES = {"compiled": 0, "interpreted": math.inf}
 
 
@@ -25,7 +29,8 @@ def same(a, b, tolerance):
         return repr(a) == repr(b) or (tolerance > 0 and is_close)
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(same(x, y, tolerance) for x, y in zip(a, b, strict=True))
-    return a.as_tuple() == b.as_tuple() if isinstance(a, Decimal) else a == b
+    # Spark's transport pads the digits of a decimal below a millionth.
+    return a.as_tuple() == b.as_tuple() if isinstance(a, Decimal) and b.adjusted() >= -6 else a == b
 
 
 def differences(got, want, ordered=False, tolerance=0.0):
@@ -56,6 +61,8 @@ def agree(frame, ordered=False, native=True, tolerance=0.0, modes=tuple(MODES)):
 
 def fail_alike(frame, condition):
     """Spark raises an error of this class, and the engine does not miss it."""
+    with pytest.raises(PySparkException):
+        frame.collect()
     query = flare(frame)
     assert query.native, query.explain()
     for mode in MODES:
