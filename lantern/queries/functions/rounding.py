@@ -36,7 +36,7 @@ def _to_whole(call: Call, x: Value) -> Value:
     if not kinds.is_float(x.type):
         return Value(call.type, x.data)
     whole = apply(np.floor if call.expression.kind == "Floor" else np.ceil, x.data)
-    return Value(call.type, saturated(whole), trouble=~(abs(whole) < 2.0**63) & (call.mode == "ANSI"))
+    return Value(call.type, saturated(whole), trouble=(abs(whole) >= 2.0**63) & (call.mode == "ANSI"))
 
 
 @function("floor", "ceil")

@@ -128,11 +128,13 @@ def _truncate(call: Call, unit: Value, x: Value) -> Value:
     name, zone = literal_argument(call, 0).upper(), zone_of(call.expression)
     local, size = zone.local(x.data), (_MICROS | {"DAY": DAY, "DD": DAY}).get(name)
     if name in STARTS:
-        data = zone.start_of(STARTS[name](local // DAY))
-    elif size is None:
+        first = STARTS[name](local // DAY)
+        # Spark's versions differ on which of two such midnights they take.
+        is_repeated = FALSE if zone.is_fixed else ~equal(*(zone.instant(first * DAY, like) for like in (x.data, None)))
+        return Value(call.type, zone.start_of(first), trouble=is_remote(x.data, DAY) | is_repeated)
+    if size is None:
         return Value(call.type, ZERO, TRUE)
-    else:
-        data = x.data - x.data % size if size <= SECOND else zone.instant(local - local % size, like=x.data)
+    data = x.data - x.data % size if size <= SECOND else zone.instant(local - local % size, like=x.data)
     return Value(call.type, data, trouble=is_remote(x.data, DAY))
 
 

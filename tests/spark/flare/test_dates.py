@@ -16,6 +16,7 @@ DAY = 86_400 * SECOND
 thorough = pytest.mark.thorough
 # Gaps at midnight, a skipped day, half an hour of summer time, negative summer time, and an offset with seconds.
 ZONES = ["UTC", "-03:30", "America/Sao_Paulo", "Pacific/Apia", "Australia/Lord_Howe", "Europe/Dublin", "America/Havana"]
+WITH_TWO_MIDNIGHTS = "Pacific/Apia", "America/Havana"
 EVERY_ZONE = ["America/Los_Angeles", *ZONES]
 
 
@@ -82,6 +83,7 @@ def test_dates(session):
     agree(selected(dates(session), expressions))
 
 
+@thorough
 def test_dates_as_keys(session):
     agree(dates(session).selectExpr("year(d) y", "month(d) m", "dayname(e) w").groupBy("y", "m", "w").count())
 
@@ -97,7 +99,7 @@ def test_timestamps(session, zone):
     units = "microsecond", "millisecond", "second", "minute", "hour", "day", "week", "month", "quarter", "year"
     expressions = [
         *(f"{name}({x})" for name in ("hour", "minute", "second", "date", "unix_timestamp") for x in "tl"),
-        *(f"date_trunc('{unit}', t)" for unit in (*units, "never")),
+        *(f"date_trunc('{unit}', t)" for unit in (*units[: 6 if zone in WITH_TWO_MIDNIGHTS else None], "never")),
         *(f"timestampadd({unit}, n, t)" for unit in units),
         *(f"timestampdiff({unit}, t, u)" for unit in units),
         *(f"{x} + {y}" for x in "tl" for y in ("v", "interval 1 month", "make_interval(0, 1, 0, -1, 2)")),
@@ -232,8 +234,15 @@ def test_what_is_left_to_spark(session, expression):
 
 
 @thorough
+def test_a_month_that_begins_twice_is_left_to_spark(session):
+    session.conf.set("spark.sql.session.timeZone", "America/Havana")
+    frame = stored(session, [("2020-11-20",)], "s string").selectExpr("bigint(date_trunc('month', s))")
+    assert flare(frame).collect() == frame.collect()
+
+
+@thorough
 def test_a_region_in_a_text_is_read_by_spark(session):
-    frame = stored(session, [("2023-02-28 01:00:00 Asia/Tokyo",)], "s string").selectExpr("long(timestamp(s))")
+    frame = stored(session, [("2023-02-28 01:00:00 Asia/Tokyo",)], "s string").selectExpr("bigint(timestamp(s))")
     assert flare(frame).collect() == frame.collect()
 
 

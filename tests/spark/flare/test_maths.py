@@ -69,9 +69,12 @@ def test_decimals_as_floats(session):
 @pytest.mark.parametrize("type", [(18, 4), (38, 18), (38, 37), (20, 0)])
 def test_rounding_decimals(session, type):
     scaled = [f"{name}(a, {n})" for name in ("round", "bround", "floor", "ceil") for n in (-1, 0, 2, 20)]
-    agree(decimals(session, 300, [type]).selectExpr("a", "floor(a)", "ceil(a)", "double(a)", "float(a)", *scaled))
+    # As texts, since Spark's `collect` pads a tiny decimal with zeros.
+    texts = [f"string({x})" for x in ("a", "floor(a)", "ceil(a)", *scaled)]
+    agree(decimals(session, 300, [type]).selectExpr(*texts, "double(a)", "float(a)"))
 
 
+@thorough
 def test_integers(session):
     session.conf.set("spark.sql.ansi.enabled", False)
     values = [0, 1, -1, 15, 25, -25, 20, 21, 127, 2**31 - 1, -(2**31), 2**63 - 1, -(2**63), None]
@@ -118,7 +121,7 @@ def test_what_is_not_finite_under_ansi_mode(session):
         ("round(n, -1)", "ARITHMETIC_OVERFLOW"),
         ("cast(x as decimal(4, 2))", "NUMERIC_VALUE_OUT_OF_RANGE"),
         ("round(d, -1)", "NUMERIC_VALUE_OUT_OF_RANGE"),
-        ("floor(x * double('nan'))", "ARITHMETIC_OVERFLOW"),
+        ("floor(x * 1e30)", "ARITHMETIC_OVERFLOW"),
         ("getbit(n, n)", "INVALID_PARAMETER_VALUE"),
     ],
 )
