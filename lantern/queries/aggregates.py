@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -16,6 +17,9 @@ from lantern.queries.lowering import OPTIONS
 from lantern.queries.plans import Aggregate, Fold, Plan, Project
 from lantern.queries.problems import NotNative
 from lantern.queries.values import require_comparable
+from lantern.queries.windows.holistic import ORDER_BLIND, holistic_value, is_holistic, with_value_for_no_rows
+from lantern.queries.windows.layout import WHOLE
+from lantern.queries.windows.operators import Window
 
 F = TypeVar("F", bound=Callable[..., Any])
 Names = Iterator[str]  # fresh ones
@@ -61,37 +65,50 @@ def when_present(arguments: tuple[Expression, ...], then: Expression) -> Express
     return call("If", then.type, all_of(test("IsNotNull", x) for x in arguments), then, literal(None, then.type))
 
 
+def filtered(x: Expression) -> Expression:
+    """The function of an `AggregateExpression`, with nulls for the rows that its filter drops."""
+    function, *condition = x.arguments
+    if not condition:
+        return function
+    if function.option("ignoreNulls") == "false":
+        raise NotNative(f"{function.kind} has a filter, and does not ignore nulls")
+    return replace(function, arguments=tuple(when(condition[0], each) for each in function.arguments))
+
+
 def aggregated(child: Plan, keys: tuple[Expression, ...], results: Mapping[str, Expression], names: Names) -> Plan:
     """The results hold keys and `AggregateExpression`s, each of a function and perhaps the condition of its filter."""
     for key in keys:
         require_comparable(key.type)
     named_keys = {key: column(next(names), key.type) for key in keys}
-    plain, distinct = Folds(names), Folds(names)
+    plain, distinct, window = Folds(names), Folds(names), Window(keys, (), names)
     distinct_keys: dict[Expression, Expression] = {}
 
+    def holistic(x: Expression, order_matters: bool = True) -> Expression:
+        """A window gives each row the value for its group."""
+        return with_value_for_no_rows(x, plain.add("first", holistic_value(x, window, WHOLE, order_matters))[0])
+
     def final(x: Expression) -> Expression | None:
+        if x.kind in ORDER_BLIND and is_holistic(x.arguments[0]):
+            rest = (each.rewritten(final) for each in x.arguments[1:])
+            return replace(x, arguments=(holistic(x.arguments[0], order_matters=False), *rest))
+        if is_holistic(x):
+            return holistic(x)
         if x.kind != "AggregateExpression":
             return named_keys.get(x)
-        function, *condition = x.arguments
+        function = filtered(x)
         arguments = function.arguments
-        if condition and function.option("ignoreNulls") == "false":
-            raise NotNative(f"{function.kind} has a filter, and does not ignore nulls")
-        if condition:
-            arguments = tuple(when(condition[0], each) for each in arguments)
         if x.option("isDistinct") != "true":
-            return plain.value_of(Expression(function.kind, function.type, arguments, function.options))
+            return plain.value_of(function)
         if distinct_keys and set(arguments) != set(distinct_keys):
             raise NotNative("distinct aggregates have different arguments")
         for each in arguments:
             require_comparable(each.type)
             distinct_keys.setdefault(each, column(next(names), each.type))
-        return distinct.value_of(
-            Expression(function.kind, function.type, tuple(distinct_keys[x] for x in arguments), function.options)
-        )
+        return distinct.value_of(replace(function, arguments=tuple(distinct_keys[x] for x in arguments)))
 
     outputs = {name: x.rewritten(final) for name, x in results.items()}
     inner_keys = {named.name: key for key, named in [*named_keys.items(), *distinct_keys.items()]}
-    plan = Aggregate(child, inner_keys, tuple(plain))
+    plan = Aggregate(window.over(child, "Sort, and gather each group's values"), inner_keys, tuple(plain))
     if distinct_keys:
         plan = Aggregate(
             plan, {x.name: x for x in named_keys.values()}, (*(fold.merging() for fold in plain), *distinct)
@@ -108,6 +125,9 @@ def _count(function: Expression, folds: Folds, *arguments: Expression) -> Expres
 def _sum(function: Expression, folds: Folds, x: Expression) -> Expression:
     if function.type == kinds.DURATION:
         return folds.add("sum", x)[0]
+    if function.type == LONG and function.option("evalMode") == "TRY":
+        total, has_overflowed = folds.add("try_sum", cast(x, LONG), literal(False, kinds.BOOLEAN))
+        return when(test("Not", has_overflowed), total)
     return folds.add(
         "sum", cast(x, function.type), mode=function.option("evalMode") if function.type == LONG else "ANSI"
     )[0]
@@ -115,6 +135,8 @@ def _sum(function: Expression, folds: Folds, x: Expression) -> Expression:
 
 @aggregate("Average", options=("evalMode",))
 def _average(function: Expression, folds: Folds, x: Expression) -> Expression:
+    if x.type == kinds.DURATION:
+        raise NotNative("an average of intervals is not supported")
     if not kinds.is_decimal(x.type):
         return call(
             "Divide", DOUBLE, folds.add("sum", cast(x, DOUBLE))[0], cast(folds.count(x), DOUBLE), evalMode="LEGACY"

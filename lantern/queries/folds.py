@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from lantern.queries import kinds
 from lantern.queries.digits import Digits
 from lantern.queries.functions.logic import extreme_of
 from lantern.queries.plans import Fold
-from lantern.queries.terms import FALSE, Term, equal, where
-from lantern.queries.values import Value, choose
+from lantern.queries.terms import FALSE, Term, apply, equal, where
+from lantern.queries.values import Value, choose, less
 
 State = Sequence[Value]
 
@@ -65,18 +68,78 @@ def _pick(fold: Fold, state: State, new: State) -> State:
     return [choose(takes, x, old) for old, x in zip(state, new, strict=True)]
 
 
+def _pick_by(fold: Fold, state: State, new: State) -> State:
+    """The row whose first input is the extreme. The last wins a tie."""
+    old, key = state[0], new[0]
+    loses = less(key, old) if fold.kind == "max_by" else less(old, key)
+    takes = ~key.null & (old.null | ~loses)
+    return [choose(takes, x, old) for old, x in zip(state, new, strict=True)]
+
+
+def _sum_with_flag(fold: Fold, state: State, new: State) -> State:
+    """The flag says that it has overflowed."""
+    (total,) = _sum(fold, state[:1], new[:1])
+    has_overflowed = total.trouble | state[1].is_true | new[1].is_true
+    return [total.computed(trouble=FALSE), Value(kinds.BOOLEAN, has_overflowed, total.null)]
+
+
+def _reduce(operation: np.ufunc, fold: Fold, state: State, new: State) -> State:
+    return _updated(state, new, [where(state[0].null, new[0].data, apply(operation, state[0].data, new[0].data))])
+
+
+def _updated(state: State, new: State, merged: Sequence[Term]) -> State:
+    null = state[0].null & new[0].null
+    return [Value(old.type, where(new[0].null, old.data, data), null) for old, data in zip(state, merged, strict=True)]
+
+
+def _with_row_or_state(state: State, new: State, with_row: Sequence[Term], with_state: Sequence[Term]) -> State:
+    """The first input counts rows. One row comes in by Welford's steps, so that it rounds as in Spark."""
+    is_row = equal(new[0].data, 1.0)
+    merged = [
+        where(is_row, a, where(state[0].null, x.data, b)) for a, b, x in zip(with_row, with_state, new, strict=True)
+    ]
+    return _updated(state, new, merged)
+
+
+def _moments(fold: Fold, state: State, new: State) -> State:
+    """A count, a mean, and the sums of the deviations' squares, and perhaps of their cubes and fourth powers."""
+    (n, mean, *old), (more, other_mean, *other) = ([each.data for each in s] for s in (state, new))
+    total, gap = n + more, other_mean - mean
+    step = gap / total
+    with_row = [total, mean + step, old[0] + other[0] + gap * (gap - step)]
+    with_state = [total, mean + step * more, old[0] + other[0] + gap * step * n * more]
+    if old[1:]:
+        gap2, step2, squares = gap * gap, step * step, with_row[2]
+        cubes = old[1] - 3.0 * step * squares + gap * (gap2 - step2)
+        with_row += [cubes, old[2] - 4.0 * step * cubes - 6.0 * step2 * squares + gap * (gap * gap2 - step * step2)]
+        weight = step2 * gap * n * more
+        with_state += [
+            old[1] + other[1] + weight * (n - more) + 3.0 * step * (n * other[0] - more * old[0]),
+            (old[2] + other[2] + weight * step * (n * n - n * more + more * more))
+            + 6.0 * step2 * (n * n * other[0] + more * more * old[0])
+            + 4.0 * step * (n * other[1] - more * old[1]),
+        ]
+    return _with_row_or_state(state, new, with_row, with_state)
+
+
+def _weigh_moments(new: State, final: Sequence[Term], adjoint: Sequence[Term]) -> Term:
+    count, x, squares, *higher = (each.data for each in new)
+    gap, by_mean = x - final[1], adjoint[1]
+    weighed = adjoint[2] * (squares + count * gap * gap)
+    if higher:
+        by_mean = by_mean - 3.0 * adjoint[3] * final[2] - 4.0 * adjoint[4] * final[3]
+        weighed += adjoint[3] * (higher[0] + gap * (3.0 * squares + count * gap * gap))
+        weighed += adjoint[4] * (higher[1] + gap * (4.0 * higher[0] + gap * (6.0 * squares + count * gap * gap)))
+    return weighed + by_mean * x * count / final[0]
+
+
 def _comoment(fold: Fold, state: State, new: State) -> State:
     """A count, two means, and the sum of the products of the deviations, by the method of Chan and others."""
     (count, x, y, product), (more, other_x, other_y, other_product) = ([each.data for each in s] for s in (state, new))
-    total, dx, dy = count + more, other_x - x, other_y - y
-    merged = (
-        total,
-        x + dx / total * more,
-        y + dy / total * more,
-        product + other_product + dx * (dy / total) * count * more,
-    )
-    null = state[0].null & new[0].null
-    return [Value(old.type, where(new[0].null, old.data, data), null) for old, data in zip(state, merged, strict=True)]
+    total, dx, dy, both = count + more, other_x - x, other_y - y, product + other_product
+    with_row = total, x + dx / total, y + dy / total, both + dx * (other_y - (y + dy / total))
+    with_state = total, x + dx / total * more, y + dy / total * more, both + dx * (dy / total) * count * more
+    return _with_row_or_state(state, new, with_row, with_state)
 
 
 def _weigh_comoment(new: State, final: Sequence[Term], adjoint: Sequence[Term]) -> Term:
@@ -94,5 +157,13 @@ FOLDS |= {
     "tied_max": Rules(_extreme_with_ties, _weigh_extreme),
     "first": Rules(_pick),
     "last": Rules(_pick),
+    "min_by": Rules(_pick_by),
+    "max_by": Rules(_pick_by),
+    "try_sum": Rules(_sum_with_flag),
+    "product": Rules(functools.partial(_reduce, np.multiply)),
+    "bit_and": Rules(functools.partial(_reduce, np.bitwise_and)),
+    "bit_or": Rules(functools.partial(_reduce, np.bitwise_or)),
+    "bit_xor": Rules(functools.partial(_reduce, np.bitwise_xor)),
+    "moments": Rules(_moments, _weigh_moments),
     "comoment": Rules(_comoment, _weigh_comoment),
 }

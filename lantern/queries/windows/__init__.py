@@ -1,0 +1,1 @@
+"""Window functions, and the aggregate functions that need all the values of a group at once."""
