@@ -51,7 +51,7 @@ def matches(shown, found):
     return doctest.OutputChecker().check_output(shown, found, doctest.ELLIPSIS)
 
 
-RUN_ELSEWHERE = {"spark.md", "matrices.md", "cuda.md"}  # by tests/spark and tests/cuda
+RUN_ELSEWHERE = {"spark.md", "matrices.md", "queries.md", "cuda.md"}  # by tests/spark and tests/cuda
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.name not in RUN_ELSEWHERE], ids=lambda page: page.name)

@@ -105,7 +105,7 @@ class Sink(NamedTuple):
         extended(row, self.steps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program(Code):
     """It holds nothing of the user's: literals are inputs, and columns have no names."""
 
@@ -117,6 +117,16 @@ class Program(Code):
 
     def outline(self) -> str:
         return re.sub(r" at 0x\w+", "", repr(self))
+
+    def __eq__(self, other: object) -> bool:
+        """The text of a constant tells 1 from 1.0, and 0.0 from -0.0."""
+        return isinstance(other, Program) and (repr(self.constants), self.operator) == (
+            repr(other.constants),
+            other.operator,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.operator)
 
 
 @dataclass

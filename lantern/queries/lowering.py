@@ -104,6 +104,10 @@ class Scope:
         self.columns, self.is_wide = dict(columns), is_wide
         self._known: dict[Expression, Value] = {}
 
+    def define(self, columns: Mapping[str, Value]) -> None:
+        self.columns |= columns
+        self._known = {x: value for x, value in self._known.items() if x.references.isdisjoint(columns)}
+
     def value_of(self, x: Expression) -> Value:
         if x.kind == "Column":
             return self.columns[x.name]

@@ -32,7 +32,7 @@ class Pipeline:
         self.scope = Scope(self._columns(0, self.rows[0], FALSE), is_wide)
         for stage in stages:
             if isinstance(stage, Compute):
-                self.scope.columns |= {name: self.scope.value_of(x) for name, x in stage.columns}
+                self.scope.define({name: self.scope.value_of(x) for name, x in stage.columns})
             elif isinstance(stage, Keep):
                 self.keep(self.checked(self.scope.value_of(stage.condition)).is_true)
             else:
@@ -104,9 +104,9 @@ class Pipeline:
         if probe.kind in ("semi", "anti") or (probe.kind == "inner" and not takes_each):
             self.keep(candidate < 0 if probe.kind == "anti" else candidate >= 0)
         if probe.kind in ("inner", "left"):
-            self.scope.columns |= self._columns(table, candidate, candidate < 0 if probe.kind == "left" else FALSE)
+            self.scope.define(self._columns(table, candidate, candidate < 0 if probe.kind == "left" else FALSE))
         elif probe.marker:
-            self.scope.columns[probe.marker] = Value(kinds.BOOLEAN, candidate >= 0)
+            self.scope.define({probe.marker: Value(kinds.BOOLEAN, candidate >= 0)})
 
 
 def report(trouble: Term) -> Term:

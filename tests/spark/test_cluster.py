@@ -67,7 +67,7 @@ def trust(spark):
     spark.conf.unset("spark.lantern.trustSavedCode")
 
 
-@pytest.mark.parametrize("page", ["spark.md", "matrices.md"])
+@pytest.mark.parametrize("page", ["spark.md", "matrices.md", "queries.md"])
 def test_the_manual(page, spark, notebook, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notebook("")["spark"] = spark

@@ -149,7 +149,10 @@ def _remainder(call: Call, a: Value, b: Value) -> Value:
 def _negate(call: Call, x: Value) -> Value:
     is_size = call.expression.kind == "Abs"
     if kinds.is_decimal(call.type):
-        return decimal_result(call, Digits.of(x).size() if is_size else Digits.of(x).negated(), may_exceed=False)
+        digits = Digits.of(x)
+        result = decimal_result(call, digits.size() if is_size else digits.negated(), may_exceed=False)
+        # Spark negates in Scala's context, which rounds to 34 digits.
+        return _with_trouble(result, digits.exceed(34) & (digits.is_negative if is_size else TRUE))
     data = abs(x.data) if is_size else -x.data
     if kinds.is_float(call.type):
         return Value(call.type, data)

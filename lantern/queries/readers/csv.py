@@ -14,13 +14,14 @@ import pyarrow.compute as pc
 from lantern.queries import kinds
 from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table, concatenated
+from lantern.queries.expressions import Expression
 from lantern.queries.kinds import Type
 from lantern.queries.plans import Types
 from lantern.queries.problems import Trouble
 from lantern.queries.readers import lines, spellings
 from lantern.queries.readers.lines import Piece
 from lantern.queries.readers.listings import File, FileSource, Lister, no_rows, reading, repeated
-from lantern.queries.readers.moments import Moments
+from lantern.queries.readers.moments import moments
 from lantern.queries.readers.tokens import Dialect, tokens_of, without_header
 from lantern.queries.sieves import Sieve
 from lantern.queries.sources import Batch
@@ -36,7 +37,7 @@ class Layout(NamedTuple):
     has_header: bool
     mode: str  # PERMISSIVE, DROPMALFORMED or FAILFAST
     special_floats: Mapping[str, str]
-    moments: Mapping[Type, Moments]
+    readings: Mapping[Type, Expression]  # of dates and timestamps
 
 
 class Field(NamedTuple):
@@ -140,4 +141,4 @@ def _converted(texts: pa.Array, type: Type, layout: Layout) -> pa.Array:
         return spellings.decimals(texts, type)
     if type == kinds.BOOLEAN:
         return spellings.booleans(texts)
-    return texts if type == kinds.STRING else layout.moments[type].parsed(texts)
+    return texts if type == kinds.STRING else moments(texts, type, layout.readings[type])

@@ -25,7 +25,7 @@ ENOUGH_ROWS = 100_000  # smaller row groups share a batch
 MOST_BYTES = 48 << 20  # of a batch, roughly; a larger row group is cut into pieces
 _PIECES_IN_MOST = 4
 _MOST_FILES = 64  # of a batch
-_SAMPLED_FILES = 8
+_SAMPLED_FILES, _GLANCED_ROWS = 8, 4096
 _BYTES_FOR_A_VALUE = 8
 _BYTES_FOR_A_LENGTH = 4  # which each text takes at least, unless a dictionary has it
 
@@ -146,9 +146,14 @@ def _batch(parts: list[Part], fields: Mapping[str, Field], partitions: Table, si
     first = {name: field for name, field in fields.items() if name in tested}
     rest = {name: field for name, field in fields.items() if name not in tested}
     table = table._replace(columns={**table.columns, **_columns(parts, first)})
-    if first and rest and not parts[0].cursors and not sieve.applied(table).size:
+    if first and rest and not parts[0].cursors and _is_all_dropped(table, sieve):
         return no_rows({name: x.type for name, x in (*table.columns.items(), *rest.items())})
     return table._replace(columns={**table.columns, **_columns(parts, rest)})
+
+
+def _is_all_dropped(table: Table, sieve: Sieve) -> bool:
+    """The scan applies the sieve again, so a glance at the first rows should settle it if it can."""
+    return not sieve.applied(table.slice(0, _GLANCED_ROWS)).size and not sieve.applied(table).size
 
 
 def _columns(parts: list[Part], fields: Mapping[str, Field]) -> dict[str, Column]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lantern.queries import kinds
-from lantern.queries.columns import offsets_and_bytes
+from lantern.queries.by_value import bytes_of
 from lantern.queries.kinds import Type
 from lantern.queries.problems import Trouble
 from lantern.queries.readers.tokens import BLANKS
@@ -25,12 +25,12 @@ _EXACT = decimal.Context(prec=100, rounding=decimal.ROUND_HALF_UP)
 _MOST_DIGITS, _GREATEST_EXPONENT = 1000, 1000
 
 
-def respelled(texts: pa.Array, usual: str, respell: Callable[[str], str | None]) -> pa.Array:
+def _respelled(texts: pa.Array, usual: str, respell: Callable[[str], str | None]) -> pa.Array:
     """Those that do not match the pattern `usual` are replaced."""
-    return replaced(texts, pc.invert(pc.match_substring_regex(texts, f"^(?:{usual})$")), respell)
+    return _replaced(texts, pc.invert(pc.match_substring_regex(texts, f"^(?:{usual})$")), respell)
 
 
-def replaced(texts: pa.Array, is_unusual: pa.Array, respell: Callable[[str], str | None]) -> pa.Array:
+def _replaced(texts: pa.Array, is_unusual: pa.Array, respell: Callable[[str], str | None]) -> pa.Array:
     if not is_unusual.true_count:
         return texts
     is_unusual = is_unusual.fill_null(False)
@@ -41,8 +41,7 @@ def replaced(texts: pa.Array, is_unusual: pa.Array, respell: Callable[[str], str
 
 def cast_if_made_of(texts: pa.Array, alphabet: bytes, type: Type) -> pa.Array | None:
     """It saves matching a pattern, where all that Arrow accepts of these characters is usual."""
-    offsets, data = offsets_and_bytes(texts)
-    if data[offsets[0] : offsets[-1]].tobytes().translate(None, alphabet):
+    if bytes_of(texts).tobytes().translate(None, alphabet):
         return None
     try:
         return texts.cast(type)
@@ -66,7 +65,7 @@ def integers(texts: pa.Array, type: Type) -> pa.Array:
         return str(int(text)) if _is_number("[+-]?[0-9]+", text) and low <= int(text) <= high else None
 
     found = cast_if_made_of(texts, b"-0123456789", type)
-    return respelled(texts, f"-?[0-9]{{1,{len(str(high)) - 1}}}", respell).cast(type) if found is None else found
+    return _respelled(texts, f"-?[0-9]{{1,{len(str(high)) - 1}}}", respell).cast(type) if found is None else found
 
 
 def floats(texts: pa.Array, type: Type, specials: Mapping[str, str]) -> pa.Array:
@@ -84,13 +83,13 @@ def floats(texts: pa.Array, type: Type, specials: Mapping[str, str]) -> pa.Array
             return found
     is_special = pc.is_in(texts, pa.array(list(specials), texts.type))
     is_unusual = pc.or_(is_special, pc.invert(pc.match_substring_regex(texts, f"^{_FLOAT}$")))
-    return replaced(texts, is_unusual, lambda text: specials.get(text) or respell(text)).cast(type)
+    return _replaced(texts, is_unusual, lambda text: specials.get(text) or respell(text)).cast(type)
 
 
 def decimals(texts: pa.Array, type: Type) -> pa.Array:
     whole = type.precision - type.scale
     usual = (f"-?[0-9]{{1,{whole}}}" if whole else "-?0") + (rf"(?:\.[0-9]{{1,{type.scale}}})?" if type.scale else "")
-    return respelled(texts, usual, functools.partial(_rounded, whole, type.scale)).cast(type)
+    return _respelled(texts, usual, functools.partial(_rounded, whole, type.scale)).cast(type)
 
 
 def _rounded(whole: int, scale: int, text: str) -> str | None:

@@ -16,7 +16,7 @@ from lantern.queries.sources import Held
 from lantern.queries.threads import results_of
 from lantern.queries.work import Batch
 from lantern.spark._flare.handover import FromSpark, fetched, numbered
-from lantern.spark._flare.java import Java, text_of
+from lantern.spark._flare.java import Java, jvm_of, text_of
 
 _loaded: dict[tuple[int, int], Held] = {}  # by the start of the context and the number of Spark's RDD
 _lock = threading.Lock()
@@ -59,7 +59,10 @@ class Cached(FromSpark):
     def _is_cached(self) -> bool:
         manager = self.session._jsparkSession.sharedState().cacheManager()
         found = manager.lookupCachedData(self.session._jsparkSession, self._builder.logicalPlan())
-        return found.isDefined() and found.get().cachedRepresentation().cacheBuilder().equals(self._builder)
+        identity = jvm_of(self.session).System.identityHashCode
+        return found.isDefined() and identity(found.get().cachedRepresentation().cacheBuilder()) == identity(
+            self._builder
+        )
 
     def _load(self) -> Table:
         batches = fetched(numbered(self.frame()), self.types, max(1, min(256, self.size_in_bytes >> 24)))

@@ -1,4 +1,4 @@
-"""Reads the options of a relation on files, and the settings that bear on it. It refuses those that it does not know."""
+"""Reads the options of a relation on files, and the settings that bear on it. Any that is unknown is refused."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import SparkSession
 
 from lantern.queries import kinds
+from lantern.queries.lowering import kernel_of
 from lantern.queries.problems import NotNative
 from lantern.queries.readers.conforming import Rules
 from lantern.queries.readers.csv import Layout
-from lantern.queries.readers.moments import Format, Moments, zone_named
+from lantern.queries.readers.moments import reading_of
 from lantern.queries.readers.tokens import Dialect
 from lantern.spark._flare.java import Java, items
+from lantern.spark._flare.zones import with_zones
 
 # Each of these has the only value that the engine honours.
 _SETTINGS = {
@@ -59,8 +61,11 @@ class _Options:
             if str(session.conf.get(name, value)).lower() != value:
                 raise NotNative(f"the engine does not honour {name}")
         self._left = {pair._1().lower(): pair._2() for pair in items(relation.options().toIndexedSeq())}
-        for name in [name for name, value in self._left.items() if value is None]:
-            raise NotNative(f"the option {name} is null")
+        if None in self._left.values():
+            raise NotNative("an option of the source is null")
+
+    def has(self, name: str) -> bool:
+        return name.lower() in self._left
 
     def take(self, name: str, default: str) -> str:
         return self._left.pop(name.lower(), default)
@@ -100,15 +105,13 @@ def csv_layout(session: SparkSession, relation: Java, names: list[str], types: C
         options.take("nanValue", "NaN"): "nan",
     }
     zone = options.take("timeZone", str(session.conf.get("spark.sql.session.timeZone")))
-    patterns = {type: options.take(name, "") for type, name in _FORMAT_OPTIONS.items()}
-    moments = {
-        type: Moments(
-            type, Format.of(pattern, type) if pattern else None, zone_named(zone if type == kinds.TIMESTAMP else "UTC")
-        )
-        for type, pattern in patterns.items()
-        if type in types
-    }
-    layout = Layout(_dialect(options), len(names), options.flag("header"), mode, specials, moments)
+    readings = {}
+    for type, name in _FORMAT_OPTIONS.items():
+        pattern = options.take(name, "") if options.has(name) else None
+        if type in types:
+            readings[type] = with_zones(reading_of(type, pattern, zone))
+            kernel_of(readings[type])  # which refuses a pattern or a zone that the engine lacks
+    layout = Layout(_dialect(options), len(names), options.flag("header"), mode, specials, readings)
     options.require_all_taken()
     return layout
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+from itertools import repeat
 from typing import Any
 
 import pandas
@@ -10,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Row
 from pyspark.sql.conversion import ArrowTableToRowsConversion
 from pyspark.sql.pandas.types import _create_converter_to_pandas
-from pyspark.sql.types import DataType, StructType, _create_row
+from pyspark.sql.types import DataType, StructType
 
 from lantern.queries import kinds
 from lantern.queries.arrow import array_of
@@ -21,8 +22,10 @@ _EXACT = decimal.Context(prec=40)
 
 def rows_of(columns: list[Column], length: int, schema: StructType, binary_as_bytes: bool) -> list[Row]:
     values = [_values_of(x, field.dataType, binary_as_bytes) for x, field in zip(columns, schema, strict=True)]
-    names = schema.names
-    return [_create_row(names, row) for row in (zip(*values, strict=True) if values else [()] * length)]
+    # As `Row(*values)` with its names, but with no call of Python for each row.
+    rows = list(map(tuple.__new__, repeat(Row), zip(*values, strict=True) if values else [()] * length))
+    list(map(object.__setattr__, rows, repeat("__fields__"), repeat(schema.names)))
+    return rows
 
 
 def _values_of(column: Column, declared: DataType, binary_as_bytes: bool) -> list[Any]:

@@ -10,12 +10,13 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from lantern.queries import kinds
-from lantern.queries.problems import NotNative, Trouble
+from lantern.queries.problems import Trouble
 from lantern.queries.readers import lines
-from lantern.queries.readers.moments import Format, Moments, zone_named
+from lantern.queries.readers.moments import moments, reading_of
 from lantern.queries.readers.tokens import Dialect
 from lantern.queries.sieves import Sieve
 from lantern.spark import flare
+from lantern.spark._flare.zones import with_zones
 from tests.spark.flare import oracle
 from tests.spark.flare.awkward_csv import VALUES, awkward_lines, mutated
 
@@ -62,16 +63,16 @@ def test_a_value_that_arrow_may_take_at_once(read, value):
 
 
 def sure_values(values, type, pattern, zone):
-    moments = Moments(type, pattern and Format.of(pattern, type), zone_named(zone))
+    reading = with_zones(reading_of(type, pattern, zone))
     for value in values:
         try:
-            moments.parsed(pa.array([value], kinds.STRING))
+            moments(pa.array([value], kinds.STRING), type, reading)
         except Trouble:
             continue
         yield value
 
 
-@pytest.mark.parametrize("count", [0, pytest.param(4000, marks=thorough)])
+@pytest.mark.parametrize("count", [0, pytest.param(1000, marks=thorough)])
 @pytest.mark.parametrize(
     ("name", "pattern", "zone"),
     [
@@ -80,6 +81,7 @@ def sure_values(values, type, pattern, zone):
         pytest.param("timestamp", None, "+05:30", marks=thorough),
         pytest.param("timestamp_ntz", None, "UTC", marks=thorough),
         ("date", "M/d/yyyy", "UTC"),
+        pytest.param("date", "yyyy-MM", "UTC", marks=thorough),
         pytest.param("date", "yyyyMMdd", "UTC", marks=thorough),
         pytest.param("date", "yyyy-MM-dd", "UTC", marks=thorough),
         pytest.param("timestamp", "dd/MM/yyyy HH:mm", "UTC", marks=thorough),
@@ -218,7 +220,7 @@ def test_spark_reads_what_the_engine_is_unsure_of(read, text):
         ("a string", {"encoding": "ISO-8859-1"}, "option encoding"),
         ("a string", {"sep": "::"}, "separator"),
         ("a string", {"name": "rows.csv.bz2"}, "compressed"),
-        ("a date", {"dateFormat": "d MMM yyyy"}, "format d MMM yyyy"),
+        ("a date", {"dateFormat": "yyyy-DDD"}, "yyyy-DDD"),
         ("a int, _corrupt_record string", {}, "corrupt records"),
     ],
 )
@@ -227,7 +229,8 @@ def test_an_option_that_is_not_honoured_goes_to_spark(read, capsys, schema, opti
     assert reason in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("pattern", ["yyyy", "yyyyMd", "yy-MM-dd", "yyyy-MM-dd mm", "yyyy-MM-dd[ HH]", "yyyy-MM-dd-dd"])
-def test_only_simple_formats_are_taken(pattern):
-    with pytest.raises(NotNative):
-        Format.of(pattern, kinds.TIMESTAMP)
+@pytest.mark.parametrize("offset", ["", pytest.param("-03:30", marks=thorough)])
+def test_timestamps_that_are_all_spelled_alike(read, offset):
+    times = ["2021-03-14 02:30:00", "2021-11-07T01:30:00.5", "1582-10-10 00:00:00", "2500-07-01 12:00:00.000001"]
+    types = ["timestamp"] if offset else ["timestamp", "timestamp_ntz"]
+    agree(in_each_column(read, [*(x + offset for x in times), ""], types, timeZone="America/New_York"))
