@@ -94,7 +94,11 @@ _HOMES = {
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_PACKAGES, *_HOMES})
+    """`help` reads every name that is listed, so a package that would fail to import is left out."""
+    from importlib.util import find_spec
+
+    needs = {"algorithms": ["sklearn"], "spark": ["pyspark", "pyarrow", "pandas", "cryptography"]}
+    return [*__all__, *(name for name in _PACKAGES if all(map(find_spec, needs.get(name, ()))))]
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -18,7 +18,9 @@ Loss = Callable[[Any, Any], Any]
 def xgboost_objective(loss: Loss) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
     """An objective for `xgboost.train(obj=)` or `XGBRegressor(objective=)`, from `loss(margin, label)` of one row.
 
-    With several outputs, `margin` is a vector, and XGBoost gets the diagonal of the Hessian.
+    It gives XGBoost the first and second derivatives of the loss, times the rows' weights. With several outputs,
+    `margin` is a vector, and XGBoost gets the diagonal of the Hessian. A derivative that is not finite raises
+    `FloatingPointError`.
     """
     if not callable(loss):
         raise TypeError(f"expected a function, not {type(loss).__name__}")

@@ -75,7 +75,11 @@ def describe_layer(trace: Sequence[Location | Layer]) -> list[str]:
 
 
 class CompileError(Exception):
-    """Lantern refuses to compile a program. `filename` and `lineno` give the line at fault."""
+    """Raised when Lantern refuses to compile a program, usually at a function's first call.
+
+    The message gives the problem, the calls that led to it, and a remedy. The attributes `filename` and `lineno` give
+    the line at fault.
+    """
 
     __module__ = "lantern"
 

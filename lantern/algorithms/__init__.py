@@ -1,4 +1,8 @@
-"""Classical models, as scikit-learn estimators. docs/algorithms.md is the manual."""
+"""Classical models, as scikit-learn estimators. They need the `algorithms` extra.
+
+`X` has a row for each sample. It may be an array, a SciPy sparse matrix or a `lantern.spark.Matrix`. The estimators
+also have scikit-learn's `get_params`, `set_params` and the like. The first `fit` compiles, which takes seconds.
+"""
 
 from importlib.util import find_spec as _find_spec
 
@@ -44,3 +48,7 @@ __all__ = [
 ]
 
 _declare(package=__name__, compiled=True)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -80,9 +80,11 @@ def observed(x: Matrix) -> Any:
 
 
 class ALS(Transformer, BaseEstimator):
-    """Factors `users @ components_` that fit the stored entries of a sparse matrix, or all those of a dense one.
+    """Alternating least squares, which factors a matrix of ratings with a row for each user and a column for each item.
 
-    They minimise the sum of those entries' squared errors, plus `alpha` times the sum of the squares of both factors.
+    The product `users @ components_` fits the stored entries of a sparse matrix, even those that are zero, or all
+    entries of a dense one. It minimises the sum of their squared errors, plus `alpha` times the sum of the squares of
+    both factors. There are no bias terms.
     """
 
     _parameter_constraints = {
@@ -110,6 +112,7 @@ class ALS(Transformer, BaseEstimator):
 
     @on_workers
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn `components_`, shaped (n_components, items), from the ratings, and return the estimator."""
         self._validate_params()
         x, dtype = training_matrix(self, X)
         ratings = parts.like(x, own := observed(parts.own(x)))

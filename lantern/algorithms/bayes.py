@@ -36,7 +36,7 @@ def joint_log_likelihood(x: Matrix, feature_log_prob: np.ndarray, class_log_prio
 
 
 class MultinomialNB(Classifier, BaseEstimator):
-    """scikit-learn's `MultinomialNB`."""
+    """Naive Bayes for counts, as of words, with scikit-learn's parameters. `alpha` is added to each count."""
 
     _parameter_constraints = sklearn.naive_bayes.MultinomialNB._parameter_constraints
 
@@ -50,10 +50,15 @@ class MultinomialNB(Classifier, BaseEstimator):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from the counts `X`, shaped (rows, features), and the classes `y`, and return the estimator."""
         return self._learn(X, y, None, sample_weight, afresh=True)
 
     @on_workers
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch to what it has learnt, and return the estimator. The first call must list all the `classes`.
+
+        A label that is not among them raises `ValueError`, where scikit-learn drops the row.
+        """
         afresh = not hasattr(self, "classes_")
         if afresh and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -63,19 +68,23 @@ class MultinomialNB(Classifier, BaseEstimator):
 
     @row_by_row
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of the joint probability of each row and each class, shaped (rows, classes)."""
         x, _ = matrix_like_training(self, X)
         return joint_log_likelihood(x, plain(self.feature_log_prob_), plain(self.class_log_prior_))
 
     @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
         return log_softmax(self.predict_joint_log_proba(X), axis=1)
 
     @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities, shaped (rows, classes), in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     @row_by_row
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
         best = self.predict_joint_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 

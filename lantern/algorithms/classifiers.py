@@ -20,11 +20,13 @@ class LinearClassifier(Classifier, LinearModel):
 
     @row_by_row
     def decision_function(self, X: Any) -> np.ndarray:
+        """The scores, shaped (rows, classes). With two classes, each row has one, which is positive for the second."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @row_by_row
     def predict(self, X: Any) -> np.ndarray:
+        """The class with the highest score, for each row."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 

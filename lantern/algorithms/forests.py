@@ -42,7 +42,11 @@ def balanced(labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarra
 
 
 class RandomForestClassifier(TreeModel):
-    """scikit-learn's `RandomForestClassifier`, of Lantern's trees."""
+    """A forest of Lantern's `DecisionTreeClassifier`, with scikit-learn's parameters and `max_bins`.
+
+    Each tree draws each row a Poisson number of times, so `max_samples` is the mean size of a sample, and a
+    `random_state` does not give scikit-learn's forest. `n_jobs` trees grow at once, on threads.
+    """
 
     _parameter_constraints = sklearn.ensemble.RandomForestClassifier._parameter_constraints | BINS_CONSTRAINT
 
@@ -93,6 +97,7 @@ class RandomForestClassifier(TreeModel):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees, which are then in `estimators_`, and return the estimator. A dense `X` may hold NaN."""
         x, labels, weights = self._labelled(X, y, sample_weight)
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
@@ -111,12 +116,13 @@ class RandomForestClassifier(TreeModel):
 
     @row_by_row
     def apply(self, X: Any) -> np.ndarray:
-        """The leaf of each row in each tree."""
+        """The leaf of each row in each tree, shaped (rows, trees)."""
         x = self._matrix(X)
         return np.column_stack([tree._leaves(x) for tree in self.estimators_])
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """The mean of the trees' importances for each feature, scaled to add up to 1."""
         check_is_fitted(self)
         shares = np.sum([tree.feature_importances_ for tree in self.estimators_], axis=0)
         return shares / (shares.sum() or 1)

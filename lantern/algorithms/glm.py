@@ -47,7 +47,11 @@ def _with_targets(scores: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 class GLM(RegressorMixin, LinearModel):
-    """Minimises half the mean deviance, plus `alpha * |w|**2 / 2`. With no `link`, it takes the canonical one."""
+    """A generalised linear model. It minimises half the mean deviance, plus `alpha * |w|**2 / 2`.
+
+    `family` is `"gaussian"`, `"binomial"`, `"poisson"`, `"gamma"` or `"inverse_gaussian"`. With no `link`, it takes the
+    family's canonical one. `max_iter` counts Newton steps.
+    """
 
     _parameter_constraints = {
         "family": [StrOptions(set(FAMILIES))],
@@ -77,6 +81,10 @@ class GLM(RegressorMixin, LinearModel):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Set `coef_`, `intercept_`, `deviance_`, `link_` and `n_iter_`, and return the estimator.
+
+        For a binomial `y` of proportions, `sample_weight` is the number of trials.
+        """
         self._validate_params()
         links = FAMILIES[self.family].links
         if self.link not in (None, *links):
@@ -103,7 +111,7 @@ class GLM(RegressorMixin, LinearModel):
 
     @row_by_row
     def predict(self, X: Any) -> np.ndarray:
-        """The mean of the response."""
+        """The mean of the response, for each row."""
         scores = self._scores(X)
         return LINKS[self.link_].mean(scores)
 

@@ -145,7 +145,11 @@ compiled_draw = lantern.diff(draw_rows)
 
 
 class KMeans(Transformer, ClusterMixin, BaseEstimator):
-    """scikit-learn's `KMeans`. Both values of `algorithm` name the same iterates, and run the same code."""
+    """k-means clustering, with scikit-learn's parameters.
+
+    From the same centres it takes scikit-learn's steps, but a `random_state` does not give the same first centres. Both
+    values of `algorithm` run the same code.
+    """
 
     _parameter_constraints = sklearn.cluster.KMeans._parameter_constraints
 
@@ -174,6 +178,7 @@ class KMeans(Transformer, ClusterMixin, BaseEstimator):
 
     @on_workers
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Set `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`, and return the estimator. `y` is ignored."""
         self._validate_params()
         x, dtype = training_matrix(self, X)
         if x.shape[0] < self.n_clusters:
@@ -194,15 +199,18 @@ class KMeans(Transformer, ClusterMixin, BaseEstimator):
 
     @row_by_row
     def predict(self, X: Any) -> np.ndarray:
+        """The number of the nearest centre, for each row."""
         return compiled_nearest(matrix_like_training(self, X)[0], plain(self.cluster_centers_))[0]
 
     @row_by_row
     def transform(self, X: Any) -> np.ndarray:
+        """The distance from each row to each centre, shaped (rows, n_clusters)."""
         x, dtype = matrix_like_training(self, X)
         return np.sqrt(compiled_distances(x, plain(self.cluster_centers_)), dtype=dtype)
 
     @on_workers
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the sum of the squared distances from the rows to their nearest centres."""
         x, _ = matrix_like_training(self, X)
         return -float(parts.dot(row_weights(sample_weight, x), compiled_nearest(x, plain(self.cluster_centers_))[1]))
 

@@ -40,6 +40,7 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):
     fit_intercept: bool
 
     def predict(self, X: Any) -> np.ndarray:
+        """`X @ coef_.T + intercept_`."""
         return self._scores(X)
 
     def _validated(self, x: Any, y: Any) -> tuple[Matrix, np.ndarray]:
@@ -68,7 +69,11 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):
 
 
 class LinearRegression(_LeastSquares):
-    """Least squares. Of the solutions that collinear columns allow, it gives the one of least norm."""
+    """Least squares. Of the solutions that collinear columns allow, it gives the one of least norm.
+
+    It factors `X.T @ X` if `X` has few columns, and only then has `rank_` and `singular_`. Otherwise it uses conjugate
+    gradients. `positive` and `n_jobs` must keep their defaults.
+    """
 
     _parameter_constraints = {
         "fit_intercept": ["boolean"],
@@ -94,6 +99,7 @@ class LinearRegression(_LeastSquares):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Set `coef_` and `intercept_`, and return the estimator. `y` is shaped (rows,) or (rows, targets)."""
         require(self, "lantern.set_num_threads sets its threads", n_jobs=(None,))
         x, y = self._validated(X, y)
         weights = row_weights(sample_weight, x)
@@ -114,7 +120,10 @@ class LinearRegression(_LeastSquares):
 
 
 class Ridge(_LeastSquares):
-    """Least squares plus `alpha * |w|**2`, by `solver="cholesky"` or `"cg"`. `"auto"` chooses by the shape of `X`."""
+    """Least squares plus `alpha * |w|**2`. Each target may have its own `alpha`.
+
+    `solver` is `"cholesky"`, `"cg"`, or `"auto"`, which chooses by the shape of `X`. `positive` is not supported.
+    """
 
     _parameter_constraints = {
         "alpha": [NOT_NEGATIVE, "array-like"],
@@ -149,6 +158,7 @@ class Ridge(_LeastSquares):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Set `coef_` and `intercept_`, and return the estimator. `y` is shaped (rows,) or (rows, targets)."""
         require(self, "it has two solvers of its own", solver=("auto", "cg", "cholesky"))
         x, y = self._validated(X, y)
         problem = self._problem(x, y, row_weights(sample_weight, x), self.alpha)

@@ -31,7 +31,12 @@ def multinomial_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray
 
 
 class LogisticRegression(LinearClassifier):
-    """Minimises `C` times the log loss, plus `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|**2 / 2`."""
+    """Binary or multinomial logistic regression.
+
+    It minimises `C` times the log loss, plus `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|**2 / 2`. One Newton solver serves
+    every penalty, and needs no scaling of the columns; `max_iter` counts its steps. `solver` may be `"lbfgs"` or
+    `"newton-cg"`, with the same effect. `dual`, `intercept_scaling`, `verbose` and `n_jobs` must keep their defaults.
+    """
 
     _parameter_constraints = {
         "penalty": [StrOptions({"deprecated", "l1", "l2", "elasticnet"}), None],
@@ -80,6 +85,7 @@ class LogisticRegression(LinearClassifier):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Set `classes_`, `coef_` and `intercept_`, and return the estimator. `y` needs at least two classes."""
         require(self, "one Newton solver serves every penalty", solver=("lbfgs", "newton-cg"), dual=(False,))
         require(self, "its intercept has no penalty", intercept_scaling=(1,))
         require(self, "lantern.set_num_threads sets its threads", n_jobs=(None,))
@@ -103,11 +109,13 @@ class LogisticRegression(LinearClassifier):
 
     @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, without its underflow."""
         scores = self.decision_function(X)
         return log_expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else log_softmax(scores, axis=1)
 
     @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities, shaped (rows, classes), in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def _strengths(self) -> tuple[float, float]:

@@ -51,18 +51,19 @@ def _as_columns(predicted: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
 class Classifier(ClassifierMixin):
     @on_workers
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
+        """The share of the rows whose class is predicted rightly."""
         return accuracy(y, self.predict(X), sample_weight)
 
 
 class Regressor(RegressorMixin):
     @on_workers
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
+        """The coefficient of determination, R², of the predictions."""
         return explained_share(y, self.predict(X), sample_weight)
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     @on_workers
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Fit to `X`, and return its `transform`."""
         return self.fit(X, y, **fit_params).transform(X)

@@ -150,7 +150,10 @@ LOSSES = {"frobenius": frobenius, 2: frobenius, "kullback-leibler": kullback_lei
 
 
 class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """scikit-learn's `NMF`, for the Frobenius and Kullback-Leibler losses."""
+    """Non-negative matrix factorisation, `X ≈ W @ H`, with scikit-learn's parameters.
+
+    It has the solvers `"cd"` and `"mu"`, and only the Frobenius and Kullback-Leibler losses.
+    """
 
     _parameter_constraints = sklearn.decomposition.NMF._parameter_constraints
 
@@ -185,11 +188,13 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @on_workers
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
+        """Learn `H`, as `components_`, and return the estimator. `W` and `H` are the start for `init="custom"`."""
         self.fit_transform(X, W=W, H=H)
         return self
 
     @on_workers
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> np.ndarray:
+        """Like `fit`, but return the `W` that was found with `H`, shaped (rows, n_components)."""
         self._check_parameters()
         x, dtype = training_matrix(self, X)
         require_non_negative(x, "NMF (input X)")
@@ -204,6 +209,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @on_workers
     def transform(self, X: Any) -> np.ndarray:
+        """The `W` that best fits these rows to the fixed `components_`, shaped (rows, n_components)."""
         x, dtype = matrix_like_training(self, X)
         require_non_negative(x, "NMF (input X)")
         level = np.sqrt(parts.mean(x) / self.n_components_) if self.solver == "mu" else 0.0
@@ -213,6 +219,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @row_by_row
     def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows that these factors stand for, which are `X @ components_`."""
         check_is_fitted(self)
         return X @ self.components_
 

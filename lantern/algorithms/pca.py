@@ -51,7 +51,10 @@ def project(x: Matrix, mean: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 class PCA(Transformer, BaseEstimator):
-    """scikit-learn's `PCA`. The solver `"arpack"` reaches ARPACK's result by LOBPCG."""
+    """Principal component analysis, with scikit-learn's parameters. A sparse `X` stays sparse.
+
+    The solver `"arpack"` reaches ARPACK's result by LOBPCG. `n_components="mle"` is not supported.
+    """
 
     _parameter_constraints = sklearn.decomposition.PCA._parameter_constraints
 
@@ -80,6 +83,7 @@ class PCA(Transformer, BaseEstimator):
 
     @on_workers
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Set `components_`, `mean_`, `explained_variance_` and the like, and return the estimator. `y` is ignored."""
         self._validate_params()
         require(self, "every power iteration is normalised by QR", power_iteration_normalizer=("auto", "QR"))
         if self.n_components == "mle":
@@ -105,27 +109,30 @@ class PCA(Transformer, BaseEstimator):
 
     @row_by_row
     def transform(self, X: Any) -> np.ndarray:
+        """The coordinates of the centred rows along the components, shaped (rows, n_components)."""
         x, dtype = matrix_like_training(self, X)
         axes = self.components_ / self._scales()[:, None]
         return project(x, plain(self.mean_), plain(axes)).astype(dtype, copy=False)
 
     @row_by_row
     def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows that these coordinates stand for, in the original columns."""
         check_is_fitted(self)
         return check_array(X, dtype=[np.float64, np.float32]) * self._scales() @ self.components_ + self.mean_
 
     def get_covariance(self) -> np.ndarray:
-        """That of the probabilistic model, in which the components stand out from equal noise in every direction."""
+        """The covariance of the probabilistic model: that of the components, plus equal noise in every direction."""
         axes = self.components_ * self._scales()[:, None]
         signal = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
         return axes.T * signal @ axes + self.noise_variance_ * np.eye(axes.shape[1], dtype=axes.dtype)
 
     def get_precision(self) -> np.ndarray:
+        """The inverse of `get_covariance()`."""
         return np.linalg.inv(self.get_covariance())
 
     @row_by_row
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log-likelihood of each row."""
+        """The log-likelihood of each row under the probabilistic model. `X` must be dense."""
         if scipy.sparse.issparse(X):
             raise TypeError("The likelihood of sparse rows needs them dense. Use X.toarray().")
         x, dtype = matrix_like_training(self, X)
@@ -137,6 +144,7 @@ class PCA(Transformer, BaseEstimator):
 
     @on_workers
     def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
         return float(parts.mean(self.score_samples(X)))
 
     def _scales(self) -> np.ndarray:

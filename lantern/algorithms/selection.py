@@ -19,16 +19,23 @@ from lantern.algorithms.glm import GLM
 
 
 class Selection(NamedTuple):
-    columns: list[int]  # in the order in which they were added
-    aic: list[float]  # with no column, and then after each
-    estimator: Any  # fitted to `x[:, columns]`, or None if no column helps
+    """What `stepwise` returns.
+
+    `columns` are in the order in which they were added. `aic` has the criterion with no column, and then after each.
+    `estimator` is a copy that is fitted to `x[:, columns]`, or `None` if no column helps.
+    """
+
+    columns: list[int]
+    aic: list[float]
+    estimator: Any
 
 
 @on_workers
 def stepwise(estimator: Any, x: Any, y: Any, *, max_features: int | None = None) -> Selection:
-    """Adds the column that lowers the AIC most, until none does. `estimator` itself is left as it is.
+    """Choose columns by forward selection: add the one that lowers Akaike's criterion most, until none does.
 
-    It may be a `GLM`, a linear classifier with `predict_proba`, or a linear regressor, whose errors count as normal.
+    `estimator` may be a `GLM`, a linear classifier with `predict_proba`, or a linear regressor, whose errors count as
+    normal. It is left as it is. The result is a `Selection` of at most `max_features` columns.
     """
     if max_features is not None and max_features < 0:
         raise ValueError(f"max_features must not be negative, got {max_features}")

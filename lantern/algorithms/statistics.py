@@ -16,7 +16,11 @@ from lantern.algorithms.fitting import ACCEPTED, canonical
 
 
 class Description(NamedTuple):
-    """`count` is that of the rows. Each other field has an element for each column, as in `scipy.stats.describe`."""
+    """What `describe` returns.
+
+    `count` is the number of rows. Each other field has an element for each column, defined as in
+    `scipy.stats.describe`.
+    """
 
     count: int  # type: ignore[assignment]
     nonzero: np.ndarray
@@ -31,13 +35,16 @@ class Description(NamedTuple):
 
 @on_workers
 def describe(x: Any) -> Description:
-    """The extremes and moments of each column. A constant column has NaN for its skewness and kurtosis."""
+    """The extremes and moments of each column of a dense or sparse matrix, as a `Description`.
+
+    The zeros that a sparse matrix does not store count too. A constant column has NaN for its skewness and kurtosis.
+    """
     return summarise(canonical(checked(check_array, x, input_name="x", **ACCEPTED)))
 
 
 @on_workers
 def correlations(x: Any) -> np.ndarray:
-    """Pearson's coefficient for each pair of columns. It is NaN where one of them is constant."""
+    """The dense matrix of Pearson's coefficients for each pair of columns, with NaN where one of them is constant."""
     return correlate(canonical(checked(check_array, x, input_name="x", ensure_min_samples=2, **ACCEPTED)))
 
 

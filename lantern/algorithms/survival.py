@@ -70,7 +70,11 @@ compiled_loss = lantern.diff(efron_loss.value)
 
 
 class SurvivalCurve(NamedTuple):
-    """Each field has an element for each distinct duration."""
+    """What `kaplan_meier` returns. Each field has an element for each of the distinct durations, `times`.
+
+    `survival` is the chance of outliving that time, and `lower` and `upper` are its bounds by the exponential Greenwood
+    formula. `at_risk` and `events` are counts of rows.
+    """
 
     times: np.ndarray
     survival: np.ndarray
@@ -93,7 +97,10 @@ def product_limit(times: np.ndarray, positions: np.ndarray, events: np.ndarray, 
 
 @on_workers
 def kaplan_meier(durations: Any, events: Any, *, confidence: float = 0.95) -> SurvivalCurve:
-    """The chance of outliving each distinct duration. `events` is true where one was seen, and false if censored."""
+    """Estimate the chance of outliving each distinct duration, as a `SurvivalCurve` with bounds at this `confidence`.
+
+    `events` is true where a duration ended in an event, and false where it was censored.
+    """
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, got {confidence}")
     durations, events = checked(_checked, durations, events)
@@ -102,7 +109,10 @@ def kaplan_meier(durations: Any, events: Any, *, confidence: float = 0.95) -> Su
 
 
 class CoxRegression(LinearModel):
-    """Proportional hazards, with Efron's handling of ties and a penalty of `alpha * |w|**2 / 2` on the mean loss."""
+    """Cox's proportional hazards, with Efron's handling of ties.
+
+    It adds `alpha * |w|**2 / 2` to the mean loss. There are no strata, weights or standard errors.
+    """
 
     _parameter_constraints = {"alpha": [NOT_NEGATIVE], "max_iter": [COUNT], "tol": [NOT_NEGATIVE]}
 
@@ -113,6 +123,10 @@ class CoxRegression(LinearModel):
 
     @on_workers
     def fit(self, X: Any, durations: Any, events: Any) -> Self:
+        """Set `coef_`, `log_likelihood_`, `times_` and `baseline_cumulative_hazard_`, and return the estimator.
+
+        `events` is true where a duration ended in an event, and false where it was censored.
+        """
         self._validate_params()
         x = validated(self, X, **ACCEPTED)
         self.times_, outcomes = _tabulated(x, durations, events)

@@ -54,7 +54,11 @@ def minimise_hinge(
 
 
 class LinearSVC(LinearClassifier):
-    """One class against the rest. As in liblinear, `intercept_ / intercept_scaling` is penalised like a coefficient."""
+    """A linear support vector machine, which fits each class against the rest by the hinge loss or its square.
+
+    As in liblinear, `intercept_ / intercept_scaling` is penalised like a coefficient. It solves the primal problem, so
+    `dual=True` is refused, as are `multi_class="crammer_singer"` and `verbose`.
+    """
 
     _parameter_constraints = {
         "penalty": [StrOptions({"l1", "l2"})],
@@ -99,6 +103,7 @@ class LinearSVC(LinearClassifier):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Set `classes_`, `coef_` and `intercept_`, and return the estimator. `y` needs at least two classes."""
         require(self, "it solves the primal problem", dual=("auto", False))
         require(self, "it fits one class against the rest", multi_class=("ovr",))
         if (self.penalty, self.loss) == ("l1", "hinge"):

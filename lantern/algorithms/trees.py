@@ -38,14 +38,17 @@ def _as_trees_read(x: Matrix) -> dict[str, Any]:
 class TreeModel(Classifier, BaseEstimator):
     @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities, shaped (rows, classes), in the order of `classes_`."""
         return self._probabilities(self._matrix(X))
 
     @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
     @row_by_row
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -78,7 +81,11 @@ class TreeModel(Classifier, BaseEstimator):
 
 
 class DecisionTreeClassifier(TreeModel):
-    """scikit-learn's `DecisionTreeClassifier`, with splits only between the `max_bins` bins of each feature."""
+    """A decision tree with scikit-learn's parameters, which splits only between `max_bins` bins of each feature.
+
+    If no feature has more values than that, the splits are scikit-learn's, apart from ties. `splitter="random"`,
+    `monotonic_cst` and several outputs are not supported, and `plot_tree` cannot read its `tree_`.
+    """
 
     _parameter_constraints = sklearn.tree.DecisionTreeClassifier._parameter_constraints | BINS_CONSTRAINT
 
@@ -117,6 +124,7 @@ class DecisionTreeClassifier(TreeModel):
 
     @on_workers
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree, which is then in `tree_`, and return the estimator. A dense `X` may hold NaN."""
         require(self, "it always takes the best split", splitter=("best",))
         x, labels, weights = self._labelled(X, y, sample_weight)
         codes, bins = binned(x, int(self.max_bins))
@@ -127,10 +135,11 @@ class DecisionTreeClassifier(TreeModel):
 
     @row_by_row
     def apply(self, X: Any) -> np.ndarray:
-        """The leaf of each row."""
+        """The number of the leaf in which each row ends."""
         return self._leaves(self._matrix(X))
 
     def get_depth(self) -> int:
+        """The number of splits on the longest path from the root to a leaf."""
         check_is_fitted(self)
         depth, level = 0, np.zeros(1, int)
         while len(level := np.setdiff1d(self.tree_.left[level], [LEAF])):
@@ -138,11 +147,13 @@ class DecisionTreeClassifier(TreeModel):
         return depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves of the fitted tree."""
         check_is_fitted(self)
         return int(np.count_nonzero(self.tree_.left == LEAF))
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the decrease in impurity over all the splits."""
         check_is_fitted(self)
         gains = np.zeros(self.n_features_in_)
         np.add.at(gains, self.tree_.feature, np.maximum(pruning.gains(self.tree_), 0))

@@ -13,10 +13,11 @@ T = TypeVar("T")
 
 
 def pure_callback(f: Callable[..., Any], like: T, /, *args: Any) -> T:
-    """Calls `f(*args)` as plain Python, also from compiled code.
+    """Call `f(*args)` as plain Python from compiled code, for a function that Lantern cannot compile.
 
-    The result must have the structure, dtypes and shapes of `like`. `f` must have no effects, and depend only on its
-    arguments. A derivative through it needs `custom_jvp` or `custom_vjp`.
+    The result must have the structure, dtypes and shapes of `like`, which is an example value. `f` must have no
+    effects, and depend only on its arguments. A derivative through it needs `custom_jvp` or `custom_vjp`, and `export`
+    refuses it.
     """
     return _conformed(f(*args), like, "the result")
 

@@ -25,9 +25,10 @@ def check_grads(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> None:
-    """Raise `AssertionError` if reverse-mode derivatives up to `order` differ from central differences.
+    """Raise `AssertionError` if reverse-mode derivatives of `f` at `args` differ from central differences.
 
-    They are compared along fixed random directions. The defaults suit the narrowest float among the arguments.
+    Derivatives up to `order` are compared along fixed random directions. The step `eps` and the tolerances `rtol` and
+    `atol` default to 1e-5, or to 1e-2 if an argument is float32.
     """
     if order < 1:
         raise ValueError(f"order must be at least 1, not {order}")

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 class Compiled(Versioned):
-    """The compiler is imported only when it is first needed."""
+    """A compiled function, as `grad`, `vmap` and the other transformations return. Call it like any function.
+
+    The first call compiles a version for its arguments, or loads one from the disk cache. A later call compiles again
+    only if no version fits, as for another dtype or number of axes. `cache_info()` says why.
+    """
 
     def __init__(
         self, function: Callable[..., Any], derivative: Derivative | None = None, *rest: Any, **options: Any

@@ -32,21 +32,36 @@ class Customisable(Wrapper, Generic[P, R]):
 
 
 class custom_jvp(Customisable[P, R]):
-    """A function with a forward-mode rule of its own, from which reverse mode and higher orders follow."""
+    """A decorator that gives a function a forward-mode rule of your own, which `defjvp` sets.
+
+    Reverse mode and higher orders follow from that rule. As in JAX, the arguments at `nondiff_argnums` are not
+    differentiated, and are passed to the rule first. The function must not write to its arguments.
+    """
 
     _rule: tuple[Function | None] = (None,)
 
     def defjvp(self, jvp: Function) -> Function:
-        """`jvp(primals, tangents)` returns `(value, tangent)`, and must be linear in the tangents."""
+        """Set the rule, and return it, so that this can be a decorator.
+
+        `jvp(primals, tangents)` takes two tuples and returns `(value, tangent)`. It must be linear in the tangents.
+        """
         self._rule = (jvp,)
         return jvp
 
 
 class custom_vjp(Customisable[P, R]):
-    """A function with a reverse-mode rule of its own. Forward mode through it is refused."""
+    """A decorator that gives a function a reverse-mode rule of your own, which `defvjp` sets.
+
+    `jvp` through it is refused, but `hvp` and `hessian` work. As in JAX, the arguments at `nondiff_argnums` are not
+    differentiated, and are passed to `bwd` first. The function must not write to its arguments.
+    """
 
     _rule: tuple[Function | None, Function | None] = (None, None)
 
     def defvjp(self, fwd: Function, bwd: Function) -> None:
-        """`fwd(*args)` returns `(value, residuals)`; `bwd(residuals, cotangent)` a tuple with an item an argument."""
+        """Set the two halves of the rule.
+
+        `fwd(*args)` returns `(value, residuals)`, where the residuals are whatever `bwd` needs.
+        `bwd(residuals, cotangent)` returns a tuple with a gradient for each argument.
+        """
         self._rule = (fwd, bwd)

@@ -13,9 +13,10 @@ is_on = ContextVar("lantern.debug_nans", default=False)
 
 @contextmanager
 def debug_nans() -> Iterator[None]:
-    """Within it, compiled calls raise `FloatingPointError` at the first NaN that they make from other numbers.
+    """Within `with lantern.debug_nans():`, a compiled call raises `FloatingPointError` at the first NaN that it makes.
 
-    Each function is compiled again for this, and runs more slowly. Other threads are not affected.
+    The error gives the line, and says whether it was in the forward or the backward pass. A NaN in an argument raises
+    nothing. Each function is compiled again for this, and runs more slowly. Other threads are not affected.
     """
     open_blocks.append(None)
     token = is_on.set(True)

@@ -17,7 +17,12 @@ R = TypeVar("R")
 
 
 class Differentiable(Compiled, Generic[P, R]):
-    """What `diff` returns: the compiled function, with its gradients as attributes."""
+    """What `diff` returns: the compiled function, with its gradients as attributes.
+
+    `f(*args)` gives the value, `f.grad(*args)` the gradient, and `f.value_and_grad(*args)` both. They follow the
+    `argnums` and `has_aux` that `diff` was given. On a method `argnums` counts `self`, so by default the gradient is
+    with respect to the instance.
+    """
 
     def __init__(
         self,
@@ -63,13 +68,16 @@ class BoundDifferentiable(Wrapper, Generic[P, R]):
 
     @property
     def grad(self) -> Callable[..., Any]:
+        """The gradient, as a function of the arguments after `self`."""
         return self.__func__.grad.__get__(self.__self__)
 
     @property
     def value_and_grad(self) -> Callable[..., Any]:
+        """The value and the gradient, as a function of the arguments after `self`."""
         return self.__func__.value_and_grad.__get__(self.__self__)
 
     def cache_info(self) -> CacheInfo:
+        """How often the method has been compiled, and why. All instances share its versions."""
         return self.__func__.cache_info()
 
 
@@ -100,10 +108,14 @@ def diff(
     static_argnums: int | Sequence[int] = (),
     backend: str | None = None,
 ) -> Any:
-    """Compile a function, and give it `.grad` and `.value_and_grad`.
+    """Compile a function, and give it `.grad` and `.value_and_grad`. Use it as `@diff` or `@diff(argnums=...)`.
+
+    Unlike under `jax.jit`, loops and branches may depend on the data, and writes to arguments reach the caller. What
+    cannot be compiled raises `CompileError` at the first call.
 
     `argnums` and `has_aux` are as in `grad`. The numbers in the arguments at `static_argnums` are compile-time
-    constants, so each new value compiles a new version.
+    constants, so each new value compiles a new version. `backend` is `"cpp"` or `"llvm"`, and overrides
+    `LANTERN_BACKEND`.
     """
     if backend is not None:
         settings.backend(backend)
@@ -116,16 +128,20 @@ def diff(
 
 
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
-    """The compiled gradient of a function that returns a scalar, with respect to the arguments at `argnums`.
+    """A compiled function that gives the gradient of `f`, which must return a scalar.
 
-    A gradient has its argument's structure and dtypes, with `None` where a leaf is not floating point. With
-    `has_aux`, `f` returns `(scalar, aux)` and the result is `(gradient, aux)`.
+    The gradient is with respect to the argument at `argnums`; a tuple of positions gives a tuple of gradients. It has
+    its argument's structure and dtypes, with `None` where a leaf is not floating point. With `has_aux`, `f` returns
+    `(scalar, aux)` and the result is `(gradient, aux)`.
     """
     return Compiled(f, Derivative(positions(argnums), bool(has_aux), with_value=False))
 
 
 def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
-    """Like `grad`, but the result is `(what f returns, gradient)`."""
+    """Like `grad`, but the function gives `(value, gradient)` from one run of `f`.
+
+    With `has_aux`, it gives `((value, aux), gradient)`.
+    """
     return Compiled(f, Derivative(positions(argnums), bool(has_aux), with_value=True))
 
 

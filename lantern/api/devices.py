@@ -16,10 +16,12 @@ T = TypeVar("T")
 
 
 def to_device(tree: T, device: str) -> T:
-    """A structure like `tree` whose arrays are CuPy's for `"cuda"`, or NumPy's for `"cpu"`. `tree` is not changed.
+    """A structure like `tree` whose arrays are CuPy's for `"cuda"`, or NumPy's for `"cpu"`.
 
-    What it holds in two places stays one, and arrays that share memory still do. Arrays that are already on the device
-    are not copied, and if all are, the result is `tree` itself. A table declared with `device="meta"` is allocated.
+    `tree` may be an array, a module, an optimiser or any other structure. Unlike PyTorch's `to`, this never changes it.
+    An array that is held in two places stays one, and arrays that share memory still do. Arrays that are already on the
+    device are not copied, and if all are, the result is `tree` itself. A table declared with `device="meta"` is
+    allocated.
     """
     if device not in ("cpu", "cuda"):
         raise ValueError(f"Lantern has no back end for the device {device!r}; use 'cpu' or 'cuda'")

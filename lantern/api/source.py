@@ -14,10 +14,11 @@ STAGES = ("python", "staged", "differentiated", "ir", "cpp", "llvm", "cuda")
 
 
 def source(f: Callable[..., Any], /, *args: Any, stage: str = "cpp", **kwargs: Any) -> str:
-    """The version of `f` that a call with these arguments would run now. Nothing is compiled or run.
+    """The text of `f` at one stage of the compiler, for a call with these arguments. Nothing is built or run.
 
-    The stages are `python` (the rewritten function), `staged` (the IR before differentiation), `differentiated`, `ir`
-    (after optimisation), `cpp`, `llvm` and `cuda`. For `cuda`, NumPy's arrays can stand for those of a GPU.
+    The stages are `"python"` (the rewritten function), `"staged"` (the intermediate representation before
+    differentiation), `"differentiated"`, `"ir"` (after optimisation), `"cpp"`, `"llvm"` and `"cuda"`. For `"cuda"`,
+    NumPy's arrays can stand for those of a GPU.
     """
     from lantern.api.dispatch import compiling
 

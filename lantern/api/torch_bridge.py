@@ -23,9 +23,10 @@ def _is_numeric(x: Any) -> bool:
 
 
 def torch_function(f: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of tensors that runs `f` compiled, and takes part in PyTorch's autograd to first order.
+    """A function of PyTorch's tensors that runs `f` compiled, and takes part in PyTorch's autograd to first order.
 
-    Tensors may be nested in tuples, lists and dicts. `f` sees them as read-only arrays, on their own device.
+    Arguments go by position, and may nest tensors in tuples, lists and dicts. `f` sees them as read-only arrays, on
+    their own device. A second derivative raises `RuntimeError`.
     """
     import torch
 

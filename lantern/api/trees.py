@@ -14,9 +14,12 @@ from lantern.trees import further_attributes, parts_of, rebuilt, require_same_pa
 
 
 def tree_map(f: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
-    """A structure like `tree` that holds `f(leaf, *the others' leaves there)`.
+    """Apply `f` to each leaf of a structure of tuples, lists, dicts, records and modules, and return a new one.
 
-    `None` has no leaves. Where one of the others has `None`, as a gradient does at an integer, `tree`'s part is kept.
+    Further structures of the same form give `f` further arguments. Unlike in JAX, your own classes need no
+    registration, and where one of the `others` has `None`, as a gradient does at an integer, the part of `tree` is
+    kept. `None` has no leaves.
+
     The only leaves of a module are its arrays. One that it holds in two places stays one, and a view stays a view.
     Likewise, only arrays are leaves in the attributes of a dataclass that are not fields.
     """
@@ -92,7 +95,10 @@ def _replaced(tree: Any, by_identity: Any, in_model: bool = False) -> Any:
 
 
 def tree_leaves(tree: Any) -> list[Any]:
-    """The leaves in order. As in JAX, a dict's come in the order of its sorted keys, and `None` has none."""
+    """A list of the leaves of a structure. Those of a module are its arrays, each once.
+
+    As in JAX, a dict's leaves come in the order of its sorted keys, and `None` has none.
+    """
     return _leaves(tree, views_in(tree))
 
 

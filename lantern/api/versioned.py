@@ -75,6 +75,11 @@ class Versioned(Wrapper):
             warnings.warn(message, RuntimeWarning, stacklevel=_depth_of_user_code())
 
     def cache_info(self) -> CacheInfo:
+        """How often this function has been compiled, and why, as a named tuple `(compiles, reasons)`.
+
+        `compiles` counts the versions of it and of its gradients that this process has built or loaded from the disk
+        cache. `reasons` says what had changed, for each version after the first.
+        """
         return CacheInfo(len(self._reasons), tuple(self._reasons[1:]))
 
     @property

@@ -27,3 +27,7 @@ __all__ = [
     "read_audio",
     "read_image",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

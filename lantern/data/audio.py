@@ -16,9 +16,10 @@ _UNKNOWN_LENGTH = 2**63 - 1
 
 
 def read_audio(path: Source, sample_rate: int | None = None) -> tuple[np.ndarray, int]:
-    """The float32 samples of an audio file, with its channels averaged, and their rate.
+    """Return `(samples, rate)` for an audio file, given as a path or an open binary file. It needs the `data` extra.
 
-    With `sample_rate`, they are resampled to it.
+    The samples are a float32 vector with full scale at 1, and channels are averaged. With `sample_rate`, they are
+    resampled to it. It reads WAV, FLAC, MP3, Ogg and more, and raises `ValueError` for a damaged file.
     """
     wanted = None if sample_rate is None else whole("sample_rate", sample_rate)
     soundfile = optional_module("soundfile")

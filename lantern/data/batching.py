@@ -14,7 +14,10 @@ from lantern.storage.objects import array_of
 
 
 class TensorDataset:
-    """Item `i` is the tuple of row `i` of each array. A sparse matrix is held as CSR."""
+    """A dataset of arrays with the same number of rows. Item `i` is the tuple of row `i` of each array.
+
+    A loader makes each batch by indexing each array once. A SciPy sparse matrix is held as CSR.
+    """
 
     def __init__(self, *tensors: Any) -> None:
         self.tensors = tuple(sparse_rows.as_csr(x) if patterns.is_sparse(x) else np.asarray(x) for x in tensors)
@@ -100,7 +103,10 @@ def _stacked(arrays: list[np.ndarray], where: str) -> np.ndarray:
 def pad_sequence(
     sequences: Iterable[Any], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> np.ndarray:
-    """Stacks arrays of the shapes `(length, ...)` as `(longest, batch, ...)`, or `(batch, longest, ...)`."""
+    """Stack arrays of the shapes `(length, ...)` as `(longest, batch, ...)`, filling the gaps with `padding_value`.
+
+    With `batch_first`, the result is shaped `(batch, longest, ...)`. `padding_side` is `"right"` or `"left"`.
+    """
     arrays = [np.asarray(each) for each in sequences]
     if padding_side not in ("left", "right"):
         raise ValueError(f"padding_side must be 'left' or 'right', not {padding_side!r}")

@@ -19,9 +19,11 @@ _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 
 
 def read_image(path: Source, size: Sizes | None = None) -> np.ndarray:
-    """Upright RGB, as float32 from 0 to 1 in the shape `(3, height, width)`. Transparent pixels go on white.
+    """Read an image as upright RGB, in float32 from 0 to 1 and the shape `(3, height, width)`.
 
-    With `size`, a side or `(height, width)`, it is scaled to cover that, and the centre is kept.
+    `path` may also be an open binary file. With `size`, which is a side or `(height, width)`, the image is scaled to
+    cover that, and the centre is kept. Transparent pixels go on white. It needs the `data` extra, and raises
+    `ValueError` for a damaged file.
     """
     return _as_array(_decoded(path, _sides(size)))
 
@@ -77,9 +79,11 @@ def _as_array(image: Any) -> np.ndarray:
 
 
 class ImageFolder:
-    """The images under `root/<class>/`, as items `(image, label)`. An image is what `read_image(path, size)` gives.
+    """A dataset of the images under `root/<class>/`, as items `(image, label)`. It needs the `data` extra.
 
-    `transform` gets a Pillow image in RGB, already at `size`. If it returns a Pillow image, that is made an array.
+    An image is what `read_image(path, size)` gives. `transform` gets a Pillow image in RGB, already at `size`; if it
+    returns a Pillow image, that is made an array. It has torchvision's `classes`, `class_to_idx`, `samples` and
+    `targets`.
     """
 
     def __init__(

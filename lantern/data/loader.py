@@ -31,15 +31,17 @@ _ORDER, _AUGMENTATION = 0, 1
 class DataLoader(Resumable):
     """Batches of anything that has `__len__` and `__getitem__`. Each `for` loop over it is an epoch.
 
-    A look, which is a loop that is dropped after one batch, draws an order of its own but does not count as an epoch.
-
-    A `sampler` gives the indices of each epoch, and a `batch_sampler` lists of them.
+    Arrays and numbers are stacked, also inside tuples and dicts, unless `collate_fn` makes the batch from a list of
+    items. A `sampler` gives the indices of each epoch, and a `batch_sampler` lists of them. The order depends only on
+    `seed`, which by default follows `lantern.manual_seed`, and on the number of loops before.
 
     `transform(batch)` is applied to each batch. If it has a parameter named `rng`, that gets a generator that depends
     only on the seed and the numbers of the loop and the batch. `bucket_by` puts items of like length together: it is
-    the lengths, or a function from an item to its length. Each of `num_workers` threads is `prefetch` batches ahead.
+    the lengths, or a function from an item to its length. Unlike PyTorch's, the `num_workers` workers are threads, and
+    each is `prefetch` batches ahead.
 
-    `lantern.save` keeps its position, and the first loop over a loaded one finishes the epoch that was under way.
+    `lantern.save` keeps its position, and the first loop over a loaded one finishes the epoch that was under way. A
+    loop that is dropped after one batch, such as `next(iter(loader))`, does not count as an epoch.
     """
 
     _optional = ("order", "next_order", "sampled_batches")  # a file without the first two counted each loop as an epoch
@@ -91,7 +93,7 @@ class DataLoader(Resumable):
 
     @property
     def batches_done(self) -> int:
-        """How many batches of that epoch have been handed out."""
+        """How many batches of the current epoch have been handed out."""
         return self._place.loop.first + self._place.loop.handed_out
 
     def __len__(self) -> int:

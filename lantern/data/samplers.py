@@ -16,12 +16,14 @@ _loaders_generator = ContextVar[np.random.Generator | None]("lantern.sampling", 
 
 
 class Sampler:
-    """Indices for one epoch. A subclass defines `__len__`, and either `__iter__` or `draw`.
+    """The base class of samplers, which give a loader the indices for each epoch.
 
-    In a loader, `draw` is given a generator that depends only on the loader's seed and epoch, so a run can resume.
+    A subclass defines `__len__`, and either `__iter__` or `draw`. Prefer `draw` for a random order, so that a run can
+    resume exactly.
     """
 
     def draw(self, rng: np.random.Generator) -> Any:
+        """Return the indices for one epoch. In a loader, `rng` depends only on its seed and the number of the loop."""
         raise NotImplementedError(f"{type(self).__name__} must define `__iter__` or `draw`")
 
     def __iter__(self) -> Iterator[Any]:
@@ -40,7 +42,7 @@ def drawn(sampler: Iterable[Any], rng: np.random.Generator) -> Any:
 
 
 class SequentialSampler(Sampler):
-    """Each item once, in order."""
+    """A sampler that gives each item once, in order."""
 
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
@@ -53,7 +55,10 @@ class SequentialSampler(Sampler):
 
 
 class RandomSampler(Sampler):
-    """`num_samples` items, by default as many as there are. Without replacement, none repeats until all have come."""
+    """A sampler that gives `num_samples` random items, by default as many as there are.
+
+    Without `replacement`, none repeats until all have come. There is no `generator`: the loader's seed decides.
+    """
 
     def __init__(self, data_source: Sized, replacement: bool = False, num_samples: int | None = None) -> None:
         self.data_source, self.replacement = data_source, bool(replacement)
@@ -71,7 +76,7 @@ class RandomSampler(Sampler):
 
 
 class SubsetRandomSampler(Sampler):
-    """Each of the indices once, in a random order."""
+    """A sampler that gives each of the indices once, in a random order that the loader's seed decides."""
 
     def __init__(self, indices: Sequence[int] | np.ndarray) -> None:
         self.indices = indices
@@ -84,7 +89,10 @@ class SubsetRandomSampler(Sampler):
 
 
 class WeightedRandomSampler(Sampler):
-    """`num_samples` items, each with a chance in proportion to its weight."""
+    """A sampler that gives `num_samples` items, each with a chance in proportion to its weight.
+
+    `weights` has a number for each item of the dataset, and need not add up to 1.
+    """
 
     def __init__(self, weights: Sequence[float] | np.ndarray, num_samples: int, replacement: bool = True) -> None:
         self.weights, self.num_samples = np.asarray(weights, np.float64), whole("num_samples", num_samples)

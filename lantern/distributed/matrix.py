@@ -44,7 +44,12 @@ class Rows(NamedTuple):
 
 
 class Matrix(NDArrayOperatorsMixin, Sealed):
-    """An array or a sparse matrix whose rows are divided among workers. Compiled code sees the whole of it."""
+    """An array or a sparse matrix whose rows are divided among workers. `matrices` makes them from a DataFrame.
+
+    Compiled code sees the whole of it, as an array. A result that is computed row by row is again a `Matrix`, and any
+    other is a NumPy array. Operators, indexing and NumPy's functions also work outside compiled code, but on executors
+    each is then a Spark job of its own.
+    """
 
     def __init__(self, holders: Holders, rows: Rows, own: Any, axis: int = 0) -> None:
         """`own` is this worker's part: in C order, or compressed along `axis`."""
@@ -53,31 +58,37 @@ class Matrix(NDArrayOperatorsMixin, Sealed):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the whole matrix, over all workers."""
         return tuple(sum(self._rows.counts) if n == self._axis else size for n, size in enumerate(self._own.shape))
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._own.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements, with the zeros that a sparse matrix does not store."""
         return math.prod(self.shape)
 
     @property
     def dtype(self) -> np.dtype:
+        """The NumPy dtype of the elements."""
         return self._own.dtype
 
     @property
     def isSparse(self) -> bool:
+        """Whether compiled code sees it as one of SciPy's sparse arrays."""
         return not isinstance(self._own, np.ndarray) and hasattr(self._own, "indptr")
 
     @property
     def numWorkers(self) -> int:
-        """Zero if the driver holds it."""
+        """The number of workers that hold its rows, or 0 if the driver does."""
         return self._holders.workers
 
     @property
     def T(self) -> Any:
+        """The transpose, which stays divided among the workers."""
         return self.transpose()
 
     def __len__(self) -> int:
@@ -94,11 +105,11 @@ class Matrix(NDArrayOperatorsMixin, Sealed):
         return np.asarray(whole.toarray() if self.isSparse else whole, dtype)
 
     def collect(self) -> Any:
-        """All of it in this process: a NumPy array, or a sparse one of SciPy's."""
+        """Bring all of it to this process, as a NumPy array or as a sparse array of SciPy's."""
         return self._holders.gathered(self)
 
     def toDF(self, name: str = "value") -> Any:
-        """The DataFrame that its rows came from, with it as one more column."""
+        """The DataFrame that its rows came from, with it as one more column. After a mask or slice, only that."""
         if self._axis:
             raise ValueError(f"a DataFrame takes a matrix by its rows, but this one is split along axis {self._axis}")
         return self._holders.frame_with(self, name)

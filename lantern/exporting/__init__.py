@@ -30,11 +30,14 @@ def export(
     name: str | None = None,
     device: Literal["cpu", "cuda"] = "cpu",
 ) -> Path:
-    """Write `f` as a CMake project in the folder `path`, and build it. Nothing is run, and the examples are unchanged.
+    """Write `f` as a CMake project in the folder `path`, and build a program or a C library that needs no Python.
 
-    Returns the path of the program or the shared library, or without `build` the folder. A library may hold several
-    functions, given as `{name: (f, example_args)}`. The examples fix dtypes and ranks; `static_shapes` fixes the sizes
-    too, of all parameters or of those that it names. `device` says where the program runs, wherever the examples are.
+    Returns the path of the program or the shared library, or without `build` the folder. `f` is not run, and the
+    examples are unchanged. A program reads its arguments from safetensors files, and writes its results to another. A
+    library may hold several functions, given as `{name: (f, example_args)}`.
+
+    The examples fix dtypes and numbers of axes; `static_shapes` fixes the sizes too, of all parameters or of those that
+    it names. `device` says where the program runs, wherever the examples are.
     """
     if kind not in ("program", "library"):
         raise ValueError(f"`kind` must be 'program' or 'library', not {kind!r}")

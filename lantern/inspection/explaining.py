@@ -33,9 +33,10 @@ class Explanation(str):
 
 
 def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
-    """What becomes of each line for these arguments: its shapes, memory and loops, and what a gradient saves.
+    """A report, as a string, on what each line of `f` would cost for these arguments. Nothing is built or run.
 
-    Nothing is compiled or run.
+    It gives the shapes, the memory, what a gradient saves, and whether each loop is fused, vectorised or threaded. `f`
+    may be a function, its gradient or a module. The arrays must be on the CPU.
     """
     function, args = as_compiled(f, args)
     try:

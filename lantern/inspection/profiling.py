@@ -32,13 +32,18 @@ class Line(NamedTuple):
 
 @dataclass(repr=False)
 class Profile:
-    """`lines` has the slowest first, and `result` is what the call returned."""
+    """What `profile` returns. It prints as a table, in a terminal or a notebook.
+
+    `result` is what the call returned. `lines` has the slowest line first, each with its `filename`, its `lineno`, and
+    its `forward` and `backward` seconds. For a model that has no line of yours, `layer` names the layer instead.
+    """
 
     lines: list[Line]
     result: Any
 
     @property
     def seconds(self) -> float:
+        """The time of the whole call, without compiling."""
         return sum(line.forward + line.backward for line in self.lines)
 
     def _rows(self) -> list[tuple[str, ...]]:
@@ -72,7 +77,10 @@ class Profile:
 
 
 def profile(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
-    """Runs `f` once, compiled with timers, and gives the time of each line on the way forward and on the way back."""
+    """Compile `f` with timers, run it once, and return the time of each line in the forward and backward passes.
+
+    `f` may be a function, its gradient or a module, and its writes do happen. The arrays must be on the CPU.
+    """
     function, args = as_compiled(f, args)
     sections: list[Section] = []
     try:

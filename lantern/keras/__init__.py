@@ -13,9 +13,11 @@ _declare(package=__name__, compiled=True)
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """The Sequential or Functional model in a `.keras` or `.h5` file, as a module on Keras's layout of inputs.
+    """Read the Sequential or Functional model in a `.keras` or `.h5` file as an `nn.Module`.
 
-    It starts in eval mode. No code from the file runs, and a `ValueError` names whatever is damaged or not supported.
+    It needs the `keras` extra, but not Keras, and no code from the file runs. The module keeps Keras's layouts of
+    inputs and weights, has its layers in the dict `layers`, and starts in eval mode. A `ValueError` names whatever is
+    damaged or not supported.
     """
     try:
         import h5py  # noqa: F401
@@ -31,3 +33,7 @@ def load(path: str | os.PathLike[str]) -> Module:
         raise ValueError(f"cannot load {os.fspath(path)}: it is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,8 +1,11 @@
 """Layers, activations and losses, with PyTorch's names, defaults and layouts.
 
-The functions `dropout` and `linear` hide the modules of those names, which stored pickles refer to.
+They take NumPy arrays, inside or outside compiled code. A layer with weights is float32 unless it is made with
+`dtype=np.float64`, and refuses input of another dtype. What PyTorch has in `nn.functional` is in `nn` itself, and
+losses are only functions.
 """
 
+# The functions `dropout` and `linear` hide the modules of those names, which stored pickles refer to.
 from lantern.compiler.stage.rules import declare as _declare
 from lantern.nn import init, utils
 from lantern.nn.activations import (
@@ -229,6 +232,10 @@ _INSTEAD = {
     "ParameterList": "use a plain list",
     "functional": "the functions are in `lantern.nn` itself",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> object:

@@ -45,29 +45,34 @@ def _require_approximation(approximate: str) -> None:
 
 @entry_point
 def relu(x: np.ndarray) -> np.ndarray:
+    """The rectifier, `max(x, 0)`, for each element. Its slope at 0 is 0."""
     return networks.rectify(x)
 
 
 @entry_point
 def relu6(x: np.ndarray) -> np.ndarray:
+    """The rectifier capped at 6, `min(max(x, 0), 6)`, for each element."""
     require_floats("relu6", x)
     return hardtanh(x, 0.0, 6.0)
 
 
 @entry_point
 def leaky_relu(x: np.ndarray, negative_slope: float = 0.01) -> np.ndarray:
+    """`x` where it is positive, and `negative_slope * x` elsewhere."""
     require_floats("leaky_relu", x)
     return np.where(x > 0, x, x * float(negative_slope))
 
 
 @entry_point
 def elu(x: np.ndarray, alpha: float = 1.0) -> np.ndarray:
+    """The exponential linear unit: `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     require_floats("elu", x)
     return np.where(x > 0, x, np.expm1(x) * float(alpha))
 
 
 @entry_point
 def selu(x: np.ndarray) -> np.ndarray:
+    """The scaled exponential linear unit, about `1.0507 * elu(x, alpha=1.6733)`."""
     require_floats("selu", x)
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
@@ -84,18 +89,21 @@ def gelu(x: np.ndarray, approximate: str = "none") -> np.ndarray:
 
 @entry_point
 def silu(x: np.ndarray) -> np.ndarray:
+    """`x * sigmoid(x)`, also known as swish."""
     require_floats("silu", x)
     return networks.silu(x)
 
 
 @entry_point
 def mish(x: np.ndarray) -> np.ndarray:
+    """`x * tanh(softplus(x))`, for each element."""
     require_floats("mish", x)
     return x * np.tanh(_softplus(x))
 
 
 @entry_point
 def sigmoid(x: np.ndarray) -> np.ndarray:
+    """The logistic function, `1 / (1 + exp(-x))`, computed without overflow."""
     require_floats("sigmoid", x)
     small = _small_exponential(x)
     return np.where(x < 0, small, 1) / (1 + small)
@@ -103,12 +111,14 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
 
 @entry_point
 def logsigmoid(x: np.ndarray) -> np.ndarray:
+    """`log(sigmoid(x))`, which stays accurate where the sigmoid would round to 0 or 1."""
     require_floats("logsigmoid", x)
     return np.where(x < 0, x, 0) - _excess(x)
 
 
 @entry_point
 def tanh(x: np.ndarray) -> np.ndarray:
+    """The hyperbolic tangent of each element."""
     require_floats("tanh", x)
     return np.tanh(x)
 
@@ -123,6 +133,7 @@ def softplus(x: np.ndarray, beta: float = 1.0, threshold: float = 20.0) -> np.nd
 
 @entry_point
 def hardtanh(x: np.ndarray, min_val: float = -1.0, max_val: float = 1.0) -> np.ndarray:
+    """`x` clipped to the range from `min_val` to `max_val`. Its slope at either bound is 0."""
     require_floats("hardtanh", x)
     low, high = float(min_val), float(max_val)
     if not low <= high:
@@ -132,12 +143,14 @@ def hardtanh(x: np.ndarray, min_val: float = -1.0, max_val: float = 1.0) -> np.n
 
 @entry_point
 def hardsigmoid(x: np.ndarray) -> np.ndarray:
+    """`x / 6 + 0.5`, clipped to the range from 0 to 1."""
     require_floats("hardsigmoid", x)
     return (hardtanh(x, -3.0, 3.0) + 3) / 6
 
 
 @entry_point
 def hardswish(x: np.ndarray) -> np.ndarray:
+    """`x * hardsigmoid(x)`, for each element."""
     require_floats("hardswish", x)
     return x * hardsigmoid(x)
 
@@ -149,27 +162,35 @@ def _below_maximum(name: str, x: np.ndarray, dim: int) -> np.ndarray:
 
 @entry_point
 def softmax(x: np.ndarray, dim: int = -1) -> np.ndarray:
+    """`exp(x)` over its sum along `dim`, without overflow. Unlike in PyTorch, the default is always the last axis."""
     terms = np.exp(_below_maximum("softmax", x, dim))
     return terms / np.sum(terms, dim, keepdims=True)
 
 
 @entry_point
 def log_softmax(x: np.ndarray, dim: int = -1) -> np.ndarray:
+    """`log(softmax(x, dim))`, which stays accurate where the softmax would round to 0."""
     shifted = _below_maximum("log_softmax", x, dim)
     return shifted - np.log(np.sum(np.exp(shifted), dim, keepdims=True))
 
 
 class ReLU(Module):
+    """`relu` as a layer: `max(x, 0)`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return relu(x)
 
 
 class ReLU6(Module):
+    """`relu6` as a layer: `min(max(x, 0), 6)`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return relu6(x)
 
 
 class LeakyReLU(Module):
+    """`leaky_relu` as a layer: `x` where it is positive, and `negative_slope * x` elsewhere."""
+
     def __init__(self, negative_slope: float = 0.01) -> None:
         super().__init__()
         self.negative_slope = real("negative_slope", negative_slope, least=-np.inf)
@@ -179,6 +200,8 @@ class LeakyReLU(Module):
 
 
 class ELU(Module):
+    """`elu` as a layer: `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+
     def __init__(self, alpha: float = 1.0) -> None:
         super().__init__()
         self.alpha = real("alpha", alpha, least=-np.inf)
@@ -188,11 +211,15 @@ class ELU(Module):
 
 
 class SELU(Module):
+    """`selu` as a layer: about `1.0507 * elu(x, alpha=1.6733)`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return selu(x)
 
 
 class GELU(Module):
+    """`gelu` as a layer: `x` times the normal distribution function. `approximate` is `"none"` or `"tanh"`."""
+
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         _require_approximation(approximate)
@@ -203,31 +230,43 @@ class GELU(Module):
 
 
 class SiLU(Module):
+    """`silu` as a layer: `x * sigmoid(x)`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return silu(x)
 
 
 class Mish(Module):
+    """`mish` as a layer: `x * tanh(softplus(x))`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return mish(x)
 
 
 class Sigmoid(Module):
+    """`sigmoid` as a layer: `1 / (1 + exp(-x))`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return sigmoid(x)
 
 
 class LogSigmoid(Module):
+    """`logsigmoid` as a layer: `log(sigmoid(x))`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return logsigmoid(x)
 
 
 class Tanh(Module):
+    """`tanh` as a layer: the hyperbolic tangent of each element."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return tanh(x)
 
 
 class Softplus(Module):
+    """`softplus` as a layer: `log(1 + exp(beta * x)) / beta`, or just `x` where `beta * x` is past the threshold."""
+
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
         self.beta, self.threshold = real("beta", beta, least=-np.inf), real("threshold", threshold, least=-np.inf)
@@ -237,6 +276,8 @@ class Softplus(Module):
 
 
 class Hardtanh(Module):
+    """`hardtanh` as a layer: `x` clipped to the range from `min_val` to `max_val`."""
+
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
         super().__init__()
         self.min_val = real("min_val", min_val, least=-np.inf)
@@ -247,11 +288,15 @@ class Hardtanh(Module):
 
 
 class Hardsigmoid(Module):
+    """`hardsigmoid` as a layer: `x / 6 + 0.5`, clipped to the range from 0 to 1."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return hardsigmoid(x)
 
 
 class Hardswish(Module):
+    """`hardswish` as a layer: `x * hardsigmoid(x)`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return hardswish(x)
 
@@ -263,10 +308,14 @@ class _AlongAxis(Module):
 
 
 class Softmax(_AlongAxis):
+    """`softmax` as a layer: `exp(x)` over its sum along `dim`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return softmax(x, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
+    """`log_softmax` as a layer: the logarithm of the softmax along `dim`."""
+
     def forward(self, x: np.ndarray) -> np.ndarray:
         return log_softmax(x, self.dim)

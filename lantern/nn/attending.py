@@ -109,9 +109,12 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> np.ndarray:
-    """`softmax(query @ key.mT * scale + attn_mask) @ value`. A boolean mask is true where attention is allowed.
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`, in memory that is linear in the lengths.
 
-    Its dropout draws from the stream of `dropout`, which no checkpoint holds.
+    The query is shaped (..., L, E), the key (..., S, E), the value (..., S, V) and the result (..., L, V). `scale`
+    defaults to `1 / sqrt(E)`. A boolean mask is true where attention is allowed. With `is_causal`, query `i` sees no
+    key after key `i`. With `enable_gqa`, the key and value may have fewer heads than the query. Its dropout draws from
+    the stream of `dropout`, which no checkpoint holds.
     """
     _check(query, key, value)
     require_chance("dropout_p", dropout_p)

@@ -41,7 +41,12 @@ def _joint_mask(queries: np.ndarray, keys: np.ndarray, padding: Any, pairs: Any,
 
 
 class MultiheadAttention(Module):
-    """Scaled dot-product attention on inputs shaped (length, batch, features) or (length, features)."""
+    """Attention with `num_heads` heads, between learnt projections of a query, a key and a value.
+
+    Inputs are shaped (length, batch, features), or (batch, length, features) with `batch_first`, or (length, features).
+    The key has `kdim` features and the value `vdim`, by default `embed_dim`. A query with every key barred gets weights
+    of zero, where PyTorch's are NaN. There is no `add_bias_kv` or `add_zero_attn`.
+    """
 
     def __init__(
         self,
@@ -77,6 +82,7 @@ class MultiheadAttention(Module):
 
     @property
     def dropout(self) -> float:
+        """The probability of dropping a weight of attention while training."""
         return 0.0 if self._dropout is None else self._dropout.p
 
     def forward(
@@ -90,7 +96,15 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The output, and the weights of attention. With `is_causal`, query `i` sees no key after key `i`."""
+        """Return `(output, weights)` for L queries and S keys. The output is shaped like the query.
+
+        `key_padding_mask` is shaped (batch, S), and `attn_mask` (L, S) or `(batch * num_heads, L, S)`. A true entry
+        bars a key, and floats are added to the scores. With `is_causal`, query `i` sees no key after key `i`; unlike
+        PyTorch's hint, it needs no mask.
+
+        The weights are shaped (batch, L, S), or (batch, num_heads, L, S) without `average_attn_weights`. Without
+        `need_weights` they are `None`, and the memory is linear in the lengths.
+        """
         queries = self._heads("query", query, self.q_proj_weight, 0)
         keys = self._heads("key", key, self.k_proj_weight, 1)
         values = self._heads("value", value, self.v_proj_weight, 2)

@@ -43,7 +43,10 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> np.ndarray:
-    """`EmbeddingBag` as a function."""
+    """`EmbeddingBag` as a function, for a `weight` shaped (rows, features). The result is shaped (bags, features).
+
+    The bags are the rows of a matrix of indices, or the parts of a vector that start at `offsets`.
+    """
     _require_mode(mode)
     given, skipped = checked_indices("EmbeddingBag", input, weight, padding_idx)
     bounds, indices = _bounds(given, offsets, setting(include_last_offset, "include_last_offset")), given.flatten()
@@ -78,7 +81,10 @@ def _sums_of_even_bags(rows: np.ndarray, indices: np.ndarray, shares: Any, skipp
 
 
 class EmbeddingBag(Table):
-    """Combines the rows of each bag of indices. An empty bag gives zeros, and `padding_idx` counts for nothing."""
+    """The `"sum"`, `"mean"` or `"max"` of a table's rows for each bag of indices, without an array of all those rows.
+
+    An empty bag gives zeros, and `padding_idx` counts for nothing. `sparse` and `device` are as in `Embedding`.
+    """
 
     def __init__(
         self,
@@ -97,6 +103,12 @@ class EmbeddingBag(Table):
         self.mode, self.include_last_offset = mode, bool(include_last_offset)
 
     def forward(self, input: Any, offsets: Any = None, per_sample_weights: np.ndarray | None = None) -> np.ndarray:
+        """Return an array shaped (bags, embedding_dim).
+
+        The bags are the rows of a matrix of indices, or the parts of a vector that start at `offsets`. With
+        `include_last_offset`, the last offset is the end of the last bag. `per_sample_weights` is shaped like the
+        input, and needs the mode `"sum"`.
+        """
         return embedding_bag(
             input,
             self.weight,

@@ -121,6 +121,11 @@ class _Cell(Recurrence):
         self._add_weights("", self.input_size, dtype)
 
     def forward(self, x: np.ndarray, hx: Any = None) -> Any:
+        """Take one step from the state `hx`, which is zeros by default, and return the next state.
+
+        `x` is shaped (batch, input_size) or (input_size,), and a state likewise with `hidden_size`. For an LSTM, both
+        `hx` and the result are pairs `(h, c)`.
+        """
         self._check_input(x, self.weight_ih, 2)
         state = self._first_state(hx, (*x.shape[:-1], self.weight_hh.shape[1]), x.dtype)
         state = self._step(affine(x, self.weight_ih, None), state, "")
@@ -128,7 +133,7 @@ class _Cell(Recurrence):
 
 
 class RNNCell(ElmanStep, _Cell):
-    """Gives the next hidden state, for an input shaped (batch, features) or (features,)."""
+    """One step of an `RNN`: `tanh(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh)`, or that with `"relu"`."""
 
     def __init__(
         self,
@@ -144,8 +149,11 @@ class RNNCell(ElmanStep, _Cell):
 
 
 class LSTMCell(LSTMStep, _Cell):
-    """Gives the next pair `(h, c)`. Its weights stack the input, forget, cell and output gates."""
+    """One step of an `LSTM`, whose state is a pair `(h, c)`.
+
+    As in PyTorch, its weights stack the input, forget, cell and output gates.
+    """
 
 
 class GRUCell(GRUStep, _Cell):
-    """Gives the next hidden state. Its weights stack the reset, update and new gates."""
+    """One step of a `GRU`. As in PyTorch, its weights stack the reset, update and new gates."""

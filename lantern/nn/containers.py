@@ -10,7 +10,11 @@ from lantern.nn.module import Module
 
 
 class ModuleList(Module):
-    """Holds modules or functions as its attributes `0`, `1`, and so on."""
+    """Holds modules or functions as its attributes `0`, `1`, and so on. It has no `forward`.
+
+    It can be indexed, sliced and looped over. Unlike PyTorch's, a slice numbers its layers from 0. A module also finds
+    the parameters in a plain list.
+    """
 
     def __init__(self, modules: Iterable[Any] = ()) -> None:
         super().__init__()
@@ -18,6 +22,7 @@ class ModuleList(Module):
             self.append(layer)
 
     def append(self, layer: Any) -> Self:
+        """Add a module or a function at the end, and return the container."""
         setattr(self, str(len(self)), _checked(layer))
         return self
 
@@ -41,7 +46,11 @@ class ModuleList(Module):
 
 
 class Sequential(ModuleList):
-    """Calls modules or functions one after another. A single dict gives modules names of their own."""
+    """Calls modules or plain functions one after another, each on the result of the one before.
+
+    The layers are named `0`, `1`, and so on, unless they are given as one dict of modules by name. It can be indexed,
+    sliced and appended to, like a `ModuleList`.
+    """
 
     def __init__(self, *layers: Any) -> None:
         is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
@@ -61,13 +70,17 @@ class Sequential(ModuleList):
 
 
 class ModuleDict(Module):
-    """Holds modules as its attributes, by name and in the order in which they were added."""
+    """Holds modules as its attributes, by name and in the order in which they were added. It has no `forward`.
+
+    It is indexed like a dict. A name must have no dot, and must not be that of a method.
+    """
 
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
         super().__init__()
         self.update(modules)
 
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | ModuleDict) -> None:
+        """Add or replace modules, from a dict or from pairs of a name and a module."""
         for name, module in modules.items() if isinstance(modules, Mapping | ModuleDict) else modules:
             self[name] = module
 
@@ -87,17 +100,21 @@ class ModuleDict(Module):
         self.pop(name)
 
     def pop(self, name: str) -> Module:
+        """Remove the module of that name, and return it."""
         module = self[name]
         delattr(self, name)
         return module
 
     def keys(self) -> tuple[str, ...]:
+        """A tuple of the names, in order."""
         return tuple([name for name, _ in named_layers(self)])
 
     def values(self) -> tuple[Any, ...]:
+        """A tuple of the modules, in order."""
         return tuple([module for _, module in named_layers(self)])
 
     def items(self) -> tuple[tuple[str, Any], ...]:
+        """A tuple of the pairs `(name, module)`, in order."""
         return named_layers(self)
 
     def __contains__(self, name: object) -> bool:

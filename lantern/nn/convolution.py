@@ -114,7 +114,8 @@ def _function(name: str, axes: int) -> Any:
         margins = padding if isinstance(padding, str) else each_axis(name, padding, axes)
         return _padded(name, input, weight, bias, steps, margins, gaps, groups)
 
-    return entry_point(function, name, f"`Conv{axes}d` as a function.")
+    summary = f"`Conv{axes}d` as a function, with a `weight` of `(out_channels, in_channels // groups, *kernel_size)`."
+    return entry_point(function, name, summary)
 
 
 conv1d, conv2d, conv3d = (_function(f"conv{axes}d", axes) for axes in (1, 2, 3))
@@ -156,18 +157,23 @@ class _Convolution(Module):
 
 
 class Conv1d(_Convolution):
-    """Cross-correlation of inputs shaped (batch, channels, length)."""
+    """Like `Conv2d`, for inputs shaped (batch, channels, length) or (channels, length)."""
 
     _axes = 1
 
 
 class Conv2d(_Convolution):
-    """Cross-correlation of inputs shaped (batch, channels, height, width)."""
+    """A convolution of inputs shaped (batch, channels, height, width). The batch may be left out.
+
+    As in PyTorch, the kernel is not flipped, and `weight` is shaped
+    `(out_channels, in_channels // groups, *kernel_size)`. A size is one number, or one for each axis. `padding` may
+    also be `"valid"`, or with a stride of 1 `"same"`. It pads only with zeros: there is no `padding_mode`.
+    """
 
     _axes = 2
 
 
 class Conv3d(_Convolution):
-    """Cross-correlation of inputs shaped (batch, channels, depth, height, width)."""
+    """Like `Conv2d`, for inputs shaped (batch, channels, depth, height, width). The batch may be left out."""
 
     _axes = 3

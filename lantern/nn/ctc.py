@@ -95,10 +95,12 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Any:
-    """Of log-probabilities shaped (time, batch, classes) or (time, classes).
+    """The connectionist temporal classification loss: minus the log-probability of all alignments of each target.
 
-    The mean divides each loss by the length of its target. A target that no alignment can spell has no gradient, and
-    its loss is infinite, or zero with `zero_infinity`.
+    `log_probs` is shaped (time, batch, classes) or (time, classes). `targets` holds the labels in padded rows, or
+    joined in one. The mean divides each loss by the length of its target. A target that no alignment can spell has a
+    gradient of zero, and its loss is infinite, or zero with `zero_infinity`. Unlike PyTorch's, the gradient is the true
+    one even if the input did not come from `log_softmax`.
     """
     require_floats("ctc_loss", log_probs)
     if log_probs.ndim not in (2, 3):

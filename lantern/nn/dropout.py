@@ -42,24 +42,31 @@ def _dropout(name: str, x: np.ndarray, p: float, training: bool, axes: int) -> n
 
 @entry_point
 def dropout(input: np.ndarray, p: float = 0.5, training: bool = True) -> np.ndarray:
-    """`Dropout` as a function. It draws from one stream for the whole process, which no checkpoint holds."""
+    """`Dropout` as a function. It does not know a module's mode, so pass `training=self.training`.
+
+    It draws from one stream for the whole process, which follows `lantern.manual_seed` but which no checkpoint holds.
+    Use the layer in a run that must resume exactly.
+    """
     return _dropout("dropout", input, p, training, 0)
 
 
 @entry_point
 def dropout1d(input: np.ndarray, p: float = 0.5, training: bool = True) -> np.ndarray:
-    """`Dropout1d` as a function, with the stream of `dropout`."""
+    """`Dropout1d` as a function: it zeroes whole channels of sequences. It shares the random stream of `dropout`."""
     return _dropout("dropout1d", input, p, training, 1)
 
 
 @entry_point
 def dropout2d(input: np.ndarray, p: float = 0.5, training: bool = True) -> np.ndarray:
-    """`Dropout2d` as a function, with the stream of `dropout`."""
+    """`Dropout2d` as a function: it zeroes whole channels of images. It shares the random stream of `dropout`."""
     return _dropout("dropout2d", input, p, training, 2)
 
 
 class Dropout(Module):
-    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+    """While training, zeroes each element with probability `p`, and divides the others by `1 - p`.
+
+    In eval mode it returns its input. Each layer has a random stream of its own, which is saved with the model.
+    """
 
     _axes = 0
 
@@ -74,12 +81,12 @@ class Dropout(Module):
 
 
 class Dropout1d(Dropout):
-    """Zeroes whole channels of inputs shaped (batch, channels, length)."""
+    """Like `Dropout`, but zeroes whole channels of inputs shaped (batch, channels, length) or (channels, length)."""
 
     _axes = 1
 
 
 class Dropout2d(Dropout):
-    """Zeroes whole channels of inputs shaped (batch, channels, height, width)."""
+    """Like `Dropout`, but zeroes whole channels of inputs shaped (batch, channels, height, width)."""
 
     _axes = 2

@@ -49,12 +49,15 @@ def _group_norm(layer: str, x: np.ndarray, groups: int, weight: Any, bias: Any, 
 def group_norm(
     input: np.ndarray, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> np.ndarray:
-    """`GroupNorm` as a function."""
+    """`GroupNorm` as a function, for inputs shaped (batch, channels, ...). `weight` and `bias` go by channel."""
     return _group_norm("group_norm", input, num_groups, weight, bias, eps)
 
 
 class GroupNorm(Module):
-    """Normalises each group of channels of each sample, in inputs shaped (batch, channels, ...)."""
+    """Normalises each group of channels of each sample, in inputs shaped (batch, channels, ...).
+
+    `num_groups` must divide `num_channels`. With `affine`, each channel then has a learnt `weight` and `bias`.
+    """
 
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, *, dtype: Any = np.float32
@@ -98,7 +101,10 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> np.ndarray:
-    """`InstanceNorm` as a function, for inputs with a batch. It updates the running statistics in place."""
+    """The instance norms as a function, for inputs shaped (batch, channels, ...).
+
+    With `use_input_stats`, it updates any running statistics in place. Otherwise it normalises by them.
+    """
     own = setting(use_input_stats, "use_input_stats")
     if not own and (running_mean is None or running_var is None):
         raise ValueError("instance_norm needs running_mean and running_var unless it is to use_input_stats")

@@ -1,4 +1,8 @@
-"""Fills arrays with first weights, in place. Each function returns its array, and `lantern.manual_seed` fixes it."""
+"""Fills arrays with first weights, in place and outside compiled code. Each function that fills one also returns it.
+
+Random weights come from `generator`, an `np.random.Generator`, or else follow `lantern.manual_seed`. `fan_in` is the
+size of a weight's second axis, and `fan_out` that of its first, each times the sizes of any further axes.
+"""
 
 from __future__ import annotations
 
@@ -34,8 +38,15 @@ _GAINS = dict.fromkeys(_LINEAR, 1.0) | {"tanh": 5 / 3, "relu": math.sqrt(2), "se
 _LEAST_SHARE_TO_REDRAW = 0.3  # of a normal distribution. A narrower interval is drawn through the inverse function
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor on a weight's deviation that makes up for an activation. `param` is the slope of `leaky_relu`."""
+    """The factor on a weight's standard deviation that makes up for an activation, such as `sqrt(2)` for `"relu"`.
+
+    `param` is the slope of `"leaky_relu"`, by default 0.01.
+    """
     if nonlinearity == "leaky_relu":
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in _GAINS:
@@ -69,29 +80,29 @@ def _fans(tensor: np.ndarray) -> dict[str, int]:
 
 
 def constant_(tensor: np.ndarray, val: float) -> np.ndarray:
-    """Every element becomes `val`."""
+    """Fill the array with `val`."""
     return _filled(tensor, np.broadcast_to(val, _shape_of(tensor)))
 
 
 def zeros_(tensor: np.ndarray) -> np.ndarray:
-    """Every element becomes 0."""
+    """Fill the array with zeros."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: np.ndarray) -> np.ndarray:
-    """Every element becomes 1."""
+    """Fill the array with ones."""
     return constant_(tensor, 1)
 
 
 def eye_(tensor: np.ndarray) -> np.ndarray:
-    """The identity matrix."""
+    """Fill a matrix with ones on its diagonal and zeros elsewhere. It need not be square."""
     if len(shape := _shape_of(tensor)) != 2:
         raise ValueError(f"eye_ needs 2 axes, but the array has the shape {shape}")
     return _filled(tensor, np.eye(shape[0], shape[1]))
 
 
 def dirac_(tensor: np.ndarray, groups: int = 1) -> np.ndarray:
-    """Filters that pass on as many channels as they can, unchanged."""
+    """Fill a convolution's weight with filters that pass on as many channels as they can, unchanged."""
     outputs, inputs, *taps = _shape_of(tensor, 3)
     if outputs % groups:
         raise ValueError(f"{groups} groups do not divide {outputs} output channels")
@@ -102,12 +113,12 @@ def dirac_(tensor: np.ndarray, groups: int = 1) -> np.ndarray:
 
 
 def uniform_(tensor: np.ndarray, a: float = 0.0, b: float = 1.0, generator: Generator = None) -> np.ndarray:
-    """Uniform from `a` to `b`."""
+    """Fill the array from the uniform distribution between `a` and `b`."""
     return _filled(tensor, _source(tensor, generator).uniform(a, b, tensor.shape))
 
 
 def normal_(tensor: np.ndarray, mean: float = 0.0, std: float = 1.0, generator: Generator = None) -> np.ndarray:
-    """Normal, with this mean and standard deviation."""
+    """Fill the array from the normal distribution with this mean and standard deviation."""
     return _filled(tensor, _source(tensor, generator).normal(mean, std, tensor.shape))
 
 
@@ -119,7 +130,10 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator = None,
 ) -> np.ndarray:
-    """Normal, and between `a` and `b`, which are values and not numbers of deviations."""
+    """Fill the array from a normal distribution that is cut off at `a` and `b`.
+
+    The bounds are values, and not numbers of standard deviations.
+    """
     source, curve = _source(tensor, generator), NormalDist(mean, std)
     if not (low := curve.cdf(a)) < (high := curve.cdf(b)):
         raise ValueError(f"a normal distribution of {mean} ± {std} has no weight to speak of between {a} and {b}")
@@ -137,13 +151,13 @@ def _xavier_deviation(tensor: np.ndarray, gain: float) -> float:
 
 
 def xavier_uniform_(tensor: np.ndarray, gain: float = 1.0, generator: Generator = None) -> np.ndarray:
-    """Uniform, with the deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
+    """Fill a weight from a uniform distribution with the standard deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
     bound = math.sqrt(3) * _xavier_deviation(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
 def xavier_normal_(tensor: np.ndarray, gain: float = 1.0, generator: Generator = None) -> np.ndarray:
-    """Normal, with the deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
+    """Fill a weight from a normal distribution with the standard deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
     return normal_(tensor, 0.0, _xavier_deviation(tensor, gain), generator)
 
 
@@ -160,7 +174,10 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator = None,
 ) -> np.ndarray:
-    """Uniform, with the deviation `gain / sqrt(fan)`. `a` is the slope of `leaky_relu`."""
+    """Fill a weight from a uniform distribution with the standard deviation `gain / sqrt(fan)`.
+
+    The gain is `calculate_gain(nonlinearity, a)`, and `mode` chooses `"fan_in"` or `"fan_out"`.
+    """
     bound = math.sqrt(3) * _kaiming_deviation(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 
@@ -172,12 +189,18 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator = None,
 ) -> np.ndarray:
-    """Normal, with the deviation `gain / sqrt(fan)`. `a` is the slope of `leaky_relu`."""
+    """Fill a weight from a normal distribution with the standard deviation `gain / sqrt(fan)`.
+
+    The gain is `calculate_gain(nonlinearity, a)`, and `mode` chooses `"fan_in"` or `"fan_out"`.
+    """
     return normal_(tensor, 0.0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
 
 
 def orthogonal_(tensor: np.ndarray, gain: float = 1.0, generator: Generator = None) -> np.ndarray:
-    """`gain` times a random matrix with orthonormal rows or columns. All axes but the first count as one."""
+    """Fill a weight with `gain` times a random matrix whose rows or columns are orthonormal.
+
+    All axes but the first count as one.
+    """
     rows, *others = _shape_of(tensor, 2)
     columns = math.prod(others)
     q, r = np.linalg.qr(_source(tensor, generator).standard_normal((max(rows, columns), min(rows, columns))))

@@ -21,7 +21,10 @@ from lantern.unallocated import Unallocated
 
 
 class Linear(Module):
-    """`x @ weight.T + bias`, along the last axis. `x` may be a sparse matrix."""
+    """`x @ weight.T + bias`, from inputs shaped (..., in_features) to (..., out_features).
+
+    `weight` is shaped (out_features, in_features). `x` may be a SciPy sparse matrix, and the result is dense.
+    """
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True, *, dtype: Any = np.float32) -> None:
         super().__init__()
@@ -34,7 +37,7 @@ class Linear(Module):
 
 @entry_point
 def linear(input: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
-    """`Linear` as a function."""
+    """`input @ weight.T + bias`, for a `weight` shaped (outputs, inputs). `input` may be a sparse matrix."""
     values = stored_values(input)
     require_dtype("Linear", values, weight.dtype)
     if bias is not None:
@@ -90,10 +93,11 @@ def _refuse_unallocated(fetched: Fetched) -> NoReturn:
 
 
 class Embedding(Table):
-    """Looks up rows of a table. The row at `padding_idx` starts as zeros and has no gradient.
+    """Looks up rows of a table: integers of any shape give that shape with a last axis of `embedding_dim`.
 
-    With `sparse`, optimisers skip the rows whose gradient is zero, even if momentum or decay would have moved them.
-    With `device="meta"` the table is only declared, for the workers of `lantern.spark` to draw in parts.
+    The row at `padding_idx` starts as zeros and has no gradient. With `sparse`, optimisers skip the rows whose gradient
+    is zero, even if momentum or decay would have moved them. With `device="meta"` the table is only declared, for the
+    workers of `lantern.spark` to draw in parts. There is no `max_norm` or `scale_grad_by_freq`.
     """
 
     def forward(self, indices: Any) -> np.ndarray:
@@ -116,7 +120,7 @@ def checked_indices(layer: str, given: Any, weight: np.ndarray, padding_idx: int
 
 @entry_point
 def embedding(input: Any, weight: np.ndarray, padding_idx: int | None = None) -> np.ndarray:
-    """`Embedding` as a function."""
+    """The rows of `weight` at integers of any shape, none negative. The row at `padding_idx` has no gradient."""
     indices, skipped = checked_indices("Embedding", input, weight, padding_idx)
     rows = weight[indices]
     return rows if skipped is None else np.where((indices == skipped)[..., None], detached(rows), rows)
@@ -124,7 +128,7 @@ def embedding(input: Any, weight: np.ndarray, padding_idx: int | None = None) ->
 
 @entry_point
 def one_hot(input: Any, num_classes: int = -1) -> np.ndarray:
-    """int64 ones and zeros along a new last axis. By default there are just enough classes for the largest."""
+    """Classes as int64 ones and zeros along a new last axis. By default it is just long enough for the largest."""
     classes = np.asarray(input)
     if classes.dtype.kind not in "iu":
         raise TypeError(f"one_hot takes integers, not {classes.dtype}")
@@ -135,12 +139,14 @@ def one_hot(input: Any, num_classes: int = -1) -> np.ndarray:
 
 
 class Identity(Module):
+    """Returns its input, to stand in for a layer. Unlike PyTorch's, it is made without arguments."""
+
     def forward(self, x: Any) -> Any:
         return x
 
 
 class Flatten(Module):
-    """Merges the axes from `start_dim` to `end_dim`, both included, in a copy."""
+    """Merges the axes from `start_dim` to `end_dim`, both included. Unlike PyTorch's, it always gives a copy."""
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()

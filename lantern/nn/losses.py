@@ -31,19 +31,32 @@ def _paired(loss: str, input: Any, target: Any) -> tuple[np.ndarray, np.ndarray]
 
 @entry_point
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Any:
+    """The squared error. `reduction` is `"mean"`, `"sum"` or `"none"`.
+
+    The target must have the shape of the input: unlike in PyTorch, it does not broadcast.
+    """
     given, wanted = _paired("mse_loss", input, target)
     return reduced(np.square(given - wanted), reduction)
 
 
 @entry_point
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Any:
+    """The absolute error. `reduction` is `"mean"`, `"sum"` or `"none"`.
+
+    The target must have the shape of the input: unlike in PyTorch, it does not broadcast.
+    """
     given, wanted = _paired("l1_loss", input, target)
     return reduced(np.abs(given - wanted), reduction)
 
 
 @entry_point
 def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Any:
-    """`input` holds log-probabilities. `reduction="batchmean"`, the sum over the number of rows, is the divergence."""
+    """The terms of the Kullback-Leibler divergence, `target * (log(target) - input)`.
+
+    `input` holds log-probabilities. `target` has the same shape, and holds probabilities, or with `log_target` their
+    logarithms. As in PyTorch, `"mean"` averages over all elements; `reduction="batchmean"` gives the mean divergence of
+    a row.
+    """
     given, wanted = _paired("kl_div", input, target)
     if setting(log_target, "log_target"):
         chances, logs = np.exp(wanted), wanted
@@ -64,7 +77,11 @@ def _spread_over(logits: np.ndarray, weight: Any) -> np.ndarray:
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Any:
-    """`weight` scales each loss, and `pos_weight` only its term for a true target. Both broadcast to the input."""
+    """The cross entropy of `sigmoid(input)` against a target of probabilities with the same shape, without overflow.
+
+    `weight` scales each loss, and `pos_weight` only its term for a true target. Both broadcast to the input.
+    `reduction` is `"mean"`, `"sum"` or `"none"`.
+    """
     logits, chances = _paired("binary_cross_entropy_with_logits", input, target)
     log_chances = logsigmoid(logits)
     if pos_weight is not None:
@@ -123,7 +140,11 @@ def _reduced_by_class(losses: Any, classes: Any, is_counted: Any, weights: np.nd
 def nll_loss(
     input: np.ndarray, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Any:
-    """Minus the log-probability of each target class. The classes are on the second axis, or the only one."""
+    """Minus the log-probability of each target class.
+
+    `input` holds log-probabilities shaped (classes,) or (batch, classes, ...), and `target` integers of that shape
+    without the classes. `weight`, `ignore_index` and `reduction` are as in `cross_entropy`.
+    """
     scores = _classes_last("nll_loss", input)
     weights = _class_weights("nll_loss", weight, scores)
     classes, is_counted = _classes("nll_loss", target, scores, ignore_index)
@@ -142,7 +163,13 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Any:
-    """Of logits with their classes on the second axis, or the only one. Targets are classes or probabilities."""
+    """The cross entropy of logits, which are shaped (classes,) or (batch, classes, ...).
+
+    `target` holds integer classes, in that shape without the classes, or probabilities shaped like the input. `weight`
+    has a factor for each class. `reduction` is `"mean"`, `"sum"` or `"none"`; with integer classes, the mean is
+    weighted, and leaves out targets equal to `ignore_index`. Any other class out of range raises `IndexError`.
+    `label_smoothing` spreads that share of each target evenly over all classes.
+    """
     scores, smoothing = _classes_last("cross_entropy", input), float(label_smoothing)
     weights = _class_weights("cross_entropy", weight, scores)
     if not 0 <= smoothing <= 1:

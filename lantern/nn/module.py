@@ -27,9 +27,11 @@ def _forward(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 class Module(Model):
-    """A layer or a model. A subclass defines `forward`, in the Python that Lantern compiles.
+    """The base class of layers and models. A subclass sets attributes in `__init__`, and defines `forward`.
 
-    Its parameters are the float arrays among its attributes, also those inside other modules and containers.
+    Its parameters are the float arrays among its attributes, also those inside other modules, lists and dicts. Unlike
+    in PyTorch, there is no `Parameter`, `backward` or `zero_grad`: `lantern.grad` returns an instance of the model's
+    class, with the gradient at each parameter. Called outside compiled code, a module compiles its own `forward`.
     """
 
     training = True
@@ -53,6 +55,7 @@ class Module(Model):
             set_apart(self)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        """What a call of the module computes. A subclass defines it, and may use loops, branches and recursion."""
         raise NotImplementedError(f"{type(self).__name__} must define `forward`")
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -63,7 +66,7 @@ class Module(Model):
         return compiled_for(self, "forward", lambda: Compiled(_forward))(self, *arguments, **keywords)
 
     def register_buffer(self, name: str, array: np.ndarray | None, persistent: bool = True) -> None:
-        """Set an attribute that is not trained. It is saved with the module if it is `persistent`."""
+        """Set an attribute to an array that is not trained. It is saved with the module if it is `persistent`."""
         setattr(self, name, array)
         if name not in self._buffers:
             self._buffers = (*self._buffers, name)
@@ -71,54 +74,75 @@ class Module(Model):
             self._transient = tuple(each for each in self._transient if each != name) + (name,) * (not persistent)
 
     def train(self, mode: bool = True) -> Self:
+        """Put it and all its modules in training mode, or with `False` in eval mode, and return it.
+
+        The mode switches dropout and batch normalisation. A new module is in training mode.
+        """
         self.training = bool(mode)
         for _, child in contents.named_children(self):
             child.train(mode)
         return self
 
     def eval(self) -> Self:
+        """Put it and all its modules in eval mode, and return it. Dropout is then off, and running statistics fixed."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Freeze or thaw all its parameters. The gradient of a frozen one is `None`, and optimisers leave it alone."""
+        """Freeze all its parameters with `False`, or thaw them with `True`, and return it.
+
+        The gradient of a frozen parameter is `None`, and optimisers leave it alone. A frozen batch norm still updates
+        its statistics until `eval()`.
+        """
         for _, module in contents.named_modules(self):
             module._frozen = not requires_grad
         return self
 
     def apply(self, function: Callable[[Module], object]) -> Self:
-        """Call the function on each module in it, and then on itself, as for setting first weights."""
+        """Call the function on each module in it and then on itself, as for setting first weights, and return it."""
         for child in self.children():
             child.apply(function)
         function(self)
         return self
 
     def named_parameters(self) -> list[tuple[str, np.ndarray]]:
-        """Each parameter once, frozen or not, by its dotted path."""
+        """A list of `(dotted path, array)` with each parameter once, frozen or not."""
         return list(contents.named_parameters(self))
 
     def parameters(self) -> tuple[np.ndarray, ...]:
+        """A tuple with each parameter once, frozen or not. They are its own arrays, and not copies."""
         return contents.parameters(self)
 
     def named_buffers(self) -> list[tuple[str, np.ndarray]]:
+        """A list of `(dotted path, array)` for the arrays that are not trained, such as running statistics."""
         return list(contents.named_buffers(self))
 
     def named_modules(self) -> list[tuple[str, Module]]:
+        """A list of `(dotted path, module)` for the modules in it at any depth. It is itself the first, named `""`."""
         return list(contents.named_modules(self))
 
     def modules(self) -> list[Module]:
+        """A list of the modules in it at any depth, starting with itself."""
         return [module for _, module in contents.named_modules(self)]
 
     def children(self) -> list[Module]:
+        """A list of the modules that it holds directly or in plain containers, without the modules inside those."""
         return [module for _, module in contents.named_children(self)]
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """Its own arrays, not copies, under the names that PyTorch gives them."""
+        """A dict of its parameters and persistent buffers, under the names that PyTorch gives them.
+
+        They are its own arrays, and not copies. It cannot be called in compiled code.
+        """
         if problem := trees.hidden_arrays(self):
             raise TypeError(problem)
         return states.arrays_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> states.IncompatibleKeys:
-        """Copy values into its arrays. If any does not fit, none is copied. Unless `strict`, names may differ."""
+        """Copy the values of a dict into its arrays, and return `(missing_keys, unexpected_keys)`.
+
+        With `strict`, any such key raises `ValueError`. If any value does not fit, none is copied. It cannot be called
+        in compiled code.
+        """
         return states.load(self, state, strict)
 
     def _former_names(self) -> Iterable[tuple[str, str]]:

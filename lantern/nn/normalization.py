@@ -74,7 +74,11 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> np.ndarray:
-    """The batch norms as a function. While `training`, it updates the running statistics in place."""
+    """The batch norms as a function, for inputs shaped (batch, channels, ...).
+
+    While `training`, it normalises by the batch's statistics, and updates the running ones in place unless they are
+    `None`. Otherwise it normalises by the running ones.
+    """
     require_floats("batch_norm", input)
     if input.ndim < 2:
         raise ValueError(f"batch_norm needs the channels second, but its input has the shape {input.shape}")
@@ -141,19 +145,24 @@ class _BatchNorm(ChannelNorm):
 
 
 class BatchNorm1d(_BatchNorm):
-    """Normalises each channel of inputs shaped (batch, channels) or (batch, channels, length)."""
+    """Like `BatchNorm2d`, for inputs shaped (batch, channels) or (batch, channels, length)."""
 
     _ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    """Normalises each channel of inputs shaped (batch, channels, height, width)."""
+    """Normalises each channel over the whole batch, in inputs shaped (batch, channels, height, width).
+
+    While training, it uses the batch's mean and variance, and moves `running_mean` and `running_var` towards them by
+    the share `momentum`, or with `None` keeps their plain average. In eval mode it uses the running ones, if it tracks
+    them. With `affine`, each channel then has a learnt `weight` and `bias`.
+    """
 
     _ranks = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
-    """Normalises each channel of inputs shaped (batch, channels, depth, height, width)."""
+    """Like `BatchNorm2d`, for inputs shaped (batch, channels, depth, height, width)."""
 
     _ranks = (5,)
 
@@ -181,7 +190,7 @@ def _scaled_to_one(x: np.ndarray, axes: tuple[int, ...], weight: Any, eps: float
 def layer_norm(
     input: np.ndarray, normalized_shape: Sizes, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> np.ndarray:
-    """`LayerNorm` as a function."""
+    """`LayerNorm` as a function. `weight`, `bias` and the last axes of the input have the `normalized_shape`."""
     axes = _last_axes("LayerNorm", input, normalized_shape, weight, bias)
     y = _scaled_to_one(input - np.mean(input, axes, keepdims=True), axes, weight, eps)
     return y if bias is None else y + bias
@@ -189,7 +198,7 @@ def layer_norm(
 
 @entry_point
 def rms_norm(input: np.ndarray, normalized_shape: Sizes, weight: Any = None, eps: float | None = None) -> np.ndarray:
-    """`RMSNorm` as a function."""
+    """`RMSNorm` as a function. `weight` and the last axes of the input have the `normalized_shape`."""
     axes = _last_axes("RMSNorm", input, normalized_shape, weight)
     return _scaled_to_one(input, axes, weight, float(np.finfo(input.dtype).eps) if eps is None else eps)
 
@@ -207,7 +216,10 @@ def _shape(normalized_shape: Sizes) -> tuple[int, ...]:
 
 
 class LayerNorm(Module):
-    """Normalises over the last axes, which have the `normalized_shape`."""
+    """Normalises to a mean of 0 and a variance of 1 over the last axes, which must have the `normalized_shape`.
+
+    With `elementwise_affine`, it then applies a learnt `weight` and `bias` of that shape.
+    """
 
     def __init__(
         self,
@@ -228,7 +240,11 @@ class LayerNorm(Module):
 
 
 class RMSNorm(Module):
-    """Divides by the root of the mean square over the last axes. By default `eps` is that of the input's dtype."""
+    """Divides by the root of the mean square over the last axes, which must have the `normalized_shape`.
+
+    With `elementwise_affine`, it then multiplies by a learnt `weight`. By default `eps` is the machine epsilon of the
+    input's dtype.
+    """
 
     def __init__(
         self,

@@ -105,7 +105,7 @@ def _max_function(name: str, axes: int) -> Any:
     ) -> np.ndarray:
         return _pool_as_asked(name, axes, input, MAXIMUM, ceil_mode, kernel_size, stride, padding, dilation)
 
-    return entry_point(function, name, f"`MaxPool{axes}d` as a function.")
+    return entry_point(function, name, f"`MaxPool{axes}d` as a function: the maximum of each window.")
 
 
 def _average_function(name: str, axes: int) -> Any:
@@ -120,7 +120,7 @@ def _average_function(name: str, axes: int) -> Any:
         kind = AVERAGE_WITH_PADDING if setting(count_include_pad, "count_include_pad") else AVERAGE
         return _pool_as_asked(name, axes, input, kind, ceil_mode, kernel_size, stride, padding, 1)
 
-    return entry_point(function, name, f"`AvgPool{axes}d` as a function.")
+    return entry_point(function, name, f"`AvgPool{axes}d` as a function: the mean of each window.")
 
 
 def _adaptive_function(word: str, kind: str, axes: int) -> Any:
@@ -129,7 +129,7 @@ def _adaptive_function(word: str, kind: str, axes: int) -> Any:
     def function(input: np.ndarray, output_size: int | tuple[int | None, ...] | None) -> np.ndarray:
         return _pool_to(name, input, kind, each_axis(name, output_size, axes))
 
-    return entry_point(function, name, f"`Adaptive{word.title()}Pool{axes}d` as a function.")
+    return entry_point(function, name, f"`Adaptive{word.title()}Pool{axes}d` as a function: pools to `output_size`.")
 
 
 max_pool1d, max_pool2d, max_pool3d = (_max_function(f"max_pool{axes}d", axes) for axes in (1, 2, 3))
@@ -203,44 +203,71 @@ class _AdaptivePool(Module):
 
 
 class MaxPool1d(_MaxPool):
+    """Like `MaxPool2d`, for inputs shaped (batch, channels, length) or (channels, length)."""
+
     _axes = 1
 
 
 class MaxPool2d(_MaxPool):
-    """The first of equal maxima gets the whole gradient."""
+    """The maximum of each window of inputs shaped (batch, channels, height, width). The batch may be left out.
+
+    `stride` defaults to `kernel_size`, and `padding` may be at most half of it. With `ceil_mode`, a last window may
+    reach past the edge. The first of equal maxima gets the whole gradient. There is no `return_indices`.
+    """
 
     _axes = 2
 
 
 class MaxPool3d(_MaxPool):
+    """Like `MaxPool2d`, for inputs shaped (batch, channels, depth, height, width). The batch may be left out."""
+
     _axes = 3
 
 
 class AvgPool1d(_AvgPool):
+    """Like `AvgPool2d`, for inputs shaped (batch, channels, length) or (channels, length)."""
+
     _axes = 1
 
 
 class AvgPool2d(_AvgPool):
+    """The mean of each window of inputs shaped (batch, channels, height, width). The batch may be left out.
+
+    `stride`, `padding` and `ceil_mode` are as in `MaxPool2d`. With `count_include_pad`, the zeros of the padding count
+    in the mean. There is no `divisor_override`.
+    """
+
     _axes = 2
 
 
 class AvgPool3d(_AvgPool):
+    """Like `AvgPool2d`, for inputs shaped (batch, channels, depth, height, width). The batch may be left out."""
+
     _axes = 3
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
+    """Averages inputs shaped (batch, channels, length) over windows that make the length `output_size`."""
+
     _axes, _kind = 1, AVERAGE
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
-    """Gives `output_size`, whatever the size of its input. `None` keeps an axis as it is."""
+    """Averages inputs shaped (batch, channels, height, width) over windows that make the last axes `output_size`.
+
+    That is one number or a pair, in which `None` keeps an axis as it is.
+    """
 
     _axes, _kind = 2, AVERAGE
 
 
 class AdaptiveMaxPool1d(_AdaptivePool):
+    """Like `AdaptiveAvgPool1d`, but takes the maximum of each window. There is no `return_indices`."""
+
     _axes, _kind = 1, MAXIMUM
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
+    """Like `AdaptiveAvgPool2d`, but takes the maximum of each window. There is no `return_indices`."""
+
     _axes, _kind = 2, MAXIMUM

@@ -35,7 +35,11 @@ class _Source:
 
 
 def manual_seed(seed: int) -> None:
-    """Fix the first weights of the layers made from now on, and restart the dropout of all layers."""
+    """Fix the first weights of the layers made from now on, and restart the dropout of all layers.
+
+    Data loaders that are made later without a `seed` follow it too. It does not seed `np.random`, and the numbers are
+    not those of PyTorch for the same seed.
+    """
     _Source.seed = whole("the seed", seed, least=0)
     _Source.generator = np.random.default_rng(_Source.seed)
     _Source.stream_numbers = itertools.count()

@@ -42,12 +42,17 @@ class _Stack(Recurrence):
 
     @property
     def dropout(self) -> float:
+        """The probability of dropout between one layer and the next, while training."""
         return 0.0 if self._dropout is None else self._dropout.p
 
     def forward(self, x: np.ndarray, hx: Any = None, lengths: Any = None) -> tuple[np.ndarray, Any]:
-        """The last layer's hidden state at each step, and the final state of every layer and direction.
+        """Return `(output, h_n)`, or for an LSTM `(output, (h_n, c_n))`.
 
-        With `lengths`, each sequence runs as if it were alone, and its outputs past its end are zeros.
+        The output has the last layer's hidden state at each step, with the directions side by side. The first state
+        `hx`, which is zeros by default, and the final ones are shaped `(num_layers * directions, batch, hidden_size)`.
+
+        `lengths` takes the place of PyTorch's packed sequences, and may be in any order. Each sequence then runs as if
+        it were alone, and its outputs past its end are zeros.
         """
         self._check_input(x, self.weight_ih_l0, 3)
         steps, batch, _ = self._by_step(x).shape
@@ -165,7 +170,10 @@ def _stacked(states: tuple[State, ...], part: int, shape: tuple[int, ...]) -> np
 
 
 class RNN(ElmanStep, _Stack):
-    """Elman's network. Gives `(output, h_n)` for inputs shaped (time, batch, features) or (time, features)."""
+    """Layers of Elman's recurrent network, with the `nonlinearity` `"tanh"` or `"relu"`.
+
+    Inputs are shaped (time, batch, features), or (batch, time, features) with `batch_first`, or (time, features).
+    """
 
     def __init__(
         self,
@@ -188,14 +196,20 @@ class RNN(ElmanStep, _Stack):
 
 
 class LSTM(LSTMStep, _Stack):
-    """Gives `(output, (h_n, c_n))` for inputs shaped (time, batch, features) or (time, features)."""
+    """Layers of long short-term memory. The state is a pair `(h, c)`, and there is no `proj_size`.
+
+    Inputs are shaped (time, batch, features), or (batch, time, features) with `batch_first`, or (time, features).
+    """
 
     def _cell(self) -> str:
         return "lstm"
 
 
 class GRU(GRUStep, _Stack):
-    """Gives `(output, h_n)` for inputs shaped (time, batch, features) or (time, features)."""
+    """Layers of gated recurrent units.
+
+    Inputs are shaped (time, batch, features), or (batch, time, features) with `batch_first`, or (time, features).
+    """
 
     def _cell(self) -> str:
         return "gru"

@@ -38,7 +38,12 @@ def interpolate(
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
 ) -> np.ndarray:
-    """Resizes the one to three axes that follow the batch and the channels."""
+    """Resize the one to three axes that follow the batch and the channels, to a `size` or by a `scale_factor`.
+
+    `mode` is `"nearest"`, `"nearest-exact"` or `"area"`; `"linear"`, `"bilinear"` or `"trilinear"`, by the number of
+    axes; or `"bicubic"`, for two. With `align_corners`, the first and last samples keep their places. There is no
+    `antialias`.
+    """
     require_floats("interpolate", input)
     _check_options(size, scale_factor, mode, align_corners)
     axes, given = input.ndim - 2, input.shape[2:]
@@ -111,7 +116,7 @@ def _factor(value: Any) -> float:
 
 
 class Upsample(Module):
-    """`interpolate` as a layer."""
+    """`interpolate` as a layer, for inputs shaped (batch, channels, ...). Give either `size` or `scale_factor`."""
 
     def __init__(
         self,

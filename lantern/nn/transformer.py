@@ -72,19 +72,27 @@ class _Layer(Module):
 
 
 class TransformerEncoderLayer(_Layer):
-    """Self-attention and then a feed-forward network, each with a residual connection and a layer norm."""
+    """Self-attention and then a feed-forward network, each with a residual connection and a layer norm.
+
+    Inputs are shaped as for `MultiheadAttention`, with `d_model` features. `activation` is `"relu"`, `"gelu"` or a
+    function. With `norm_first`, each norm comes before its sublayer, and not after the sum.
+    """
 
     _attentions = ("self_attn",)
 
     def forward(
         self, src: np.ndarray, src_mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool = False
     ) -> np.ndarray:
+        """Return an array shaped like `src`. The masks and `is_causal` are those of `MultiheadAttention.forward`."""
         x = self._attend_to_itself(src, src_mask, src_key_padding_mask, is_causal)
         return self._with_residual(x, self.norm2, self.dropout2, self._feed_forward)
 
 
 class TransformerDecoderLayer(_Layer):
-    """Self-attention, attention to the encoder's output, and then a feed-forward network."""
+    """Self-attention, attention to the encoder's output, and then a feed-forward network.
+
+    Its options and the layout of its inputs are those of `TransformerEncoderLayer`.
+    """
 
     _attentions = ("self_attn", "multihead_attn")
     multihead_attn: MultiheadAttention
@@ -102,6 +110,12 @@ class TransformerDecoderLayer(_Layer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> np.ndarray:
+        """Return an array shaped like `tgt`. `memory` is the encoder's output.
+
+        The `tgt_` arguments are for self-attention, and the `memory_` ones for attention to `memory`. They mean what
+        those of `MultiheadAttention.forward` mean.
+        """
+
         def recall(x: np.ndarray) -> np.ndarray:
             padding = memory_key_padding_mask
             return self.multihead_attn(x, memory, memory, padding, False, memory_mask, is_causal=memory_is_causal)[0]
@@ -124,7 +138,10 @@ class _Stack(Module):
 
 
 class TransformerEncoder(_Stack):
-    """Copies of one layer, which start from its weights. `enable_nested_tensor` has no effect."""
+    """`num_layers` copies of an encoder layer, which all start from its weights, and then `norm` if there is one.
+
+    `enable_nested_tensor` is accepted as in PyTorch, and has no effect.
+    """
 
     def __init__(
         self, encoder_layer: Module, num_layers: int, norm: Module | None = None, enable_nested_tensor: bool = True
@@ -134,11 +151,12 @@ class TransformerEncoder(_Stack):
     def forward(
         self, src: np.ndarray, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
     ) -> np.ndarray:
+        """Return an array shaped like `src`. Every layer gets the masks, as in `TransformerEncoderLayer.forward`."""
         return self._through_all(src, mask, src_key_padding_mask, bool(is_causal))
 
 
 class TransformerDecoder(_Stack):
-    """Copies of one layer, which start from its weights."""
+    """`num_layers` copies of a decoder layer, which all start from its weights, and then `norm` if there is one."""
 
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
@@ -154,12 +172,17 @@ class TransformerDecoder(_Stack):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> np.ndarray:
+        """Return an array shaped like `tgt`. Every layer gets the rest, as in `TransformerDecoderLayer.forward`."""
         masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
         return self._through_all(tgt, memory, *masks, bool(tgt_is_causal), memory_is_causal)
 
 
 class Transformer(Module):
-    """An encoder and a decoder, each ending in a layer norm."""
+    """A `TransformerEncoder` and a `TransformerDecoder`, each ending in a layer norm.
+
+    The options are those of `TransformerEncoderLayer`. It has no embeddings and no encoding of positions, so its inputs
+    must already have `d_model` features.
+    """
 
     def __init__(
         self,
@@ -212,11 +235,18 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> np.ndarray:
+        """Encode `src`, decode `tgt` against the result, and return an array shaped like `tgt`.
+
+        The `src_` arguments go to the encoder, and the `tgt_` and `memory_` ones to the decoder.
+        """
         memory = self.encoder(src, src_mask, src_key_padding_mask, src_is_causal)
         masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
         return self.decoder(tgt, memory, *masks, tgt_is_causal, memory_is_causal)
 
     @staticmethod
     def generate_square_subsequent_mask(sz: int, *, dtype: Any = np.float32) -> np.ndarray:
-        """Minus infinity above the diagonal, and zero elsewhere. `is_causal` does the same without an array."""
+        """A causal mask shaped (sz, sz), with minus infinity above the diagonal and zero elsewhere.
+
+        `is_causal` does the same without an array.
+        """
         return np.where(np.arange(sz)[:, None] < np.arange(sz), -np.inf, 0).astype(dtype)

@@ -70,7 +70,8 @@ def _function(name: str, axes: int) -> Any:
     ) -> np.ndarray:
         return _transposed(name, axes, input, weight, bias, groups, stride, padding, output_padding, dilation)
 
-    return entry_point(function, name, f"`ConvTranspose{axes}d` as a function.")
+    shape = "(in_channels, out_channels // groups, *kernel_size)"
+    return entry_point(function, name, f"`ConvTranspose{axes}d` as a function, with a `weight` of `{shape}`.")
 
 
 conv_transpose1d, conv_transpose2d = _function("conv_transpose1d", 1), _function("conv_transpose2d", 2)
@@ -107,7 +108,10 @@ class _ConvTranspose(Module):
         self.weight, self.bias = uniform(shape, bound, dtype), uniform((out_channels,), bound, dtype) if bias else None
 
     def forward(self, x: np.ndarray, output_size: Sizes | None = None) -> np.ndarray:
-        """`output_size` chooses among the sizes that a strided convolution would take to that of `x`."""
+        """Return the result, optionally at `output_size`, which then takes the place of `output_padding`.
+
+        It must be one of the sizes that a convolution with this stride would take to that of `x`.
+        """
         layer, axes, added = type(self).__name__, self._axes, self.output_padding
         if output_size is not None:
             wanted = each_axis(layer, output_size if isinstance(output_size, int) else output_size[-axes:], axes)
@@ -120,12 +124,16 @@ class _ConvTranspose(Module):
 
 
 class ConvTranspose1d(_ConvTranspose):
-    """The adjoint of `Conv1d` with respect to its input. Its weight is shaped (inputs, outputs, taps)."""
+    """Like `ConvTranspose2d`, for inputs shaped (batch, channels, length) or (channels, length)."""
 
     _axes = 1
 
 
 class ConvTranspose2d(_ConvTranspose):
-    """The adjoint of `Conv2d` with respect to its input. Its weight is shaped (inputs, outputs, height, width)."""
+    """The transpose of a `Conv2d`, which enlarges inputs shaped (batch, channels, height, width) by the stride.
+
+    `weight` is shaped `(in_channels, out_channels // groups, *kernel_size)`. An axis of size `n` becomes
+    `(n - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1`. The batch may be left out.
+    """
 
     _axes = 2

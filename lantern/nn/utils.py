@@ -16,9 +16,16 @@ from lantern.nn.gradients import gradient_arrays
 __all__ = ["clip_grad_norm_"]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 @entry_point
 def clip_grad_norm_(grads: Any, max_norm: float) -> float:
-    """Scale gradients in place so that their joint Euclidean norm is at most `max_norm`. Returns the norm before."""
+    """Scale gradients in place so that their joint Euclidean norm is at most `max_norm`, and return the norm before.
+
+    Unlike PyTorch's, it takes the gradients that `lantern.grad` returned, and not the parameters.
+    """
     squares = 0.0
     for gradient, by_rows in gradient_arrays(grads):
         if by_rows:

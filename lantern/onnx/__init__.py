@@ -13,10 +13,11 @@ _declare(package=__name__, compiled=True)
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """The model in a file, as a module that takes the graph's inputs in order or by name.
+    """Read an ONNX file as an `nn.Module`, which can be run, trained and saved. It needs the `onnx` extra.
 
-    It returns the graph's output, or a tuple of them. It starts in the mode that it was exported in. A `ValueError`
-    names whatever is damaged or not supported.
+    The module takes the graph's inputs in order or by name, and returns its output, or a tuple of them. Its parameters
+    are in the dict `weights`, and its buffers in `untrained`. It starts in the mode that it was exported in. A
+    `ValueError` names whatever is damaged or not supported.
     """
     try:
         import onnx  # noqa: F401
@@ -29,3 +30,7 @@ def load(path: str | os.PathLike[str]) -> Module:
         return assemble(translate(os.fspath(path)))
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
+
+
+def __dir__() -> list[str]:
+    return __all__

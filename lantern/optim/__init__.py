@@ -1,4 +1,7 @@
-"""Optimisers, with PyTorch's names, defaults and arithmetic, and schedules for their learning rate."""
+"""Optimisers, with PyTorch's names, defaults and arithmetic, and schedules for their learning rate.
+
+A schedule is any function from the number of the step, which counts from 0, to a rate. Pass it as an optimiser's `lr`.
+"""
 
 from lantern.compiler.stage.rules import declare as _declare
 from lantern.optim.optimizers import SGD, Adagrad, Adam, AdamW
@@ -7,3 +10,7 @@ from lantern.optim.schedules import cosine_decay, step_decay, warmup
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "cosine_decay", "step_decay", "warmup"]
 
 _declare(package=__name__, compiled=True)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -27,7 +27,15 @@ Slots = dict[str, float]
 
 
 class Optimizer:
-    """Keeps no reference to the model, so it fits any other of the same shapes, such as one that was loaded later."""
+    """What `SGD`, `Adagrad`, `Adam` and `AdamW` share.
+
+    Unlike PyTorch's, an optimiser is made for the model itself, or for any structure of float arrays, and
+    `update(model, grads)` takes the place of `step()` and `zero_grad()`. It keeps its state by path and holds no
+    reference to the model, so it fits any other of the same shapes, such as one that was loaded later.
+
+    `lr` is a number or a schedule. For different options on different parameters, give a list of groups in place of the
+    model, such as `[{"params": model.head.parameters(), "lr": 0.1}]`.
+    """
 
     weight_decay: float
     schedule: Schedule | None
@@ -75,11 +83,12 @@ class Optimizer:
 
     @property
     def groups(self) -> tuple[Optimizer, ...]:
+        """The optimisers that hold the state of each group, if it has groups. Set their options in `param_groups`."""
         return () if self._groups is None else tuple(self._groups.values())
 
     @property
     def lr(self) -> float:
-        """The rate of the next step. It can be set to a number, or to a function of the step.
+        """The learning rate of the next step. It can be set to a number, or to a function of the step.
 
         With groups, it is the first one's, and setting it sets that of all.
         """
@@ -95,12 +104,19 @@ class Optimizer:
 
     @property
     def param_groups(self) -> list[GroupOptions]:
-        """The options of each group, or of the whole model. They can be set, outside compiled code."""
+        """A list with the options of each group, or of the whole model. They can be set, outside compiled code.
+
+        Each is used like a dict. Unlike PyTorch's, it has no `"params"`.
+        """
         return [GroupOptions(group) for group in self.groups or [self]]
 
     @entry_point
     def update(self, model: Any, grads: Any) -> None:
-        """Take one step, in place. Parameters that are frozen, or whose gradient is `None`, are left alone."""
+        """Take one step, which changes the parameters of `model` in place. `grads` is its gradient from `lantern.grad`.
+
+        Parameters that are frozen, or whose gradient is `None`, are left alone. Call it in the compiled function that
+        takes the gradient, so that the whole step is one program.
+        """
         trained = trained_arrays(model, grads)
         shares = [(self, tuple([(each[0], each) for each in trained]))]
         if self.groups:
@@ -119,7 +135,7 @@ class Optimizer:
         self.count_step()
 
     def count_step(self) -> None:
-        """Move the schedules on, as `update` does."""
+        """Move the schedules on by one step, as `update` does, without changing any parameter."""
         for each in self, *self.groups:
             each.steps[...] += 1
 

@@ -13,7 +13,11 @@ from lantern.optim.schedules import Schedule
 
 
 class SGD(Optimizer):
-    """Gradient descent, with plain or Nesterov momentum."""
+    """Stochastic gradient descent, with plain or Nesterov momentum. `update(model, grads)` takes a step.
+
+    `weight_decay` adds that multiple of each parameter to its gradient. `nesterov` needs a `momentum` and no
+    `dampening`.
+    """
 
     _settable = "momentum", "dampening", "weight_decay", "nesterov"
 
@@ -51,6 +55,12 @@ class SGD(Optimizer):
 
 
 class Adagrad(Optimizer):
+    """Divides each gradient by the root of the sum of its squares so far. `update(model, grads)` takes a step.
+
+    After `n` steps, the rate is `lr / (1 + n * lr_decay)`. `weight_decay` adds that multiple of each parameter to its
+    gradient.
+    """
+
     _settable = "lr_decay", "weight_decay", "eps"
 
     def __init__(
@@ -85,6 +95,12 @@ class Adagrad(Optimizer):
 
 
 class Adam(Optimizer):
+    """Steps by a running mean of the gradient over the root of one of its square. `update(model, grads)` takes a step.
+
+    `betas` are the decay rates of those two means. With `amsgrad`, it divides by the largest mean square so far.
+    `weight_decay` adds that multiple of each parameter to its gradient.
+    """
+
     _settable = "betas", "eps", "weight_decay"
 
     def __init__(
@@ -122,7 +138,7 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam with the weight decay applied to the weights themselves, and not added to their gradient."""
+    """`Adam` with decoupled weight decay: each step first multiplies the parameters by `1 - lr * weight_decay`."""
 
     def __init__(
         self,

@@ -52,15 +52,18 @@ class _Warmup(_Named):
 
 
 def cosine_decay(lr: float, steps: int, final_lr: float = 0.0) -> Schedule:
-    """Half a cosine wave from `lr` down to `final_lr`, which it reaches at step `steps` and then keeps."""
+    """A schedule that falls along half a cosine wave from `lr` to `final_lr`, reached at step `steps` and then kept."""
     return _Cosine(real("lr", lr), whole("steps", steps), real("final_lr", final_lr))
 
 
 def step_decay(lr: float, step_size: int, gamma: float = 0.1) -> Schedule:
-    """`lr`, multiplied by `gamma` every `step_size` steps."""
+    """A schedule that starts at `lr`, and is multiplied by `gamma` every `step_size` steps."""
     return _Stairs(real("lr", lr), whole("step_size", step_size), real("gamma", gamma))
 
 
 def warmup(lr: float | Schedule, steps: int) -> Schedule:
-    """Rises evenly over the first `steps` steps to `lr`, or to the start of a schedule, which then begins."""
+    """A schedule that rises evenly to `lr` over the first `steps` steps.
+
+    If `lr` is itself a schedule, the rise is to its first value, and it starts when the warm-up ends.
+    """
     return _Warmup(lr if callable(lr) else step_decay(lr, 1, 1.0), whole("steps", steps, least=0))

@@ -1,4 +1,4 @@
-"""Trains and serves models on Apache Spark. docs/spark.md is the manual."""
+"""Trains and serves models on Apache Spark, and compiles its queries. It needs the `spark` extra and Java."""
 
 from importlib.util import find_spec as _find_spec
 
@@ -24,3 +24,7 @@ __all__ = [
     "matrices",
     "udf",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -27,7 +27,11 @@ OUTPUTS = "__lantern_outputs"
 
 
 class AlgorithmModel(Model, AlgorithmModelParams, Saved):
-    """What `AlgorithmEstimator.fit` returns. `transform` adds the fitted estimator's results for each row."""
+    """What `AlgorithmEstimator.fit` returns. `model` is the fitted estimator.
+
+    `transform(frame)` adds the estimator's results for each row, in `predictionCol`, and for a classifier also in
+    `rawPredictionCol` and, if it gives probabilities, `probabilityCol`. A column named `""` is left out.
+    """
 
     __module__ = "lantern.spark"  # saved stages name their class
 
@@ -65,9 +69,11 @@ class AlgorithmModel(Model, AlgorithmModelParams, Saved):
 
 
 class AlgorithmEstimator(Estimator[AlgorithmModel], AlgorithmParams, Saved):
-    """Fits a copy of an estimator of `lantern.algorithms` on the `matrices` of a DataFrame's columns.
+    """A stage of Spark ML that fits a copy of an estimator of `lantern.algorithms` to a DataFrame's columns.
 
-    The estimator's parameters are also the stage's, so a grid can search `stage.C`. `explainParams()` lists them all.
+    `fit(frame)` reads `featuresCol`, and where they apply `labelCol`, `weightCol` and `censorCol`, as `matrices` on
+    `numWorkers` workers. It returns an `AlgorithmModel`. The estimator's parameters are also the stage's, so a grid can
+    search `stage.C`. `explainParams()` lists them all.
     """
 
     __module__ = "lantern.spark"
@@ -84,7 +90,7 @@ class AlgorithmEstimator(Estimator[AlgorithmModel], AlgorithmParams, Saved):
         self.setParams(**params)
 
     def getEstimator(self) -> Any:
-        """A new one, with the values that have been set on the stage."""
+        """A new, unfitted copy of the estimator, with the values that have been set on the stage."""
         values = {name: self.getOrDefault(name) for name in self._shared_params() if self.isSet(name)}
         return _unfitted(self._estimator).set_params(**values)
 
@@ -121,7 +127,10 @@ class AlgorithmEstimator(Estimator[AlgorithmModel], AlgorithmParams, Saved):
         return found
 
     def write(self) -> MLWriter:
-        """The estimator takes along its own values, since JSON would change some, such as the keys of a dict."""
+        """A writer, as in `write().overwrite().save(path)`. Loading the stage needs `spark.lantern.trustSavedCode`.
+
+        The estimator is pickled with its own values, since JSON would change some, such as the keys of a dict.
+        """
         stage = copy.copy(self)
         stage._estimator = self.getEstimator()
         stage._paramMap = {param: x for param, x in self._paramMap.items() if hasattr(type(self), param.name)}

@@ -26,9 +26,12 @@ from lantern.spark._training import Job
 
 
 class LanternEstimator(Estimator[LanternModel], EstimatorParams, Saved):
-    """Trains a copy of `model` on `loss(model, features, labels)`, in `numWorkers` tasks that run at once.
+    """A stage of Spark ML that trains a copy of an `nn.Module` on a DataFrame, in `numWorkers` tasks that run at once.
 
-    It takes its parameters by keyword. `explainParams()` lists them.
+    It takes its parameters by keyword, and needs `model`, an `optimizer` that was made for it, and
+    `loss(model, features, labels)` of a batch. Others are `featuresCol`, `labelCol`, `epochs`, `batchSize` and
+    `strategy`. Each has a getter and a setter, such as `setEpochs`, and `explainParams()` lists them all. `fit(frame)`
+    returns a `LanternModel`.
     """
 
     __module__ = "lantern.spark"  # saved stages name their class

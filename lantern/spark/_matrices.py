@@ -20,9 +20,10 @@ from lantern.spark._tables import even_counts
 
 
 def matrices(frame: DataFrame, /, *columns: str, numWorkers: int | None = None) -> tuple[Matrix, ...]:
-    """A matrix for each column, with the DataFrame's rows in their order. Compiled functions take them as arrays.
+    """A tuple with a `Matrix` for each named column of a DataFrame. Compiled functions take them as they do arrays.
 
-    The rows are dealt once to `numWorkers` workers. With 0 the driver holds them, and by default their size decides.
+    The rows keep their order, and are dealt once to `numWorkers` workers. With 0 the driver holds them, and by default
+    their size decides. Sparse ML vectors give a sparse matrix. A null, or rows of different shapes, raise `ValueError`.
     """
     if not isinstance(frame, DataFrame):
         raise TypeError(f"matrices takes a Spark DataFrame, not {type(frame).__name__}")

@@ -20,7 +20,11 @@ from lantern.udfs.columns import dtype_for, element_and_rank
 
 
 class LanternModel(Model, ModelParams, Saved):
-    """What `LanternEstimator.fit` returns. `transform` adds the model's output for each row."""
+    """What `LanternEstimator.fit` returns. `model` is the trained module, and `losses` has each epoch's mean loss.
+
+    `transform(frame)` adds the model's output for each row in `predictionCol`, and with `classCol` the position of the
+    largest output. `save(path)` and `LanternModel.load(path)` work as for any stage of Spark ML.
+    """
 
     __module__ = "lantern.spark"  # saved stages name their class
 

@@ -63,7 +63,10 @@ class StageParams(HasFeaturesCol, HasPredictionCol):
         return self.setParams(**{name: value})
 
     def setParams(self, **values: Any) -> Self:
-        """`None` restores the default of a parameter that the class declares. For any other, it is a value."""
+        """Set parameters by keyword, and return the stage.
+
+        `None` restores the default of one of the stage's own parameters. For one of a wrapped estimator, it is a value.
+        """
         known = [param.name for param in self.params]
         for name, value in values.items():
             if name not in known:
@@ -109,7 +112,11 @@ class EstimatorParams(ModelParams, HasLabelCol):
         self._setDefault(checkpointDir=None, checkpointInterval=500, maxMemoryInMB=256)
 
     def setParams(self, **values: Any) -> Self:
-        """The parameter itself takes any folder, or a saved stage with a wrong one could not be opened and mended."""
+        """Set parameters by keyword, and return the stage. `None` restores a default.
+
+        `checkpointDir` is checked here and not by the parameter itself, so that a saved stage with a wrong one can
+        still be loaded and mended.
+        """
         if values.get("checkpointDir"):
             checked_folder(os.fspath(values["checkpointDir"]))
         return super().setParams(**values)

@@ -41,10 +41,15 @@ class Saved(MLReadable[Any], MLWritable):
         raise NotImplementedError
 
     def write(self) -> MLWriter:
+        """A writer, as in `write().overwrite().save(path)`. The old stage is kept until the new one is in place."""
         return _Writer(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
+        """The reader that `load(path)` uses. It refuses a stage that holds code, unless the session trusts it.
+
+        Set `spark.lantern.trustSavedCode` to `true` only if you trust everyone who can write to the stage.
+        """
         return _Reader(cls)
 
 

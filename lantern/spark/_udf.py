@@ -23,7 +23,9 @@ _TYPE = "the type of this udf"
 def udf(f: Callable[..., Any], returnType: DataType | str) -> Any:
     """A Spark function of columns that runs `f` on each row's values, in one compiled loop over an Arrow batch.
 
-    Arrays and ML vectors arrive as NumPy arrays. A row with a null argument gives null, and so does returning `None`.
+    `returnType` is a Spark type or its name, such as `"array<double>"`. `f` may call models and take derivatives.
+    Arrays and ML vectors arrive as NumPy arrays. Unlike in PySpark's `udf`, a row with a null argument gives null
+    without a call. Returning `None` gives null too.
     """
     if not callable(f):
         raise TypeError(f"expected a function, not {type(f).__name__}")

@@ -17,8 +17,9 @@ T = TypeVar("T")
 
 
 def save(path: str | os.PathLike[str], value: Any) -> None:
-    """Write any structure of arrays, modules, optimisers, generators and loaders as safetensors, keyed by dotted path.
+    """Write any structure of arrays, modules, optimisers, generators and loaders to one safetensors file.
 
+    Unlike in `torch.save`, the path comes first, and nothing is pickled. Each array is stored under its dotted path.
     The file is replaced in one step: after any failure, the old one is still there.
     """
     if not isinstance(path, str | os.PathLike):
@@ -35,10 +36,11 @@ def load(path: str | os.PathLike[str], like: None = None) -> dict[str, Any]: ...
 @overload
 def load(path: str | os.PathLike[str], like: T) -> T: ...
 def load(path: str | os.PathLike[str], like: Any = None) -> Any:
-    """A new structure with the values of a safetensors file, and the classes and code of `like`, which is not changed.
+    """Read a safetensors file into a new structure with the classes and code of `like`, which is not changed.
 
-    Each array is on the device of its counterpart in `like`. Without `like`, the result is a flat dict of the file's
-    tensors and sparse matrices. Nothing that the file holds is run, and only such a matrix imports anything: SciPy.
+    Use it as `model = lantern.load(path, like=model)`. Each array is on the device of its counterpart in `like`.
+    Without `like`, the result is a flat dict of the file's tensors and sparse matrices. Nothing that the file holds is
+    run. A file that is damaged or does not fit `like` raises `ValueError`.
     """
     try:
         tensors, metadata = files.read(path)

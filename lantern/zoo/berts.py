@@ -67,6 +67,8 @@ class Layer(nn.Module):
 
 
 class Bert(nn.Module):
+    """What `bert` returns. Its parameters have the names of transformers' `BertModel`."""
+
     def __init__(self, config: Config, has_pooler: bool = True) -> None:
         super().__init__()
         self.hidden_size, self.embeddings = config.hidden_size, Embeddings(config)
@@ -74,7 +76,10 @@ class Bert(nn.Module):
         self.pooler = Dense(config.hidden_size, config.hidden_size, nn.Tanh()) if has_pooler else None
 
     def forward(self, input_ids: Any, attention_mask: Any = None, token_type_ids: Any = None) -> np.ndarray:
-        """The last hidden states, shaped (batch, length, hidden_size)."""
+        """The last hidden states, shaped (batch, length, hidden_size), for tokens shaped (batch, length).
+
+        `attention_mask` has zeros at the padding. `token_type_ids` is zeros by default.
+        """
         ids = checked_ids(input_ids, len(self.embeddings.position_embeddings.weight))
         x = self.embeddings(ids, token_type_ids)
         mask = None if attention_mask is None else key_mask(attention_mask, ids, x.dtype)
@@ -84,7 +89,12 @@ class Bert(nn.Module):
 
 
 def bert(*, pretrained: Source = None, **config: Any) -> Bert:
-    """By default of the base size. The keywords are those of transformers' `BertConfig`. A stored head is left out."""
+    """A BERT encoder, by default of the base size. It maps tokens to their last hidden states.
+
+    The keywords are those of transformers' `BertConfig`. A `pretrained` model, such as
+    `"sentence-transformers/all-MiniLM-L6-v2"`, takes its sizes from `config.json` and starts in eval mode. A stored
+    head is left out.
+    """
     settings = configure(pretrained, _DEFAULTS, _FIXED, config)
     if pretrained is None:
         return drawn(Bert(settings), settings.initializer_range)

@@ -13,6 +13,8 @@ CHARACTERS = 29  # the blank, the space, the apostrophe and the letters
 
 
 class DeepSpeech2(nn.Module):
+    """What `deepspeech2` returns: two convolutions, and then bidirectional recurrent layers with batch norm."""
+
     def __init__(self, num_classes: int, frequencies: int, hidden_size: int, num_layers: int, cell: str) -> None:
         super().__init__()
         kinds = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
@@ -29,9 +31,10 @@ class DeepSpeech2(nn.Module):
         self.fc = nn.Linear(hidden_size, num_classes, bias=False)
 
     def forward(self, spectrograms: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Takes (batch, frequencies, frames) and each item's frames. Gives what `nn.ctc_loss` takes.
+        """Return `(log_probs, lengths)` for `nn.ctc_loss`, from spectrograms shaped (batch, frequencies, frames).
 
-        Those are log probabilities shaped (frames, batch, classes), with half as many frames, and their lengths.
+        `lengths` has each item's number of frames. The log-probabilities are shaped (frames, batch, classes), with half
+        as many frames.
         """
         if spectrograms.ndim != 3 or np.shape(lengths) != spectrograms.shape[:1]:
             raise ValueError(
@@ -63,7 +66,11 @@ def deepspeech2(
     cell: str = "gru",
     pretrained: Source = None,
 ) -> DeepSpeech2:
-    """By default for 29 characters, of which the first is the blank. 161 frequencies suit 20 ms windows at 16 kHz."""
+    """Deep Speech 2, which maps a spectrogram to the log-probabilities of each character at each frame.
+
+    By default it has 29 characters, of which the first is the blank. 161 frequencies suit 20 ms windows at 16 kHz.
+    `cell` is `"rnn"`, `"gru"` or `"lstm"`. It starts in training mode.
+    """
 
     def make(classes: int) -> DeepSpeech2:
         return DeepSpeech2(classes, frequencies, hidden_size, num_layers, cell)

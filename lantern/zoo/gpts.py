@@ -114,6 +114,8 @@ class Body(nn.Module):
 
 
 class GPT2(nn.Module):
+    """What `gpt2` returns. Its parameters have the names of transformers' `GPT2LMHeadModel`."""
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.transformer, self.lm_head = Body(config), nn.Linear(config.n_embd, config.vocab_size, bias=False)
@@ -122,7 +124,10 @@ class GPT2(nn.Module):
         self.eos_token_id = config.eos_token_id
 
     def forward(self, input_ids: Any, attention_mask: Any = None) -> np.ndarray:
-        """The logits of the token after each, shaped (batch, length, vocab_size)."""
+        """The logits of the token after each, shaped (batch, length, vocab_size), for tokens shaped (batch, length).
+
+        `attention_mask` has zeros at the padding.
+        """
         ids = checked_ids(input_ids, len(self.transformer.wpe.weight))
         mask = None if attention_mask is None else key_mask(attention_mask, ids, self.lm_head.weight.dtype)
         return self.lm_head(self.transformer(ids, np.arange(ids.shape[1]), mask))
@@ -142,9 +147,11 @@ class GPT2(nn.Module):
         pad_token_id: int | None = None,
         rng: np.random.Generator | None = None,
     ) -> np.ndarray:
-        """Each prompt and what follows it. Shorter prompts are padded on the left, with zeros in the mask.
+        """Continue prompts shaped (batch, length), in one compiled loop, and return each with what follows it.
 
-        A row ends at `eos_token_id`, or any of several, by default the model's. It is padded until all rows have ended.
+        Pad shorter prompts on the left, with zeros in the mask. It takes the likeliest token, or with `do_sample` draws
+        from `rng`, which by default follows `lantern.manual_seed`. A row ends at `eos_token_id`, or any of several, by
+        default the model's. It is then padded until all rows have ended.
         """
         longest, weight = len(self.transformer.wpe.weight), self.lm_head.weight
         prompts, sampling = checked_ids(input_ids, longest), Sampling(temperature, top_k or 0, top_p, rng)
@@ -184,7 +191,11 @@ def _as_ids(given: Any) -> np.ndarray:
 
 
 def gpt2(*, pretrained: Source = None, **config: Any) -> GPT2:
-    """By default of the smallest published size. The keywords are those of transformers' `GPT2Config`."""
+    """A GPT-2 language model, by default of the smallest published size. Its `generate` continues prompts.
+
+    The keywords are those of transformers' `GPT2Config`. A `pretrained` model, such as `"distilbert/distilgpt2"`, takes
+    its sizes from `config.json` and starts in eval mode.
+    """
     settings = configure(pretrained, _DEFAULTS, _FIXED, config)
     model = GPT2(settings)
     if pretrained is None:

@@ -54,6 +54,8 @@ class Bottleneck(nn.Module):
 
 
 class ResNet(nn.Module):
+    """What `resnet18` and `resnet50` return. It maps images shaped (batch, 3, height, width) to logits."""
+
     def __init__(self, block: type[BasicBlock | Bottleneck], depths: tuple[int, ...], num_classes: int) -> None:
         super().__init__()
         self.conv1, self.bn1 = _convolution(3, 64, 7, stride=2), nn.BatchNorm2d(64)
@@ -66,7 +68,7 @@ class ResNet(nn.Module):
         self.fc = nn.Linear(inputs, num_classes)
 
     def features(self, images: np.ndarray) -> np.ndarray:
-        """What the last layer is given: one row for each image."""
+        """The input of the last layer `fc`, with one row for each image."""
         x = self.maxpool(nn.relu(self.bn1(self.conv1(images))))
         return np.mean(self.layer4(self.layer3(self.layer2(self.layer1(x)))), (2, 3))
 
@@ -75,10 +77,18 @@ class ResNet(nn.Module):
 
 
 def resnet18(num_classes: int | None = None, *, pretrained: Source = None) -> ResNet:
-    """By default for 1000 classes, or for those of the `pretrained` weights, such as "timm/resnet18.a1_in1k"."""
+    """ResNet-18, which maps images shaped (batch, 3, height, width) to logits. It starts in training mode.
+
+    By default it has 1000 classes, or those of the `pretrained` weights, such as `"timm/resnet18.a1_in1k"`. With
+    another `num_classes`, the last layer starts anew.
+    """
     return classifier(lambda classes: ResNet(BasicBlock, (2, 2, 2, 2), classes), "fc", num_classes, pretrained)
 
 
 def resnet50(num_classes: int | None = None, *, pretrained: Source = None) -> ResNet:
-    """By default for 1000 classes, or for those of the `pretrained` weights, such as "timm/resnet50.a1_in1k"."""
+    """ResNet-50, which maps images shaped (batch, 3, height, width) to logits. It starts in training mode.
+
+    By default it has 1000 classes, or those of the `pretrained` weights, such as `"timm/resnet50.a1_in1k"`. With
+    another `num_classes`, the last layer starts anew.
+    """
     return classifier(lambda classes: ResNet(Bottleneck, (3, 4, 6, 3), classes), "fc", num_classes, pretrained)

@@ -31,6 +31,8 @@ class Fire(nn.Module):
 
 
 class SqueezeNet(nn.Module):
+    """What `squeezenet` returns: its `features` and then its `classifier`, with torchvision's names."""
+
     def __init__(self, num_classes: int, dropout: float) -> None:
         super().__init__()
         self.features = nn.Sequential(
@@ -48,5 +50,9 @@ class SqueezeNet(nn.Module):
 
 
 def squeezenet(num_classes: int | None = None, *, dropout: float = 0.5, pretrained: Source = None) -> SqueezeNet:
-    """By default for 1000 classes, or for those of the `pretrained` weights. Images are at least 17 by 17."""
+    """SqueezeNet 1.1, which maps images shaped (batch, 3, height, width) to logits. It starts in training mode.
+
+    Images are at least 17 by 17. By default it has 1000 classes, or those of the `pretrained` weights. With another
+    `num_classes`, the last layer starts anew.
+    """
     return classifier(lambda classes: SqueezeNet(classes, dropout), "classifier.1", num_classes, pretrained)

@@ -83,12 +83,14 @@ class Body(nn.Module):
 
 
 class VisionTransformer(nn.Module):
+    """What `vit` returns. It maps images shaped (batch, channels, image_size, image_size) to logits."""
+
     def __init__(self, config: Config, num_classes: int) -> None:
         super().__init__()
         self.vit, self.classifier = Body(config), nn.Linear(config.hidden_size, num_classes)
 
     def features(self, images: np.ndarray) -> np.ndarray:
-        """What the last layer is given: one row for each image."""
+        """The input of the last layer `classifier`: the hidden state of each image's class token."""
         return self.vit(images)[:, 0]
 
     def forward(self, pixel_values: np.ndarray) -> np.ndarray:
@@ -96,7 +98,12 @@ class VisionTransformer(nn.Module):
 
 
 def vit(num_classes: int | None = None, *, pretrained: Source = None, **config: Any) -> VisionTransformer:
-    """By default of the base size, for 1000 classes. The keywords are those of transformers' `ViTConfig`."""
+    """A vision transformer for classifying images, by default of the base size and for 1000 classes.
+
+    The keywords are those of transformers' `ViTConfig`. A `pretrained` model, such as `"google/vit-base-patch16-224"`,
+    takes its sizes from `config.json` and starts in eval mode. With another `num_classes` than the weights have, the
+    last layer starts anew.
+    """
     settings = configure(pretrained, _DEFAULTS, {"model_type": "vit"}, config)
     if pretrained is None:
         return drawn(
