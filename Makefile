@@ -17,7 +17,7 @@ PARALLEL := -n auto --dist=loadgroup --no-loadscope-reorder
 # The folders under csrc are listed too, so that removing a file also rebuilds.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
 
-.PHONY: bench demo gpu-wheels lint suite test test-full test-gpu test-sanitizers test-threads wheel
+.PHONY: bench demo docs gpu-wheels lint suite test test-full test-gpu test-sanitizers test-threads wheel
 
 demo: $(VENV)/demo.installed
 	$(VENV)/bin/python -m models.treelstm
@@ -43,6 +43,10 @@ suite: $(VENV)/test.installed
 # Rewrites the table and chart of docs/performance.md. LANTERN_DATA may name a folder that holds sst/dev.txt.
 bench: $(VENV)/bench.installed
 	$(VENV)/bin/python -m benchmarks.speed
+
+# Open build/site/index.html. Its search needs a server, such as `.venv/bin/mkdocs serve`.
+docs: $(VENV)/docs.installed
+	$(VENV)/bin/mkdocs build
 
 # The wheel is built from the sdist, so a file that the sdist lacks stops the build.
 wheel: | $(VENV)/bin/pip
@@ -97,12 +101,16 @@ $(VENV)/bench.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --editable ".[bench]" --config-settings=cmake.define.LANTERN_WERROR=OFF
 	touch $@
 
+$(VENV)/docs.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --editable ".[docs]" --config-settings=cmake.define.LANTERN_WERROR=OFF
+	touch $@
+
 # uv looks for a version's wheels in one index only, which may lack PyTorch's for the CPU, or soundfile's with libsndfile.
 $(VENV)/test.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --no-compile torch==2.13.0 soundfile
 	$(VENV)/bin/python -m tests.install --editable ".[models,test]" --reinstall-package lantern-ad \
 		--config-settings-package lantern-ad:cmake.define.LANTERN_WERROR=ON
-	touch $@ $(VENV)/demo.installed
+	touch $@ $(VENV)/demo.installed $(VENV)/docs.installed
 
 # Without --no-as-needed, libstdc++ would be loaded too late for a sanitizer to intercept its exceptions.
 $(SANITIZED)/venv/sanitized.installed $(RACE_CHECKED)/venv/sanitized.installed: \

@@ -23,6 +23,7 @@ from tests.oracle import assert_same, outcome
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHER_PAGES = [ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs" / "reference").glob("*.md"))]
 INDEX = ROOT / "docs" / "errors.md"
 INTRODUCTION, ENTRIES, OTHER_ERRORS = re.fullmatch(
     r"(.*?)(\n## .*)(\n## Errors at run time.*)", INDEX.read_text(), re.S
@@ -71,7 +72,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", re.sub(r"`[^`\n]*`", "", prose(page))):
         target = page.parent / name if name else page
