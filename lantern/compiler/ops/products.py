@@ -91,13 +91,15 @@ class _Matmul(Operation[MatmulAttrs]):
         lowering.define(op.result, elements_of(compute(product)) if shared else product)
 
 
-def weight_and_vector(op: Op) -> tuple[Value, Value] | None:
+def weight_and_vector(
+    op: Op, narrowest: int = NARROWEST_WEIGHT, smallest: int = SMALLEST_WEIGHT
+) -> tuple[Value, Value] | None:
     """The factors of a product whose time goes to reading its matrix, so that it gains from more vectors at once."""
     if op.primitive is not matmul or op.result.dtype.kind != "f":
         return None
     matrix, vector = op.operands if op.result.shape[1] == 1 else reversed(op.operands)
     rows, columns = (size or 0 for size in matrix.shape)
-    is_large = min(rows, columns) >= NARROWEST_WEIGHT and rows * columns * matrix.dtype.itemsize >= SMALLEST_WEIGHT
+    is_large = min(rows, columns) >= narrowest and rows * columns * matrix.dtype.itemsize >= smallest
     return (matrix, vector) if is_large and 1 in op.result.shape else None
 
 

@@ -34,6 +34,40 @@ def nested(w, u, x):
     return total
 
 
+def layers(w, u, x):
+    out = np.empty(len(x))
+    for i, row in enumerate(x):
+        assert row[0] < 50
+        hidden = np.tanh(u @ np.maximum(w @ row, 0))
+        out[i] = (u[:1] @ hidden)[0] + hidden[3]
+    return out
+
+
+def after_a_tiny_layer(w, u, x):
+    return [u @ np.tanh(w[:, :2] @ np.array([row[0], row[5] * 2])) for row in x]
+
+
+def mixes_in_its_state(w, u, x):
+    total = 0.0
+    for row in x:
+        features = row.copy()
+        tail = features[50:]
+        tail[3] = np.sin(total)
+        total += (w @ features).max()
+    return total
+
+
+def edits_a_copy(w, u, x):
+    out = np.empty((len(x), 2, len(w)))
+    for i, row in enumerate(x):
+        features = row.copy()
+        features[50:][3] = i
+        out[i, 0] = w @ features
+        features[:96] += out[i, 0]
+        out[i, 1] = w @ features
+    return out
+
+
 def feeds_its_rows(w, u, x):
     for i in range(1, len(x)):
         x[i, :96] = np.tanh(w @ x[i - 1])
@@ -59,8 +93,9 @@ def guarded_by_its_state(w, u, x):
 @pytest.mark.parametrize(
     ("f", "batched"),
     [
-        *[(recurrent, 1), (from_the_left, 2), (nested, 2)],
+        *[(recurrent, 1), (from_the_left, 2), (nested, 2), (layers, 2), (after_a_tiny_layer, 1), (edits_a_copy, 1)],
         *[(feeds_its_rows, 0), (trains_its_matrix, 0), (changes_its_matrix, 0), (guarded_by_its_state, 0)],
+        (mixes_in_its_state, 0),
     ],
 )
 def test_only_what_is_known_ahead_is_batched(f, batched):
@@ -68,9 +103,10 @@ def test_only_what_is_known_ahead_is_batched(f, batched):
     check_values(f, *[(W, U, X[:count]) for count in COUNTS])
 
 
-def test_the_gradient_of_a_batched_loop():
-    direction, slope = RANDOM.standard_normal(W.shape), lantern.grad(recurrent)(W, U, X)
-    high, low = (recurrent(W + step * direction, U, X) for step in (1e-6, -1e-6))
+@pytest.mark.parametrize("f", [recurrent, lambda *given: layers(*given).sum()])
+def test_the_gradient_of_a_batched_loop(f):
+    direction, slope = RANDOM.standard_normal(W.shape), lantern.grad(f)(W, U, X)
+    high, low = (f(W + step * direction, U, X) for step in (1e-6, -1e-6))
     assert np.sum(slope * direction) == pytest.approx((high - low) / 2e-6, 1e-6)
 
 
@@ -78,7 +114,7 @@ def test_the_gradient_of_a_batched_loop():
 def test_an_error_ahead_waits_for_its_iteration(bad):
     def looks_up(w, x, chosen, out):
         for i in range(len(chosen)):
-            out[i] = w @ x[chosen[i]]
+            out[i] = U @ np.tanh(w @ x[chosen[i]])
 
     chosen, (got, want) = np.arange(len(X)), np.zeros((2, len(X), len(W)))
     chosen[bad] = 2**40
