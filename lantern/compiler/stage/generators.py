@@ -68,8 +68,15 @@ def start_generator(body: Definition, scope: Scope) -> Iterator:
 
 
 def yield_(consumer: Consumer, item: Any) -> Any:
-    return consumer(item)
+    return _only(consumer)(item)
 
 
 def yield_from(consumer: Consumer, iterable: Any) -> Any:
-    return push(iterable, consumer)
+    return push(iterable, _only(consumer))
+
+
+def _only(consumer: Any) -> Consumer:
+    """Unless a recursive generator passes its items on as they are, each depth has a consumer of its own."""
+    if not isinstance(consumer, Consumer):
+        refuse("a generator consumes its own recursive call", "use `yield from`, or return a list in place of yielding")
+    return consumer
