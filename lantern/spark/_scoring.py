@@ -19,7 +19,7 @@ from pyspark.sql.types import DataType, LongType, StructType
 from lantern.api.compiled import Compiled
 from lantern.distributed.matrix import Matrix, Rows
 from lantern.distributed.team import Team
-from lantern.nn import BatchNorm1d, BatchNorm2d, Module
+from lantern.nn import BatchNorm1d, BatchNorm2d, BatchNorm3d, Module
 from lantern.spark import _barrier as barrier
 from lantern.spark import _columns as columns
 from lantern.spark import _tables as tables
@@ -32,12 +32,13 @@ from lantern.spark._sources import NUMBER, Numbered, fixed_after_barrier
 from lantern.spark._steps import forward
 
 ROWS_AN_EXCHANGE = 4 * columns.BLOCK_ROWS
+_BATCH_NORMS = BatchNorm1d, BatchNorm2d, BatchNorm3d
 
 
 class Predictor:
     def __init__(self, model: Module, example: np.ndarray, name: str, is_sparse: bool = False) -> None:
         for path, layer in model.named_modules():
-            if isinstance(layer, BatchNorm1d | BatchNorm2d) and (layer.training or layer.running_mean is None):
+            if isinstance(layer, _BATCH_NORMS) and (layer.training or layer.running_mean is None):
                 raise ValueError(
                     f"the {type(layer).__name__} at {path!r} uses the statistics of its batch, so a prediction would"
                     " depend on how Spark splits the rows; give it running statistics, and call `.eval()`"

@@ -104,8 +104,8 @@ def test_an_unsigned_integer_does_not_wrap():
 
 def test_a_prediction_never_uses_the_statistics_of_a_batch():
     example = np.zeros((0, 2), np.float32)
-    for layer in nn.BatchNorm1d(2), nn.BatchNorm1d(2, track_running_stats=False).eval():
-        with pytest.raises(ValueError, match="the BatchNorm1d at '0' uses the statistics of its batch"):
+    for layer in nn.BatchNorm1d(2), nn.BatchNorm1d(2, track_running_stats=False).eval(), nn.BatchNorm3d(2):
+        with pytest.raises(ValueError, match="the BatchNorm.d at '0' uses the statistics of its batch"):
             Predictor(nn.Sequential(layer), example, "it")
     predict = Predictor(nn.BatchNorm1d(2, eps=0).eval(), example, "it")
     assert predict(pa.array([[1.0, 2.0]])).to_pylist() == [[1, 2]]
