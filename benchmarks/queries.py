@@ -114,10 +114,8 @@ def score(spark: SparkSession, folder: Path) -> None:
         return spark.read.parquet(str(folder)).select(functions.avg(function("x")))
 
     with_torch.__annotations__ = dict.fromkeys(["column", "return"], pandas.Series)
-    rival, query = (
-        functions.pandas_udf(with_torch, "float"),
-        flare(scored(udf(lambda row: network(row)[0], "float")), strict=True),
-    )  # type: ignore[call-overload]
+    rival = functions.pandas_udf(with_torch, "float")  # type: ignore[call-overload]
+    query = flare(scored(udf(lambda row: network(row)[0], "float")), strict=True)
     np.testing.assert_allclose(query.collect()[0][0], scored(rival).collect()[0][0], rtol=1e-4)
     theirs, ours = min(seconds(scored(rival).collect) for _ in range(5)), best(query.collect, 5)
     print(f"An MLP of {LAYERS} on {ROWS:,} rows: {ours:.3f} s, {theirs / ours:.1f}x a pandas UDF that calls PyTorch")
@@ -141,9 +139,9 @@ def main() -> None:
         only = ["--tables=lineitem"] * (options.race == "stream")
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, "parquet", "-s", options.scale, f"--output-dir={folder}", *only], check=True)
-        stream(spark, folder) if options.race == "stream" else race(
-            spark, folder, options.numbers, options.race == "memory"
-        )
+        if options.race == "stream":
+            return stream(spark, folder)
+        race(spark, folder, options.numbers, is_cached=options.race == "memory")
 
 
 if __name__ == "__main__":

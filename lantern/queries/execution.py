@@ -15,7 +15,7 @@ from lantern.queries.indexes import Index
 from lantern.queries.joins import joined
 from lantern.queries.loops import Recorder
 from lantern.queries.plans import Aggregate, Filter, Join, Limit, Plan, Project, Scan, Sort, Transform, Union
-from lantern.queries.problems import Trouble
+from lantern.queries.problems import TooLarge, Trouble
 from lantern.queries.sieves import Among
 from lantern.queries.sorting import sorted_table
 from lantern.queries.stages import Probe
@@ -57,6 +57,13 @@ class Execution:
 
     def stream(self, plan: Plan, wanted: Collection[str], filters: Sequence[Among] = ()) -> Stream:
         """It has those of its columns that are wanted. It may drop the rows that fail a filter, or keep them."""
+        try:
+            return self._stream(plan, wanted, filters)
+        except TooLarge as problem:
+            problem.operator = problem.operator or type(plan).__name__
+            raise
+
+    def _stream(self, plan: Plan, wanted: Collection[str], filters: Sequence[Among]) -> Stream:
         match plan:
             case Scan():
                 scan = Stream(plan.source, plan.fields, plan.types, self.recorder)

@@ -58,7 +58,7 @@ class Explanation:
             self._finish(self._lines(subquery), "Keep the value of a subquery")
         match plan:
             case Scan():
-                given = [self._finish(self._lines(x), "Hand the rows to Spark") for x in plan.source.inputs]
+                given = [self._finish(self._lines(x), "Hand the rows to Spark") for x in plan.inputs]
                 return [plan.source.description() + "".join(f", with {x}" for x in given)]
             case Filter():
                 return [*self._lines(plan.child), self._listed("Filter", plan.conditions)]
@@ -93,9 +93,8 @@ class Explanation:
     def _listed(self, verb: str, expressions: list[Expression] | tuple[Expression, ...]) -> str:
         text = f"{verb} {', '.join(map(self._text, expressions))}".strip()
         by_batch = sorted({x.kind for whole in expressions for x in whole.walk() if needs_batch(x)})
-        return (text if len(text) <= _WIDTH else f"{text[:_WIDTH]}...") + f" [by batch: {', '.join(by_batch)}]" * bool(
-            by_batch
-        )
+        text = text if len(text) <= _WIDTH else f"{text[:_WIDTH]}..."
+        return f"{text} [by batch: {', '.join(by_batch)}]" if by_batch else text
 
     def _text(self, x: Expression) -> str:
         if x.kind == "Column":
@@ -117,7 +116,7 @@ def _largest_source(plan: Plan) -> int:
 def parts_of(plan: Plan) -> Iterator[Plan]:
     """Also those of its subqueries, and of the plans whose rows go to Spark."""
     for part in plan.walk():
-        for inner in [*subqueries_of(part), *(part.source.inputs if isinstance(part, Scan) else ())]:
+        for inner in [*subqueries_of(part), *(part.inputs if isinstance(part, Scan) else ())]:
             yield from parts_of(inner)
         yield part
 

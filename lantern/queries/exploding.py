@@ -10,8 +10,8 @@ import pyarrow as pa
 from lantern.queries import memory
 from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table
+from lantern.queries.kinds import Types
 from lantern.queries.nested import Runs
-from lantern.queries.plans import Types
 from lantern.queries.problems import TooLarge
 
 

@@ -6,7 +6,7 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from lantern.queries import kinds
 from lantern.queries.kinds import Type
@@ -69,6 +69,20 @@ class Expression:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and self.digest == other.digest
+
+
+class Fold(NamedTuple):
+    """Merges rows into a state, which has the types of the inputs. Partial states merge by the same fold."""
+
+    kind: str  # a name in `folds.FOLDS`
+    inputs: tuple[Expression, ...]
+    outputs: tuple[str, ...]
+    mode: str = "ANSI"  # of a sum of integers
+
+    def merging(self) -> Fold:
+        return self._replace(
+            inputs=tuple(column(name, x.type) for name, x in zip(self.outputs, self.inputs, strict=True))
+        )
 
 
 def column(name: str, type: Type) -> Expression:

@@ -10,8 +10,8 @@ import numpy as np
 
 from lantern.queries import kinds
 from lantern.queries.digits import Digits
+from lantern.queries.expressions import Fold
 from lantern.queries.functions.logic import extreme_of
-from lantern.queries.plans import Fold
 from lantern.queries.terms import FALSE, Term, apply, equal, where
 from lantern.queries.values import Value, choose, less
 

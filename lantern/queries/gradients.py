@@ -104,10 +104,10 @@ class Tape:
         self.read: dict[Lowered, list[Any]] = {}  # the objects that each loop's udfs reach
 
     def __call__(self, loop: Loop, lowered: Lowered, inputs: interpreter.Inputs, batch: Table, results: Table) -> None:
-        if not (lowered.calls_udf or lowered.pipeline.tracked):
+        if not (lowered.udfs or lowered.pipeline.tracked):
             return
         with self._lock:
-            if lowered.calls_udf and lowered not in self.read:
+            if lowered.udfs and lowered not in self.read:
                 self.read[lowered] = [
                     found for _, _, _, found, _ in lowered.compiled._inputs(lowered.program, inputs, 0, 0)[0]
                 ]
@@ -153,7 +153,11 @@ class Tape:
         host = loop.host(batch, entry.results.length, {RESULTS: entry.results, ADJOINTS: adjoints})
         inputs = interpreter.Inputs(tuple(map(host, backward.inputs)))
         tracked = interpreter.Inputs(tuple(map(host, backward.tracked.values())))
-        run, total, length = compiled(_pull_back, backward.program), None, max(1, int(CHUNK / loop.fan_out))
+        run, total, length = (
+            compiled(_pull_back, backward.program, entry.lowered.udfs),
+            None,
+            max(1, int(CHUNK / loop.fan_out)),
+        )
         for start in range(0, max(batch.size, 1), length):
             check_for_stop()
             total = _sum(

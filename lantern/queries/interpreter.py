@@ -82,8 +82,8 @@ class EachMatch(NamedTuple):
     links: int
     test: Steps
     passes: int
-    consumer: Any
     is_outer: bool
+    consumer: Any
 
     def push(self, row: Row) -> None:
         row = extended(row, self.steps)

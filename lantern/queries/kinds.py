@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.types as types
 
-Type = pa.DataType
+Type: TypeAlias = pa.DataType
+Types = Mapping[str, Type]  # of columns, by name
 
 BOOLEAN, INT, LONG, DOUBLE, STRING, DATE = (
     pa.bool_(),

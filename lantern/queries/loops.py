@@ -32,8 +32,8 @@ SECONDS_FOR_A_CHUNK = 0.002  # a loop returns to Python so often, to see whether
 
 
 @functools.lru_cache(maxsize=512)
-def compiled(function: Callable[..., Any], program: interpreter.Program) -> Compiled:
-    """Each program has versions of its own, and queries that differ only in names and literals share them."""
+def compiled(function: Callable[..., Any], program: interpreter.Program, udfs: tuple[Any, ...] = ()) -> Compiled:
+    """Queries that differ only in names and literals share it. Other models do not, or their sizes would stay open."""
     return Compiled(function)
 
 
@@ -44,13 +44,10 @@ class Lowered:
         self.pipeline = pipeline = Pipeline(stages, shapes, is_wide)
         self.sink = Rows(pipeline, end) if isinstance(end, Emit) else Groups(pipeline, end)
         self.program, self.inputs = program_of(ROWS, pipeline.rows[:1], [*pipeline.actions, Do(self.sink.effects)])
-        self.calls_udf = any(x.function is function_of for x in self.inputs)
+        self.udfs = tuple(x.operands[0] for x in self.inputs if x.function is function_of)
         self.steps = len(in_order(self.sink.effects, set())) + 10 * len(pipeline.actions)
         self.results_for_a_row = 0.0  # the most that a batch has had, so that the next gets enough room at once
-
-    @functools.cached_property
-    def compiled(self) -> Compiled:
-        return compiled(interpreter.run, self.program)
+        self.compiled = compiled(interpreter.run, self.program, self.udfs)
 
 
 @functools.lru_cache(maxsize=512)
@@ -77,6 +74,7 @@ class Loop:
         self.stages, self.end, self.recorder, self.is_merge = tuple(stages), end, recorder, is_merge
         self.tables, self.indexes = tuple(table for table, _ in joined), tuple(index for _, index in joined)
         self.fan_out, self._shared = math.prod(index.fan_out for index in self.indexes), SharedResults()
+        self._steps = 0.0  # in all its batches so far
 
     def host(self, batch: Table, capacity: int, more: Mapping[Term, Any] | None = None) -> Host:
         given = {TABLES: (batch, *self.tables), INDEXES: self.indexes, CAPACITY: np.int64(capacity)}
@@ -101,7 +99,8 @@ class Loop:
         size = batch.size
         expected = min(size, FIRST_GROUPS) if isinstance(self.end, Group) else min(size * self.fan_out, 4 * size)
         capacity = int(max(expected, min(lowered.results_for_a_row, self.fan_out) * size * 1.05)) + 1
-        is_brief = size * self.fan_out * lowered.steps <= MOST_INTERPRETED and not lowered.calls_udf
+        self._steps += size * self.fan_out * lowered.steps
+        is_brief = (self._steps <= MOST_INTERPRETED or not size) and not lowered.udfs
         while True:
             host = self.host(batch, capacity)
             inputs, count = interpreter.Inputs(tuple(map(host, lowered.inputs))), host(lowered.sink.count)
@@ -110,7 +109,7 @@ class Loop:
                 try:
                     run(lowered.program, inputs, start, stop)
                 except Exception as error:
-                    if not lowered.calls_udf or self.recorder or isinstance(error, CompileError):
+                    if not lowered.udfs or self.recorder or isinstance(error, CompileError):
                         raise
                     raise Trouble(f"a udf raised {error!r}") from error
                 if host(STATUS)[0]:

@@ -56,7 +56,7 @@ def _declarer(form: str, names: tuple[str, ...], options: tuple[str, ...], stric
     def declare(implementation: F) -> F:
         for name in names:
             known = FUNCTIONS.get(name, Function())
-            FUNCTIONS[name] = known._replace(**{form: implementation}, is_strict=strict)  # type: ignore[arg-type]
+            FUNCTIONS[name] = known._replace(**{form: implementation}, is_strict=strict)
             OPTIONS[name] = tuple(dict.fromkeys([*OPTIONS.get(name, ()), *options]))
         return implementation
 

@@ -5,31 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from lantern.queries.columns import Table
-from lantern.queries.expressions import Expression, column
-from lantern.queries.kinds import Type
+from lantern.queries.expressions import Expression, Fold, column
+from lantern.queries.kinds import Types
+from lantern.queries.sources import Source
 
-if TYPE_CHECKING:
-    from lantern.queries.sources import Source
-
-Types = Mapping[str, Type]
 JoinKind = Literal["inner", "left", "full", "semi", "anti", "exists"]
-
-
-class Fold(NamedTuple):
-    """Merges rows into a state, which has the types of the inputs. Partial states merge by the same fold."""
-
-    kind: str  # a name in `folds.FOLDS`
-    inputs: tuple[Expression, ...]
-    outputs: tuple[str, ...]
-    mode: str = "ANSI"  # of a sum of integers
-
-    def merging(self) -> Fold:
-        return self._replace(
-            inputs=tuple(column(name, x.type) for name, x in zip(self.outputs, self.inputs, strict=True))
-        )
 
 
 class Ordering(NamedTuple):
@@ -62,6 +45,7 @@ class Plan:
 class Scan(Plan):
     source: Source
     fields: Mapping[str, str]  # the source's name for each column
+    inputs: tuple[Plan, ...] = ()  # if Spark computes the source, the plans whose rows Spark is given for that
 
     def output(self) -> Types:
         return {name: self.source.types[field] for name, field in self.fields.items()}

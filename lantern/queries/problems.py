@@ -11,3 +11,5 @@ class Trouble(Exception):
 
 class TooLarge(Trouble):
     """What the query must hold would not fit in memory."""
+
+    operator: str | None = None  # the kind of the innermost that was being computed

@@ -45,7 +45,7 @@ def program_of(
         [x for x in leaves if x.role is Role.CONSTANT],
     )
     places = {x: place for place, x in enumerate([*inputs, *constants, *variables])}
-    makers, steps = [], list[Any]()
+    makers, steps = list[Any](), list[Any]()
     for action in actions:
         if isinstance(action, Do):
             steps += _steps_for(action.terms, places)
@@ -58,10 +58,13 @@ def program_of(
             places[action.candidate] = len(places)
             test = _steps_for([action.passes], within := dict(places))
             fields: Any = tuple(steps), places[action.first], places[action.links], tuple(test), within[action.passes]
-            each = functools.partial(interpreter.EachMatch, *fields, is_outer=action.is_outer)
-            makers.append(each if action.takes_each else functools.partial(interpreter.FirstMatch, *fields))  # type: ignore[arg-type]
+            if action.takes_each:
+                fields += (action.is_outer,)
+            makers.append(
+                functools.partial(interpreter.EachMatch if action.takes_each else interpreter.FirstMatch, *fields)
+            )
         steps = []
-    operator = functools.reduce(lambda consumer, make: make(consumer), reversed(makers), interpreter.Sink(tuple(steps)))  # type: ignore[arg-type, return-value]
+    operator = functools.reduce(lambda consumer, make: make(consumer), reversed(makers), interpreter.Sink(tuple(steps)))
     return interpreter.Program(tuple(x.operands[0] for x in constants), operator), inputs
 
 

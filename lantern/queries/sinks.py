@@ -10,11 +10,11 @@ import numpy as np
 
 from lantern.queries import interpreter, intrinsics, kinds, memory
 from lantern.queries.columns import Column, Table
+from lantern.queries.expressions import Fold
 from lantern.queries.folds import FOLDS, Rules
 from lantern.queries.hosting import Host
 from lantern.queries.indexes import Bounds, Spread
 from lantern.queries.pipelines import CAPACITY, ROWS, TABLES, Pipeline, slot_of
-from lantern.queries.plans import Fold
 from lantern.queries.programs import Match
 from lantern.queries.stages import Emit, Group
 from lantern.queries.terms import (
@@ -63,9 +63,8 @@ class Storage:
         return [(array, data) for array, data in pairs if array is not None and data is not None]
 
     def column(self, host: Host, count: int) -> Column:
-        values, present, high = (
-            x if x is None else _trimmed(host(x), count) for x in (self.values, self.present, self.high)
-        )
+        values = _trimmed(host(self.values), count)
+        present, high = (x if x is None else _trimmed(host(x), count) for x in (self.present, self.high))
         nulls = None if present is None else ~present
         return Column(self.like.type, values, nulls, high, host(self.like.dictionary)).narrowed()
 

@@ -63,7 +63,7 @@ def sorted_table(table: Table, order: Sequence[Ordering], limit: int | None = No
     table = table.gathered()
     if limit is not None and 4 * limit < table.length:
         table = table.take(_contenders(sort_words(table.columns[order[0].name], *order[0][1:]), limit))
-    words = [x for name, *direction in order for x in sort_words(table.columns[name], *direction)]  # type: ignore[arg-type]
+    words = [x for name, *direction in order for x in sort_words(table.columns[name], *direction)]
     return table.take(order_of(words, table.length)[:limit])
 
 
@@ -71,7 +71,7 @@ def _contenders(words: list[np.ndarray], limit: int) -> np.ndarray:
     """The rows that could be among the first."""
     is_ahead, is_tied = np.zeros(len(words[0]), bool), np.ones(len(words[0]), bool)
     for x in words:
-        edge = np.partition(x[is_tied], room := max(0, limit - 1 - np.count_nonzero(is_ahead)))[room]
+        edge = np.partition(x[is_tied], room := max(0, limit - 1 - int(is_ahead.sum())))[room]
         is_ahead |= is_tied & (x < edge)
         is_tied &= x == edge
     return np.flatnonzero(is_ahead | is_tied)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lantern.queries import kinds
 from lantern.queries.columns import Column, Table
-from lantern.queries.plans import Plan, Types
+from lantern.queries.kinds import Types
 from lantern.queries.sieves import Sieve
 from lantern.queries.threads import results_of
 from lantern.queries.work import Batch, Work
@@ -21,7 +21,6 @@ class Source:
     types: Types
     label = "local data"
     reason: str | None = None  # why Spark runs the operator that gives its rows, if Spark does
-    inputs: Sequence[Plan] = ()  # the plans whose rows that operator takes
 
     def description(self) -> str:
         return f"Spark runs {self.label}, since {self.reason}" if self.reason else f"Scan {self.label}"

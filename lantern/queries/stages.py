@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lantern.queries.columns import Column
-from lantern.queries.expressions import Expression
+from lantern.queries.expressions import Expression, Fold
 from lantern.queries.kinds import Type
-from lantern.queries.plans import Fold, JoinKind
+from lantern.queries.plans import JoinKind
 
 Named = tuple[tuple[str, Expression], ...]
 

@@ -10,20 +10,20 @@ from dataclasses import dataclass, field, replace
 from lantern import settings
 from lantern.queries import kinds, memory
 from lantern.queries.columns import Table, concatenated
-from lantern.queries.expressions import Expression, column, references_of
+from lantern.queries.expressions import Expression, Fold, column, references_of
 from lantern.queries.functions.casts import is_widening
 from lantern.queries.indexes import Index
+from lantern.queries.kinds import Types
 from lantern.queries.lookups import over_batch
 from lantern.queries.loops import Loop, Recorder
 from lantern.queries.lowering import kernel_of, needs_batch
-from lantern.queries.plans import Fold, Types
 from lantern.queries.problems import NotNative
 from lantern.queries.sieves import Sieve, Test, renamed, test_for
 from lantern.queries.sources import Held, Source
 from lantern.queries.stages import Compute, Emit, Group, Keep, Probe, Stage
 from lantern.queries.work import Batch, Step, Work
 
-BATCHES_FOR_FLOATS = 16  # whatever the number of threads, since the batches decide the order of a sum
+BATCHES_FOR_FLOATS = 16  # whatever the number of threads, since they decide the order of sums, also in a udf
 MOST_PARTIAL_ROWS = 1 << 22
 MOST_PROBES = 12  # in one loop
 _NEVER_FAIL = frozenset(
@@ -53,6 +53,7 @@ class Stream:
     steps: tuple[Step, ...] = ()
     stages: tuple[Stage, ...] = ()  # of the loop that is still open
     joined: tuple[tuple[Table, Index], ...] = field(default=())
+    calls_udf: bool = False
 
     @staticmethod
     def of(table: Table, recorder: Recorder | None) -> Stream:
@@ -85,6 +86,9 @@ class Stream:
             self, types=types, fields={name: self.fields[name] for name in types} if self.is_at_scan else self.fields
         )
 
+    def ordered(self, names: Iterable[str]) -> Stream:
+        return replace(self, types={name: self.types[name] for name in names})
+
     def projected(self, columns: Mapping[str, Expression]) -> Stream:
         types = {name: x.type for name, x in columns.items()}
         if self.is_at_scan and all(x.kind == "Column" for x in columns.values()):
@@ -110,6 +114,8 @@ class Stream:
 
     def with_batch_calls(self, expressions: Sequence[Expression]) -> tuple[Stream, Sequence[Expression]]:
         """The functions that cannot be part of a loop become columns. Those of other tables' columns are left."""
+        if self._should_close_before(expressions):
+            return self.closed().with_batch_calls(expressions)
         for x in (x for whole in expressions for x in batch_calls_in(whole) if x.references <= self.types.keys()):
             result = column(name_for(x), x.type)
             arguments = tuple(
@@ -122,7 +128,12 @@ class Stream:
             step = functools.partial(_with_result, result.name, replace(x, arguments=arguments))
             stream = stream.then(step, {**self.types, result.name: x.type})
             return stream.with_batch_calls([whole.rewritten({x: result}.get) for whole in expressions])
-        return self, expressions
+        return replace(self, calls_udf=True) if any("Udf" in x.kinds for x in expressions) else self, expressions
+
+    def _should_close_before(self, expressions: Sequence[Expression]) -> bool:
+        """A network's products are batched only in a loop without branches. A gradient would keep the joined rows."""
+        has_branches = not all(isinstance(x, Compute) for x in self.stages)
+        return has_branches and not self.recorder and any("Udf" in x.kinds for x in expressions)
 
     def closed(self, end: Group | None = None) -> Stream:
         """With no open loop."""
@@ -153,7 +164,7 @@ class Stream:
         """The caller stops early if it wants only the first `most` rows."""
         stream = self.closed()
         work = stream.work(merge)
-        count = BATCHES_FOR_FLOATS if sums_floats or self.recorder else settings.num_threads()
+        count = BATCHES_FOR_FLOATS if sums_floats or self.recorder or self.calls_udf else settings.num_threads()
         count = count if most is None else self.source.size() // max(4 * most, 1 << 16) + 1
         count = count if stream.steps or self.tests or most else 1
         if self.recorder:

@@ -44,7 +44,7 @@ def results_of(tasks: Sequence[Callable[[], T]]) -> Generator[T]:
     """In order. Few run ahead, so memory stays bounded. Closing it, as Ctrl-C does, stops those that are left."""
     threads = settings.num_threads()
     if threads == 1 or len(tasks) == 1 or _stop.get():
-        yield from (contextvars.copy_context().run(_as_task, *each) for each in enumerate(tasks))
+        yield from (contextvars.copy_context().run(_as_task, n, task) for n, task in enumerate(tasks))
         return
     pool, stop, running = _pool(threads, os.getpid()), threading.Event(), collections.deque[Future[T]]()
 
@@ -54,8 +54,8 @@ def results_of(tasks: Sequence[Callable[[], T]]) -> Generator[T]:
         return _as_task(position, task)
 
     try:
-        for each in enumerate(tasks):
-            running.append(pool.submit(contextvars.copy_context().run, run, *each))
+        for position, task in enumerate(tasks):
+            running.append(pool.submit(contextvars.copy_context().run, run, position, task))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:

@@ -115,8 +115,8 @@ def _divide_wholly(call: Call, a: Value, b: Value) -> Value:
     if a.type == kinds.DURATION:
         raise NotNative("intervals are divided")
     overflows = equal(a.data, -(2**63)) & equal(b.data, -1)
-    quotient = (a.data - apply(np.fmod, a.data, b.data)) // b.data
-    return call.result(quotient, equal(b.data, 0) | (FALSE if call.mode == "LEGACY" else overflows))
+    truncated = (a.data - apply(np.fmod, a.data, b.data)) // b.data
+    return call.result(truncated, equal(b.data, 0) | (FALSE if call.mode == "LEGACY" else overflows))
 
 
 @function("Remainder", "Pmod", options=MODE)

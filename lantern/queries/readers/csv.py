@@ -15,8 +15,7 @@ from lantern.queries import kinds
 from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table, concatenated
 from lantern.queries.expressions import Expression
-from lantern.queries.kinds import Type
-from lantern.queries.plans import Types
+from lantern.queries.kinds import Type, Types
 from lantern.queries.problems import Trouble
 from lantern.queries.readers import lines, spellings
 from lantern.queries.readers.lines import Piece

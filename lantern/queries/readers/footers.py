@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
     """One leaf of one row group."""
 
     size: int  # in bytes, when decompressed
-    count: int  # of values and nulls
+    length: int  # in values and nulls
     has_dictionary: bool
 
 

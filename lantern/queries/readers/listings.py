@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table
-from lantern.queries.plans import Types
+from lantern.queries.kinds import Types
 from lantern.queries.problems import Trouble
 from lantern.queries.sieves import Among, Sieve
 from lantern.queries.sources import Source

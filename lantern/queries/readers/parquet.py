@@ -11,8 +11,7 @@ import pyarrow as pa
 from lantern.queries import kinds
 from lantern.queries.arrow import column_of
 from lantern.queries.columns import Column, Table, concatenated
-from lantern.queries.kinds import Type
-from lantern.queries.plans import Types
+from lantern.queries.kinds import Type, Types
 from lantern.queries.problems import Trouble
 from lantern.queries.readers.conforming import Conformer, Reading, Rules
 from lantern.queries.readers.cursors import Cursor
@@ -22,6 +21,7 @@ from lantern.queries.sieves import Entries, Sieve, fields_of
 from lantern.queries.sources import Batch
 
 ENOUGH_ROWS = 100_000  # smaller row groups share a batch
+_ENOUGH_BATCHES = 16  # past these, batches grow, since each has a fixed cost
 MOST_BYTES = 48 << 20  # of a batch, roughly; a larger row group is cut into pieces
 _PIECES_IN_MOST = 4
 _MOST_FILES = 64  # of a batch
@@ -75,7 +75,7 @@ class Parquet(FileSource):
 
     def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
         stored = {name: self._fields[name] for name in fields if name in self._fields}
-        parts = (part for split in self.splits(sieve) for part in _parts_of(split, stored, sieve))
+        parts = [part for split in self.splits(sieve) for part in _parts_of(split, stored, sieve)]
         return [
             functools.partial(_batch, each, stored, self.partition_values(fields, [x.partition for x in each]), sieve)
             for each in _merged(parts)
@@ -95,7 +95,7 @@ def _parts_of(split: Split, fields: Mapping[str, Field], sieve: Sieve) -> Iterat
             if not all(_may_pass(footer, number, name, fields[name], readings[name], sieve) for name in required):
                 continue
             size = rows * _BYTES_FOR_A_VALUE
-            size += sum(max(x[number].size, _BYTES_FOR_A_VALUE * x[number].count) for x in chunks)
+            size += sum(max(x[number].size, _BYTES_FOR_A_VALUE * x[number].length) for x in chunks)
             whole = Part(file, split.partition, (number,), rows, size)
             yield from [whole] if size <= MOST_BYTES else _pieces_of(whole, fields)
 
@@ -124,10 +124,11 @@ def _pieces_of(whole: Part, fields: Mapping[str, Field]) -> list[Part]:
     ]
 
 
-def _merged(parts: Iterator[Part]) -> Iterator[list[Part]]:
+def _merged(parts: list[Part]) -> Iterator[list[Part]]:
+    enough = max(ENOUGH_ROWS, min(4 * ENOUGH_ROWS, sum(part.rows for part in parts) // _ENOUGH_BATCHES))
     batch, rows, size = list[Part](), 0, 0
     for part in parts:
-        if batch and (rows >= ENOUGH_ROWS or size + part.size > MOST_BYTES or len(batch) >= _MOST_FILES):
+        if batch and (rows >= enough or size + part.size > MOST_BYTES or len(batch) >= _MOST_FILES):
             yield batch
             batch, rows, size = [], 0, 0
         rows, size = rows + part.rows, size + part.size
@@ -147,7 +148,7 @@ def _batch(parts: list[Part], fields: Mapping[str, Field], partitions: Table, si
     rest = {name: field for name, field in fields.items() if name not in tested}
     table = table._replace(columns={**table.columns, **_columns(parts, first)})
     if first and rest and not parts[0].cursors and _is_all_dropped(table, sieve):
-        return no_rows({name: x.type for name, x in (*table.columns.items(), *rest.items())})
+        return no_rows({name: x.type for group in (table.columns, rest) for name, x in group.items()})
     return table._replace(columns={**table.columns, **_columns(parts, rest)})
 
 
@@ -198,7 +199,7 @@ def _coded_leaves(part: Part, readings: Mapping[Field, Reading]) -> list[int]:
 
     def is_coded(leaf: int) -> bool:
         chunks = [footer.chunks(leaf)[group] for group in part.groups]
-        is_small = all(x.has_dictionary and x.size < _BYTES_FOR_A_LENGTH * x.count for x in chunks)
+        is_small = all(x.has_dictionary and x.size < _BYTES_FOR_A_LENGTH * x.length for x in chunks)
         return is_small and footer.physical_types[leaf] == "BYTE_ARRAY"
 
     return [x.leaves[0] for field, x in readings.items() if kinds.is_text(field.type) and is_coded(x.leaves[0])]

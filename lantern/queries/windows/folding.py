@@ -14,12 +14,12 @@ import numpy as np
 
 from lantern.queries import interpreter, intrinsics, kinds, loops, memory
 from lantern.queries.columns import Column
+from lantern.queries.expressions import Fold
 from lantern.queries.folds import FOLDS
 from lantern.queries.hosting import Host, SharedResults
 from lantern.queries.intrinsics import load
 from lantern.queries.kinds import Type
 from lantern.queries.pipelines import CAPACITY, STATUS, report
-from lantern.queries.plans import Fold
 from lantern.queries.problems import NotNative, Trouble
 from lantern.queries.programs import Do, in_order, program_of
 from lantern.queries.sinks import Storage

@@ -60,9 +60,8 @@ class Cached(FromSpark):
         manager = self.session._jsparkSession.sharedState().cacheManager()
         found = manager.lookupCachedData(self.session._jsparkSession, self._builder.logicalPlan())
         identity = jvm_of(self.session).System.identityHashCode
-        return found.isDefined() and identity(found.get().cachedRepresentation().cacheBuilder()) == identity(
-            self._builder
-        )
+        own = identity(self._builder)  # equal builders may be of different times
+        return found.isDefined() and identity(found.get().cachedRepresentation().cacheBuilder()) == own
 
     def _load(self) -> Table:
         batches = fetched(numbered(self.frame()), self.types, max(1, min(256, self.size_in_bytes >> 24)))

@@ -16,9 +16,9 @@ from py4j.protocol import Py4JError
 from lantern.queries import execution, kinds  # noqa: F401  (it declares the functions)
 from lantern.queries.expressions import Expression, call, column, literal, test
 from lantern.queries.functions.udfs import udf_call
-from lantern.queries.kinds import Type
+from lantern.queries.kinds import Type, Types
 from lantern.queries.lowering import OPTIONS
-from lantern.queries.plans import Plan, Types
+from lantern.queries.plans import Plan
 from lantern.queries.problems import NotNative
 from lantern.spark._flare.java import Java, items, text_of, type_from
 from lantern.spark._flare.rewrites import REWRITES, kind_of

@@ -11,16 +11,19 @@ from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
 from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
 from pyspark.util import local_connect_and_auth
 
 from lantern import settings
 from lantern.queries import memory
 from lantern.queries.arrow import array_of, table_of
 from lantern.queries.execution import Execution
-from lantern.queries.plans import Plan, Types
+from lantern.queries.kinds import Types
+from lantern.queries.plans import Plan
 from lantern.queries.problems import NotNative
 from lantern.queries.sieves import Sieve
 from lantern.queries.sources import Held, Source
+from lantern.queries.streams import Stream
 from lantern.queries.work import Batch
 from lantern.spark._flare.expressions import name_of, type_of
 from lantern.spark._flare.java import Java, copy_of, frame_of, items, jvm_of, mapping_of
@@ -69,6 +72,10 @@ def numbered(frame: DataFrame) -> DataFrame:
     return frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
 
 
+def schema_of(session: SparkSession, node: Java) -> StructType:
+    return numbered(frame_of(session, node)).schema._as_nullable()
+
+
 def fetched(frame: DataFrame, types: Types, most: int) -> list[Batch]:
     """`frame` is `numbered`."""
     parts = arrow_parts(frame.select(*types or [lit(True)]), most)
@@ -90,7 +97,6 @@ class FromSpark(Source):
         outputs = list(outputs_of(node))
         self.types = {f"c{place}": type for place, _, _, type in outputs}
         self.fields = {name: f"c{place}" for place, name, _, _ in outputs}
-        self.inputs = [plan for _, plan in natives]
 
     @functools.cached_property
     def size_in_bytes(self) -> int:
@@ -102,16 +108,19 @@ class FromSpark(Source):
         return self.size_in_bytes // (_BYTES_FOR_A_VALUE * max(1, len(self.types)))
 
     def frame(self) -> DataFrame:
-        pairs = [(node, local) for node, plan in self.natives if (local := self._as_local(node, plan))]
+        streams = ((node, Execution().stream(plan, plan.types).ordered(plan.types)) for node, plan in self.natives)
+        pairs = [
+            (node, given) for node, stream in streams if stream.types and (given := self._in_place_of(node, stream))
+        ]
         node = self.node.transformDown(mapping_of(self.session, pairs)) if pairs else self.node
         return frame_of(self.session, with_current_models(self.session, node))
 
-    def _as_local(self, node: Java, plan: Plan) -> Java | None:
-        table = Execution().stream(plan, plan.types).table(MOST_HANDED_BACK + 1)
-        if table.length > MOST_HANDED_BACK or not plan.types:
+    def _in_place_of(self, node: Java, stream: Stream) -> Java | None:
+        """A plan of Catalyst's with the same columns, whose rows come from the engine."""
+        if (table := stream.table(MOST_HANDED_BACK + 1)).length > MOST_HANDED_BACK:
             return None
-        schema = numbered(frame_of(self.session, node)).schema._as_nullable()
-        rows = pa.table([array_of(table.columns[name]) for name in plan.types], schema.names)
+        schema = schema_of(self.session, node)
+        rows = pa.table([array_of(table.columns[name]) for name in stream.types], schema.names)
         local = self.session.createDataFrame(rows, schema)._jdf.queryExecution().optimizedPlan()
         return copy_of(self.session, local, 0, node.output()) if local.nodeName() == "LocalRelation" else None
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from pyspark.sql import SparkSession
 
 from lantern.queries import kinds
-from lantern.queries.aggregates import aggregated
 from lantern.queries.columns import Table
 from lantern.queries.explaining import expressions_of, scans_of
 from lantern.queries.expressions import Expression, call, column, conjuncts, literal, test
+from lantern.queries.grouping import aggregated
 from lantern.queries.lowering import tried
 from lantern.queries.plans import (
     Aggregate,
@@ -35,7 +35,7 @@ from lantern.queries.streams import batch_calls_in
 from lantern.queries.values import require_comparable
 from lantern.spark._budgets import driver_budget
 from lantern.spark._flare.caches import Cached, Context
-from lantern.spark._flare.executors import OnExecutors
+from lantern.spark._flare.executors import OnExecutors, holds_remote_rows, is_remote
 from lantern.spark._flare.expressions import ExpressionReader, name_of
 from lantern.spark._flare.files import file_scan
 from lantern.spark._flare.generators import generated
@@ -54,12 +54,24 @@ _JOINS: dict[str, JoinKind] = {
 # These only say where Spark puts rows, or drop some early that a later operator drops.
 _PLACING = {"Repartition", "RepartitionByExpression", "RebalancePartitions", "LocalLimit", "WindowGroupLimit"}
 _STORED = {"LogicalRelation": "files", "InMemoryRelation": "a cached table"}
+_BLIND_TO_PARTITIONS = {
+    "Project",
+    "Filter",
+    "Join",
+    "Aggregate",
+    "Expand",
+    "Window",
+    "Generate",
+    "ArrowEvalPython",
+    "BatchEvalPython",
+}
 _IN_SPARKS_MEMORY = {"LogicalRDD", "ExternalRDD"}
 
 
 class Planner:
-    def __init__(self, session: SparkSession, context: Context) -> None:
-        self.session, self.context = session, context
+    def __init__(self, session: SparkSession, context: Context, outgrown: Mapping[str, str]) -> None:
+        """`outgrown` has the kinds of operators that have not fitted in the driver, each with how it showed."""
+        self.session, self.context, self._outgrown = session, context, outgrown
         self.names = (f"_{n}" for n in itertools.count())
         self._driver_budget = None if context.java.isLocal() else driver_budget(session)
         self._definitions: dict[int, Plan] = {}  # of common table expressions
@@ -83,7 +95,8 @@ class Planner:
                     "the engine has no such operator" if nodes else "the engine has no reader for this source"
                 )
             plan = method(node, reader, *children) if method else _scan(FromSpark(self.session, node, "an RDD", None))
-            _check(plan, children)
+            for made in _made_for(plan, children):
+                self._check(made)
         except NotNative as problem:
             return self._in_spark(node, kind, str(problem), list(zip(nodes, children, strict=True)))
         return plan
@@ -91,18 +104,35 @@ class Planner:
     def _on_executors(self, node: Java, kind: str, children: list[Java]) -> Plan | None:
         """A scan that is too large for the driver. Spark's reader takes the filter too, so that it can skip files."""
         leaf = children[0] if kind == "Filter" and node.subqueries().isEmpty() else node
-        if self._driver_budget is None or not leaf.children().isEmpty() or leaf.nodeName() not in _STORED:
+        if not leaf.children().isEmpty() or leaf.nodeName() not in _STORED:
             return None
-        is_large = int(str(leaf.stats().sizeInBytes())) > self._driver_budget
-        return _scan(OnExecutors(self.session, node, _STORED[leaf.nodeName()])) if is_large else None
+        return _scan(OnExecutors(self.session, node, _STORED[leaf.nodeName()], None)) if self._is_large(leaf) else None
+
+    def _is_large(self, node: Java) -> bool:
+        """Spark gives the greatest number for a size that it does not know."""
+        sizes = (int(str(leaf.stats().sizeInBytes())) for leaf in items(node.collectLeaves()))
+        return self._driver_budget is not None and any(self._driver_budget < size < 1 << 62 for size in sizes)
+
+    def _check(self, plan: Plan) -> None:
+        for x in expressions_of(plan):
+            tried(x)
+        if (reason := self._outgrown.get(type(plan).__name__)) and holds_remote_rows(plan):
+            raise NotNative(f"it needs a shuffle: {reason}")
 
     def _in_spark(self, node: Java, kind: str, reason: str, inputs: list[tuple[Java, Plan]]) -> Plan:
-        """Only an input that is likely to be small is worth moving to Spark."""
-        natives = [(x, plan) for x, plan in inputs if _is_reduced(plan) and len(plan.types) == x.output().size()]
+        """An input is worth moving to Spark if it is likely to be small, or is on the executors already."""
+        is_movable = kind in _BLIND_TO_PARTITIONS and node.deterministic()
+        natives = [
+            (x, plan)
+            for x, plan in inputs
+            if is_movable and (_is_reduced(plan) or is_remote(plan)) and len(plan.types) == x.output().size()
+        ]
         others = [plan for x, plan in inputs if (x, plan) not in natives]
         below = [x.source.description() for plan in others for x in scans_of(plan) if x.source.reason]
         label = kind + " and its input" * bool(others)
-        return _scan(FromSpark(self.session, node, label, "; ".join([reason, *below]), natives))
+        is_small = bool(inputs) and all(_is_reduced(plan) for _, plan in inputs)
+        source = OnExecutors if not is_small and self._is_large(node) else FromSpark
+        return _scan(source(self.session, node, label, "; ".join([reason, *below]), natives))
 
     def _LocalRelation(self, node: Java, reader: ExpressionReader) -> Plan:
         return _scan(Local(self.session, node, "local data", None))
@@ -186,7 +216,7 @@ class Planner:
     def _Sort(self, node: Java, reader: ExpressionReader, child: Plan) -> Plan:
         if not getattr(node, "global")():
             raise NotNative("it sorts within Spark's partitions")
-        order, computed = [], {}
+        order, computed = [], dict[str, Expression]()
         for each in items(node.order()):
             require_comparable((key := reader.read(each.child())).type)
             name = key.name if key.kind == "Column" else next(self.names)
@@ -213,7 +243,7 @@ class Planner:
 
 
 def _scan(source: FromSpark) -> Plan:
-    return Scan(source, source.fields)
+    return Scan(source, source.fields, tuple(plan for _, plan in source.natives))
 
 
 def _named(expressions: Java, reader: ExpressionReader) -> dict[str, Expression]:
@@ -228,14 +258,10 @@ def _renamed(plan: Plan, attributes: list[Java]) -> Plan:
 
 def _is_reduced(plan: Plan) -> bool:
     if isinstance(plan, Aggregate | Limit) or (isinstance(plan, Sort) and plan.limit is not None):
-        return not any(x.source.reason and not x.source.inputs for x in scans_of(plan))
+        return not any(x.source.reason and not x.inputs for x in scans_of(plan))
     return bool(plan.children) and all(map(_is_reduced, plan.children))
 
 
-def _check(plan: Plan, known: list[Plan]) -> None:
-    """Of the operators that have just been made."""
-    if plan not in known:
-        for x in expressions_of(plan):
-            tried(x)
-        for child in plan.children:
-            _check(child, known)
+def _made_for(plan: Plan, inputs: list[Plan]) -> list[Plan]:
+    """The operators that one of Catalyst's has become."""
+    return [] if plan in inputs else [plan, *(x for child in plan.children for x in _made_for(child, inputs))]

@@ -18,12 +18,13 @@ from lantern.queries import kinds, memory
 from lantern.queries.arrow import array_of
 from lantern.queries.columns import Column, Table
 from lantern.queries.execution import Execution
-from lantern.queries.explaining import Explanation, scans_of
-from lantern.queries.expressions import literal
+from lantern.queries.explaining import Explanation, parts_of, scans_of
+from lantern.queries.expressions import Fold, literal
 from lantern.queries.gradients import value_and_gradient
-from lantern.queries.plans import Aggregate, Fold, Plan, Project, Scan, Sort, limited
+from lantern.queries.plans import Aggregate, Plan, Project, Scan, Sort, limited
 from lantern.queries.problems import NotNative, TooLarge, Trouble
 from lantern.spark._flare.caches import Context, Uncached
+from lantern.spark._flare.executors import holds_remote_rows, troubles_of_tasks
 from lantern.spark._flare.expressions import name_of
 from lantern.spark._flare.handover import FromSpark, arrow_schema
 from lantern.spark._flare.java import frame_of, items
@@ -58,6 +59,7 @@ class Query:
     def __init__(self, frame: DataFrame, strict: bool) -> None:
         self._frame, self._is_strict, self._session = frame, strict, frame.sparkSession
         self._context, self._setback = Context(self._session), ""
+        self._outgrown: dict[str, str] = {}
         self._plan_from(frame)
 
     def _plan_from(self, frame: DataFrame) -> None:
@@ -65,7 +67,7 @@ class Query:
         self._settings, self._names = Settings.of(self._session), list(map(name_of, items(node.output())))
         try:
             self._settings.require_honoured()
-            self._plan = Planner(self._session, self._context).read(node)
+            self._plan = Planner(self._session, self._context, self._outgrown).read(node)
             if not self._plan.types.keys() >= set(self._names):
                 raise NotNative("the result has a column whose type is not supported")
         except NotNative as problem:
@@ -112,9 +114,12 @@ class Query:
         self._setback = ""
         try:
             if isinstance(self._plan, Scan) and isinstance(source := self._plan.source, FromSpark) and source.reason:
-                return from_spark(self._prepared(source.frame).toDF(*self._frame.columns))
+                with troubles_of_tasks():
+                    return from_spark(self._prepared(source.frame).toDF(*self._frame.columns))
             table = self._prepared(lambda: Execution().table(plan_for(self._plan)))
         except (Trouble, NotNative, MemoryError, RecursionError) as problem:
+            if isinstance(problem, TooLarge) and self._leaves_shuffles_to_spark(problem):
+                return self._answer(plan_for, from_table, from_spark)
             self._setback = str(problem) or "there is not enough memory"
             is_capacity = not isinstance(problem, Trouble) or isinstance(problem, TooLarge)
         else:
@@ -128,6 +133,15 @@ class Query:
         answer = from_spark(frame_of(self._session, plan).toDF(*self._frame.columns))
         self._refuse_if_strict(self._setback)
         return answer
+
+    def _leaves_shuffles_to_spark(self, problem: TooLarge) -> bool:
+        """Plans again, if operators of this kind hold rows that could stay on the executors."""
+        holders = {type(x).__name__ for x in parts_of(self._plan) if holds_remote_rows(x)}
+        if self._is_strict or problem.operator not in holders or problem.operator in self._outgrown:
+            return False
+        self._outgrown[problem.operator] = str(problem)
+        self._plan_from(frame_of(self._session, self._frame._jdf.queryExecution().analyzed()))
+        return True
 
     def _columns(self, table: Table) -> list[Column]:
         return [table.columns[name] for name in self._names]
@@ -177,14 +191,12 @@ class Query:
 
     def show(self, n: int = 20, truncate: bool | int = True, vertical: bool = False) -> None:
         """As `DataFrame.show`."""
+
+        def text_of(frame: Any) -> str:
+            return frame._show_string(n, truncate, vertical)
+
         first = functools.partial(limited, count=max(n, 0) + 1)
-        print(
-            self._answer(
-                first,
-                lambda table: self._as_frame(table)._show_string(n, truncate, vertical),
-                lambda frame: frame._show_string(n, truncate, vertical),
-            )
-        )  # type: ignore[attr-defined]
+        print(self._answer(first, lambda table: text_of(self._as_frame(table)), text_of))
 
     def value_and_grad(self, model: Any) -> tuple[float, Any]:
         """The result, which is one floating-point number, and its gradient for the `model` that its udfs read."""

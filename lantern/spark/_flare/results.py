@@ -40,7 +40,7 @@ def _values_of(column: Column, declared: DataType, binary_as_bytes: bool) -> lis
             ]
     if kinds.is_coded(type) or column.high is not None or pa.types.is_null(type):
         convert = ArrowTableToRowsConversion._create_converter(declared, binary_as_bytes=binary_as_bytes)
-        return [convert(x) for x in array_of(column).to_pylist()]  # type: ignore[misc]
+        return [convert(x) for x in array_of(column).to_pylist()]
     values = column.values.tolist()
     if column.nulls is not None:
         values = [None if is_null else x for x, is_null in zip(values, column.nulls.tolist(), strict=True)]

@@ -14,8 +14,9 @@ from lantern.queries import loops, threads
 from lantern.spark import flare, udf
 from lantern.spark._flare import caches
 from models import house_prices
-from tests.spark.flare.oracle import agree, in_mode
+from tests.spark.flare.oracle import agree, fail_alike, in_mode
 
+thorough = pytest.mark.thorough
 MIXED = """
     SELECT id, id AS id, nullif(id, 1) / 4 AS half, 1.50 * id AS money, IF(id = 2, NULL, 'größe') AS `a "b`,
         DATE'2024-02-29' AS day, TIMESTAMP'2001-02-03 04:05:06.7' AS moment, array(id, 2) AS pair, NULL AS nothing
@@ -113,7 +114,40 @@ def test_a_large_input_is_computed_on_the_executors(session, tmp_path, capsys):
     before, model["scale"] = query.collect(), 4.0
     assert [row[1] for row in query.collect()] == [2 * row[1] for row in before]
     query.explain()
-    assert "Scan files on the executors" in capsys.readouterr().out
+    assert "Scan files, and the loop runs on the executors" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "shuffled"),
+    [
+        ("SELECT a.s, sum(a.id * b.n) FROM t a JOIN (SELECT id + 1 n, id FROM t) b USING (id) GROUP BY 1", "Join"),
+        pytest.param("SELECT max(n) FROM (SELECT sum(id) n FROM t GROUP BY id * 3)", "Aggregate", marks=thorough),
+        pytest.param("SELECT max(n) FROM (SELECT rank() OVER (ORDER BY -id) n FROM t)", "Window", marks=thorough),
+    ],
+)
+def test_spark_shuffles_between_compiled_pipelines(session, tmp_path, capsys, text, shuffled):
+    session.range(40_000, numPartitions=2).selectExpr("id", "string(id % 3) s").write.parquet(str(tmp_path / "t"))
+    session.read.parquet(str(tmp_path / "t")).createTempView("t")
+    session.conf.set("spark.lantern.driverMemory", "1k")
+    session.conf.set("spark.lantern.queryMemory", "200k")
+    agree(session.sql(text), native=False, modes=["interpreted"]).explain()
+    shown = capsys.readouterr().out
+    assert re.search(rf"(?s)Hand the rows to Spark.*Spark runs {shuffled}, since it needs a shuffle.*executors", shown)
+    assert "the whole query" not in shown
+
+
+@thorough
+def test_an_error_on_an_executor_is_sparks(session, tmp_path):
+    session.range(9, numPartitions=2).write.parquet(str(tmp_path / "t"))
+    session.conf.set("spark.lantern.driverMemory", "1b")
+    fail_alike(session.read.parquet(str(tmp_path / "t")).selectExpr("sum(7 / id)"), "DIVIDE_BY_ZERO")
+
+
+@pytest.mark.parametrize("shape", ["select", pytest.param("sample", marks=thorough)])
+def test_an_operator_that_depends_on_partitions_keeps_sparks(session, shape):
+    groups = session.range(40, numPartitions=1).groupBy("id").count().repartition(3, "id")
+    frame = groups.sample(0.5, 1) if shape == "sample" else groups.select("id", F.spark_partition_id(), F.rand(1))
+    agree(frame, native=False, modes=["interpreted"])
 
 
 def test_the_example_trains_on_a_join(session, tmp_path, capsys):
