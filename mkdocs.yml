@@ -26,7 +26,7 @@ theme:
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey, accent: amber }
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
   - toc:
       permalink: true
