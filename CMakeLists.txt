@@ -37,9 +37,6 @@ install(TARGETS _runtime DESTINATION lantern)
 install(TARGETS _kernels DESTINATION lantern/queries)
 install(DIRECTORY csrc/include DESTINATION lantern)
 install(TARGETS lantern_support DESTINATION lantern/support)
-file(GLOB_RECURSE pybind11_licence ${pybind11_DIR}/../../../../pybind11-*.dist-info/LICENSE)
-install(FILES ${pybind11_licence} DESTINATION lantern/licences/pybind11)
-install(FILES csrc/vendor/pocketfft/LICENSE DESTINATION lantern/licences/pocketfft)
 install(DIRECTORY csrc/runtime csrc/boundary csrc/host csrc/cuda csrc/vendor DESTINATION lantern/support)
 
 # OpenBLAS is copied in at build time, because its makers advise against a run-time dependency on their wheel.
@@ -47,5 +44,21 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import scipy_openblas32; print(scipy_openblas32.get_lib_dir(), end='')"
   OUTPUT_VARIABLE openblas_folder COMMAND_ERROR_IS_FATAL ANY)
 file(GLOB openblas_libraries ${openblas_folder}/*.so*)
-file(GLOB_RECURSE openblas_licences ${openblas_folder}/../../scipy_openblas32-*.dist-info/LICEN[CS]E*)
-install(FILES ${openblas_libraries} ${openblas_licences} DESTINATION lantern/openblas)
+install(FILES ${openblas_libraries} DESTINATION lantern/openblas)
+
+# A pattern that matches nothing would otherwise give a wheel that silently lacks a licence.
+function(install_licence pattern destination)
+  file(GLOB_RECURSE found ${pattern})
+  if(NOT found)
+    message(FATAL_ERROR "The wheel must carry a licence, but no file matches ${pattern}")
+  endif()
+  install(FILES ${found} DESTINATION ${destination})
+endfunction()
+
+install_licence(${pybind11_DIR}/../../../../pybind11-*.dist-info/LICENSE lantern/licences/pybind11)
+install(FILES csrc/vendor/picojson/LICENSE DESTINATION lantern/licences/picojson)
+install(FILES csrc/vendor/pocketfft/LICENSE DESTINATION lantern/licences/pocketfft)
+# These lie beside the libraries, since an export copies that folder whole. OpenBLAS's file names libquadmath's licence,
+# the LGPL, but lacks its text.
+install_licence(${openblas_folder}/../../scipy_openblas32-*.dist-info/LICEN[CS]E* lantern/openblas)
+install(FILES licences/LGPL-2.1.txt DESTINATION lantern/openblas)
