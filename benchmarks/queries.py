@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -29,6 +30,7 @@ from lantern import nn, settings
 from lantern.spark import flare, udf
 from models.spark_digits import local_cluster
 
+CAP = 2 << 30  # bytes, as by `ulimit -d`
 ROWS, LAYERS = 400_000, (32, 128, 128, 1)
 
 
@@ -83,6 +85,7 @@ def race(spark: SparkSession, folder: Path, numbers: list[int], is_cached: bool)
 
 def stream(spark: SparkSession, folder: Path) -> None:
     spark.read.parquet(str(folder / "lineitem.parquet")).createOrReplaceTempView("lineitem")
+    resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))  # of this process alone, since Spark's has started
     for number, text in queries([1, 6], spark.sql):
         query = flare(spark.sql(text), strict=True)
         peak = peak_bytes(query.collect, above=0)

@@ -90,10 +90,24 @@ def choose_gpu_precision(name: str) -> None:
     gpu["precision"] = name
 
 
+def memory_caps() -> list[tuple[int, int]]:
+    """Each `ulimit` on this process's memory, and how much of it is left, in bytes."""
+    caps = []
+    for kind, field in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
+        if (cap := resource.getrlimit(kind)[0]) > 0:
+            pages = int(Path("/proc/self/statm").read_text().split()[field])
+            caps.append((cap, cap - pages * resource.getpagesize()))
+    return caps
+
+
 def stack_limit() -> int:
-    """The stack is only reserved, but even that counts against a cap on the process's memory."""
-    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return _positive_integer("LANTERN_STACK_LIMIT", min([4 << 30, *(cap // 8 for cap in caps if cap > 0)]))
+    """Each thread's stack is only reserved, but even that counts against a cap on the process's memory."""
+    limit = 4 << 30
+    for cap, left in memory_caps():
+        limit = min(limit, cap // 8)
+        while limit > 8 << 20 and 4 * limit * num_threads() > left:  # by halves, so that versions mostly agree
+            limit //= 2
+    return _positive_integer("LANTERN_STACK_LIMIT", limit)
 
 
 def _positive_integer(name: str, default: int) -> int:

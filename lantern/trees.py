@@ -387,7 +387,7 @@ def hides_arrays(x: Any, only_floats: bool = False) -> bool:
         if not is_array(each):
             if hasattr(type(each), "__dlpack__"):
                 return True
-        elif each.size and each.dtype.kind in ("f" if only_floats else "biufc"):
+        elif each.size and each.dtype.kind in ("fc" if only_floats else "biufc"):
             return True
     return False
 

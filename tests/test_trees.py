@@ -342,6 +342,13 @@ def test_beyond_the_fields_of_a_dataclass_only_arrays_are_leaves(run):
         run(halve)(given)
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_training_refuses_a_parameter_that_only_a_function_holds(dtype):
+    gain = np.ones(2, dtype)
+    with pytest.raises(TypeError, match="the function at '0' holds would be left out"):
+        lantern.optim.SGD(nn.Sequential(lambda h: h * gain, nn.Linear(2, 1)), lr=0.1)
+
+
 def test_an_array_that_a_function_of_a_module_captured_is_a_constant_of_the_gradient():
     mask, of_sum = np.array([1.0, 0.0]), lantern.grad(lambda model: np.sum(model(np.ones(2))))
     model = nn.Sequential(lambda h: h * mask, nn.Linear(2, 1, dtype=np.float64))

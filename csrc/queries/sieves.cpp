@@ -72,51 +72,51 @@ template <class T> KERNEL void keep_below(std::uint8_t* __restrict passes, const
     for (long i = 0; i < count; ++i) passes[i] &= (a[i] < b[i]) | (or_equal & (a[i] == b[i]));
 }
 
-// Lists the rows of a block that pass the tests which run in vector lanes. It may write eight places past them.
-struct Compare {
-    template <int, int> KERNEL static void run(long* found, Row* const& out, const Tests& tests, const long& start, const long& count) {
+// The rows are listed in a pass of their own. A store to a place that depends on a lookup would hold up the next lookups.
+template <class RowAt> KERNEL void test_marks(std::uint8_t* __restrict passes, const Marked& given, long count, RowAt row_at) {
+    given.column.typed([=, test = given](const auto* keys) __attribute__((always_inline)) {
+        _Pragma("GCC unroll 4") for (long i = 0; i < count; ++i) passes[i] = test.has(keys[row_at(i)]);
+    });
+}
+
+// Lists `start` plus the place of each that passes. It may write eight places past them.
+KERNEL long list_passing(Row* out, std::uint8_t* passes, long count, long start) {
+    std::memset(passes + count, 0, 8);
+    Row* next = out;
+    for (long i = 0; i < count; i += 8) {
+        const Word bits = load<1>(reinterpret_cast<const Word*>(passes + i)) * 0x0102040810204080 >> 56;
+        store(next, load<8>(places.of[bits]) + Row(start + i));
+        next += places.counts[bits];
+    }
+    return next - out;
+}
+
+struct SiftBlock {
+    template <int, int> KERNEL static void run(long* found, Row* const& rows, const Tests& tests, const long& first, const long& length) {
+        Row* const out = rows;
+        const long start = first, count = length;
         alignas(64) std::uint8_t passes[block_rows + 8];
-        std::memset(passes, 1, count);
-        std::memset(passes + count, 0, 8);
+        auto marked = tests.markeds.begin();
+        if (tests.betweens.empty() && tests.belows.empty() && marked != tests.markeds.end())
+            test_marks(passes, *marked++, count, [start](long i) { return start + i; });
+        else
+            std::memset(passes, 1, count);
         for (const Between& test : tests.betweens)
             test.column.typed([&](const auto* values) __attribute__((always_inline)) {
                 keep_between(passes, values + start, count, test.low, test.high);
             });
         for (const Below& test : tests.belows)
             test.column.typed([&](const auto* values) __attribute__((always_inline)) { keep_below(passes, values, test, start, count); });
-        Row* next = out;
-        for (long i = 0, end = count, first = start; i < end; i += 8) {
-            const Word bits = load<1>(reinterpret_cast<const Word*>(passes + i)) * 0x0102040810204080 >> 56;
-            store(next, load<8>(places.of[bits]) + Row(first + i));
-            next += places.counts[bits];
+        long kept = list_passing(out, passes, count, start);
+        for (; marked != tests.markeds.end(); ++marked) {
+            test_marks(passes, *marked, kept, [out](long i) { return out[i]; });
+            Row among[block_rows + 8];
+            kept = list_passing(among, passes, kept, 0);
+            for (long i = 0; i < kept; ++i) out[i] = out[among[i]];
         }
-        *found = next - out;
+        *found = kept;
     }
 };
-
-template <class RowAt> long keep_marked(Row* out, const Marked& given, long count, RowAt row_at) {
-    return given.column.typed([&](const auto* keys) {
-        const Marked test = given;
-        long kept = 0;
-        for (long i = 0; i < count; ++i) {
-            const Row row = row_at(i);
-            out[kept] = row;
-            kept += test.has(keys[row]);
-        }
-        return kept;
-    });
-}
-
-long sift_block(Row* out, const Tests& tests, long start, long count) {
-    auto marked = tests.markeds.begin();
-    long found = 0;
-    if (tests.betweens.empty() && tests.belows.empty() && marked != tests.markeds.end())
-        found = keep_marked(out, *marked++, count, [start](long i) { return Row(start + i); });
-    else
-        dispatch<Compare>(&found, out, tests, start, count);
-    for (; marked != tests.markeds.end(); ++marked) found = keep_marked(out, *marked, found, [out](long i) { return out[i]; });
-    return found;
-}
 
 using Marks = std::tuple<py::array, Word, std::array<Word, 3>, Exactly<std::uint8_t>>;
 
@@ -135,7 +135,8 @@ long sift(Exactly<Row> out, long count, const std::vector<std::tuple<py::array, 
     Row* rows = out.mutable_data();
     const py::gil_scoped_release released;
     long found = 0;
-    for (long start = 0; start < count; start += block_rows) found += sift_block(rows + found, tests, start, std::min(block_rows, count - start));
+    for (long start = 0, kept = 0; start < count; start += block_rows, found += kept)
+        dispatch<SiftBlock>(&kept, rows + found, tests, start, std::min(block_rows, count - start));
     return found;
 }
 

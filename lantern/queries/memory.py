@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import resource
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from lantern import settings
 from lantern.inspection.wording import as_bytes
 from lantern.queries.problems import TooLarge
 
@@ -30,12 +30,8 @@ def limit_to(budget: int | None) -> None:
 def free_bytes() -> int:
     """The least that the machine, the container and `ulimit` leave."""
     found = [1024 * int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split(None, 1)[0])]
-    mapped, resident, *_, data, _ = (
-        int(x) * os.sysconf("SC_PAGE_SIZE") for x in Path("/proc/self/statm").read_text().split()
-    )
-    for kind, used in (resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data):
-        if (limit := resource.getrlimit(kind)[0]) > 0:
-            found.append(limit - used)
+    found += [left for _, left in settings.memory_caps()]
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
             found.append(int(Path("/sys/fs/cgroup", name).read_text()) - resident)

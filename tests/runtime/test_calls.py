@@ -279,3 +279,10 @@ def test_calls_leave_reference_counts_as_they_were():
         with pytest.raises(IndexError, match="index 7 is out of bounds for axis 0 with size 3"):
             f(x, link, 7)
     assert (sys.getrefcount(x), sys.getrefcount(link), sys.getrefcount(x.dtype)) == counts
+
+
+def test_the_stack_fits_in_what_a_ulimit_leaves(monkeypatch):
+    monkeypatch.setattr(lantern.settings, "num_threads", lambda: 2)
+    for left, wanted in (4 << 30, 512 << 20), (600 << 20, 64 << 20), (0, 8 << 20):
+        monkeypatch.setattr(lantern.settings, "memory_caps", lambda left=left: [(4 << 30, left)])
+        assert lantern.settings.stack_limit() == wanted

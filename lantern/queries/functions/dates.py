@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -93,17 +94,17 @@ def _part(call: Call, x: Value) -> Value:
     return Value(call.type, part(x.data), bounds=between(least, greatest))
 
 
-_NAMES = {
-    kind: Dictionary(pa.array([name[:3] for name in names], kinds.STRING), is_distinct=True)
-    for kind, names in (("DayName", WEEKDAYS), ("MonthName", MONTHS))
-}
+@functools.cache
+def _short_names(kind: str) -> Dictionary:
+    names = WEEKDAYS if kind == "DayName" else MONTHS
+    return Dictionary(pa.array([name[:3] for name in names], kinds.STRING), is_distinct=True)
 
 
-@function(*_NAMES)
+@function("DayName", "MonthName")
 def _name(call: Call, x: Value) -> Value:
     kind = call.expression.kind
     code = weekday_of(x.data) if kind == "DayName" else (civil_of(x.data).month - 1) % 12
-    return Value(call.type, code, dictionary=host(_NAMES.get, kind))
+    return Value(call.type, code, dictionary=host(_short_names, kind))
 
 
 @function("UnixDate", "DateFromUnixDate")

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession, types
 from pyspark.sql.pandas.types import to_arrow_type
 
@@ -55,7 +56,7 @@ def copy_of(session: SparkSession, node: Java, position: int, replacement: Java)
 def type_from(json: str) -> pa.DataType:
     try:
         return engine_type(types._parse_datatype_json_string(json))
-    except (TypeError, ValueError, ImportError) as error:
+    except (TypeError, ValueError, ImportError, PySparkException) as error:
         raise NotNative(f"the type {json[:60]} is not supported") from error
 
 

@@ -147,7 +147,7 @@ class Query:
         return [table.columns[name] for name in self._names]
 
     def collect(self) -> list[Row]:
-        """As `DataFrame.collect`."""
+        """Runs the query, and gives all its rows, as `DataFrame.collect` does."""
 
         def rows(table: Table) -> list[Row]:
             return rows_of(self._columns(table), table.length, self._frame.schema, self._settings.binary_as_bytes)
@@ -163,7 +163,7 @@ class Query:
         return self._answer(counting, lambda table: int(table.columns["count"].values[0]), lambda frame: frame.count())
 
     def toArrow(self) -> pa.Table:
-        """As `DataFrame.toArrow`."""
+        """Runs the query, and gives its result as an Arrow table. This is the quickest way to get many rows."""
         return self._answer(_as_it_is, self._as_arrow, lambda frame: frame.toArrow())
 
     def _as_arrow(self, table: Table) -> pa.Table:
@@ -173,7 +173,7 @@ class Query:
         )
 
     def toPandas(self) -> pandas.DataFrame:
-        """As `DataFrame.toPandas`."""
+        """Runs the query, and gives its result as a pandas DataFrame, with the dtypes that Spark would give it."""
         return self._answer(
             _as_it_is, lambda table: pandas_of(self._as_arrow(table), self._frame), lambda frame: frame.toPandas()
         )
@@ -190,7 +190,7 @@ class Query:
         return self._session.createDataFrame(rows, schema).toDF(*self._frame.columns)
 
     def show(self, n: int = 20, truncate: bool | int = True, vertical: bool = False) -> None:
-        """As `DataFrame.show`."""
+        """Runs the query for its first `n` rows, and prints them as `DataFrame.show` does."""
 
         def text_of(frame: Any) -> str:
             return frame._show_string(n, truncate, vertical)

@@ -154,3 +154,7 @@ def test_the_example_trains_on_a_join(session, tmp_path, capsys):
     house_prices.write_tables(tmp_path, 1500)
     house_prices.train_and_score(session, tmp_path, 60)
     assert float(re.search(r"NULL\| *300\| *([\d.]+)", capsys.readouterr().out)[1]) < 12
+
+
+def test_a_struct_whose_fields_share_a_name_goes_to_spark(session):
+    agree(session.sql("SELECT named_struct('a', id, 'a', 2) FROM range(2)"), native=False, modes=["interpreted"])
