@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from lantern.queries import _kernels, memory
-from lantern.queries.kinds import Type
+from lantern.queries.kinds import Type, is_flat
+from lantern.queries.nested_order import ordered_bytes
 
 SPARSE_USE = 8  # a dictionary with so many entries for each row is mostly unused
 
@@ -27,8 +28,13 @@ class Dictionary:
         return len(self.entries)
 
     @functools.cached_property
+    def keys(self) -> pa.Array:
+        """Strings or bytes that compare as the entries do."""
+        return self.entries if is_flat(self.entries.type) else ordered_bytes(self.entries)
+
+    @functools.cached_property
     def texts(self) -> tuple[np.ndarray, np.ndarray]:
-        return offsets_and_bytes(self.entries)
+        return offsets_and_bytes(self.keys)
 
     def hashes(self) -> np.ndarray:
         _kernels.hash_texts(found := memory.empty(len(self), np.int64), *self.texts)
@@ -38,8 +44,11 @@ class Dictionary:
         """The distinct entries, and where each entry is among them."""
         if self.is_distinct:
             return memory.first_rows(len(self)), self
-        found = self.entries.dictionary_encode(null_encoding="encode")
-        return found.indices.to_numpy(), Dictionary(found.dictionary, is_distinct=True)
+        found = self.keys.dictionary_encode(null_encoding="encode")
+        codes, distinct = found.indices.to_numpy(), found.dictionary
+        if self.keys is not self.entries:
+            distinct = self.entries.take(np.unique(codes, return_index=True)[1])
+        return codes, Dictionary(distinct, is_distinct=True)
 
 
 def offsets_and_bytes(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:

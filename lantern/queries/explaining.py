@@ -99,6 +99,8 @@ class Explanation:
     def _text(self, x: Expression) -> str:
         if x.kind == "Column":
             return self.labels.get(x.name, "_")
+        if x.kind == "Literal" and not kinds.is_flat(x.type):
+            return "[...]"
         if x.kind == "Literal":
             is_shown = kinds.is_decimal(x.type) or (x.type == kinds.DATE and abs(x.value or 0) < 700_000)
             return str(as_scalar(x.value, x.type)) if isinstance(x.value, int) and is_shown else repr(x.value)

@@ -1,4 +1,4 @@
-"""A row for each element of an array, or each entry of a map."""
+"""A row for each element of an array, each entry of a map, or each of a number of copies."""
 
 from __future__ import annotations
 
@@ -40,3 +40,10 @@ class Explosion:
         ]
         added = {name: column_of(x, type) for (name, type), x in zip(self.outputs.items(), arrays, strict=True)}
         return Table({**table.take(owners).columns, **added}, count)
+
+
+def replicated(counts: str, table: Table) -> Table:
+    """Each row as many times as that column says, as for EXCEPT ALL."""
+    times = table.columns[counts].values.clip(0)
+    memory.require_room(8 * int(times.sum()))
+    return table.take(np.repeat(np.arange(table.length), times))

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from lantern.queries import kinds
 from lantern.queries.kinds import Type
 
@@ -57,7 +59,8 @@ class Expression:
     @functools.cached_property
     def digest(self) -> str:
         """Of all that it means. An option that is no plain value has a `repr` of its own identity."""
-        parts = self.kind, str(self.type), [x.digest for x in self.arguments], self.options
+        options = [(name, _bytes_of(x) if isinstance(x, pa.Scalar) else x) for name, x in self.options]
+        parts = self.kind, str(self.type), [x.digest for x in self.arguments], options
         return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
     def __reduce__(self) -> Any:
@@ -69,6 +72,11 @@ class Expression:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and self.digest == other.digest
+
+
+def _bytes_of(nested: pa.Scalar) -> bytes:
+    """Python may have no value for it, as for a date after the year 9999."""
+    return pa.record_batch([pa.repeat(nested, 1)], ["value"]).serialize().to_pybytes()
 
 
 class Fold(NamedTuple):

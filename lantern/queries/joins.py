@@ -15,6 +15,7 @@ from lantern.queries.columns import Table
 from lantern.queries.expressions import Expression, all_of, column, literal, references_of, test
 from lantern.queries.indexes import Index, KeySet, has_plain_words
 from lantern.queries.plans import Filter, Join, JoinKind, Plan, Project, Scan, Union, extended
+from lantern.queries.problems import Trouble
 from lantern.queries.sieves import Among
 from lantern.queries.sources import Held
 from lantern.queries.stages import Probe
@@ -111,8 +112,10 @@ def joined(execution: Execution, join: Join, wanted: Collection[str], filters: S
     if join.kind == "anti" and not keys and len(rest) == 1 and (key := _null_aware_key(rest[0], join)):
         return _not_in(execution, execution.stream(left, needed, filters), key, table).only(wanted)
     stream = execution.stream(left, needed, [*filters, *(_filters_from(table, pairs) if join.kind == "semi" else ())])
-    marker = join.marker.name if join.marker else None
-    return _probing(stream, join.kind, keys, rest, _indexed(execution, table, keys), marker).only(wanted)
+    marker, built = join.marker.name if join.marker else None, _indexed(execution, table, keys)
+    if join.is_single and not built[1].is_unique:
+        raise Trouble("a scalar subquery may give more than one row")
+    return _probing(stream, join.kind, keys, rest, built, marker).only(wanted)
 
 
 def _null_aware_key(x: Expression, join: Join) -> Key | None:

@@ -41,8 +41,13 @@ def is_text(type: Type) -> bool:
     return types.is_large_string(type) or types.is_large_binary(type)
 
 
+def is_flat(type: Type) -> bool:
+    return not types.is_nested(type)
+
+
 def is_comparable(type: Type) -> bool:
-    return is_text(type) or not is_coded(type)
+    parts = [type.field(n).type for n in range(type.num_fields)]
+    return not types.is_map(type) and type != INTERVAL and all(map(is_comparable, parts))
 
 
 def dtype_in_loops(type: Type) -> np.dtype:

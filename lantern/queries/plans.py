@@ -73,6 +73,7 @@ class Join(Plan):
     right: Plan
     conditions: tuple[Expression, ...]
     marker: Expression | None = None  # the column that says whether a match exists
+    is_single: bool = False  # whether a second match is an error, as for a scalar subquery
 
     def output(self) -> Types:
         if self.kind in ("inner", "left", "full"):

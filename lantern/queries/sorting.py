@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from lantern.queries import kinds, memory
 from lantern.queries.columns import Column, Table
+from lantern.queries.nested_order import float_order
 from lantern.queries.plans import Ordering
 
 
@@ -18,11 +19,9 @@ def sort_words(column: Column, descends: bool = False, nulls_first: bool = True)
     if column.dictionary is not None:
         used = column.compacted(1)
         assert used.dictionary is not None
-        words = [pc.rank(used.dictionary.entries, tiebreaker="dense").to_numpy().view(np.int64)[used.values]]
+        words = [pc.rank(used.dictionary.keys, tiebreaker="dense").to_numpy().view(np.int64)[used.values]]
     elif kinds.is_float(column.type):
-        with np.errstate(all="ignore"):
-            bits = np.where(np.isnan(column.values), np.nan, column.values.astype(np.float64) + 0.0).view(np.int64)
-        words = [bits ^ (bits >> 63 & 2**63 - 1)]
+        words = [float_order(column.values)]
     elif column.high is not None:
         words = [column.high, column.values ^ -(2**63)]
     words = [~x if descends else x for x in words]

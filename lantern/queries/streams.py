@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from lantern import settings
 from lantern.queries import kinds, memory
 from lantern.queries.columns import Table, concatenated
-from lantern.queries.expressions import Expression, Fold, column, references_of
+from lantern.queries.expressions import Expression, Fold, all_of, column, references_of, when
 from lantern.queries.functions.casts import is_widening
+from lantern.queries.guards import Guards, with_first_replaced
 from lantern.queries.indexes import Index
 from lantern.queries.kinds import Types
 from lantern.queries.lookups import over_batch
@@ -114,26 +115,34 @@ class Stream:
 
     def with_batch_calls(self, expressions: Sequence[Expression]) -> tuple[Stream, Sequence[Expression]]:
         """The functions that cannot be part of a loop become columns. Those of other tables' columns are left."""
-        if self._should_close_before(expressions):
-            return self.closed().with_batch_calls(expressions)
-        for x in (x for whole in expressions for x in batch_calls_in(whole) if x.references <= self.types.keys()):
-            result = column(name_for(x), x.type)
-            arguments = tuple(
-                each if each.kind in ("Column", "Literal") else column(name_for(each), each.type)
-                for each in x.arguments
-            )
-            stream = self.extended(
-                {new.name: old for new, old in zip(arguments, x.arguments, strict=True) if new != old}
-            )
-            step = functools.partial(_with_result, result.name, replace(x, arguments=arguments))
-            stream = stream.then(step, {**self.types, result.name: x.type})
-            return stream.with_batch_calls([whole.rewritten({x: result}.get) for whole in expressions])
-        return replace(self, calls_udf=True) if any("Udf" in x.kinds for x in expressions) else self, expressions
+        stream, found = self, list(expressions)
+        if any("Udf" in x.kinds for x in found):
+            # A network's products are batched only in a loop without branches. A gradient would keep the joined rows.
+            is_straight = all(isinstance(x, Compute) for x in self.stages)
+            stream = replace(self if is_straight or self.recorder else self.closed(), calls_udf=True)
+        for n in range(len(found)):
+            while x := next((x for x in batch_calls_in(found[n]) if x.references <= stream.types.keys()), None):
+                stream, found[n] = stream._with_call(x, found[n])
+        return stream, found
 
-    def _should_close_before(self, expressions: Sequence[Expression]) -> bool:
-        """A network's products are batched only in a loop without branches. A gradient would keep the joined rows."""
-        has_branches = not all(isinstance(x, Compute) for x in self.stages)
-        return has_branches and not self.recorder and any("Udf" in x.kinds for x in expressions)
+    def _with_call(self, x: Expression, whole: Expression) -> tuple[Stream, Expression]:
+        """Its arguments are null in the rows where Spark would not reach it, so that those raise no error."""
+        calls = []
+
+        def column_for(guards: Guards) -> Expression:
+            is_guarded = guards and may_fail(x) and references_of(guards) <= self.types.keys()
+            arguments = (each if each.kind == "Literal" else when(all_of(guards), each) for each in x.arguments)
+            calls.append(replace(x, arguments=tuple(arguments)) if is_guarded else x)
+            return column(name_for(calls[0]), x.type)
+
+        changed = with_first_replaced(whole, x, column_for)
+        assert changed is not None
+        if (name := name_for(call := calls[0])) in self.types:
+            return self, changed
+        computed = {name_for(each): each for each in call.arguments if each.kind not in ("Column", "Literal")}
+        given = tuple(each if each.kind == "Literal" else column(name_for(each), each.type) for each in call.arguments)
+        step = functools.partial(_with_result, name, replace(call, arguments=given))
+        return self.extended(computed).then(step, {**self.types, name: x.type}), changed
 
     def closed(self, end: Group | None = None) -> Stream:
         """With no open loop."""

@@ -112,8 +112,8 @@ def _total_length(*dictionaries: Dictionary) -> np.int64:
 
 
 def require_comparable(type: Type) -> None:
-    if not kinds.is_comparable(type) or type == kinds.INTERVAL:
-        raise NotNative(f"values of the type {type} are compared")
+    if not kinds.is_comparable(type):
+        raise NotNative("maps or calendar intervals are compared")
 
 
 def is_nan(x: Term) -> Term:

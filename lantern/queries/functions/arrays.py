@@ -18,6 +18,7 @@ from lantern.queries.kinds import Type
 from lantern.queries.lookups import Kernel, Total
 from lantern.queries.lowering import host_function, kernel_of
 from lantern.queries.nested import Runs, lists_of
+from lantern.queries.nested_order import float_order, ordered_bytes
 
 
 def _as_column(type: Type) -> Type:
@@ -26,7 +27,7 @@ def _as_column(type: Type) -> Type:
 
 
 def _is_ordered(type: Type) -> bool:
-    return kinds.is_comparable(_as_column(type)) and not pa.types.is_null(type)
+    return kinds.is_comparable(type) and not pa.types.is_null(type)
 
 
 def _has_ordered_elements(x: Expression) -> bool:
@@ -36,12 +37,9 @@ def _has_ordered_elements(x: Expression) -> bool:
 
 def _keys(values: pa.Array) -> pa.Array:
     """They are equal and ordered in Arrow as the values are in Spark."""
-    if not kinds.is_float(values.type):
-        return values.cast(_as_column(values.type))
-    with np.errstate(invalid="ignore"):
-        numbers = values.to_numpy(zero_copy_only=False).astype(np.float64) + 0.0
-    bits = np.where(np.isnan(numbers), np.nan, numbers).view(np.int64)
-    return pa.array(bits ^ ((bits >> 63) & (2**63 - 1)), mask=marks_of(values.is_null()))
+    if kinds.is_float(values.type):
+        return pa.array(float_order(values.to_numpy(zero_copy_only=False)), mask=marks_of(values.is_null()))
+    return values.cast(_as_column(values.type)) if kinds.is_flat(values.type) else ordered_bytes(values)
 
 
 def _order(runs: Runs, descends: bool = False, nulls_first: bool = False) -> np.ndarray:
@@ -189,6 +187,33 @@ def _distinct(x: Expression) -> Kernel | None:
         return runs.only(is_first), _has_zero(runs, is_negative=True)
 
     return kernel if _has_ordered_elements(x) else None
+
+
+@host_function("ArrayUnion")
+def _union(x: Expression) -> Kernel | None:
+    distinct = _distinct(x)
+    return distinct and (lambda *lists: distinct(chained_lists(*lists)))
+
+
+@host_function("Sequence")
+def _sequence(x: Expression) -> Kernel | None:
+    """Of integers, or of dates a day apart."""
+    element = x.type.value_type
+
+    def kernel(*arguments: Any) -> tuple[pa.Array, np.ndarray]:
+        arrays = [each.view(kinds.INT) if element == kinds.DATE else each for each in spread(*arguments)]
+        nulls = np.any([marks_of(each.is_null()) for each in arrays], axis=0)
+        first, last, *given = (np.where(nulls, 0, each.cast(kinds.LONG).fill_null(0).to_numpy()) for each in arrays)
+        step, span = given[0] if given else np.where(first <= last, 1, -1), last - first
+        is_long = np.abs(last.astype(np.float64) - first) >= np.maximum(1, np.abs(step / 1.0)).clip(None, 2**30) * 2**30
+        troubles = is_long | ((span != 0) & (np.sign(span) != np.sign(step)))
+        lengths = np.where(nulls | troubles, 0, span // np.where(step == 0, 1, step) + 1)
+        runs = Runs(first, lengths, nulls, pa.nulls(0))
+        values = first[owners := runs.owners()] + step[owners] * runs.positions()
+        numbers = pa.array(values).cast(kinds.INT).view(element) if element == kinds.DATE else pa.array(values, element)
+        return runs.holding(numbers), troubles
+
+    return kernel if kinds.is_integer(element) or (element == kinds.DATE and len(x.arguments) == 2) else None
 
 
 @host_function("Slice")

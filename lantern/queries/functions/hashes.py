@@ -105,7 +105,7 @@ _HASHES: dict[str, Callable[[_Bytes, np.ndarray], np.ndarray]] = {"Murmur3Hash":
 def _is_hashed(type: Type) -> bool:
     if kinds.is_decimal(type):
         return type.precision <= _DIGITS_IN_A_WORD
-    return kinds.is_comparable(type) and type != kinds.INTERVAL
+    return (kinds.is_text(type) or not kinds.is_coded(type)) and type != kinds.INTERVAL
 
 
 @host_function(*_HASHES, options=("seed",), strict=False)

@@ -10,7 +10,6 @@ from lantern.queries import kinds
 from lantern.queries.expressions import Expression, call, cast, literal, when
 from lantern.queries.lowering import OPTIONS
 from lantern.queries.problems import NotNative
-from lantern.queries.values import require_comparable
 from lantern.queries.windows import members, quantiles
 from lantern.queries.windows.layout import Frame
 from lantern.queries.windows.operators import SortKey, Window
@@ -44,8 +43,8 @@ def holistic_value(whole: Expression, window: Window, frame: Frame, order_matter
     if condition and keeps_nulls:
         raise NotNative(f"{kind} has a filter, and does not ignore nulls")
     x = when(condition[0], x) if condition else x
-    if is_distinct or kind == "Mode":
-        require_comparable(x.type)
+    if (is_distinct or kind == "Mode") and not kinds.is_flat(x.type):
+        raise NotNative(f"{kind} would compare arrays, structs or maps")
     if kind.startswith("Collect"):
         if is_distinct and order_matters:
             raise NotNative("the order of a set is that of Spark's hash table; put `sort_array` around it")

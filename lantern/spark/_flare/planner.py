@@ -47,6 +47,7 @@ _JOINS: dict[str, JoinKind] = {
     "Inner": "inner",
     "Cross": "inner",
     "LeftOuter": "left",
+    "LeftSingle": "left",
     "FullOuter": "full",
     "LeftSemi": "semi",
     "LeftAnti": "anti",
@@ -179,7 +180,7 @@ class Planner:
         elif kind == "RightOuter":
             join = Join("left", right, left, conditions)
         elif kind in _JOINS:
-            join = Join(_JOINS[kind], left, right, conditions)
+            join = Join(_JOINS[kind], left, right, conditions, is_single=kind == "LeftSingle")
         else:
             raise NotNative(f"a join of the kind {kind} is not supported")
         if left.types.keys() & right.types.keys():

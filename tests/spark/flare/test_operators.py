@@ -23,8 +23,26 @@ UNORDERED = {
     "decimals": """SELECT c5 * c6, try_divide(c5, c6), try_add(c7, c6), try_multiply(c7, c7), try_divide(c7, c5),
         try_mod(c7, c6), -c6, try_cast(c7 AS decimal(5, 0)), try_cast(c7 AS bigint), c7 < c1 FROM big""",
     "guarded errors": "SELECT CASE WHEN c0 <> 0 THEN 7 / c0 END, c2 = 0 OR 5 % c2 = 1, coalesce(1, c0 / 0) FROM big",
+    "guarded calls": """SELECT
+        CASE WHEN c0 = 0 THEN 'z' WHEN c0 > 0 THEN string(10 div c0) ELSE concat(c8, 9 div c0) END,
+        c0 = 0 OR string(8 div c0) = c8, coalesce(IF(c0 = 0, 'a', NULL), string(10 div c0)) FROM big""",
+    "struct keys": """SELECT struct(c8, c0) k, max(struct(c7, c9)), min(array(c10, NULL)),
+        count(DISTINCT array(c13, c8)) FROM big WHERE (c9, c0) NOT IN ((true, 1), (false, 2)) GROUP BY 1""",
+    "struct joins": """SELECT a.c1, b.c1 FROM big a
+        JOIN small b ON array(a.c0) = array(b.c0) AND array(a.c3) <= array(b.c3)""",
+    "time windows": """SELECT window, count(*) FROM (SELECT timestamp_seconds(c0 % 9999) t FROM big)
+        GROUP BY window(t, '1 hour', '30 minutes')""",
+    "one match": "SELECT c0, (SELECT string(id) FROM range(3) WHERE id = c0) FROM big",
+    "bags": """SELECT c9, c0 FROM big EXCEPT ALL SELECT c9, c0 FROM small
+        UNION ALL SELECT c9, c12 FROM big INTERSECT ALL SELECT c9, c0 FROM tame""",
+    "sequences": """SELECT sequence(c0 % 5, c12 % 4), sequence(-9, c0 % 9, 4), array_union(array(c8), array(c13, NULL)),
+        sequence(DATE'2024-02-27', date_add(DATE'2024-03-01', c0 % 7)), array(c10, DATE'+10000-01-01')[0],
+        array_contains(array(DATE'+10000-01-01', DATE'2024-01-05'), c10) FROM big""",
 }
 ORDERED = {
+    "nested": """SELECT c0, c8, c13, c3 + 0, c7, sort_array(array(named_struct('a', c8), NULL, named_struct('a', c13)))
+        FROM big
+        ORDER BY IF(c0 = 1, NULL, slice(array(c8, c13), 1, nvl(c0 & 1, 0) + 1)) DESC, struct(c3, c7, c0, c13)""",
     "sort": "SELECT c3 + 0, c7, c8 FROM big ORDER BY c3 DESC, c7 NULLS LAST, c8 DESC",
     "top": "SELECT c8, c10 FROM big ORDER BY c8 DESC NULLS FIRST, c10 LIMIT 7 OFFSET 2",
     "first rows": "SELECT c1, c8 FROM big WHERE c8 IS NULL OR c8 LIKE 'a%' LIMIT 5",
@@ -55,6 +73,7 @@ def test_rows_are_sparks(sql, name):
     ("text", "condition"),
     [
         ("SELECT c0 + c0 FROM big WHERE c0 > 99", "ARITHMETIC_OVERFLOW"),
+        ("SELECT (SELECT id FROM range(9) WHERE id % 2 = c0) FROM big", "SCALAR_SUBQUERY_TOO_MANY"),
         ("SELECT c0 FROM big WHERE c5 / c0 > 1 AND c0 > 0", "DIVIDE_BY_ZERO"),
         pytest.param("SELECT c7 * c7 FROM big", "NUMERIC_VALUE_OUT_OF_RANGE", marks=pytest.mark.thorough),
         pytest.param("SELECT sum(c1) FROM big WHERE c1 > 0", "ARITHMETIC_OVERFLOW", marks=pytest.mark.thorough),
