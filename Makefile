@@ -93,8 +93,9 @@ $(GPU)/venv/installed: $(BUILD_INPUTS) tests/cuda/requirements.txt $(wildcard $(
 	$(PYTHON) -m venv $*
 
 # CMake remembers LANTERN_WERROR, and a newer compiler's warning must not stop the demo.
+# Only with --verbose does pip show the progress of the C++ build.
 $(VENV)/demo.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --editable ".[models]" --config-settings=cmake.define.LANTERN_WERROR=OFF
+	$(VENV)/bin/pip install --verbose --editable ".[models]" --config-settings=cmake.define.LANTERN_WERROR=OFF
 	touch $@
 
 $(VENV)/bench.installed: $(BUILD_INPUTS) | $(VENV)/bin/pip

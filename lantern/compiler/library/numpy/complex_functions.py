@@ -17,7 +17,7 @@ _REARRANGING = """append apply_along_axis argsort array_split atleast_1d atleast
     broadcast_to column_stack compress concatenate copyto delete diag diagflat diagonal dsplit dstack expand_dims
     fill_diagonal flip fliplr flipud hsplit hstack insert matrix_transpose moveaxis ndenumerate pad put put_along_axis
     ravel repeat reshape resize roll rollaxis rot90 select sort sort_complex split squeeze stack swapaxes take
-    take_along_axis tile transpose tril triu unstack vsplit vstack where lib.stride_tricks.sliding_window_view"""
+    take_along_axis tile transpose tril triu vsplit vstack where lib.stride_tricks.sliding_window_view"""
 _COMPUTING = """angle around average convolve correlate cross cumprod cumsum diff dot einsum gradient imag inner kron
     matmul mean outer polyadd polyder polysub polyval prod real real_if_close round std sum tensordot trace trapezoid
     var vdot vecdot linalg.cross linalg.diagonal linalg.matmul linalg.matrix_norm linalg.multi_dot linalg.norm
@@ -27,6 +27,8 @@ _FACTORING = """poly roots linalg.cholesky linalg.cond linalg.det linalg.eig lin
     linalg.svd linalg.svdvals"""
 
 FUNCTIONS = " ".join([_MAKING, _ASKING, _REARRANGING, _COMPUTING, _FACTORING]).split()
+if hasattr(np, "unstack"):  # since NumPy 2.1
+    FUNCTIONS.append("unstack")
 METHODS = """accumulate at conj copy diagonal fill flatten item outer put ravel reduce reshape sort squeeze swapaxes
     tolist transpose"""
 
