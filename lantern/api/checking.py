@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +30,8 @@ def check_grads(
     """Raise `AssertionError` if reverse-mode derivatives of `f` at `args` differ from central differences.
 
     Derivatives up to `order` are compared along fixed random directions. The step `eps` and the tolerances `rtol` and
-    `atol` default to 1e-5, or to 1e-2 if an argument is float32.
+    `atol` default to 1e-5, or to 1e-2 if an argument is float32. The error names an element of an argument that is at
+    fault, and gives both derivatives with respect to it.
     """
     if order < 1:
         raise ValueError(f"order must be at least 1, not {order}")
@@ -46,18 +49,110 @@ def check_grads(
 
         return tree_map(lambda x: draw(x) if _is_float(x) else None, tree)
 
-    for current in range(1, order + 1):
+    def differences(f: Callable[..., Any], cotangent: Any, direction: Any) -> float:
         run = compiled_for(f, "call", lambda: Compiled(apply))
-        result, pullback = vjp(f, *copy.deepcopy(args))
+        results = (run(f, to_device(_moved(on_cpu, direction, step), device)) for step in (eps, -eps))
+        high, low = (_weighted_sum(to_device(each, "cpu"), cotangent) for each in results)
+        return (high - low) / (2 * eps)
+
+    def agree(slopes: _Slopes) -> bool:
+        return abs(slopes.found - slopes.expected) <= atol + rtol * abs(slopes.expected)
+
+    checked = f
+    for current in range(1, order + 1):
+        result, pullback = vjp(checked, *copy.deepcopy(args))
         cotangent = random_like(to_device(result, "cpu"))
         gradients = to_device(pullback(to_device(cotangent, device)), "cpu")
         direction = random_like(gradients)  # which leaves out what a module does not train
-        results = (run(f, to_device(_moved(on_cpu, direction, step), device)) for step in (eps, -eps))
-        high, low = (_weighted_sum(to_device(each, "cpu"), cotangent) for each in results)
-        found, expected = _dot(gradients, direction), (high - low) / (2 * eps)
-        if not abs(found - expected) <= atol + rtol * abs(expected):
-            raise AssertionError(f"a derivative of order {current} is {found}, but finite differences give {expected}")
-        f = functools.partial(_pulled_back, f, to_device(cotangent, device))
+        along = functools.partial(differences, checked, cotangent)
+        if not agree(whole := _Slopes(direction, _dot(gradients, direction), along(direction))):
+            single = _worst_element(whole, gradients, along)
+            raise AssertionError(_complaint(f, current, cotangent, whole if agree(single) else single))
+        checked = functools.partial(_pulled_back, checked, to_device(cotangent, device))
+
+
+class _Slopes(NamedTuple):
+    direction: Any
+    found: float  # by reverse mode
+    expected: float  # by finite differences
+
+    def gap(self) -> float:
+        return math.inf if math.isnan(gap := abs(self.found - self.expected)) else gap
+
+
+def _worst_element(whole: _Slopes, gradients: Any, differences: Callable[[Any], float]) -> _Slopes:
+    """Keeps the worse half of the direction until one element is left, so a large model needs only a few calls."""
+    pairs: list[tuple[Any, Any]] = []
+    tree_map(lambda along, x: pairs.append((np.ravel(along), np.ravel(x))), whole.direction, gradients)
+    if not pairs:
+        return whole
+    steps, slopes = map(np.concatenate, zip(*pairs, strict=True))
+
+    def within(part: range) -> tuple[range, _Slopes]:
+        direction, kept = _zeroed_outside(part, whole.direction), slice(part.start, part.stop)
+        return part, _Slopes(direction, float(np.vdot(steps[kept], slopes[kept]).real), differences(direction))
+
+    part, worst = range(len(steps)), whole
+    while half := len(part) // 2:
+        part, worst = max(within(part[:half]), within(part[half:]), key=lambda each: each[1].gap())
+    return worst
+
+
+def _zeroed_outside(part: range, direction: Any) -> Any:
+    """`part` counts the elements of all the leaves together."""
+    passed = 0
+
+    def keep(x: Any) -> Any:
+        nonlocal passed
+        places = passed + np.arange(np.size(x)).reshape(np.shape(x))
+        passed += np.size(x)
+        return np.where((part.start <= places) & (places < part.stop), x, 0)
+
+    return tree_map(keep, direction)
+
+
+def _complaint(f: Callable[..., Any], order: int, cotangent: Any, slopes: _Slopes) -> str:
+    """Divides the random factors out of the figures where it can, and names those that remain."""
+    subject, scale, caveats = f"a derivative of order {order}", 1.0, []
+    if order == 1 and (weight := _only_real_number(cotangent)):
+        scale *= weight
+    else:
+        summed = "results" if order == 1 else f"derivatives of order {order - 1}"
+        caveats.append(f"of a sum of the {summed} with random weights")
+    if _count_nonzero(slopes.direction) == 1:
+        subject += f" with respect to `{_name_of_nonzero(f, slopes.direction)}`"
+    if step := _only_real_number(slopes.direction):
+        scale *= step
+    else:
+        caveats.append("along a random direction")
+    found, expected = (x / scale + 0.0 for x in (slopes.found, slopes.expected))  # the sum turns -0.0 into 0.0
+    text = f"{subject} is {found}, but finite differences give {expected}"
+    return f"{text}; both are {', and '.join(caveats)}" if caveats else text
+
+
+def _count_nonzero(tree: Any) -> int:
+    return sum(int(np.count_nonzero(x)) for x in tree_leaves(tree) if _is_float(x))
+
+
+def _only_real_number(tree: Any) -> float | None:
+    """The one element that is not zero, if there is just one and it is real."""
+    if _count_nonzero(tree) != 1:
+        return None
+    leaf = next(x for x in tree_leaves(tree) if _is_float(x) and np.any(x))
+    return None if np.iscomplexobj(leaf) else float(np.sum(leaf))
+
+
+def _name_of_nonzero(f: Callable[..., Any], direction: Any) -> str:
+    """Such as `model.head.weight[2, 0]`."""
+    part = next(x for x in trees.parts_in(tree_map(np.asarray, direction)) if x.is_parameter and np.any(x.value))
+    position, *inside = part.path
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        parameters = []
+    names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    name = ".".join([names[position] if position < len(names) else f"args[{position}]", *map(str, inside)])
+    return f"{name}{np.argwhere(part.value)[0].tolist()}" if part.value.ndim else name
 
 
 def _pulled_back(f: Callable[..., Any], cotangent: Any, /, *arguments: Any) -> Any:

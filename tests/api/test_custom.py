@@ -1,5 +1,6 @@
 """Custom rules, `stop_gradient`, `check_grads` and the tree functions."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import lantern
+from lantern import nn
 from tests.api.programs import V, X, assert_close, open_loop
 from tests.oracle import assert_same
 
@@ -106,6 +108,44 @@ def test_a_custom_vjp_that_captures_a_differentiated_value_is_refused():
 def test_stop_gradient():
     assert_same(lantern.grad(lambda x: x @ lantern.stop_gradient({"x": x})["x"])(X), X)
     assert lantern.jvp(lambda x: x * lantern.stop_gradient(x), (3.0,), (1.0,)) == (9.0, 3.0)
+
+
+def halved_slope(x):
+    return x * lantern.stop_gradient(x)
+
+
+def figures_of(f, args, message, **options):
+    with pytest.raises(AssertionError, match=f"^a derivative of order {message}$") as raised:
+        lantern.check_grads(f, args, **options)
+    return tuple(map(float, re.search(r" is (\S+), but finite differences give ([^;]+)", str(raised.value)).groups()))
+
+
+def test_check_grads_names_the_element_at_fault_and_gives_its_slopes():
+    def loss(scale, count, params):
+        return scale * count + np.sum(np.sin(params["w"])) + halved_slope(params["w"][1, 2])
+
+    def layered(*layers):
+        return np.sum(layers[0].weight ** 2) + halved_slope(layers[0].bias[1])
+
+    plain, layer = r" is \S+, but finite differences give [^;]+", nn.Linear(2, 3, dtype=np.float64)
+    assert figures_of(halved_slope, (3.0,), f"1 with respect to `x`{plain}") == pytest.approx((3, 6))
+    found = figures_of(loss, (0.5, 2, {"w": np.full((2, 3), 2.0)}), rf"1 with respect to `params.w\[1, 2\]`{plain}")
+    assert found == pytest.approx((np.cos(2) + 2, np.cos(2) + 4))
+    found = figures_of(layered, (layer,), rf"1 with respect to `args\[0\].bias\[1\]`{plain}")
+    assert found == pytest.approx((layer.bias[1], 2 * layer.bias[1]))
+
+
+def test_check_grads_says_what_is_random_in_its_figures():
+    figures_of(
+        halved_slope, (X,), r"1 with respect to `x\[\d\]` .*; both are of a sum of the results with random weights"
+    )
+    figures_of(lambda z: abs(halved_slope(z)), (1 + 2j,), "1 with respect to `z` .*; both are along a random direction")
+    # The slope along each axis is right, so no one element is at fault.
+    figures_of(
+        lambda x: np.cbrt(x[0] * x[1] * x[2]) if x[0] != 0 else 0.0,
+        (np.zeros(3),),
+        "1 is .*; both are along a random direction",
+    )
 
 
 def test_check_grads():
