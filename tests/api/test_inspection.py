@@ -169,7 +169,7 @@ def cancelling(x):
 
 
 def test_debug_nans_tells_the_way_back():
-    with nan_at(cancelling, "a = ", "back"):
+    with nan_at(cancelling, "a = ", "^a NaN was made on the way back, at line"):
         lantern.grad(cancelling)(np.array([1.0, 0.0]))
     _, pullback = lantern.vjp(cancelling, np.array([1.0, 0.0]))
     with nan_at(cancelling, "a = ", "back"):

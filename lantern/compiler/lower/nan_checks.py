@@ -136,7 +136,7 @@ def _any(mask: Value) -> Value:
 
 
 def _message(location: Location) -> Message:
-    way = "on the way back, in the backward pass" if location.is_backward else "on the way forward"
+    way = "on the way back" if location.is_backward else "on the way forward"
     text = f"a NaN was made {way}" + f", in the layer {location.layer}" * bool(location.layer)
     text += f", at line {location.line} of {location.filename}, in {location.function}" * (not location.is_lanterns)
     make = partial(actions.spread, partial(FloatingPointError, text))

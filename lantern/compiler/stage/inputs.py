@@ -206,7 +206,8 @@ class Inputs(Steps):
     def dict(self, fetched: Fetched) -> Any:
         if not _has_supported_keys(fetched.object):
             self.expect_unusable(fetched, _has_supported_keys)
-            return Poison("is a dict with keys that are not strings, integers or dates", "use such keys", born=0)
+            problem = "is a dict with keys that are not strings, integers, dates, tuples, enums or `None`"
+            return Poison(problem, "use such keys", born=0)
         self.expect(fetched, Layout(Kind.DICT, tuple(fetched.object)))
         outside = tied_to(fetched, lambda key: self.bring(self.entry(fetched, key[0])), actions.update_entry)
         return Dict({KEYS: tuple(fetched.object)}, outside=outside, born=0)
