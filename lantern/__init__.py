@@ -27,6 +27,7 @@ from lantern.api.transformations import (
 )
 from lantern.api.trees import tree_leaves, tree_map
 from lantern.errors import CompileError
+from lantern.hints import not_in_package as _not_in_package
 
 if _typing.TYPE_CHECKING:
     from lantern import algorithms as algorithms
@@ -97,7 +98,7 @@ def __dir__() -> list[str]:
     """`help` reads every name that is listed, so a package that would fail to import is left out."""
     from importlib.util import find_spec
 
-    needs = {"algorithms": ["sklearn"], "spark": ["pyspark", "pyarrow", "pandas", "cryptography"]}
+    needs = {"algorithms": ["sklearn"], "spark": ["pyspark", "pyarrow", "pandas", "scipy", "cryptography"]}
     return [*__all__, *(name for name in _PACKAGES if all(map(find_spec, needs.get(name, ()))))]
 
 
@@ -106,4 +107,4 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"lantern.{name}")
     if name in _HOMES:
         return getattr(_importlib.import_module(f"lantern.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'lantern' has no attribute {name!r}")
+    raise _not_in_package(__name__, name)

@@ -12,6 +12,7 @@ from lantern.data.samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+from lantern.hints import not_in_package as _not_in_package
 
 __all__ = [
     "BatchSampler",
@@ -31,3 +32,7 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def __getattr__(name: str) -> object:
+    raise _not_in_package(__name__, name)

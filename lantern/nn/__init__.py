@@ -7,6 +7,7 @@ losses are only functions.
 
 # The functions `dropout` and `linear` hide the modules of those names, which stored pickles refer to.
 from lantern.compiler.stage.rules import declare as _declare
+from lantern.hints import not_in_package as _not_in_package
 from lantern.nn import init, utils
 from lantern.nn.activations import (
     ELU,
@@ -227,18 +228,10 @@ __all__ = [
 
 _declare(package=__name__, compiled=True)
 
-_INSTEAD = {
-    "Parameter": "any float array that is an attribute of a module is a parameter",
-    "ParameterList": "use a plain list",
-    "functional": "the functions are in `lantern.nn` itself",
-}
-
 
 def __dir__() -> list[str]:
     return __all__
 
 
 def __getattr__(name: str) -> object:
-    """Says what stands for some names of PyTorch's."""
-    advice = "losses are functions, such as `nn.cross_entropy`" if name.endswith("Loss") else _INSTEAD.get(name)
-    raise AttributeError(f"module 'lantern.nn' has no attribute {name!r}" + (f"; {advice}" if advice else ""))
+    raise _not_in_package(__name__, name)

@@ -13,6 +13,7 @@ from lantern.api.compiled import Compiled
 from lantern.api.transformations import compiled_for
 from lantern.compiler.stage.objects import set_plain_attribute
 from lantern.compiler.stage.rules import declare
+from lantern.hints import Hinted
 from lantern.model import Model, live_models
 from lantern.nn import contents, states
 from lantern.nn.compiling import entry_point
@@ -26,7 +27,7 @@ def _forward(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return call_forward(module, *arguments, **keywords)
 
 
-class Module(Model):
+class Module(Model, Hinted):
     """The base class of layers and models. A subclass sets attributes in `__init__`, and defines `forward`.
 
     Its parameters are the float arrays among its attributes, also those inside other modules, lists and dicts. Unlike

@@ -13,6 +13,7 @@ from lantern.arrays import library_of
 from lantern.compiler.library.networks import touched_rows
 from lantern.compiler.library.targets import prefers_whole_arrays
 from lantern.compiler.library.vectors import as_floats, as_vectors
+from lantern.hints import Hinted
 from lantern.nn.compiling import entry_point
 from lantern.nn.gradients import named_arrays, trained_arrays, view_names
 from lantern.nn.options import real
@@ -26,7 +27,7 @@ State = dict[str, np.ndarray]
 Slots = dict[str, float]
 
 
-class Optimizer:
+class Optimizer(Hinted):
     """What `SGD`, `Adagrad`, `Adam` and `AdamW` share.
 
     Unlike PyTorch's, an optimiser is made for the model itself, or for any structure of float arrays, and

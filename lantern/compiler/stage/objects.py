@@ -44,6 +44,7 @@ from lantern.compiler.stage.values import (
     real_type,
     stands_for,
 )
+from lantern.hints import Hinted, hint_for
 from lantern.wrapper import Wrapper
 
 
@@ -59,7 +60,7 @@ def class_member(cls: type, name: str) -> Any:
     """What a class of the user's defines under a name, as it is: `MISSING` if that comes from a built-in base."""
     found = current_inputs().class_attribute(cls, name).object
     owner = next((base for base in cls.__mro__ if name in vars(base)), object)
-    return MISSING if owner in (object, tuple, SimpleNamespace) else found
+    return MISSING if owner in (object, tuple, SimpleNamespace, Hinted) else found
 
 
 def bind_member(cls: type, name: str, receiver: Any, subclass: type | None = None) -> Any:
@@ -132,9 +133,10 @@ def get_attribute(x: Any, name: str, default: Any = UNBOUND) -> Any:
         found = catching(lambda: _find_attribute(x, name), [((AttributeError,), lambda _: UNBOUND)], is_probe=True)
         return dispatch(found, lambda case: default if case is UNBOUND else case)
     found = _find_attribute(x, name)
+    hint = hint_for(x.__name__ if isinstance(x, ModuleType) else python_type(x), name) if found is UNBOUND else ""
     if isinstance(x, ModuleType | type):
-        return bound(found, AttributeError, "{!r} has no attribute {!r}", x.__name__, name)
-    return bound(found, AttributeError, "{!r} object has no attribute {!r}", python_type(x).__name__, name)
+        return bound(found, AttributeError, "{!r} has no attribute {!r}{}", x.__name__, name, hint)
+    return bound(found, AttributeError, "{!r} object has no attribute {!r}{}", python_type(x).__name__, name, hint)
 
 
 def _find_attribute(x: Any, name: str) -> Any:
@@ -341,7 +343,7 @@ class Super(Staged):
 def _super_attribute(x: Super, name: str) -> Any:
     is_class = isinstance(x.receiver, type)  # in a class method
     cls = x.receiver if is_class else python_type(x.receiver)
-    bases = cls.__mro__
+    bases = [base for base in cls.__mro__ if base is not Hinted]
     owner = next((base for base in bases[bases.index(x.cls) + 1 :] if name in vars(base)), None)
     if owner is object and name in ("__init__", "__setattr__"):
         return Partial(_do_nothing, (), ()) if name == "__init__" else Method(set_plain_attribute, x.receiver)
