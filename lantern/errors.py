@@ -74,6 +74,10 @@ def describe_layer(trace: Sequence[Location | Layer]) -> list[str]:
     return [f"In the layer {layer}"] if (layer := innermost_layer(trace)) else []
 
 
+def with_article(name: str) -> str:
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+
+
 class CompileError(Exception):
     """Raised when Lantern refuses to compile a program, usually at a function's first call.
 

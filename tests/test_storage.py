@@ -13,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas
 import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
@@ -348,12 +349,25 @@ def test_limits_of_nesting(reloaded, path):
             lantern.load(path, ())
 
 
+def test_the_remedy_for_pytorchs_state_dict_works(path):
+    torch = pytest.importorskip("torch")
+    state = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3)).state_dict()
+    with pytest.raises(TypeError, match=r"is an OrderedDict, which cannot be saved; convert it with `dict\(...\)`"):
+        lantern.save(path, state)
+    lantern.save(path, dict(state))
+    loaded = lantern.load(path, like=nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3))).state_dict()
+    np.testing.assert_equal(loaded, {name: tensor.numpy() for name, tensor in state.items()})
+
+
 def test_a_failure_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     lantern.save(path, 1)
     for value, message in [
         ({"a": [{1}]}, "'a.0' is a set"),
         ([np.ones(1, "m8[s]")], "'0' has the dtype timedelta64"),
         ([np.ma.zeros(1)], "MaskedArray"),
+        ({"x": pandas.Series([1.0])}, r"'x' is a Series, which cannot be saved; convert it with `.to_numpy\(\)`"),
+        (pandas.DataFrame({"x": [1.0]}), r"the value is a DataFrame, .* `.to_numpy\(\)`"),
+        (pandas.Series([np.ones(2)]).to_numpy(), "dtype object.*`np.stack`"),
         ({b"k": 1}, "key of type bytes"),
     ]:
         with pytest.raises(TypeError, match=message):

@@ -6,6 +6,7 @@ import os
 import warnings
 from typing import Any, TypeVar, overload
 
+from lantern.errors import with_article
 from lantern.nn.randomness import set_apart
 from lantern.storage import files, layout
 from lantern.storage.describing import Description
@@ -23,7 +24,8 @@ def save(path: str | os.PathLike[str], value: Any) -> None:
     The file is replaced in one step: after any failure, the old one is still there.
     """
     if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"save takes the path first and then the value, but the path is a {type(path).__name__}")
+        found = with_article(type(path).__name__)
+        raise TypeError(f"save takes the path first and then the value, but the path is {found}")
     described = Description(value)
     described.require_every_array()
     if any([set_apart(module) for module in described.modules()]):  # as their first call would

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from lantern import arrays, trees
+from lantern.errors import with_article
 from lantern.nn.sparse_states import matrices_in
 from lantern.storage import generators, matrices, modules, objects
 from lantern.storage.files import MAX_HEADER, METADATA_KEY, TOO_MANY_PARTS
@@ -50,9 +51,11 @@ class Description:
             if node["kind"] == "code" and id(value) not in self._schedules:
                 if any(arrays.is_array(each) and id(each) not in written for each in trees.behind(value)):
                     raise TypeError(
-                        f"{place(path)} is a {type(value).__name__} that holds arrays, which would be left out; save"
-                        " them beside it, or hold them in an object of your own class"
+                        f"{place(path)} is {with_article(type(value).__name__)} that holds arrays, which would be left"
+                        " out; save them beside it, or hold them in an object of your own class"
                     )
+                if isinstance(value, tuple) and not all(map(callable, value)):  # Spark's `Row` can be called
+                    raise _refusal(value, path)
 
     def _visit(self, value: Any, path: str | None, needs_key: bool = False, kind: str | None = None) -> Descent:
         """With `needs_key`, an array gets a tensor even if it has one already, as other programs expect."""
@@ -62,11 +65,8 @@ class Description:
                 " the Spark stage that holds it"
             )
         kind = kind or objects.kind_of(value)
-        if kind is None:
-            raise TypeError(
-                f"{place(path)} is a {type(value).__name__}, which cannot be saved; use arrays, numbers, strings,"
-                " tuples, lists, dicts and records"
-            )
+        if kind is None or (kind == "record" and _has_own_format(type(value))):
+            raise _refusal(value, path)
         node: Node = {"kind": kind}
         if kind in _SHARED_KINDS and not _is_constant(value):
             first = self._first.get(id(value))
@@ -134,6 +134,8 @@ class Description:
             raise TypeError(
                 f"{place(path)} has the dtype {array.dtype}; only bools, integers, floats and complex numbers can be"
                 " saved, with up to 64 bits in each part"
+                + ". If its items are arrays, join them with `np.stack`"
+                * (array.dtype == object)
             )
         key = wanted = ROOT_KEY if path is None else path.encode(errors="backslashreplace").decode()
         while key in self.tensors or key == METADATA_KEY:
@@ -147,6 +149,25 @@ class Description:
         self._header_bytes += header_bytes
         if self._header_bytes > MAX_HEADER:
             raise ValueError(TOO_MANY_PARTS)
+
+
+def _has_own_format(cls: type) -> bool:
+    """These look like records, but a walk through their attributes ends in a complaint about something private."""
+    return cls.__module__.partition(".")[0] == "pandas" or cls.__module__ == "lantern.spark"
+
+
+def _refusal(value: Any, path: str | None) -> TypeError:
+    if isinstance(value, Mapping):
+        remedy = "convert it with `dict(...)`"
+    elif isinstance(value, tuple):
+        remedy = "convert it with `tuple(...)`"
+    elif hasattr(type(value), "to_numpy"):
+        remedy = "convert it with `.to_numpy()`"
+    elif type(value).__module__ == "lantern.spark":
+        remedy = "a stage of Spark ML has a `save` method of its own"
+    else:
+        remedy = "use arrays, numbers, strings, tuples, lists, dicts and records"
+    return TypeError(f"{place(path)} is {with_article(type(value).__name__)}, which cannot be saved; {remedy}")
 
 
 def _is_constant(value: Any) -> bool:

@@ -20,6 +20,7 @@ from lantern.compiler.ir.types import STAGED_DTYPES, Table
 from lantern.compiler.ops.shadows import Level
 from lantern.compiler.stage.decisions import DecisionKey, current_decisions, decide
 from lantern.compiler.stage.positions import refuse
+from lantern.errors import with_article
 
 PYTHON_KINDS = (bool, int, float)
 NUMBER_KINDS = frozenset([*PYTHON_KINDS, complex, np.longlong, np.ulonglong, *(each.type for each in STAGED_DTYPES)])
@@ -277,7 +278,7 @@ def describe(x: Any) -> str:
     if isinstance(x, Choice):
         return " or ".join(dict.fromkeys(map(describe, x.alternatives.values())))
     name = python_type(x).__name__
-    return repr(x) if x is None or x is UNBOUND else f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+    return repr(x) if x is None or x is UNBOUND else with_article(name)
 
 
 def stands_for(python: type) -> Any:
