@@ -12,6 +12,7 @@ from lantern.api.devices import to_device
 from lantern.errors import CompileError, hide_compiler_frames
 from lantern.exporting import projects
 from lantern.exporting.functions import translate
+from lantern.hints import require_function
 
 __all__ = ["export"]
 
@@ -80,5 +81,8 @@ def _check_entries(name: str, entries: Mapping[str, Any], kind: str) -> None:
     for key, entry in entries.items():
         if not (isinstance(entry, tuple | list) and len(entry) == 2 and isinstance(entry[1], tuple | list)):
             raise TypeError(f"the entry {key!r} must be a function and a tuple of example arguments")
+        require_function(entry[0])
+        if hasattr(entry[0], "returnType") and hasattr(entry[0], "evalType"):
+            raise TypeError(f"{key!r} is a function of Spark's columns; export the function that was given to `udf`")
         if kind == "library" and (key in projects.OWN_FUNCTIONS or f"{key}_files" in entries):
             raise ValueError(f"the name {key!r} clashes with another that the library defines; choose another")

@@ -20,6 +20,7 @@ from lantern.spark._algorithm_params import AlgorithmModelParams, AlgorithmParam
 from lantern.spark._matrices import matrices
 from lantern.spark._model import numeric_column
 from lantern.spark._saving import Saved
+from lantern.spark._sources import require_frame
 from lantern.spark._tasks import column_function
 from lantern.udfs.columns import is_vector
 
@@ -39,6 +40,7 @@ class AlgorithmModel(Model, AlgorithmModelParams, Saved):
     _is_sparse: bool  # how it read its rows. A zero that is stored is a rating to `ALS`
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        require_frame(dataset, "transform")
         name = self.getOrDefault("featuresCol")
         features = numeric_column(dataset, name)
         is_vector = {output: it for output, it in outputs_of(self.model).items() if self.getOrDefault(output)}
@@ -101,6 +103,7 @@ class AlgorithmEstimator(Estimator[AlgorithmModel], AlgorithmParams, Saved):
     def _fit(self, dataset: DataFrame) -> AlgorithmModel:
         from lantern.algorithms.dispatch import without_rows
 
+        require_frame(dataset, "fit")
         estimator = self.getEstimator()
         estimator._validate_params()  # before any row is dealt
         inputs = self._columns_for(estimator)

@@ -21,6 +21,7 @@ from lantern.spark._model import LanternModel, numeric_column
 from lantern.spark._params import OBJECTS, EstimatorParams
 from lantern.spark._partitioning import numbered
 from lantern.spark._saving import Saved
+from lantern.spark._sources import require_frame
 from lantern.spark._strategies import trained_parameters
 from lantern.spark._training import Job
 
@@ -41,6 +42,7 @@ class LanternEstimator(Estimator[LanternModel], EstimatorParams, Saved):
         self.setParams(**params)
 
     def _fit(self, dataset: DataFrame) -> LanternModel:
+        require_frame(dataset, "fit")
         value, context = self.getOrDefault, dataset.sparkSession.sparkContext
         if missing := [name for name in OBJECTS if not self.isSet(name)]:
             raise ValueError(f"LanternEstimator needs {' and '.join(f'`{name}=`' for name in missing)}")

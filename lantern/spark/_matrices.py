@@ -25,8 +25,7 @@ def matrices(frame: DataFrame, /, *columns: str, numWorkers: int | None = None) 
     The rows keep their order, and are dealt once to `numWorkers` workers. With 0 the driver holds them, and by default
     their size decides. Sparse ML vectors give a sparse matrix. A null, or rows of different shapes, raise `ValueError`.
     """
-    if not isinstance(frame, DataFrame):
-        raise TypeError(f"matrices takes a Spark DataFrame, not {type(frame).__name__}")
+    sources.require_frame(frame, "matrices")
     if not columns or not all(isinstance(name, str) for name in columns):
         raise TypeError('name each column that is to be a matrix, as in matrices(frame, "features", "label")')
     session, context = frame.sparkSession, frame.sparkSession.sparkContext

@@ -14,6 +14,7 @@ from lantern.nn import Module
 from lantern.spark._params import ModelParams
 from lantern.spark._saving import Saved
 from lantern.spark._scoring import Predictor, scored_in_parts
+from lantern.spark._sources import require_frame
 from lantern.spark._tables import unallocated_in
 from lantern.spark._tasks import column_function
 from lantern.udfs.columns import dtype_for, element_and_rank
@@ -39,6 +40,7 @@ class LanternModel(Model, ModelParams, Saved):
         return made
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        require_frame(dataset, "transform")
         name, prediction, classes = map(self.getOrDefault, ("featuresCol", "predictionCol", "classCol"))
         features = numeric_column(dataset, name)
         if taken := [each for each in (prediction, classes) if each in dataset.columns]:

@@ -30,6 +30,14 @@ IDS_A_PARTITION = 2**33  # of `monotonically_increasing_id`
 NARROW_INDICES = 2**30  # entries or rows, with room for sums of matrices
 
 
+def require_frame(frame: Any, taker: str) -> None:
+    if not isinstance(frame, DataFrame):
+        remedy = "its `toDF()`" if hasattr(frame, "toDF") else "`spark.createDataFrame`"
+        name = type(frame).__name__
+        found = f"one of {type(frame).__module__.partition('.')[0]}" if name == "DataFrame" else name
+        raise TypeError(f"{taker} takes a Spark DataFrame, not {found}; make one with {remedy}")
+
+
 def fixed(frame: DataFrame) -> DataFrame:
     """Computed again, it might give other rows or another order. So it is stored, on a cluster by two executors."""
     is_local = frame.sparkSession.sparkContext._jsc.sc().isLocal()
@@ -175,7 +183,9 @@ def _column_of(rows: Any) -> pa.Array:
         return columns.sparse_column_of(rows, to_arrow_type(VectorUDT(), timezone="UTC"))
     if rows.dtype.kind == "c":
         raise TypeError("Spark has no complex numbers; take `.real` and `.imag`")
-    return columns.column_of(rows.astype(np.int64, casting="same_value") if rows.dtype.kind == "u" else rows)
+    if rows.dtype == np.uint64 and np.any(rows >= np.uint64(2**63)):
+        raise ValueError("a uint64 that does not fit in Spark's integers cannot be a column")
+    return columns.column_of(rows.astype(np.int64) if rows.dtype.kind == "u" else rows)
 
 
 def batches_of(part: Any, first: int, name: str) -> Iterator[pa.RecordBatch]:

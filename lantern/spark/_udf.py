@@ -12,6 +12,7 @@ from pyspark.sql.types import DataType
 
 from lantern.api.compiled import Compiled
 from lantern.compiler.boundary.packing import CODE
+from lantern.hints import require_function
 from lantern.spark._rows import Dates, Fields, Results, Room, Strings, Timestamps, for_each_row
 from lantern.spark._tasks import column_function
 from lantern.udfs import columns, texts
@@ -27,8 +28,7 @@ def udf(f: Callable[..., Any], returnType: DataType | str) -> Any:
     Arrays and ML vectors arrive as NumPy arrays. Unlike in PySpark's `udf`, a row with a null argument gives null
     without a call. Returning `None` gives null too.
     """
-    if not callable(f):
-        raise TypeError(f"expected a function, not {type(f).__name__}")
+    require_function(f)
     if not isinstance(returnType, DataType | str):
         raise TypeError(f'returnType must be a Spark type or its name, such as "double", not {returnType!r}')
     declared = DataType.fromDDL(returnType) if isinstance(returnType, str) else returnType
