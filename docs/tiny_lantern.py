@@ -1,6 +1,7 @@
 """Lantern in 300 lines: loops and recursion, differentiated and compiled to C++. from-scratch.md explains it."""
 
 import ast
+import builtins
 import ctypes
 import functools
 import inspect
@@ -223,7 +224,7 @@ class Stager:
 
     def entry_of(self, function: FunctionType) -> Block:
         if function not in self.entries:
-            outside = function.__builtins__ | function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+            outside = vars(builtins) | function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
             rewriter, namespace = Rewriter(function), dict[str, Any](lt=self, outside=Scope(outside))
             exec(compile(rewriter.module, function.__code__.co_filename, "exec"), namespace)
             self.entries[function] = namespace[rewriter.entry]

@@ -107,7 +107,7 @@ class Explanation:
         parts = list(map(self._text, x.arguments))
         if x.kind in _SIGNS and parts:
             return f"({f' {_SIGNS[x.kind]} '.join(parts)})"
-        name = getattr(x.option("udf").f, "__name__", "udf") if x.kind == "Udf" else x.kind.lower()
+        name = getattr(getattr(x.option("udf"), "f", None), "__name__", "udf") if x.kind == "Udf" else x.kind.lower()
         return f"{name}({', '.join(parts)})"
 
 

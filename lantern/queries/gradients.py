@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +22,13 @@ from lantern.compiler.library.transforms.in_place import Reached, gradients_in_p
 from lantern.queries import interpreter, intrinsics, kinds, memory
 from lantern.queries.columns import Table
 from lantern.queries.execution import Execution
-from lantern.queries.explaining import expressions_of, parts_of
+from lantern.queries.explaining import expressions_of, subqueries_of
+from lantern.queries.expressions import Expression
 from lantern.queries.functions.udfs import function_of
 from lantern.queries.loops import Loop, Lowered, compiled
 from lantern.queries.lowering import needs_batch
 from lantern.queries.pipelines import CAPACITY, ROWS, TABLES
-from lantern.queries.plans import Plan
+from lantern.queries.plans import Aggregate, Filter, Join, Plan, Project
 from lantern.queries.problems import NotNative
 from lantern.queries.programs import Do, in_order, program_of
 from lantern.queries.terms import Role, Term, apply, host, load, term, where
@@ -180,11 +181,37 @@ def _require_reachable(model: Any) -> None:
         raise TypeError("a number of the model must be an array, or be in a dict, list or object that the udf reads")
 
 
+def _require_differentiable(plan: Plan) -> None:
+    """Refuses what would silently cut a derivative off."""
+    varying: set[str] = set()  # the columns of floats that depend on a udf
+
+    def varies(x: Expression) -> bool:
+        names = x.option("plan").types if x.kind == "Subquery" else [x.name] if x.kind == "Column" else []
+        return kinds.is_float(x.type) and (
+            x.kind == "Udf" or not varying.isdisjoint(names) or any(map(varies, x.arguments))
+        )
+
+    for part in _inputs_first(plan):
+        for x in (x for whole in expressions_of(part) for x in whole.walk()):
+            if x.kind == "Udf" and needs_batch(x) and not (kinds.is_whole(x.type) or kinds.is_text(x.type)):
+                raise NotNative("a derivative passes only through a udf that takes no timestamp and gives a number")
+            if kinds.is_decimal(x.type) and any(map(varies, x.arguments)) and not isinstance(part, Filter | Join):
+                raise NotNative("a derivative cannot pass through a decimal")
+        if isinstance(part, Project):
+            varying.update(name for name, x in part.columns.items() if varies(x))
+        elif isinstance(part, Aggregate):
+            varying.update(name for fold in part.folds if any(map(varies, fold.inputs)) for name in fold.outputs)
+
+
+def _inputs_first(plan: Plan) -> Iterator[Plan]:
+    for child in (*plan.children, *subqueries_of(plan)):
+        yield from _inputs_first(child)
+    yield plan
+
+
 def value_and_gradient(plan: Plan, name: str, model: Any) -> tuple[float, Any]:
     _require_reachable(model)
-    for x in (x for part in parts_of(plan) for whole in expressions_of(part) for x in whole.walk()):
-        if x.kind == "Udf" and needs_batch(x) and not (kinds.is_whole(x.type) or kinds.is_text(x.type)):
-            raise NotNative("a derivative cannot pass through a udf that takes a timestamp, or returns no plain number")
+    _require_differentiable(plan)
     tape = Tape(model)
     table = Execution(tape).table(plan, [name])
     result = table.columns[name]

@@ -28,6 +28,10 @@ class Source:
     def refresh(self) -> None:
         """Called at the start of each run."""
 
+    def is_partitioned_by(self, field: str) -> bool:
+        """Spark applies a condition on such a field before any other."""
+        return False
+
     def size(self) -> int:
         """About how many rows it has."""
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec as _find_spec
 
-if _missing := [name for name in ("pyspark", "pyarrow", "pandas", "cryptography") if _find_spec(name) is None]:
+if _missing := [name for name in ("pyspark", "pyarrow", "pandas", "scipy", "cryptography") if _find_spec(name) is None]:
     raise ImportError(f'lantern.spark needs {_missing[0]}, from the extra `spark`: pip install "lantern-ad[spark]"')
 
 from lantern.distributed.matrix import Matrix

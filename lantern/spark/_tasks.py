@@ -54,9 +54,13 @@ _by_label: weakref.WeakValueDictionary[bytes, Shipped] = weakref.WeakValueDictio
 _kept: collections.deque[Shipped] = collections.deque(maxlen=MOST_KEPT)
 
 
-def shipped_in(pickled: bytes) -> Shipped | None:
+def label_in(pickled: bytes) -> bytes:
     found = re.search(rb"lantern:[0-9a-f]{32}", pickled)
-    return _by_label.get(found[0]) if found else None
+    return found[0] if found else b""
+
+
+def shipped_in(pickled: bytes) -> Shipped | None:
+    return _by_label.get(label_in(pickled))
 
 
 @functools.lru_cache(maxsize=8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lantern.queries import intrinsics, kinds
 from lantern.queries.lowering import Call, function
-from lantern.queries.terms import FALSE, TRUE, any_of, apply, fresh, term
+from lantern.queries.terms import FALSE, TRUE, any_of, apply, equal, fresh, term
 from lantern.queries.values import Value, choose, is_nan, less, literal_value, same, troubles_of
 
 MOST_COMPARED = 16  # items of an IN, beyond which a search is quicker to compile and to run
@@ -65,13 +65,15 @@ def _compare(call: Call, a: Value, b: Value) -> Value:
 @function("In", strict=False)
 def _in(call: Call, x: Value, *items: Value) -> Value:
     given = call.expression.arguments[1:]
-    is_searched = (
-        kinds.is_whole(x.type) and not kinds.is_decimal(x.type) and all(each.kind == "Literal" for each in given)
-    )
-    if is_searched and len(items) > MOST_COMPARED:
-        found = apply(
-            _is_among, x.data, fresh(np.array, sorted(each.value for each in given if each.value is not None), np.int64)
-        )
+    values = [each.value for each in given if each.kind == "Literal" and each.value is not None]
+    is_searched = len(values) == len(items) > MOST_COMPARED
+    if is_searched and kinds.is_float(x.type):
+        numbers = sorted(each for each in values if each == each)
+        has_nan = fresh(np.bool_, len(numbers) < len(values))
+        found = apply(_is_among, x.data, fresh(np.array, numbers, np.float64)) | (has_nan & is_nan(x.data))
+    elif is_searched and kinds.is_whole(x.type) and all(-(2**63) <= each < 2**63 for each in values):
+        fits_a_word = TRUE if x.high is None else equal(x.high, x.data >> 63)
+        found = apply(_is_among, x.data, fresh(np.array, sorted(values), np.int64)) & fits_a_word
     else:
         found = any_of(~item.null & same(x, item) for item in items)
     null = (x.null & term(bool(items))) | (~found & any_of(item.null for item in items))

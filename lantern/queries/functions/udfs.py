@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lantern.errors import CompileError
 from lantern.queries import kinds
 from lantern.queries.columns import Dictionary
 from lantern.queries.expressions import Expression, call, cast
 from lantern.queries.functions.arithmetic import float_result, wrapped
 from lantern.queries.kinds import Type
 from lantern.queries.lowering import Call, function, host_function
+from lantern.queries.problems import Trouble
 from lantern.queries.terms import Term, any_of, apply, equal, host, load, shared, term
 from lantern.queries.values import Value, troubles_of
 from lantern.udfs.arguments import date_of, prepared, value_at
 
 
 def udf_call(udf: Any, type: Type, arguments: list[Expression], keywords: tuple[str, ...]) -> Expression:
-    """`udf` applies its function `f` to Arrow's arrays. `keywords` name the last arguments."""
+    """`udf` takes Arrow's arrays, and may have a function `f` of one row. `keywords` name the last arguments."""
     given = (cast(x, kinds.DOUBLE) if kinds.is_decimal(x.type) else x for x in arguments)
     return call("Udf", type, *given, udf=udf, keywords=keywords)
 
@@ -31,14 +33,20 @@ def _is_number(type: Type) -> bool:
 
 @host_function("Udf", strict=False)
 def _over_batch(x: Expression) -> Callable[..., pa.Array] | None:
-    if _is_number(x.type) and not any(pa.types.is_timestamp(each.type) for each in x.arguments):
+    takes_timestamp = any(pa.types.is_timestamp(each.type) for each in x.arguments)
+    if hasattr(x.option("udf"), "f") and _is_number(x.type) and not takes_timestamp:
         return None
 
     def kernel(*arguments: Any) -> pa.Array:
         count = next(len(each) for each in arguments if isinstance(each, pa.Array))
         arrays = [each if isinstance(each, pa.Array) else pa.repeat(each, count) for each in arguments]
         first = len(arrays) - len(keywords := x.option("keywords"))
-        return x.option("udf")(*arrays[:first], **dict(zip(keywords, arrays[first:], strict=True)))
+        try:
+            return x.option("udf")(*arrays[:first], **dict(zip(keywords, arrays[first:], strict=True)))
+        except CompileError:
+            raise
+        except Exception as error:
+            raise Trouble(f"a udf raised {error!r}") from error
 
     return kernel
 

@@ -114,6 +114,9 @@ class FileSource(Source):
     def size_in_bytes(self) -> int:
         return sum(file.size for file, _ in self.listing.files)
 
+    def is_partitioned_by(self, field: str) -> bool:
+        return field in self.listing.partitions.columns
+
     def can_split(self, file: File) -> bool:
         return True
 

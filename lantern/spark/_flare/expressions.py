@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import decimal
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,8 @@ class ExpressionReader:
             return _literal(node)
         if kind in _HINTS:
             return test("And")
+        if kind in ("And", "Or"):
+            return _balanced(kind, [self.read(x, depth + 1) for x in _operands_of(node, kind)])
         if kind == "ScalarSubquery":
             return call("Subquery", type_of(node), plan=self.read_plan(node.plan()))
         if kind == "PythonUDF":
@@ -81,12 +83,11 @@ class ExpressionReader:
         if kind == "InSet":
             of = arguments[0].type
             kind, arguments = "In", [*arguments, *(literal(_value(x, of), of) for x in items(node.hset().toVector()))]
-        if kind == "In" and kinds.is_text(arguments[0].type) and arguments[0].kind != "Literal":
-            kind = (
-                "InTexts"
-                if arguments[1:] and all(x.kind == "Literal" and x.value is not None for x in arguments[1:])
-                else kind
-            )
+        if kind == "In" and len(arguments) > 2 and (null := literal(None, arguments[0].type)) in arguments[1:]:
+            given = [x for x in arguments[1:] if x != null] or [null]
+            return test("Or", _in([arguments[0], *given]), literal(None, kinds.BOOLEAN))
+        if kind == "In":
+            return _in(arguments)
         names = ("isDistinct",) if kind == "AggregateExpression" else OPTIONS.get(kind, ())
         found = with_zones(call(kind, type_of(node), *arguments, **options_of(node, names)))
         is_between_intervals = kind == "Cast" and found.type == arguments[0].type == kinds.DURATION
@@ -97,10 +98,35 @@ class ExpressionReader:
     def _udf(self, node: Java, depth: int) -> Expression:
         if (udf := lantern_udf_of(node)) is None:
             raise NotNative(f"`{node.name()}` is a Python function that `lantern.spark.udf` did not make")
-        given = items(node.children())
+        if not node.udfDeterministic():
+            raise NotNative(f"`{node.name()}` is marked as not deterministic")
+        if not (given := items(node.children())):
+            raise NotNative(f"`{node.name()}` is given no column")
         named = [x for x in given if x.nodeName() == "NamedArgumentExpression"]
         values = [*given[: len(given) - len(named)], *(x.value() for x in named)]
         return udf_call(udf, type_of(node), [self.read(x, depth + 1) for x in values], tuple(x.key() for x in named))
+
+
+def _operands_of(node: Java, kind: str) -> Iterator[Java]:
+    """Of a chain of ANDs or of ORs, in order."""
+    waiting = [node]
+    while waiting:
+        if (x := waiting.pop()).nodeName() == kind:
+            waiting += x.right(), x.left()
+        else:
+            yield x
+
+
+def _balanced(kind: str, operands: list[Expression]) -> Expression:
+    """So that a long chain does not nest deeply."""
+    half = len(operands) // 2
+    return test(kind, _balanced(kind, operands[:half]), _balanced(kind, operands[half:])) if half else operands[0]
+
+
+def _in(arguments: list[Expression]) -> Expression:
+    x, *given = arguments
+    are_texts = kinds.is_text(x.type) and all(each.kind == "Literal" and each.value is not None for each in given)
+    return test("InTexts" if are_texts and given and x.kind != "Literal" else "In", *arguments)
 
 
 def _literal(node: Java) -> Expression:

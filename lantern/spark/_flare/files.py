@@ -15,9 +15,10 @@ from lantern.queries.readers.csv import Csv, can_parse
 from lantern.queries.readers.listings import FileSource
 from lantern.queries.readers.parquet import Parquet
 from lantern.spark._flare.expressions import name_of
+from lantern.spark._flare.file_indexes import DATA_SOURCES, is_on_files
 from lantern.spark._flare.file_options import csv_layout, parquet_rules
 from lantern.spark._flare.java import Java, items, type_from
-from lantern.spark._flare.listers import DATA_SOURCES, SparkLister
+from lantern.spark._flare.listers import SparkLister
 
 _SPECIAL_COLUMNS = {
     "__metadata_col": "the engine does not give the column _metadata",
@@ -27,9 +28,7 @@ _SPECIAL_COLUMNS = {
 
 
 def file_scan(session: SparkSession, node: Java) -> Plan:
-    relation = node.relation()
-    is_on_files = relation.getClass().getName() == f"{DATA_SOURCES}.HadoopFsRelation"
-    if not is_on_files or (make := _FORMATS.get(relation.fileFormat().getClass().getName())) is None:
+    if not is_on_files(node) or (make := _FORMATS.get(node.relation().fileFormat().getClass().getName())) is None:
         raise NotNative("the engine has no reader for this source")
     columns = _Columns(session, node)
     try:

@@ -26,6 +26,7 @@ from lantern.queries.sources import Held, Source
 from lantern.queries.streams import Stream
 from lantern.queries.work import Batch
 from lantern.spark._flare.expressions import name_of, type_of
+from lantern.spark._flare.file_indexes import with_current_files
 from lantern.spark._flare.java import Java, copy_of, frame_of, items, jvm_of, mapping_of
 from lantern.spark._flare.udfs import with_current_models
 
@@ -72,6 +73,11 @@ def numbered(frame: DataFrame) -> DataFrame:
     return frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
 
 
+def current_frame(session: SparkSession, plan: Java) -> DataFrame:
+    """On the files and the models as they are now."""
+    return frame_of(session, with_current_models(session, with_current_files(session, plan)))
+
+
 def schema_of(session: SparkSession, node: Java) -> StructType:
     return numbered(frame_of(session, node)).schema._as_nullable()
 
@@ -104,6 +110,10 @@ class FromSpark(Source):
         leaves = items(self.node.collectLeaves())
         return sum(int(str(leaf.stats().sizeInBytes())) for leaf in leaves)
 
+    @property
+    def is_random(self) -> bool:
+        return bool(self.reason) and not self.node.deterministic()
+
     def size(self) -> int:
         return self.size_in_bytes // (_BYTES_FOR_A_VALUE * max(1, len(self.types)))
 
@@ -113,7 +123,7 @@ class FromSpark(Source):
             (node, given) for node, stream in streams if stream.types and (given := self._in_place_of(node, stream))
         ]
         node = self.node.transformDown(mapping_of(self.session, pairs)) if pairs else self.node
-        return frame_of(self.session, with_current_models(self.session, node))
+        return current_frame(self.session, node)
 
     def _in_place_of(self, node: Java, stream: Stream) -> Java | None:
         """A plan of Catalyst's with the same columns, whose rows come from the engine."""

@@ -17,9 +17,8 @@ from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table
 from lantern.queries.problems import NotNative, Trouble
 from lantern.queries.readers.listings import File, Lister, Listing, Splitting, files_under
+from lantern.spark._flare.file_indexes import INDEXES, addresses_in, new_index, table_with_partitions
 from lantern.spark._flare.java import Java, items, jvm_of
-
-DATA_SOURCES = "org.apache.spark.sql.execution.datasources"
 
 
 class SparkLister(Lister):
@@ -27,14 +26,13 @@ class SparkLister(Lister):
 
     def __init__(self, session: SparkSession, node: Java, columns: dict[str, tuple[int, kinds.Type]]) -> None:
         """`columns` gives the place of each partition column that the engine has, and its type."""
-        self._session, self._relation, self._columns = session, node.relation(), columns
-        index, table = self._relation.location(), node.catalogTable()
-        if (kind := index.getClass().getSimpleName()) not in ("InMemoryFileIndex", "CatalogFileIndex"):
+        self._session, self._node, self._columns = session, node, columns
+        index = node.relation().location()
+        if (kind := index.getClass().getSimpleName()) not in INDEXES:
             raise NotNative(f"the engine does not list files as a {kind} does")
-        self._paths, self._schema = index.rootPaths(), self._relation.partitionSchema()
-        is_tracked = table.isDefined() and self._schema.nonEmpty() and table.get().tracksPartitionsInCatalog()
-        self._table = table.get() if is_tracked else None
-        self._roots = [] if is_tracked else _local_paths(self._paths)
+        self._paths, self._schema = index.rootPaths(), node.relation().partitionSchema()
+        self._table = table_with_partitions(node)
+        self._roots = _local_paths(self._paths) if self._table is None else []
         self._registered = ""  # the catalog's partitions
         self._latest: tuple[dict[str, File], Listing] | None = None
         self.splitting = _splitting_of(session)
@@ -61,27 +59,17 @@ class SparkLister(Lister):
             self._registered, self._latest = registered, None
 
     def _index(self) -> Java:
-        session, option = self._session._jsparkSession, self._class("scala.Option")
-        if self._table is not None:
-            whole = self._class(f"{DATA_SOURCES}.CatalogFileIndex")(session, self._table, 0)
-            return whole.filterPartitions(self._paths.take(0))
         paths = self._paths
-        if not all(there := list(map(os.path.exists, self._roots))):
+        if self._table is None and not all(there := list(map(os.path.exists, self._roots))):
             if not any(there):
                 raise Trouble(f"{self._roots[0]} does not exist")
             kept = [path for path, exists in zip(items(paths), there, strict=True) if exists]
             paths = jvm_of(self._session).PythonUtils.toSeq(kept)
-        no_cache, nothing = getattr(self._class(f"{DATA_SOURCES}.NoopCache$"), "MODULE$"), option.empty()
-        return self._class(f"{DATA_SOURCES}.InMemoryFileIndex")(
-            session, paths, self._relation.options(), option.apply(self._schema), no_cache, nothing, nothing
-        )
+        return new_index(self._session, self._node, paths)
 
     def _listed(self, known: dict[str, File]) -> Listing:
         index = self._index()
-        addresses = getattr(self._class("scala.collection.immutable.ArraySeq$"), "MODULE$").unsafeWrapArray(
-            index.inputFiles()
-        )
-        paths = map(_local_path, filter(None, addresses.mkString("\n").split("\n")))
+        paths = map(_local_path, addresses_in(self._session, index))
         files = [known[path] for path in paths if path in known and known[path].size]
         layout = index.partitionSpec()
         if files and list(layout.partitionColumns().fieldNames()) != list(self._schema.fieldNames()):

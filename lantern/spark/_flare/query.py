@@ -26,12 +26,12 @@ from lantern.queries.problems import NotNative, TooLarge, Trouble
 from lantern.spark._flare.caches import Context, Uncached
 from lantern.spark._flare.executors import holds_remote_rows, troubles_of_tasks
 from lantern.spark._flare.expressions import name_of
-from lantern.spark._flare.handover import FromSpark, arrow_schema
+from lantern.spark._flare.handover import FromSpark, arrow_schema, current_frame
 from lantern.spark._flare.java import frame_of, items
 from lantern.spark._flare.planner import Planner
 from lantern.spark._flare.results import pandas_of, rows_of
 from lantern.spark._flare.settings import Settings
-from lantern.spark._flare.udfs import udfs_in, with_current_models
+from lantern.spark._flare.udfs import udfs_in
 
 if TYPE_CHECKING:
     import pandas
@@ -70,10 +70,18 @@ class Query:
             self._plan = Planner(self._session, self._context, self._outgrown).read(node)
             if not self._plan.types.keys() >= set(self._names):
                 raise NotNative("the result has a column whose type is not supported")
+            if not self._names:
+                raise NotNative("the result has no columns")
+            if sum(isinstance(x.source, FromSpark) and x.source.is_random for x in scans_of(self._plan)) > 1:
+                raise NotNative("several of its parts are random, and Spark may give them the same rows")
         except NotNative as problem:
             self._plan = Scan(source := FromSpark(self._session, node, "the whole query", str(problem)), source.fields)
         self._sources = list({x.source: None for x in scans_of(self._plan)})
         self._refuse_if_strict("; ".join(x.description() for x in self._sources if x.reason))
+
+    def _anew(self) -> DataFrame:
+        """The same query, for which Spark will look again at what is cached."""
+        return frame_of(self._session, self._frame._jdf.queryExecution().analyzed())
 
     def _refuse_if_strict(self, reason: str) -> None:
         if self._is_strict and reason:
@@ -101,7 +109,7 @@ class Query:
                 for source in self._sources:
                     source.refresh()
             except Uncached:
-                self._plan_from(frame_of(self._session, self._frame._jdf.queryExecution().analyzed()))
+                self._plan_from(self._anew())
                 return within()
             return run()
 
@@ -125,12 +133,8 @@ class Query:
         else:
             return from_table(table)
         self._refuse_if_strict(self._setback * is_capacity)
-        plan = (
-            with_current_models(self._session, self._node)
-            if udfs_in(self._node)
-            else self._frame._jdf.queryExecution().analyzed()
-        )
-        answer = from_spark(frame_of(self._session, plan).toDF(*self._frame.columns))
+        plan = self._node if udfs_in(self._node) else self._anew()._jdf.queryExecution().withCachedData()
+        answer = from_spark(current_frame(self._session, plan).toDF(*self._frame.columns))
         self._refuse_if_strict(self._setback)
         return answer
 
@@ -140,7 +144,7 @@ class Query:
         if self._is_strict or problem.operator not in holders or problem.operator in self._outgrown:
             return False
         self._outgrown[problem.operator] = str(problem)
-        self._plan_from(frame_of(self._session, self._frame._jdf.queryExecution().analyzed()))
+        self._plan_from(self._anew())
         return True
 
     def _columns(self, table: Table) -> list[Column]:

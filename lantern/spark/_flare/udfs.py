@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,26 +11,36 @@ from pyspark.sql.types import _parse_datatype_json_string
 from pyspark.sql.udf import _wrap_function
 
 from lantern.spark._flare.java import Java, copy_of, items, mapping_of
-from lantern.spark._tasks import Shipped, shipped_in
+from lantern.spark._tasks import Shipped, label_in, shipped_in
 from lantern.spark._udf import OverBatch
 
 _HEAD = 1 << 12  # bytes of a pickle, which hold its label
 
 
-def _shipped_of(node: Java) -> Shipped | None:
+def _pickle_of(node: Java, most: int = 2**31 - 1) -> bytes:
+    """Its start, or nothing unless Lantern made the function."""
     function = node.func()
-    if found := shipped_in(bytes(function.command().take(_HEAD).unsafeArray())):
+    if label_in(found := bytes(function.command().take(most).unsafeArray())):
         return found
-    for broadcast in function.broadcastVars():  # Spark moves a large pickle into a file
+    for broadcast in function.broadcastVars():  # Spark moves a large pickle into a file, as a pickle of its bytes
         with open(broadcast.value().path(), "rb") as file:
-            if found := shipped_in(file.read(_HEAD)):
-                return found
-    return None
+            if label_in(found := file.read(_HEAD)):
+                return found if most <= _HEAD else pickle.loads(found + file.read())
+    return b""
+
+
+def _shipped_of(node: Java) -> Shipped | None:
+    return shipped_in(_pickle_of(node, _HEAD))
 
 
 def lantern_udf_of(node: Java) -> Any:
-    shipped = _shipped_of(node)
-    return shipped.function if shipped and isinstance(shipped.function, OverBatch) else None
+    """A fitted stage's function is the copy that its `transform` gave to Spark. A udf's is the user's own."""
+    if not (head := _pickle_of(node, _HEAD)):
+        return None
+    if (shipped := shipped_in(head)) and isinstance(shipped.function, OverBatch):
+        return shipped.function
+    function = pickle.loads(_pickle_of(node))[0].function
+    return None if isinstance(function, OverBatch) else function
 
 
 def _python_calls(node: Java) -> Iterator[Java]:

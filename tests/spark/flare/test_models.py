@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 import lantern
 from lantern import nn
-from lantern.spark import flare, udf
+from lantern.spark import LanternModel, flare, udf
 from tests.spark.flare.oracle import agree
 
 rng = np.random.default_rng(0)
@@ -117,6 +117,8 @@ def test_a_gradient_that_would_lack_a_part_is_refused(session, model):
         flare(session.sql("SELECT sum(viewed(area)) FROM houses")).value_and_grad(model)
     with pytest.raises(lantern.CompileError, match="GROUP BY or DISTINCT"):
         flare(session.sql(f"SELECT sum(DISTINCT e) FROM {ERRORS}")).value_and_grad(model)
+    with pytest.raises(lantern.CompileError, match="through a decimal"):
+        flare(session.sql(f"SELECT double(sum(CAST(m AS decimal(20, 9)))) FROM {MEANS}")).value_and_grad(model)
     with pytest.raises(ValueError, match="null"):
         flare(session.sql(f"SELECT sum(e) FROM {ERRORS} WHERE e > 99")).value_and_grad(model)
     with pytest.raises(TypeError, match="one floating-point column"):
@@ -138,3 +140,13 @@ def test_functions_take_and_give_what_they_do_in_spark(session):
     )
     with pytest.raises(PythonException, match="ZeroDivisionError"):
         flare(frame.select(udf(lambda n: 1 // (n - 3), "long")("n"))).collect()
+
+
+@pytest.mark.parametrize("width", [3, pytest.param(300_000, marks=pytest.mark.thorough)])
+def test_a_fitted_stage_scores_natively(session, width):
+    """Spark broadcasts the wide one."""
+    network = nn.Sequential(nn.Linear(2, width), nn.Linear(width, 2)).eval()
+    stage = LanternModel._of(network, np.zeros((0, 2), np.float32), []).setClassCol("class")
+    frame = stage.transform(session.sql("SELECT array(sin(id), id) AS features FROM range(5)"))
+    network[1].bias += 1
+    agree(frame, tolerance=1e-6, modes=["interpreted"])

@@ -6,6 +6,11 @@ from lantern.queries import sources, streams
 from tests.spark.flare import generator
 from tests.spark.flare.oracle import agree, fail_alike
 
+
+def listed(pattern, separator=", ", count=600):
+    return separator.join(pattern.format(n - 3) for n in range(count))
+
+
 # c0 is an int, c1 a bigint, c3 a double, c5 to c7 decimals, c8 a string, c9 a boolean, c10 a date and c12 an int.
 UNORDERED = {
     "keys": "SELECT c3, c4, c8, count(*), sum(c5), min(c13), max(c3) FROM big GROUP BY ALL",
@@ -32,6 +37,8 @@ UNORDERED = {
         JOIN small b ON array(a.c0) = array(b.c0) AND array(a.c3) <= array(b.c3)""",
     "time windows": """SELECT window, count(*) FROM (SELECT timestamp_seconds(c0 % 9999) t FROM big)
         GROUP BY window(t, '1 hour', '30 minutes')""",
+    "long lists": f"""SELECT c3 IN (double('nan'), {listed("{}d")}), c5 IN ({listed("{}.5")}), c7 IN ({listed("{}")}),
+        c8 IN (NULL, 'a', {listed("'{}'")}), {listed("c0 = {} - c2 % 2", " OR ", 210)} FROM big""",
     "one match": "SELECT c0, (SELECT string(id) FROM range(3) WHERE id = c0) FROM big",
     "bags": """SELECT c9, c0 FROM big EXCEPT ALL SELECT c9, c0 FROM small
         UNION ALL SELECT c9, c12 FROM big INTERSECT ALL SELECT c9, c0 FROM tame""",

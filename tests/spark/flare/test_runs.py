@@ -158,3 +158,36 @@ def test_the_example_trains_on_a_join(session, tmp_path, capsys):
 
 def test_a_struct_whose_fields_share_a_name_goes_to_spark(session):
     agree(session.sql("SELECT named_struct('a', id, 'a', 2) FROM range(2)"), native=False, modes=["interpreted"])
+
+
+@pytest.mark.parametrize(
+    ("format", "function"),
+    [("parquet", "mode"), ("json", "sum"), pytest.param("parquet", "approx_count_distinct", marks=thorough)],
+)
+def test_spark_too_reads_the_files_as_they_are(session, tmp_path, format, function):
+    """The second run of `mode` meets a tie, which Spark judges."""
+
+    def add(value):
+        session.range(value, value + 1, numPartitions=1).write.save(str(tmp_path), format, "append")
+
+    add(1)
+    table = session.read.load(str(tmp_path), format)
+    query = flare(table.agg(F.count("*"), F.expr(f"{function}(id)")))
+    assert query.collect()[0][0] == 1
+    add(2)
+    assert query.collect()[0][0] == 2 and not query.native and table.count() == 1
+
+
+def test_a_result_with_no_columns_keeps_its_rows(session):
+    assert flare(session.range(3).select()).toDF().count() == 3
+
+
+def test_a_random_table_that_is_used_twice_is_drawn_once(session):
+    text = """WITH drawn AS (SELECT reflect('java.lang.Math', 'random') r FROM range(9))
+        SELECT count(*) FROM drawn a JOIN drawn b USING (r)"""
+    assert flare(session.sql(text)).collect()[0][0] == 9
+
+
+def test_partitions_are_dropped_before_their_rows_can_fail(session, tmp_path):
+    session.range(4, numPartitions=1).selectExpr("id", "id % 2 k").write.parquet(str(tmp_path), "overwrite", "k")
+    agree(session.read.parquet(str(tmp_path)).where("10 / id > 0 AND k = 1"), modes=["interpreted"])
