@@ -28,13 +28,14 @@ from lantern.queries.functions.udfs import function_of
 from lantern.queries.loops import Loop, Lowered, compiled
 from lantern.queries.lowering import needs_batch
 from lantern.queries.pipelines import CAPACITY, ROWS, TABLES
-from lantern.queries.plans import Aggregate, Filter, Join, Plan, Project
+from lantern.queries.plans import Aggregate, Filter, Join, Plan, Project, Transform
 from lantern.queries.problems import NotNative
 from lantern.queries.programs import Do, in_order, program_of
 from lantern.queries.terms import Role, Term, apply, host, load, term, where
 from lantern.queries.threads import check_for_stop, current_task, results_of
 
 CHUNK = 1 << 14  # rows whose intermediate values are saved at once
+_STEPS = "Round", "BRound", "Rint", "Signum"
 RESULTS, ADJOINTS = Term(Role.HOST), Term(Role.HOST)
 
 
@@ -181,15 +182,14 @@ def _require_reachable(model: Any) -> None:
         raise TypeError("a number of the model must be an array, or be in a dict, list or object that the udf reads")
 
 
-def _require_differentiable(plan: Plan) -> None:
+def _require_differentiable(plan: Plan, result: str) -> None:
     """Refuses what would silently cut a derivative off."""
     varying: set[str] = set()  # the columns of floats that depend on a udf
 
     def varies(x: Expression) -> bool:
         names = x.option("plan").types if x.kind == "Subquery" else [x.name] if x.kind == "Column" else []
-        return kinds.is_float(x.type) and (
-            x.kind == "Udf" or not varying.isdisjoint(names) or any(map(varies, x.arguments))
-        )
+        is_smooth = kinds.is_float(x.type) and x.kind not in _STEPS
+        return is_smooth and (x.kind == "Udf" or not varying.isdisjoint(names) or any(map(varies, x.arguments)))
 
     for part in _inputs_first(plan):
         for x in (x for whole in expressions_of(part) for x in whole.walk()):
@@ -201,6 +201,11 @@ def _require_differentiable(plan: Plan) -> None:
             varying.update(name for name, x in part.columns.items() if varies(x))
         elif isinstance(part, Aggregate):
             varying.update(name for fold in part.folds if any(map(varies, fold.inputs)) for name in fold.outputs)
+            varying.update(name for name, x in part.keys.items() if varies(x))
+        elif isinstance(part, Transform) and not varying.isdisjoint(part.reads):
+            varying.update(part.adds)
+    if result not in varying:
+        raise NotNative("its result is rounded, or is not computed in floats from a function of `lantern.spark.udf`")
 
 
 def _inputs_first(plan: Plan) -> Iterator[Plan]:
@@ -211,7 +216,7 @@ def _inputs_first(plan: Plan) -> Iterator[Plan]:
 
 def value_and_gradient(plan: Plan, name: str, model: Any) -> tuple[float, Any]:
     _require_reachable(model)
-    _require_differentiable(plan)
+    _require_differentiable(plan, name)
     tape = Tape(model)
     table = Execution(tape).table(plan, [name])
     result = table.columns[name]

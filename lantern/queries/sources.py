@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Source:
         """About how many rows it has."""
         raise NotImplementedError
 
-    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> Iterable[Batch]:
         """At least one, in Spark's order. It may leave out rows that fail the sieve, which is applied afterwards.
 
         `count` says how many there should be, if the source does not have batches of its own.
@@ -44,16 +44,16 @@ class Source:
         raise NotImplementedError
 
     def local_results(self, work: Work, count: int) -> Generator[Table]:
-        return results_of([functools.partial(work, batch) for batch in self.batches(work.read, work.sieve, count)])
+        return results_of(functools.partial(work, batch) for batch in self.batches(work.read, work.sieve, count))
 
     def results(self, work: Work, count: int, is_cut_short: bool) -> Generator[Table]:
         """What the work makes of each batch, in order. A source may have a better place for it than this process."""
         return self.local_results(work, count)
 
 
-def even_parts(length: int, count: int) -> list[tuple[int, int]]:
+def even_parts(length: int, count: int) -> Iterator[tuple[int, int]]:
     count = max(1, min(count, length // LEAST_BATCH))
-    return [(length * n // count, length * (n + 1) // count) for n in range(count)]
+    return ((length * n // count, length * (n + 1) // count) for n in range(count))
 
 
 class Held(Source):
@@ -68,7 +68,7 @@ class Held(Source):
 
     def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
         table = self.table.named({name: name for name in fields})
-        return [lambda part=part: table.slice(*part) for part in even_parts(table.length, count)]  # type: ignore[misc]
+        return [functools.partial(table.slice, *part) for part in even_parts(table.length, count)]
 
 
 class Counting(Source):
@@ -83,10 +83,10 @@ class Counting(Source):
     def size(self) -> int:
         return len(self.numbers)
 
-    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> Iterable[Batch]:
         def batch(start: int, stop: int) -> Table:
             values = np.arange(start, stop) * self.numbers.step + self.numbers.start
             return Table({name: Column(kinds.LONG, values) for name in fields}, stop - start)
 
         parts = even_parts(self.size(), max(count, self.size() // self.MOST_ROWS))
-        return [lambda part=part: batch(*part) for part in parts]  # type: ignore[misc]
+        return (functools.partial(batch, *part) for part in parts)

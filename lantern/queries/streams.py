@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -168,15 +169,17 @@ class Stream:
             name = next((x.name for new, x in stage.columns if new == name), name)
         return name
 
-    def work(self, merge: Step | None = None) -> Work:
-        return Work(self.fields, self.tests, self.closed().steps, tuple(self.types), merge)
+    def work(self, merge: Step | None = None, most: int | None = None) -> Work:
+        steps = self.closed().steps
+        fan_out = math.prod(x.fan_out for x in steps if isinstance(x, Loop) and isinstance(x.end, Emit))
+        return Work(self.fields, self.tests, steps, tuple(self.types), merge, 1 if self.recorder else fan_out, most)
 
     def batches(
         self, sums_floats: bool = False, most: int | None = None, merge: Step | None = None
     ) -> Generator[Table]:
         """The caller stops early if it wants only the first `most` rows."""
         stream = self.closed()
-        work = stream.work(merge)
+        work = stream.work(merge, most)
         count = BATCHES_FOR_FLOATS if sums_floats or self.recorder or self.calls_udf else settings.num_threads()
         count = count if most is None else self.source.size() // max(4 * most, 1 << 16) + 1
         count = count if stream.steps or self.tests or most else 1
@@ -229,12 +232,10 @@ class Chained(Source):
     def size(self) -> int:
         return sum(stream.source.size() for stream in self.streams)
 
-    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> list[Batch]:
-        found: list[Batch] = []
+    def batches(self, fields: Sequence[str], sieve: Sieve, count: int) -> Iterable[Batch]:
         for stream in self.streams:
             work = stream.work()
-            found += [functools.partial(work, batch) for batch in stream.source.batches(work.read, work.sieve, count)]
-        return found
+            yield from (functools.partial(work, x) for x in stream.source.batches(work.read, work.sieve, count))
 
 
 def name_for(x: Expression) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import contextvars
 import functools
+import itertools
 import os
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -40,10 +41,11 @@ def _as_task(position: int, task: Callable[[], T]) -> T:
     return task()
 
 
-def results_of(tasks: Sequence[Callable[[], T]]) -> Generator[T]:
+def results_of(tasks: Iterable[Callable[[], T]]) -> Generator[T]:
     """In order. Few run ahead, so memory stays bounded. Closing it, as Ctrl-C does, stops those that are left."""
-    threads = settings.num_threads()
-    if threads == 1 or len(tasks) == 1 or _stop.get():
+    threads, rest = settings.num_threads(), iter(tasks)
+    tasks = itertools.chain(first := list(itertools.islice(rest, 2)), rest)
+    if threads == 1 or len(first) == 1 or _stop.get():
         yield from (contextvars.copy_context().run(_as_task, n, task) for n, task in enumerate(tasks))
         return
     pool, stop, running = _pool(threads, os.getpid()), threading.Event(), collections.deque[Future[T]]()

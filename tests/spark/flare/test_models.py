@@ -119,6 +119,9 @@ def test_a_gradient_that_would_lack_a_part_is_refused(session, model):
         flare(session.sql(f"SELECT sum(DISTINCT e) FROM {ERRORS}")).value_and_grad(model)
     with pytest.raises(lantern.CompileError, match="through a decimal"):
         flare(session.sql(f"SELECT double(sum(CAST(m AS decimal(20, 9)))) FROM {MEANS}")).value_and_grad(model)
+    for constant in f"SELECT round(sum(e), 4) FROM {ERRORS}", "SELECT sum(area) FROM houses":
+        with pytest.raises(lantern.CompileError, match="is rounded, or is not computed"):
+            flare(session.sql(constant)).value_and_grad(model)
     with pytest.raises(ValueError, match="null"):
         flare(session.sql(f"SELECT sum(e) FROM {ERRORS} WHERE e > 99")).value_and_grad(model)
     with pytest.raises(TypeError, match="one floating-point column"):

@@ -10,7 +10,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import lantern
-from lantern.queries import loops, threads
+from lantern.queries import loops, threads, work
 from lantern.spark import flare, udf
 from lantern.spark._flare import caches
 from models import house_prices
@@ -191,3 +191,18 @@ def test_a_random_table_that_is_used_twice_is_drawn_once(session):
 def test_partitions_are_dropped_before_their_rows_can_fail(session, tmp_path):
     session.range(4, numPartitions=1).selectExpr("id", "id % 2 k").write.parquet(str(tmp_path), "overwrite", "k")
     agree(session.read.parquet(str(tmp_path)).where("10 / id > 0 AND k = 1"), modes=["interpreted"])
+
+
+def test_a_limit_computes_little_of_a_huge_input(session):
+    session.conf.set("spark.lantern.queryMemory", "64m")
+    pairs = session.sql("SELECT * FROM range(200000) a JOIN range(100000) b ON a.id % 5 = b.id % 5 LIMIT 3")
+    assert [(a - b) % 5 for a, b in flare(pairs, strict=True).collect()] == [0, 0, 0]
+    assert [row.id for row in flare(session.range(10**12).limit(2), strict=True).collect()] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "text", ["SELECT * FROM {} ORDER BY n DESC LIMIT 2", "SELECT length(string(n)), count(*) FROM {} GROUP BY 1"]
+)
+def test_a_join_of_many_to_many_goes_in_pieces(session, monkeypatch, text):
+    monkeypatch.setattr(work, "FIRST_JOINED", 50)
+    agree(session.sql(text.format("(SELECT a.id * b.id n FROM range(60) a, range(20) b)")), modes=["interpreted"])
