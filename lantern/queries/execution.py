@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -69,11 +70,9 @@ class Execution:
                 scan = Stream(plan.source, plan.fields, plan.types, self.recorder)
                 return scan.sifted(filters).only(wanted)
             case Filter():
-                conditions = [self.bound(x) for x in plan.conditions]
+                below, conditions = self._pruned(plan.child, [self.bound(x) for x in plan.conditions])
                 return (
-                    self.stream(plan.child, {*wanted, *references_of(conditions)}, filters)
-                    .filtered(conditions)
-                    .only(wanted)
+                    self.stream(below, {*wanted, *references_of(conditions)}, filters).filtered(conditions).only(wanted)
                 )
             case Project():
                 return self._projected(plan, wanted, filters)
@@ -86,6 +85,18 @@ class Execution:
                 child = self.stream(plan.child, {*wanted, *plan.reads})
                 return child.then(functools.partial(_gathered_for, plan.run), {**child.types, **plan.adds}).only(wanted)
         return self.stream_of(self._whole(plan, wanted, filters)).only(wanted)
+
+    def _pruned(self, plan: Plan, conditions: list[Expression]) -> tuple[Plan, list[Expression]]:
+        """As in Spark, conditions on partition columns go before all others. Also gives those that are left."""
+        if not isinstance(plan, Scan):
+            return plan, conditions
+        table = plan.source.partitions()
+        table = table.named({name: field for name, field in plan.fields.items() if field in table.columns})
+        if not (own := [x for x in conditions if x.references and x.references <= table.columns.keys()]):
+            return plan, conditions
+        numbered = Table({**table.columns, "number": Column(kinds.LONG, np.arange(table.length))}, table.length)
+        kept = self.stream_of(numbered).filtered(own).only(["number"]).table().columns["number"].values
+        return replace(plan, source=plan.source.within(set(kept.tolist()))), [x for x in conditions if x not in own]
 
     def _whole(self, plan: Plan, wanted: Collection[str], filters: Sequence[Among]) -> Table:
         match plan:

@@ -12,6 +12,7 @@ import numpy as np
 from lantern.queries import _kernels, kinds, memory
 from lantern.queries.columns import Column
 from lantern.queries.intrinsics import float_word
+from lantern.queries.values import with_upper_word
 
 _WORD = 2**64
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -61,6 +62,8 @@ def words_of(column: Column) -> np.ndarray:
         words = column.dictionary.hashes()[words]
     elif kinds.is_float(column.type):
         words = float_word(words.astype(np.float64))
+    elif column.high is not None:
+        words = with_upper_word(words, column.high)
     return words if column.nulls is None else np.where(column.nulls, 0, words)
 
 

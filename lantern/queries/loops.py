@@ -27,6 +27,7 @@ from lantern.queries.terms import Term
 from lantern.queries.threads import check_for_stop
 
 MOST_INTERPRETED = 4000  # steps, which take a few milliseconds; compiling takes a hundred times as long
+USUAL_STEPS = 120  # of a program; the time to compile a longer one grows about as the square
 FIRST_CHUNK, LONGEST_CHUNK, FIRST_GROUPS = 1 << 14, 1 << 20, 1 << 12
 SECONDS_FOR_A_CHUNK = 0.002  # a loop returns to Python so often, to see whether it should stop
 
@@ -100,7 +101,8 @@ class Loop:
         expected = min(size, FIRST_GROUPS) if isinstance(self.end, Group) else min(size * self.fan_out, 4 * size)
         capacity = int(max(expected, min(lowered.results_for_a_row, self.fan_out) * size * 1.05)) + 1
         self._steps += size * self.fan_out * lowered.steps
-        is_brief = (self._steps <= MOST_INTERPRETED or not size) and not lowered.udfs
+        most = MOST_INTERPRETED * max(1, lowered.steps / USUAL_STEPS) ** 2
+        is_brief = (self._steps <= most or not size) and not lowered.udfs
         while True:
             host = self.host(batch, capacity)
             inputs, count = interpreter.Inputs(tuple(map(host, lowered.inputs))), host(lowered.sink.count)

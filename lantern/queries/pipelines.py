@@ -84,7 +84,7 @@ class Pipeline:
             high = load(part("high"), row) if shape.is_wide else data >> 63
         null = missing | (load(part("nulls"), row) if shape.has_nulls else FALSE)
         dictionary = attribute(column, "dictionary") if is_coded else None
-        bounds = host(Column.bounds, column) if kinds.is_whole(shape.type) else None
+        bounds = host(Column.bounds, column) if kinds.is_whole(shape.type) and not shape.is_wide else None
         return Value(shape.type, data, null, FALSE, high, dictionary, bounds, (table, shape.name))
 
     def _probe(self, probe: Probe) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -28,9 +28,13 @@ class Source:
     def refresh(self) -> None:
         """Called at the start of each run."""
 
-    def is_partitioned_by(self, field: str) -> bool:
-        """Spark applies a condition on such a field before any other."""
-        return False
+    def partitions(self) -> Table:
+        """A row for each, with the fields that are the same throughout it."""
+        return Table({}, 1)
+
+    def within(self, partitions: Collection[int]) -> Source:
+        """With only these."""
+        raise NotImplementedError
 
     def size(self) -> int:
         """About how many rows it has."""

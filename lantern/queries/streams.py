@@ -73,11 +73,7 @@ class Stream:
         """A scan takes what it can, but no row may escape an error by failing a later condition first."""
         tests, rest = [], list[Expression]()
         for x in conditions:
-            may_go_first = self.is_at_scan and (
-                x.kind == "IsNotNull"
-                or not any(map(may_fail, rest))
-                or all(self.source.is_partitioned_by(self.fields[name]) for name in x.references)
-            )
+            may_go_first = self.is_at_scan and (x.kind == "IsNotNull" or not any(map(may_fail, rest)))
             tests.append(test) if may_go_first and (test := test_for(x)) else rest.append(x)
         stream = self.sifted(tests) if tests else self
         for x in rest:

@@ -32,6 +32,7 @@ from lantern.queries.terms import (
 )
 
 _SIGN_BIT = -(2**63)
+_ODD = 0x2545F4914F6CDD1D
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +173,12 @@ def word_of(x: Value) -> Term:
         word = load(shared(Dictionary.hashes, x.dictionary), x.data)
     else:
         word = apply(intrinsics.float_word, x.data) if kinds.is_float(x.type) else as_integer(x.data)
-    return where(x.null, 0, word)
+    return where(x.null, 0, word if x.high is None else with_upper_word(word, x.high))
+
+
+def with_upper_word(low: Any, high: Any) -> Any:
+    """It leaves the word of a decimal that fits in one."""
+    return low + (high ^ low >> 63) * _ODD
 
 
 def with_distinct_codes(x: Value) -> Value:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from lantern.queries.arrow import column_of
 from lantern.queries.columns import Table
 from lantern.queries.kinds import Types
 from lantern.queries.problems import Trouble
-from lantern.queries.sieves import Among, Sieve
+from lantern.queries.sieves import Sieve
 from lantern.queries.sources import Source
 
 _CLOSED_TOGETHER = 20_000_000  # nanoseconds between the last writes to a file and to its checksums
@@ -114,8 +115,13 @@ class FileSource(Source):
     def size_in_bytes(self) -> int:
         return sum(file.size for file, _ in self.listing.files)
 
-    def is_partitioned_by(self, field: str) -> bool:
-        return field in self.listing.partitions.columns
+    def partitions(self) -> Table:
+        return self.listing.partitions
+
+    def within(self, partitions: Collection[int]) -> Source:
+        pruned = copy.copy(self)
+        pruned.listing = self.listing._replace(files=[x for x in self.listing.files if x[1] in partitions])
+        return pruned
 
     def can_split(self, file: File) -> bool:
         return True
@@ -123,8 +129,7 @@ class FileSource(Source):
     def splits(self, sieve: Sieve) -> list[Split]:
         """Longest first, as in Spark. Their length depends on the partitions that the query's own conditions leave."""
         most, cost, tasks = self._lister.splitting
-        conditions = tuple(x for x in sieve.tests if not (isinstance(x, Among) and x.is_optional))
-        total = sum(file.size + cost for file, _ in self._passing(Sieve(conditions)))
+        total = sum(file.size + cost for file, _ in self.listing.files)
         length = max(1, min(most, max(cost, total // tasks)))
         splits = [
             Split(file, partition, start, min(start + step, file.size))

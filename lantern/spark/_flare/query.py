@@ -178,6 +178,8 @@ class Query:
 
     def toPandas(self) -> pandas.DataFrame:
         """Runs the query, and gives its result as a pandas DataFrame, with the dtypes that Spark would give it."""
+        if self._session.conf.get("spark.sql.execution.arrow.pyspark.enabled") != "true":
+            return self.toDF().toPandas()
         return self._answer(
             _as_it_is, lambda table: pandas_of(self._as_arrow(table), self._frame), lambda frame: frame.toPandas()
         )

@@ -53,8 +53,6 @@ def _values_of(column: Column, declared: DataType, binary_as_bytes: bool) -> lis
 def pandas_of(table: pa.Table, frame: DataFrame) -> pandas.DataFrame:
     conf = frame.sparkSession.conf
     structs = "dict" if (mode := conf.get("spark.sql.execution.pandas.structHandlingMode")) == "legacy" else mode
-    if mode == "legacy" and conf.get("spark.sql.execution.arrow.pyspark.enabled") != "true":
-        structs = "row"
     found = pandas.DataFrame(index=pandas.RangeIndex(table.num_rows))
     for n, (array, field) in enumerate(zip(table.columns, frame.schema, strict=True)):
         convert = _create_converter_to_pandas(

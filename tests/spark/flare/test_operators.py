@@ -39,6 +39,8 @@ UNORDERED = {
         GROUP BY window(t, '1 hour', '30 minutes')""",
     "long lists": f"""SELECT c3 IN (double('nan'), {listed("{}d")}), c5 IN ({listed("{}.5")}), c7 IN ({listed("{}")}),
         c8 IN (NULL, 'a', {listed("'{}'")}), {listed("c0 = {} - c2 % 2", " OR ", 210)} FROM big""",
+    "wide keys": """SELECT count(*) FROM (SELECT DISTINCT id * 18446744073709551616BD k FROM range(-9, 30)) a
+        JOIN (SELECT id * 9223372036854775808BD k FROM range(-9, 30)) b USING (k)""",
     "one match": "SELECT c0, (SELECT string(id) FROM range(3) WHERE id = c0) FROM big",
     "bags": """SELECT c9, c0 FROM big EXCEPT ALL SELECT c9, c0 FROM small
         UNION ALL SELECT c9, c12 FROM big INTERSECT ALL SELECT c9, c0 FROM tame""",

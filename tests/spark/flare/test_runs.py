@@ -190,7 +190,7 @@ def test_a_random_table_that_is_used_twice_is_drawn_once(session):
 
 def test_partitions_are_dropped_before_their_rows_can_fail(session, tmp_path):
     session.range(4, numPartitions=1).selectExpr("id", "id % 2 k").write.parquet(str(tmp_path), "overwrite", "k")
-    agree(session.read.parquet(str(tmp_path)).where("10 / id > 0 AND k = 1"), modes=["interpreted"])
+    agree(session.read.parquet(str(tmp_path)).where("10 / id > 0 AND (k * 3 = 3 OR k > 5)"), modes=["interpreted"])
 
 
 def test_a_limit_computes_little_of_a_huge_input(session):
