@@ -17,7 +17,7 @@ PARALLEL := -n auto --dist=loadgroup --no-loadscope-reorder
 # The folders under csrc are listed too, so that removing a file also rebuilds.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
 
-.PHONY: bench demo docs gpu-wheels lint suite test test-full test-gpu test-sanitizers test-threads wheel
+.PHONY: bench demo docs gpu-wheels lint suite test test-full test-gpu test-installs test-sanitizers test-threads wheel
 
 demo: $(VENV)/demo.installed
 	$(VENV)/bin/python -m models.treelstm
@@ -52,6 +52,11 @@ docs: $(VENV)/docs.installed
 wheel: | $(VENV)/bin/pip
 	$(VENV)/bin/pip install build
 	$(VENV)/bin/python -m build --outdir dist
+
+# Installs the last commit in every way, on each of PYTHONS. OPTIONS=--help lists more.
+PYTHONS ?= python3.11 python3.13
+test-installs: $(VENV)/test.installed
+	$(VENV)/bin/python -m tests.installs $(PYTHONS) $(OPTIONS)
 
 # Leak detection would report the interpreter's own blocks. With pytest's default capture, a report would die with its
 # process. TESTS names the files to run, in place of all.
