@@ -5,6 +5,7 @@ from decimal import Decimal
 from unittest import mock
 
 import pytest
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from lantern.queries import loops
@@ -61,11 +62,12 @@ def agree(frame, ordered=False, native=True, tolerance=0.0, modes=tuple(MODES)):
 
 def fail_alike(frame, condition):
     """Spark raises an error of this class, and the engine does not miss it."""
-    with pytest.raises(PySparkException):
+    with pytest.raises((PySparkException, Py4JJavaError)) as sparks:  # PySpark does not convert them all
         frame.collect()
     query = flare(frame)
     assert query.native, query.explain()
     for mode in MODES:
-        with in_mode(mode), pytest.raises(PySparkException) as raised:
+        with in_mode(mode), pytest.raises(sparks.type) as raised:
             query.collect()
-        assert raised.value.getCondition().startswith(condition)
+        error = raised.value if isinstance(raised.value, PySparkException) else raised.value.java_exception
+        assert error.getCondition().startswith(condition)
