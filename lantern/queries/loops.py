@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lantern.api.compiled import Compiled
+from lantern.compiler.optimise.batch_products import BATCH
 from lantern.errors import CompileError
 from lantern.queries import interpreter
 from lantern.queries.columns import Table
@@ -28,7 +29,9 @@ from lantern.queries.threads import check_for_stop
 
 MOST_INTERPRETED = 4000  # steps, which take a few milliseconds; compiling takes a hundred times as long
 USUAL_STEPS = 120  # of a program; the time to compile a longer one grows about as the square
-FIRST_CHUNK, LONGEST_CHUNK, FIRST_GROUPS = 1 << 14, 1 << 20, 1 << 12
+# Chunks are whole batches of a network's products, so the timing that chooses their length changes no digit.
+FIRST_CHUNK, LONGEST_CHUNK = BATCH << 8, BATCH << 14
+FIRST_GROUPS = 1 << 12
 SECONDS_FOR_A_CHUNK = 0.002  # a loop returns to Python so often, to see whether it should stop
 
 

@@ -40,7 +40,7 @@ from lantern.compiler.ops.sizes import dim
 from lantern.compiler.ops.tiny import pack
 from lantern.compiler.ops.views import reshape, rows_of, transpose, view
 
-BATCH = 32
+BATCH = 48  # a whole number of the product kernels' tiles
 NARROWEST, SMALLEST = 8, 4 << 10  # of a weight: its sides, and its bytes
 _AFTER_ANOTHER = 1, 256  # the same for a later product, such as a last layer with one output
 MOST_TRANSPOSED = 128  # the shorter side of a weight; past it, transposing the vectors and results costs less
