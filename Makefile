@@ -5,8 +5,9 @@ GPU := build/gpu
 SANITIZED := build/sanitizers
 RACE_CHECKED := build/thread-sanitizer
 # At -O3, or with more than line numbers to record, the unrolled kernels take many minutes to compile.
-SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-test-threads: SANITIZE := -O1 -g1 -fsanitize=thread
+SANITIZED_LEVEL := -O1
+SANITIZE := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+test-threads: SANITIZE := -g1 -fsanitize=thread
 THREADED_TESTS := tests/runtime/test_thread_pool.py tests/runtime/test_calls.py tests/api/test_threads.py \
 	tests/compiler/lower/test_element_loops.py tests/compiler/lower/test_interleaving.py \
 	tests/nn/test_windows.py::test_no_result_depends_on_the_threads tests/runtime/test_sparse_kernels.py
@@ -62,11 +63,12 @@ test-installs: $(VENV)/test.installed
 # process. TESTS names the files to run, in place of all.
 test-sanitizers: $(SANITIZED)/venv/sanitized.installed
 	CXX="$(CXX) $(SANITIZE)" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	$(SANITIZED)/venv/bin/sanitized-python -m pytest $(PARALLEL) --thorough --capture=sys $(TESTS)
+	$(SANITIZED)/venv/bin/sanitized-python -m pytest $(PARALLEL) --thorough --optimised=$(SANITIZED_LEVEL) \
+		--capture=sys $(TESTS)
 
 # ThreadSanitizer keeps a stack of its own, which deep recursion overruns. GCC 12's needs fixed addresses on new kernels.
 test-threads: $(RACE_CHECKED)/venv/sanitized.installed
-	CXX="$(CXX) $(SANITIZE)" LANTERN_NUM_THREADS=4 OMP_NUM_THREADS=1 \
+	CXX="$(CXX) $(SANITIZED_LEVEL) $(SANITIZE)" LANTERN_NUM_THREADS=4 OMP_NUM_THREADS=1 \
 	TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
 	setarch --addr-no-randomize $(RACE_CHECKED)/venv/bin/sanitized-python -m pytest --capture=sys \
 		-m "not deep" $(or $(TESTS),$(THREADED_TESTS))
@@ -124,7 +126,7 @@ $(SANITIZED)/venv/sanitized.installed $(RACE_CHECKED)/venv/sanitized.installed: 
 	$*/venv/bin/pip install --no-compile torch==2.13.0 soundfile
 	CXX="$(CXX)" $*/venv/bin/python -m tests.install --editable ".[models,test]" --reinstall-package lantern-ad \
 		$(addprefix --config-settings-package lantern-ad:,build-dir=$*/cmake install.strip=false) \
-		--config-settings-package lantern-ad:cmake.define.CMAKE_CXX_FLAGS_RELEASE="$(SANITIZE)"
+		--config-settings-package lantern-ad:cmake.define.CMAKE_CXX_FLAGS_RELEASE="$(SANITIZED_LEVEL) $(SANITIZE)"
 	$(CXX) $(SANITIZE) tests/sanitizers/python.cpp -o $*/venv/bin/sanitized-python -Wl,--no-as-needed \
 		$$($$(realpath $*/venv/bin/python)-config --embed --includes --ldflags) -rdynamic
 	touch $@

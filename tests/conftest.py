@@ -39,6 +39,7 @@ CHECKED_AFTER_EVERY_PASS = (
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also run the slow variations on each test")
+    parser.addoption("--optimised", nargs=1, default=[], help="the level for `optimised` tests whose mark names none")
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
@@ -77,7 +78,7 @@ def pytest_runtest_protocol(item):
     pipeline.check_every_pass = item.config.getoption("thorough") or item.nodeid.startswith(CHECKED_AFTER_EVERY_PASS)
     with pytest.MonkeyPatch.context() as patch:
         if mark := item.get_closest_marker("optimised"):
-            _compile_with(patch, *mark.args)
+            _compile_with(patch, *(mark.args or item.config.getoption("optimised")))
         if not item.get_closest_marker("warm"):
             round_trip.stage_everything(patch)
         return (yield)
