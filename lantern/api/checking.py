@@ -17,6 +17,8 @@ from lantern.api.devices import to_device
 from lantern.api.transformations import apply, compiled_for, vjp
 from lantern.api.trees import tree_leaves, tree_map
 
+_MOST_DRAWS = 8
+
 
 def check_grads(
     f: Callable[..., Any],
@@ -55,19 +57,30 @@ def check_grads(
         high, low = (_weighted_sum(to_device(each, "cpu"), cotangent) for each in results)
         return (high - low) / (2 * eps)
 
-    def agree(slopes: _Slopes) -> bool:
-        return abs(slopes.found - slopes.expected) <= atol + rtol * abs(slopes.expected)
+    def direction_for(gradients: Any) -> Any:
+        """One at right angles to the gradient would have a slope of zero, however wrong the gradient's size."""
+        for _ in range(_MOST_DRAWS):
+            direction = random_like(gradients)  # which leaves out what a module does not train
+            usual_slope = math.sqrt(_dot(gradients, gradients)) * _typical_size(direction)
+            if not abs(_dot(gradients, direction)) < usual_slope / 4:
+                break
+        return direction
+
+    def agree(slopes: _Slopes, cotangent: Any) -> bool:
+        """Random factors that happen to be small shrink an error, and so they shrink `atol` too."""
+        factors = min(1.0, _typical_size(cotangent) * _typical_size(slopes.direction))
+        return abs(slopes.found - slopes.expected) <= factors * atol + rtol * abs(slopes.expected)
 
     checked = f
     for current in range(1, order + 1):
         result, pullback = vjp(checked, *copy.deepcopy(args))
         cotangent = random_like(to_device(result, "cpu"))
         gradients = to_device(pullback(to_device(cotangent, device)), "cpu")
-        direction = random_like(gradients)  # which leaves out what a module does not train
+        direction = direction_for(gradients)
         along = functools.partial(differences, checked, cotangent)
-        if not agree(whole := _Slopes(direction, _dot(gradients, direction), along(direction))):
+        if not agree(whole := _Slopes(direction, _dot(gradients, direction), along(direction)), cotangent):
             single = _worst_element(whole, gradients, along)
-            raise AssertionError(_complaint(f, current, cotangent, whole if agree(single) else single))
+            raise AssertionError(_complaint(f, current, cotangent, whole if agree(single, cotangent) else single))
         checked = functools.partial(_pulled_back, checked, to_device(cotangent, device))
 
 
@@ -132,6 +145,11 @@ def _complaint(f: Callable[..., Any], order: int, cotangent: Any, slopes: _Slope
 
 def _count_nonzero(tree: Any) -> int:
     return sum(int(np.count_nonzero(x)) for x in tree_leaves(tree) if _is_float(x))
+
+
+def _typical_size(tree: Any) -> float:
+    """The root of the mean square of the elements that are not zero."""
+    return math.sqrt(_dot(tree, tree) / max(1, _count_nonzero(tree)))
 
 
 def _only_real_number(tree: Any) -> float | None:

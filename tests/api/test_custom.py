@@ -114,6 +114,18 @@ def halved_slope(x):
     return x * lantern.stop_gradient(x)
 
 
+def sum_of_squares(x):
+    return np.sum(x * x)
+
+
+def sum_with_halved_slope(x):
+    return np.sum(halved_slope(x))
+
+
+def sum_with_no_slope(x):
+    return sum_of_squares(lantern.stop_gradient(x))
+
+
 def figures_of(f, args, message, **options):
     with pytest.raises(AssertionError, match=f"^a derivative of order {message}$") as raised:
         lantern.check_grads(f, args, **options)
@@ -146,6 +158,21 @@ def test_check_grads_says_what_is_random_in_its_figures():
         (np.zeros(3),),
         "1 is .*; both are along a random direction",
     )
+
+
+@pytest.mark.parametrize("size", range(1, 9))
+def test_check_grads_finds_a_fault_however_its_random_factors_fall(size):
+    x = np.linspace(0.2, 0.3, size, dtype=np.float32)
+    lantern.check_grads(sum_of_squares, (x,))
+    for wrong in (sum_with_halved_slope, sum_with_no_slope):
+        with pytest.raises(AssertionError, match="order 1"):
+            lantern.check_grads(wrong, (x,))
+
+
+def test_check_grads_avoids_a_direction_at_right_angles_to_the_gradient():
+    _, along, across = np.random.default_rng(0).standard_normal(3)  # the weight, and the first direction drawn
+    with pytest.raises(AssertionError, match="order 1"):
+        lantern.check_grads(sum_with_halved_slope, (np.array([across, -along]),))
 
 
 def test_check_grads():
