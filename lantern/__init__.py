@@ -3,6 +3,14 @@
 import importlib as _importlib
 import typing as _typing
 
+try:
+    _importlib.import_module("lantern._runtime")
+except ModuleNotFoundError as _error:
+    raise ImportError(
+        f"Python found Lantern's source in {__path__[0]}, which lacks the compiled runtime. Start Python in another"
+        " folder to use an installed Lantern, or run `pip install -e .` in the checkout"
+    ) from _error
+
 from lantern.api.callbacks import pure_callback
 from lantern.api.checking import check_grads
 from lantern.api.custom import custom_jvp, custom_vjp

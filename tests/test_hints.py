@@ -2,8 +2,11 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 
 import numpy as np
+import pandas
 import pytest
 
 import lantern
@@ -42,6 +45,18 @@ def test_compiled_code_gives_the_same_hints():
     with pytest.raises(AttributeError, match="has no attribute 'no_grad'; gradients are"):
         lantern.diff(lambda: lantern.no_grad())()
     assert lantern.diff(lambda model: (hasattr(model, "to"), getattr(model, "other", 2)))(MODEL) == (False, 2)
+
+
+@pytest.mark.parametrize("use", [lambda x: 2.0 * x, lambda x: x.values, lambda x: x.sum()])
+def test_the_remedy_for_pandas_is_to_convert(use):
+    with pytest.raises(lantern.CompileError, match=r"call `\.to_numpy\(\)` on the Series"):
+        lantern.diff(use)(pandas.Series([1.0, 2.0]))
+
+
+def test_source_without_its_runtime_says_what_to_do():
+    unbuilt = "import sys; sys.modules['lantern._runtime'] = None; import lantern"
+    error = subprocess.run([sys.executable, "-c", unbuilt], capture_output=True, text=True).stderr
+    assert "lacks the compiled runtime" in error and "pip install -e ." in error
 
 
 class Defaults:

@@ -40,6 +40,7 @@ CALL_ANOTHER_WAY = (
     "write it with the functions in docs/numpy.md and docs/scipy.md, or call it through `lantern.pure_callback`,"
     " under a `custom_jvp` if a derivative passes through it"
 )
+_CONVERT_FROM_PANDAS = "call `.to_numpy()` on the Series or DataFrame outside compiled code, and use that array"
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -89,7 +90,9 @@ def call_by_type(function: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     if isinstance(function, type) and issubclass(function, np.ndarray):
         problem = f"`{_name(function)}` is a subclass of `np.ndarray`, which is not supported"
         refuse(problem, "use plain arrays, or a class of your own that holds one")
-    refuse(f"`{_name(function)}` is not supported in compiled code", CALL_ANOTHER_WAY)
+    name = _name(function)
+    remedy = _CONVERT_FROM_PANDAS if name.startswith("pandas.") else CALL_ANOTHER_WAY
+    refuse(f"`{name}` is not supported in compiled code", remedy)
 
 
 def _is_mutable(x: Any) -> bool:
