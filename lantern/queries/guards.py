@@ -2,26 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from lantern.queries import kinds
 from lantern.queries.expressions import Expression, literal, test
 
-Guards = tuple[Expression, ...]
+
+class Use(NamedTuple):
+    """One place in an expression."""
+
+    whole: Expression
+    path: tuple[int, ...]  # the position of each argument on the way to it
+
+    def guards(self) -> list[Expression]:
+        """What must be true for it to be evaluated."""
+        found, x = [], self.whole
+        for position in self.path:
+            found += _guards_of(x, position)
+            x = x.arguments[position]
+        return found
+
+    def replaced_by(self, new: Expression) -> Expression:
+        if not self.path:
+            return new
+        n, arguments = self.path[0], self.whole.arguments
+        changed = Use(arguments[n], self.path[1:]).replaced_by(new)
+        return replace(self.whole, arguments=(*arguments[:n], changed, *arguments[n + 1 :]))
 
 
-def with_first_replaced(
-    whole: Expression, part: Expression, change: Callable[[Guards], Expression], guards: Guards = ()
-) -> Expression | None:
-    """`change` is told what must be true for that use of `part` to be evaluated. None if there is no use."""
+def first_use(whole: Expression, part: Expression) -> Use | None:
     if whole == part:
-        return change(guards)
+        return Use(whole, ())
     for n, argument in enumerate(whole.arguments):
-        if part.kind not in argument.kinds:
-            continue
-        if changed := with_first_replaced(argument, part, change, (*guards, *_guards_of(whole, n))):
-            return replace(whole, arguments=(*whole.arguments[:n], changed, *whole.arguments[n + 1 :]))
+        if part.kind in argument.kinds and (use := first_use(argument, part)):
+            return Use(whole, (n, *use.path))
     return None
 
 

@@ -23,6 +23,7 @@ BOOLEAN, INT, LONG, DOUBLE, STRING, DATE = (
 TIMESTAMP, LOCAL_TIMESTAMP, DURATION = pa.timestamp("us", "UTC"), pa.timestamp("us"), pa.duration("us")
 # Of literals only. A value is a tuple of months, days and microseconds.
 INTERVAL = pa.month_day_nano_interval()
+SIGN_BIT = -(2**63)  # of a LONG; flipping it turns the signed order into the unsigned one, and back
 
 is_float, is_decimal, is_integer = types.is_floating, types.is_decimal, types.is_integer
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import threading
@@ -13,14 +14,13 @@ import numpy as np
 
 from lantern.api.compiled import Compiled
 from lantern.compiler.optimise.batch_products import BATCH
-from lantern.errors import CompileError
 from lantern.queries import interpreter
 from lantern.queries.columns import Table
 from lantern.queries.functions.udfs import function_of
 from lantern.queries.hosting import Host, SharedResults
 from lantern.queries.indexes import Index
 from lantern.queries.pipelines import CAPACITY, INDEXES, ROWS, STATUS, TABLES, Pipeline
-from lantern.queries.problems import Trouble
+from lantern.queries.problems import Trouble, troubles_of_udfs
 from lantern.queries.programs import Do, in_order, program_of
 from lantern.queries.sinks import Groups, Rows
 from lantern.queries.stages import Emit, Group, Shape, Stage
@@ -111,12 +111,8 @@ class Loop:
             inputs, count = interpreter.Inputs(tuple(map(host, lowered.inputs))), host(lowered.sink.count)
             run = _interpreted if is_brief else lowered.compiled
             for start, stop in _chunks(size, self.fan_out):
-                try:
+                with troubles_of_udfs() if lowered.udfs and not self.recorder else contextlib.nullcontext():
                     run(lowered.program, inputs, start, stop)
-                except Exception as error:
-                    if not lowered.udfs or self.recorder or isinstance(error, CompileError):
-                        raise
-                    raise Trouble(f"a udf raised {error!r}") from error
                 if host(STATUS)[0]:
                     return None
                 if count[0] > capacity:

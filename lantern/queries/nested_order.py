@@ -11,7 +11,6 @@ from lantern.queries import kinds
 _BYTES = pa.large_binary()
 # A shorter array comes first, and a null before any value.
 _END, _NULL, _VALUE, _NOTHING = (pa.scalar(x, _BYTES) for x in (b"\0", b"\1", b"\2", b""))
-_SIGN_BIT = -(2**63)
 
 
 def float_order(values: np.ndarray) -> np.ndarray:
@@ -53,9 +52,9 @@ def _words_of(values: pa.Array) -> list[np.ndarray]:
     """To be compared without a sign, the most significant first."""
     if kinds.is_decimal(values.type):
         words = np.frombuffer(values.buffers()[1] or b"", np.int64, 2 * len(values), 16 * values.offset)
-        return [words[1::2] ^ _SIGN_BIT, words[::2]]
+        return [words[1::2] ^ kinds.SIGN_BIT, words[::2]]
     if kinds.is_float(values.type):
-        return [float_order(values.fill_null(0).to_numpy()) ^ _SIGN_BIT]
+        return [float_order(values.fill_null(0).to_numpy()) ^ kinds.SIGN_BIT]
     if pa.types.is_temporal(values.type):
         values = values.view(kinds.INT if values.type == kinds.DATE else kinds.LONG)
-    return [values.cast(kinds.LONG).fill_null(0).to_numpy() ^ _SIGN_BIT]
+    return [values.cast(kinds.LONG).fill_null(0).to_numpy() ^ kinds.SIGN_BIT]

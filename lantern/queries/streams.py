@@ -13,7 +13,7 @@ from lantern.queries import kinds, memory
 from lantern.queries.columns import Table, concatenated
 from lantern.queries.expressions import Expression, Fold, all_of, column, references_of, when
 from lantern.queries.functions.casts import is_widening
-from lantern.queries.guards import Guards, with_first_replaced
+from lantern.queries.guards import first_use
 from lantern.queries.indexes import Index
 from lantern.queries.kinds import Types
 from lantern.queries.lookups import over_batch
@@ -128,17 +128,13 @@ class Stream:
 
     def _with_call(self, x: Expression, whole: Expression) -> tuple[Stream, Expression]:
         """Its arguments are null in the rows where Spark would not reach it, so that those raise no error."""
-        calls = []
-
-        def column_for(guards: Guards) -> Expression:
-            is_guarded = guards and may_fail(x) and references_of(guards) <= self.types.keys()
+        use, call = first_use(whole, x), x
+        assert use is not None
+        if (guards := use.guards()) and may_fail(x) and references_of(guards) <= self.types.keys():
             arguments = (each if each.kind == "Literal" else when(all_of(guards), each) for each in x.arguments)
-            calls.append(replace(x, arguments=tuple(arguments)) if is_guarded else x)
-            return column(name_for(calls[0]), x.type)
-
-        changed = with_first_replaced(whole, x, column_for)
-        assert changed is not None
-        if (name := name_for(call := calls[0])) in self.types:
+            call = replace(x, arguments=tuple(arguments))
+        changed = use.replaced_by(column(name := name_for(call), x.type))
+        if name in self.types:
             return self, changed
         computed = {name_for(each): each for each in call.arguments if each.kind not in ("Column", "Literal")}
         given = tuple(each if each.kind == "Literal" else column(name_for(each), each.type) for each in call.arguments)
@@ -174,11 +170,13 @@ class Stream:
         self, sums_floats: bool = False, most: int | None = None, merge: Step | None = None
     ) -> Generator[Table]:
         """The caller stops early if it wants only the first `most` rows."""
-        stream = self.closed()
-        work = stream.work(merge, most)
-        count = BATCHES_FOR_FLOATS if sums_floats or self.recorder or self.calls_udf else settings.num_threads()
-        count = count if most is None else self.source.size() // max(4 * most, 1 << 16) + 1
-        count = count if stream.steps or self.tests or most else 1
+        work = self.work(merge, most)
+        if not (work.steps or self.tests or most):
+            count = 1
+        elif most is not None:
+            count = self.source.size() // max(4 * most, 1 << 16) + 1
+        else:
+            count = BATCHES_FOR_FLOATS if sums_floats or self.recorder or self.calls_udf else settings.num_threads()
         if self.recorder:
             return self.source.local_results(work, count)
         return self.source.results(work, count, most is not None)

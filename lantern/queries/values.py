@@ -31,7 +31,6 @@ from lantern.queries.terms import (
     where,
 )
 
-_SIGN_BIT = -(2**63)
 _ODD = 0x2545F4914F6CDD1D
 
 
@@ -144,7 +143,7 @@ def less(a: Value, b: Value) -> Term:
 
 
 def less_unsigned(a: Term, b: Term) -> Term:
-    return (a ^ _SIGN_BIT) < (b ^ _SIGN_BIT)
+    return (a ^ kinds.SIGN_BIT) < (b ^ kinds.SIGN_BIT)
 
 
 def _text_order(a: Value, b: Value) -> Term:

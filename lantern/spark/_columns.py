@@ -65,6 +65,10 @@ def _densified(vectors: Vectors, shape: tuple[int, ...], dtype: np.dtype) -> np.
 
 
 def column_of(table: np.ndarray) -> pa.Array:
+    """Spark has no unsigned integers, so those become int64."""
+    if table.dtype == np.uint64 and np.any(table >= np.uint64(2**63)):
+        raise ValueError("a uint64 that does not fit in Spark's integers cannot be a column")
+    table = table.astype(np.int64) if table.dtype.kind == "u" else table
     return nested(pa.array(table.ravel()), np.tile(np.array(table.shape[1:], np.int64), (len(table), 1)))
 
 

@@ -15,6 +15,7 @@ from lantern.compiler.library.python.strings.spelling import as_one_text
 from lantern.compiler.library.python.strings.storage import put_text
 from lantern.compiler.stage.rules import declare
 from lantern.udfs.arguments import value_at
+from lantern.udfs.results import declared_numbers
 from lantern.udfs.times import EPOCH
 
 
@@ -123,13 +124,7 @@ def _store_string(results: Strings, row: int, result: str) -> None:
 def _store_numbers(results: Results, row: int, result: Any) -> None:
     if isinstance(result, (str, date, timedelta)):
         raise TypeError(f"the type of this udf holds numbers, but it returned {type(result)}; convert one of them")
-    array, dtype = np.asarray(result), results.values.dtype
-    if array.ndim != len(results.axes):
-        raise TypeError(f"the type of this udf has {len(results.axes)} axes, but it returned the shape {array.shape}")
-    if not np.can_cast(array.dtype, dtype, "same_kind") and array.size > 0:
-        raise TypeError(f"the type of this udf holds {dtype}, but it returned {array.dtype}; convert one of them")
-    if array.dtype == np.uint64 and dtype == np.int64 and np.any(array >= np.uint64(2**63)):
-        raise ValueError("this udf returned a uint64 that does not fit in Spark's integers")
+    array = declared_numbers(result, results.values.dtype, len(results.axes))
     if array.ndim == 0:
         results.values[row] = array
         return
@@ -138,6 +133,6 @@ def _store_numbers(results: Results, row: int, result: Any) -> None:
     start = int(results.used)
     end = start + array.size
     if end > len(results.values):
-        results.values = np.concatenate((results.values, np.empty(end, dtype)))
+        results.values = np.concatenate((results.values, np.empty(end, results.values.dtype)))
     results.values[start:end] = array.ravel()
     results.used[...] = end

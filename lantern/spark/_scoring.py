@@ -95,9 +95,7 @@ def _column(output: Any, count: int, own_rows: Callable[[Any], Any] = lambda row
     output = own_rows(output)
     if output.shape[1:] in ((), (1,)):
         return pa.array(output.ravel().astype(np.float64))
-    if output.dtype == np.uint64 and np.any(output >= np.uint64(2**63)):
-        raise ValueError("the model gave a uint64 that does not fit in Spark's integers")
-    return columns.column_of(output.astype(np.int64) if output.dtype.kind == "u" else output)
+    return columns.column_of(output)
 
 
 def scored_in_parts(frame: DataFrame, features: str, predictor: Predictor, name: str, kind: DataType) -> DataFrame:

@@ -183,9 +183,7 @@ def _column_of(rows: Any) -> pa.Array:
         return columns.sparse_column_of(rows, to_arrow_type(VectorUDT(), timezone="UTC"))
     if rows.dtype.kind == "c":
         raise TypeError("Spark has no complex numbers; take `.real` and `.imag`")
-    if rows.dtype == np.uint64 and np.any(rows >= np.uint64(2**63)):
-        raise ValueError("a uint64 that does not fit in Spark's integers cannot be a column")
-    return columns.column_of(rows.astype(np.int64) if rows.dtype.kind == "u" else rows)
+    return columns.column_of(rows)
 
 
 def batches_of(part: Any, first: int, name: str) -> Iterator[pa.RecordBatch]:

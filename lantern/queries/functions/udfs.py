@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lantern.errors import CompileError
 from lantern.queries import kinds
 from lantern.queries.columns import Dictionary
 from lantern.queries.expressions import Expression, call, cast
 from lantern.queries.functions.arithmetic import float_result, wrapped
 from lantern.queries.kinds import Type
 from lantern.queries.lowering import Call, function, host_function
-from lantern.queries.problems import Trouble
+from lantern.queries.problems import troubles_of_udfs
 from lantern.queries.terms import Term, any_of, apply, equal, host, load, shared, term
 from lantern.queries.values import Value, troubles_of
 from lantern.udfs.arguments import date_of, prepared, value_at
+from lantern.udfs.results import declared_numbers
 
 
 def udf_call(udf: Any, type: Type, arguments: list[Expression], keywords: tuple[str, ...]) -> Expression:
@@ -41,12 +41,8 @@ def _over_batch(x: Expression) -> Callable[..., pa.Array] | None:
         count = next(len(each) for each in arguments if isinstance(each, pa.Array))
         arrays = [each if isinstance(each, pa.Array) else pa.repeat(each, count) for each in arguments]
         first = len(arrays) - len(keywords := x.option("keywords"))
-        try:
+        with troubles_of_udfs():
             return x.option("udf")(*arrays[:first], **dict(zip(keywords, arrays[first:], strict=True)))
-        except CompileError:
-            raise
-        except Exception as error:
-            raise Trouble(f"a udf raised {error!r}") from error
 
     return kernel
 
@@ -111,11 +107,4 @@ def _called(f: Any, keywords: dict[str, None], is_null: Any, zero: Any, *argumen
     result = f(*values[:first], **{name: values[first + n] for n, name in enumerate(keywords)})
     if result is None:
         return zero, True
-    array = np.asarray(result)
-    if array.ndim != 0:
-        raise TypeError(f"the type of this udf has 0 axes, but it returned the shape {array.shape}")
-    if not np.can_cast(array.dtype, zero.dtype, "same_kind"):
-        raise TypeError(f"the type of this udf holds {zero.dtype}, but it returned {array.dtype}; convert one of them")
-    if array.dtype == np.uint64 and zero.dtype == np.int64 and array >= np.uint64(2**63):
-        raise ValueError("this udf returned a uint64 that does not fit in Spark's integers")
-    return array.astype(zero.dtype)[()], False
+    return declared_numbers(result, zero.dtype, 0).astype(zero.dtype)[()], False

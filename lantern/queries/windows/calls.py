@@ -8,6 +8,7 @@ from lantern.queries import kinds
 from lantern.queries.aggregates import Folds, filtered
 from lantern.queries.digits import MOST_DIGITS
 from lantern.queries.expressions import Expression, call, cast, literal, when
+from lantern.queries.functions.zones import DAY
 from lantern.queries.lowering import OPTIONS
 from lantern.queries.problems import NotNative
 from lantern.queries.windows import positions
@@ -25,7 +26,6 @@ _RANKS = {
 }
 OPTIONS.update(dict.fromkeys([*_RANKS, "NTile"], ()) | dict.fromkeys(["Lag", "Lead", "NthValue"], ("ignoreNulls",)))
 _BEFORE, _AFTER = Frame(Edge("unbounded"), Edge("rows", -1)), Frame(Edge("rows", 1), Edge("unbounded"))
-_MICROSECONDS_IN_A_DAY = 86_400_000_000
 
 
 def value_over(window: Window, frame: Frame, function: Expression) -> Expression:
@@ -94,7 +94,7 @@ def _moved(key: Expression, offset: Expression, sign: int, zone: str) -> Express
         if key.type != kinds.DATE:
             step = literal(sign * offset.value, offset.type)
             return call("TimestampAddInterval", key.type, key, step, timeZoneId=zone)
-        days = offset.value // _MICROSECONDS_IN_A_DAY if offset.type == kinds.DURATION else offset.value
+        days = offset.value // DAY if offset.type == kinds.DURATION else offset.value
         return call("DateAdd", key.type, key, literal(sign * days, kinds.INT))
     step = literal(tuple(sign * x for x in offset.value), kinds.INTERVAL)
     if key.type == kinds.DATE:

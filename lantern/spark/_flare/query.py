@@ -129,10 +129,15 @@ class Query:
             if isinstance(problem, TooLarge) and self._leaves_shuffles_to_spark(problem):
                 return self._answer(plan_for, from_table, from_spark)
             self._setback = str(problem) or "there is not enough memory"
-            is_capacity = not isinstance(problem, Trouble) or isinstance(problem, TooLarge)
+            may_be_an_error = isinstance(problem, Trouble) and not isinstance(problem, TooLarge)
         else:
             return from_table(table)
-        self._refuse_if_strict(self._setback * is_capacity)
+        return self._answer_of_spark(from_spark, may_be_an_error)
+
+    def _answer_of_spark(self, from_spark: Callable[[DataFrame], T], may_be_an_error: bool) -> T:
+        """Even under `strict`, an error that Spark finds in the data comes before the refusal."""
+        if not may_be_an_error:
+            self._refuse_if_strict(self._setback)
         plan = self._node if udfs_in(self._node) else self._anew()._jdf.queryExecution().withCachedData()
         answer = from_spark(current_frame(self._session, plan).toDF(*self._frame.columns))
         self._refuse_if_strict(self._setback)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -17,29 +18,32 @@ from lantern.spark._udf import OverBatch
 _HEAD = 1 << 12  # bytes of a pickle, which hold its label
 
 
-def _pickle_of(node: Java, most: int = 2**31 - 1) -> bytes:
-    """Its start, or nothing unless Lantern made the function."""
+def _head_of(node: Java) -> tuple[bytes, str | None]:
+    """The start of its pickle, or nothing unless Lantern made the function. Also the file of a large pickle."""
     function = node.func()
-    if label_in(found := bytes(function.command().take(most).unsafeArray())):
-        return found
-    for broadcast in function.broadcastVars():  # Spark moves a large pickle into a file, as a pickle of its bytes
-        with open(broadcast.value().path(), "rb") as file:
-            if label_in(found := file.read(_HEAD)):
-                return found if most <= _HEAD else pickle.loads(found + file.read())
-    return b""
+    if label_in(head := bytes(function.command().take(_HEAD).unsafeArray())):
+        return head, None
+    for broadcast in function.broadcastVars():
+        with open(path := broadcast.value().path(), "rb") as file:
+            if label_in(head := file.read(_HEAD)):
+                return head, path
+    return b"", None
 
 
 def _shipped_of(node: Java) -> Shipped | None:
-    return shipped_in(_pickle_of(node, _HEAD))
+    return shipped_in(_head_of(node)[0])
 
 
 def lantern_udf_of(node: Java) -> Any:
     """A fitted stage's function is the copy that its `transform` gave to Spark. A udf's is the user's own."""
-    if not (head := _pickle_of(node, _HEAD)):
+    head, path = _head_of(node)
+    if not head:
         return None
     if (shipped := shipped_in(head)) and isinstance(shipped.function, OverBatch):
         return shipped.function
-    function = pickle.loads(_pickle_of(node))[0].function
+    # The file holds a pickle of the pickle's bytes.
+    pickled = pickle.loads(Path(path).read_bytes()) if path else bytes(node.func().command().unsafeArray())
+    function = pickle.loads(pickled)[0].function
     return None if isinstance(function, OverBatch) else function
 
 
