@@ -1,6 +1,7 @@
 """`python -m lantern`, and the bound on the disk cache."""
 
 import os
+from unittest import mock
 
 import pytest
 
@@ -41,6 +42,15 @@ def test_the_least_recently_used_entry_goes_first(folder, monkeypatch):
     os.utime(first, (0, 1))
     os.utime(second, (0, 2))
     assert not compile_anew(2.0)
-    monkeypatch.setenv("LANTERN_CACHE_LIMIT", str(sum(entry.size for entry in cache.entries()) + 1000))
+    monkeypatch.setenv("LANTERN_CACHE_LIMIT", str(first.stat().st_size * 5 // 2))
     (third,) = compile_anew(4.0)
     assert set(folder.iterdir()) == {first, third}
+
+
+def test_a_full_cache_keeps_its_limit_and_is_seldom_listed(folder, monkeypatch):
+    monkeypatch.setenv("LANTERN_CACHE_LIMIT", str(limit := 64_000))
+    with mock.patch.object(cache, "entries", wraps=cache.entries) as listing:
+        for n in range(1000):
+            cache.write(f"{n:040x}.plan", bytes(68))
+            assert len(os.listdir(folder)) * 100 <= limit  # with its seal, an entry has 100 bytes
+    assert listing.call_count <= 100 and len(os.listdir(folder)) * 100 > 0.95 * limit

@@ -2,7 +2,7 @@
 
 A library is named by a hash of its source, compiler, flags and processor, so it cannot go stale. An entry appears by
 rename, so processes can share the cache, and it ends with a hash of its own bytes, so damage is noticed. When the
-cache outgrows its limit, the entries that were used longest ago are deleted.
+cache nears its limit, the entries that were used longest ago are deleted.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ FORMAT = b"lantern-cache-1"
 _SEAL_BYTES = sha256().digest_size
 _ENTRY_NAME = re.compile(r"[0-9a-f]{40}\.(s?o|plan)")  # the folder may hold other people's files too
 _POSITION = re.compile(r"^ *(//|;) .*:\d+:.*\n", re.MULTILINE)  # a comment that quotes a line of the user's
+_LISTINGS_TO_FILL = 64
+_room_left: dict[tuple[Path, int], int] = {}  # by folder and limit, the bytes that this process may still add
 
 
 class Entry(NamedTuple):
@@ -114,4 +116,13 @@ def _add(name: str, make: Callable[[Path], object]) -> None:
         contents = file.read_bytes()
         file.write_bytes(contents + _seal(contents, name))
         file.replace(entry)
-    shrink_to(settings.cache_limit(), sparing=entry)
+    _make_room(entry, len(contents) + _SEAL_BYTES)
+
+
+def _make_room(added: Path, size: int) -> None:
+    """To list a full cache takes as long as to compile a small function, so each listing leaves room for many."""
+    key = added.parent, (limit := settings.cache_limit())
+    _room_left[key] = _room_left.get(key, 0) - size
+    if _room_left[key] < 0:
+        _room_left[key] = limit // _LISTINGS_TO_FILL
+        shrink_to(limit - _room_left[key], sparing=added)
