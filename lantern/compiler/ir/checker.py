@@ -19,30 +19,35 @@ def check_program(program: Program, after: str) -> None:
 
 
 def _check_block(block: Block, visible: set[Value], seen: set[Value]) -> None:
-    def define(values: list[Value]) -> None:
-        assert seen.isdisjoint(values), f"one of {values} is defined twice"
-        seen.update(values)
-        visible.update(values)
+    """The tests run this after every pass, so it makes no list or generator for an operation."""
 
-    def use(values: list[Value], user: object) -> None:
-        for value in values:
-            assert value in visible or isinstance(value, Constant), f"{user} uses {value} outside its scope"
+    def define(value: Value) -> None:
+        assert value not in seen, f"{value} is defined twice"
+        seen.add(value)
+        visible.add(value)
 
-    assert all(param.op is None for param in block.params), "a parameter claims to be a result"
-    define(block.params)
+    for param in block.params:
+        assert param.op is None, "a parameter claims to be a result"
+        define(param)
     for op in block.ops:
-        use(op.operands, op)
-        assert all(result.op is op for result in op.results), f"a result of {op} names another operation"
-        # A function is visible in its own body, which is how it recurses.
-        define([result for result in op.results if isinstance(result.type, Function)])
-        for inner in op.blocks:
-            _check_block(inner, visible, seen)
-        define([result for result in op.results if not isinstance(result.type, Function)])
+        for value in op.operands:
+            assert value in visible or isinstance(value, Constant), f"{op} uses {value} outside its scope"
+        if op.blocks:
+            for result in op.results:
+                if isinstance(result.type, Function):  # visible in its own body, which is how it recurses
+                    define(result)
+            for inner in op.blocks:
+                _check_block(inner, visible, seen)
+        for result in op.results:
+            assert result.op is op, f"a result of {op} names another operation"
+            if not (op.blocks and isinstance(result.type, Function)):
+                define(result)
         try:
             assert type(op.attrs) is op.primitive.attrs_type, f"its attributes are {op.attrs}"
             op.primitive.check(op)
         except AssertionError as error:
             raise AssertionError(f"{op} on {op.operands}: {error}") from error
-    use(block.outputs, "a block's output")
-    assert not any(isinstance(output.type, Function) for output in block.outputs), "a function is returned"
+    for value in block.outputs:
+        assert value in visible or isinstance(value, Constant), f"a block's output uses {value} outside its scope"
+        assert not isinstance(value.type, Function), "a function is returned"
     visible.difference_update(defined_in(block))

@@ -171,13 +171,15 @@ def reachable_tables(types: list[Type]) -> list[Table]:
 
 def fits(given: Type, wanted: Type) -> bool:
     """Whether a value of one type may stand where the other is declared."""
+    if given is wanted:
+        return True
+    if isinstance(given, (Tensor, Array)) and type(wanted) is type(given):
+        if given.dtype != wanted.dtype or len(given.shape) != len(wanted.shape):
+            return False
+        return given.shape == wanted.shape or all(
+            a == b or a is None or b is None for a, b in zip(given.shape, wanted.shape, strict=True)
+        )
     if isinstance(given, Function) and isinstance(wanted, Function):
         ours, theirs = given.params + given.results, wanted.params + wanted.results
         return len(ours) == len(theirs) and all(map(fits, ours, theirs))
-    if not isinstance(given, Tensor | Array) or not isinstance(wanted, Tensor | Array):
-        return given is wanted
-    if (type(given), given.dtype) != (type(wanted), wanted.dtype):
-        return False
-    return len(given.shape) == len(wanted.shape) and all(
-        a == b or a is None or b is None for a, b in zip(given.shape, wanted.shape, strict=True)
-    )
+    return False

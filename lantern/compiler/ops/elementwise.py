@@ -69,7 +69,8 @@ class Elementwise(Operation[CastAttrs | None]):
                 shape = tuple(b if a is None else a for a, b in zip(shape, x.type.shape, strict=True))
             shape = shape or x.type.shape
         first, *others = self.data(operands)
-        assert all(x.dtype == first.dtype for x in others), "the dtypes differ"
+        for x in others:
+            assert x.dtype == first.dtype, "the dtypes differ"
         return Tensor(self.result_dtype(operands, attrs), shape)
 
     def fold(self, attrs: CastAttrs | None, *operands: Value) -> Value | None:
