@@ -1,9 +1,9 @@
 """What an editor sees of a decorated function."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
-
-import mypy.api
 
 PROGRAM = """
 from typing import assert_type
@@ -31,6 +31,7 @@ def test_decorators_keep_the_signature(tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[1])
     calls = "".join(f"assert_type({name}(1.0), float); {name}('text')\n" for name in FUNCTIONS)
     (tmp_path / "user.py").write_text(PROGRAM + calls)
-    report, _, _ = mypy.api.run([str(tmp_path / "user.py")])  # any option would forfeit the project's own cache
+    # Any option would forfeit the project's own cache. In this process, mypy would raise the recursion limit for good.
+    report = subprocess.run([sys.executable, "-m", "mypy", tmp_path / "user.py"], capture_output=True, text=True).stdout
     errors = re.findall(r"user\.py:\d+: error: .*\[([\w-]+)\]$", report, re.MULTILINE)
     assert errors == ["arg-type"] * len(FUNCTIONS), report

@@ -15,6 +15,7 @@ from pyspark.sql import SparkSession
 from lantern.spark import flare
 from tests.spark.flare.oracle import LOCAL_ROWS_UNFOLDED, MODES, differences, in_mode
 
+MOST_RERUNS = 20
 # Floats are sums of few powers of two, so that no order of adding them changes the result.
 POOLS = {
     "int": [0, 1, -1, 2, 3, 7, -8, 100, 2**31 - 1, -(2**31)],
@@ -317,6 +318,10 @@ def check(session, seed, modes=tuple(MODES)):
     for mode in modes:
         with in_mode(mode):
             got = outcome(query.collect)
+        # Spark's stages race: one that finds a join to be empty may cancel one that is about to fail.
+        for _ in range(MOST_RERUNS):
+            if isinstance(got, str) != isinstance(want, str):
+                want = outcome(session.sql(text).collect)
         found = (
             [f"{got!r:.200}, where Spark has {want!r:.200}"] * (got != want)
             if isinstance(got, str) or isinstance(want, str)
