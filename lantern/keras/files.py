@@ -34,9 +34,11 @@ class Saved:
             raise ValueError(f"its weight {name!r} is missing")
         if stored.external or stored.is_virtual or stored.nbytes > MOST_COMPRESSION * stored.id.get_storage_size():
             raise ValueError(f"the numbers of its weight {name!r} are not in the file")
+        self.unread.discard(name)
+        if stored.dtype == "V2":  # HDF5 has no bfloat16, which is the upper half of a float32
+            return np.asarray(np.asarray(stored).view("<u2").astype(np.uint32) << 16).view(np.float32)
         if stored.dtype.kind not in "fiu":
             raise ValueError(f"its weight {name!r} holds {stored.dtype}, and not numbers")
-        self.unread.discard(name)
         return np.asarray(stored)
 
     def listed_weights(self, layer: str) -> list[str]:

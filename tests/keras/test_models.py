@@ -204,3 +204,12 @@ def test_fine_tuning_keeps_keras_choice_of_modes_and_trained_weights(tmp_path):
     trained = [name for name, _ in lantern.grad(lambda ours: ours(x).sum())(ours).named_parameters()]
     assert [name.split(".")[-2] for name in trained] == ["thawed", "thawed", "norm", "norm"]
     assert len(trained) == len(model.trainable_weights)
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+@pytest.mark.parametrize("policy", ["float16", "bfloat16", "mixed_bfloat16"])
+def test_halves_become_float32(tmp_path, policy, suffix):
+    model = keras.Sequential([keras.Input((4,)), L.Dense(3, dtype=policy, bias_initializer="normal")])
+    weight, bias = (x.value.detach().float() for x in model.weights)
+    x = normal(2, 4, dtype=np.float32)
+    assert_like_keras(imported(model, tmp_path, suffix)(x), torch.tensor(x) @ weight + bias)
