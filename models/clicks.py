@@ -66,7 +66,9 @@ def read_clicks(spark: SparkSession, options: argparse.Namespace) -> DataFrame:
     frame = spark.read.csv(options.data, header=True)
     if options.label not in frame.columns:
         sys.exit(f"{options.data} has no column {options.label!r}; it has {', '.join(frame.columns)}")
-    frame = frame.withColumnRenamed(options.label, "label").withColumn("label", sql.col("label").try_cast("int"))
+    # The file's own names may hold dots, or be those of the columns that the pipeline adds.
+    frame = frame.toDF(*("label" if name == options.label else f"field{n}" for n, name in enumerate(frame.columns)))
+    frame = frame.withColumn("label", sql.col("label").try_cast("int"))
     if not frame.where("label IS NULL OR label NOT IN (0, 1)").isEmpty():
         sys.exit(f"the column {options.label!r} of {options.data} must hold only 0 and 1")
     return frame

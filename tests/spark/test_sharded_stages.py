@@ -57,6 +57,12 @@ def test_clicks_are_predicted_from_hashed_features(spark, capsys):
     assert float(re.search(r"curve (\S+)", capsys.readouterr().out)[1]) > 0.78
 
 
+def test_the_columns_of_a_click_log_may_have_any_names(spark, tmp_path):
+    (path := tmp_path / "log.csv").write_text("label,features,site.id,click\nsale,a,b,1\n")
+    (row,) = clicks.read_clicks(spark, clicks.parse(["--data", str(path)])).collect()
+    assert row.asDict() == {"field0": "sale", "field1": "a", "field2": "b", "label": 1}
+
+
 def test_checkpoints_go_through_sparks_file_system(spark, frame, tmp_path, caplog):
     """Python cannot open a `viewfs:` URL. An executor is killed after the first checkpoint."""
     marker, folder = str(tmp_path / "killed"), tmp_path / "checkpoints"
