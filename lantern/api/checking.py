@@ -66,21 +66,24 @@ def check_grads(
                 break
         return direction
 
-    def agree(slopes: _Slopes, cotangent: Any) -> bool:
-        """Random factors that happen to be small shrink an error, and so they shrink `atol` too."""
-        factors = min(1.0, _typical_size(cotangent) * _typical_size(slopes.direction))
-        return abs(slopes.found - slopes.expected) <= factors * atol + rtol * abs(slopes.expected)
+    def agree(result: Any, cotangent: Any, slopes: _Slopes) -> bool:
+        """Random factors that happen to be small shrink an error, and so `atol` too, but not the result's rounding."""
+        factors = _typical_size(cotangent) * _typical_size(slopes.direction)
+        rounding = 4 * float(np.finfo(np.float32 if narrow else float).eps) * abs(_weighted_sum(result, cotangent))
+        allowed = min(atol, factors * atol + rounding / eps) + rtol * abs(slopes.expected)
+        return abs(slopes.found - slopes.expected) <= allowed
 
     checked = f
     for current in range(1, order + 1):
         result, pullback = vjp(checked, *copy.deepcopy(args))
-        cotangent = random_like(to_device(result, "cpu"))
+        cotangent = random_like(result := to_device(result, "cpu"))
         gradients = to_device(pullback(to_device(cotangent, device)), "cpu")
         direction = direction_for(gradients)
         along = functools.partial(differences, checked, cotangent)
-        if not agree(whole := _Slopes(direction, _dot(gradients, direction), along(direction)), cotangent):
+        if not agree(result, cotangent, whole := _Slopes(direction, _dot(gradients, direction), along(direction))):
             single = _worst_element(whole, gradients, along)
-            raise AssertionError(_complaint(f, current, cotangent, whole if agree(single, cotangent) else single))
+            shown = whole if agree(result, cotangent, single) else single
+            raise AssertionError(_complaint(f, current, cotangent, shown))
         checked = functools.partial(_pulled_back, checked, to_device(cotangent, device))
 
 

@@ -175,6 +175,10 @@ def test_check_grads_avoids_a_direction_at_right_angles_to_the_gradient():
         lantern.check_grads(sum_with_halved_slope, (np.array([across, -along]),))
 
 
+def test_check_grads_allows_for_the_rounding_of_a_large_result():
+    lantern.check_grads(lambda x: 1e4 + x * x, (np.float32(0.1),))
+
+
 def test_check_grads():
     lantern.check_grads(open_loop, (X,), order=2)
     lantern.check_grads(lambda p, n: (np.tanh(p["w"]) * n, n), ({"w": X.astype(np.float32)}, 2))
